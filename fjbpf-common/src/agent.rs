@@ -1,0 +1,156 @@
+//! The memory that the agent shares with fjbpf.
+//!
+//! The agent creates it as a size-sealed memfd and never unmaps it. Pages are allocated when first
+//! touched. Every field is atomic, and all zeroes is the valid empty state. The profiler writes only
+//! `owner`, `heartbeat`, `death_seen` and `bell`, and trusts nothing it reads.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::time::Duration;
+
+/// Changes with this layout or with the hook classes, whose names end in it too.
+pub const VERSION: u32 = 1;
+pub const MEMFD_NAME: &str = "fjbpf-agent";
+/// The agent's option under `fjbpf record -- COMMAND`. A path follows, locked while fjbpf is recording.
+pub const LAUNCHED_OPTION: &str = "launched=";
+/// The agent's option when fjbpf attaches.
+pub const ATTACHED_OPTION: &str = "attached";
+/// The agent unhooks when the heartbeat has stood still for this long.
+pub const LEASE: Duration = Duration::from_secs(3);
+/// The `owner` of a launched JVM until the profiler has found it.
+pub const UNCLAIMED: u64 = 1;
+
+pub const MAX_SLOTS: usize = 16 * 1024;
+pub const MAX_TYPES: usize = 4 * 1024;
+pub const MAX_COUNTERS: usize = 128 * 1024;
+pub const MAX_PAIRS: usize = 64 * 1024;
+pub const NOTES: usize = 8 * 1024;
+
+#[repr(C)]
+pub struct Shared {
+    pub header: Header,
+    pub slots: [Slot; MAX_SLOTS],
+    /// Indexed by type id. Id 0 means "no task".
+    pub types: [TaskType; MAX_TYPES],
+    pub counters: [Counter; MAX_COUNTERS],
+    pub pairs: [Pair; MAX_PAIRS],
+    /// A ring: note number `n` is at `n % NOTES`.
+    pub notes: [ThreadNote; NOTES],
+}
+
+#[repr(C)]
+pub struct Header {
+    /// First in every version, and set last, when the rest is ready.
+    pub version: AtomicU32,
+    /// A futex, changed and woken by the profiler after it changes `owner` or `death_seen`.
+    pub bell: AtomicU32,
+    /// The token of the profiler that holds the lease, or 0.
+    pub owner: AtomicU64,
+    /// Raised by the owner after each complete reading of the counts.
+    pub heartbeat: AtomicU64,
+    /// The owner for which the hooks are in place, or 0 when they are off.
+    pub hooked_for: AtomicU64,
+    /// The owner for which hooking failed, with the reason in `error`.
+    pub failed_for: AtomicU64,
+    /// Where this memory is mapped in the JVM.
+    pub address: AtomicU64,
+    /// An address in the agent's code, which finds its library among the JVM's mappings.
+    pub code_address: AtomicU64,
+    /// The JVM is exiting, and waits briefly for `death_seen`.
+    pub dying: AtomicU32,
+    pub death_seen: AtomicU32,
+    pub slots_used: AtomicU32,
+    /// Raised whenever a slot gets a new thread.
+    pub slot_changes: AtomicU32,
+    pub types_used: AtomicU32,
+    pub counters_used: AtomicU32,
+    pub pairs_used: AtomicU32,
+    pub notes_written: AtomicU64,
+    /// Facts dropped because a table was full.
+    pub lost: AtomicU64,
+    pub error: Text<512>,
+}
+
+/// What one thread is running. The sampler reads both fields as one word.
+#[repr(C, align(64))]
+pub struct Slot {
+    /// The low half is the type being executed. The high half is the type last unforked within that
+    /// execution, whose body is probably being called directly.
+    pub task_types: AtomicU32,
+    pub tid: AtomicU32,
+}
+
+#[repr(C)]
+pub struct TaskType {
+    pub name: Text<254>,
+    /// The class that declares the type's `compute()` or `exec()`. Empty if the JDK wraps the user's code.
+    pub body: Text<254>,
+}
+
+/// The counts of one task type on one slot. They only rise, whichever thread has the slot.
+#[repr(C, align(64))]
+pub struct Counter {
+    pub executed: AtomicU64,
+    pub stolen: AtomicU64,
+    pub forked: AtomicU64,
+    pub unforked: AtomicU64,
+    pub task_type: AtomicU32,
+}
+
+/// How often one thread took from one queue. Threads are named by their Java ids.
+#[repr(C, align(64))]
+pub struct Pair {
+    pub count: AtomicU64,
+    pub thief: AtomicU64,
+    /// 0 for the submission queues.
+    pub victim: AtomicU64,
+    /// Odd while the pair is being given to other threads.
+    pub generation: AtomicU32,
+}
+
+/// A Java thread, described when hooks go in, when it starts, and when it first meets a hook.
+#[repr(C)]
+pub struct ThreadNote {
+    pub java_id: AtomicU64,
+    /// The address of HotSpot's `JavaThread`, which leads to the tid when that is 0.
+    pub vm_thread: AtomicU64,
+    pub tid: AtomicU32,
+    /// 0 unless the thread is a pool's worker.
+    pub pool: AtomicU32,
+    pub parallelism: AtomicU32,
+    pub name: Text<226>,
+}
+
+/// UTF-8 of at most `N` bytes.
+#[repr(C)]
+pub struct Text<const N: usize> {
+    len: [AtomicU8; 2],
+    bytes: [AtomicU8; N],
+}
+
+impl<const N: usize> Text<N> {
+    /// Stores as many whole characters as fit.
+    pub fn set(&self, text: &str) {
+        let kept = &text[..text.floor_char_boundary(N)];
+        self.bytes.iter().zip(kept.bytes()).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+        let len = (kept.len() as u16).to_le_bytes();
+        self.len.iter().zip(len).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+    }
+
+    pub fn bytes(&self) -> impl Iterator<Item = u8> {
+        let len = u16::from_le_bytes(self.len.each_ref().map(|cell| cell.load(Relaxed)));
+        self.bytes.iter().take(len.into()).map(|cell| cell.load(Relaxed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        let text = Text::<4> { len: Default::default(), bytes: Default::default() };
+        text.set("abcé");
+        assert!(text.bytes().eq(*b"abc"));
+    }
+}

@@ -1,0 +1,80 @@
+//! The maps and settings that the programs share with each other and with fjbpf.
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_NO_WAKEUP};
+use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
+use aya_ebpf::macros::btf_map;
+use fjbpf_common::kernel::{Config, CpuState, Identity, Interest, Notice, Schedule, SlotKey};
+
+#[unsafe(no_mangle)]
+pub static CONFIG: Config = bytemuck::zeroed();
+
+/// Reads a setting. The read is volatile, or the compiler would fold in the zero above.
+macro_rules! config {
+    ($($field:ident).+) => {
+        // SAFETY: a field of a static that nothing writes once the programs are loaded.
+        unsafe { core::ptr::read_volatile(&raw const $crate::maps::CONFIG.$($field).+) }
+    };
+}
+pub(crate) use config;
+
+/// One ring per CPU, made by fjbpf: a shared ring can refuse a reservation in NMI, where counters fire.
+#[btf_map]
+pub static SAMPLES: ArrayOfMaps<RingBuf<(), 4096>, 4096> = ArrayOfMaps::new();
+
+#[btf_map]
+static NOTICES: RingBuf<Notice, { 1 << 20 }> = RingBuf::new();
+
+#[btf_map]
+pub static CPUS: PerCpuArray<CpuState, 1> = PerCpuArray::new();
+
+/// By pid.
+#[btf_map]
+pub static INTERESTS: HashMap<u32, Interest, 16384> = HashMap::new();
+
+/// By the tid in the initial namespace, the only one a thread still has at its last switch.
+#[btf_map]
+pub static SCHEDULES: HashMap<u32, Schedule, 32768> = HashMap::new();
+
+#[btf_map]
+pub static SLOTS: HashMap<SlotKey, u64, 65536, { BPF_F_NO_PREALLOC as usize }> = HashMap::new();
+
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn cpu() -> u32 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_get_smp_processor_id() }
+}
+
+#[inline(always)]
+pub fn cpu_state() -> Option<&'static mut CpuState> {
+    // SAFETY: the entry is this CPU's own, and programs do not migrate.
+    CPUS.get_ptr_mut(0).map(|state| unsafe { &mut *state })
+}
+
+#[inline(always)]
+pub fn interest(pid: u32) -> Option<Interest> {
+    // SAFETY: a map value stays readable until the program ends.
+    INTERESTS.get_ptr(pid).map(|interest| unsafe { *interest })
+}
+
+#[inline(always)]
+pub fn count_lost_notice() {
+    if let Some(state) = cpu_state() {
+        state.notices_lost += 1;
+    }
+}
+
+/// Reports without waking fjbpf, which polls: a wake-up would cost the target microseconds.
+#[inline(always)]
+pub fn notify(kind: u32, who: &Identity, values: [u64; 3]) {
+    let notice = Notice { time: now(), kind, cpu: cpu(), who: *who, values };
+    if NOTICES.output(&notice, BPF_RB_NO_WAKEUP.into()).is_err() {
+        count_lost_notice();
+    }
+}

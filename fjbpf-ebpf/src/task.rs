@@ -1,0 +1,135 @@
+//! Reads the kernel's `task_struct` through the offsets that fjbpf found in BTF.
+
+use aya_ebpf::helpers::{bpf_get_current_ancestor_cgroup_id, bpf_get_current_task, bpf_probe_read_kernel};
+use bytemuck::Pod;
+use fjbpf_common::kernel::{Identity, Interest, scope};
+
+use crate::maps::{config, interest};
+
+/// PID namespaces nest up to 32 deep; fjbpf itself may sit this deep.
+const MAX_LEVEL: u32 = 8;
+const MAX_CGROUP_LEVEL: i32 = 24;
+/// `struct upid` is a number and a pointer to its namespace.
+const UPID_SIZE: u32 = 16;
+const UPID_NAMESPACE: u32 = 8;
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// Zero if the address cannot be read.
+#[inline(always)]
+pub fn read<T: Pod>(base: u64, offset: u32) -> T {
+    // SAFETY: the helper survives any address, and every bit pattern is a valid `T`.
+    unsafe { bpf_probe_read_kernel((base + u64::from(offset)) as *const T) }.unwrap_or(T::zeroed())
+}
+
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    /// The tid in the initial namespace; 0 for the idle task.
+    #[inline(always)]
+    pub fn global_tid(self) -> u32 {
+        read(self.0, config!(offsets.task_pid))
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(read(self.0, config!(offsets.task_group_leader)))
+    }
+
+    /// The process's pid in fjbpf's namespace, if it has one there.
+    #[inline(always)]
+    pub fn pid(self) -> Option<u32> {
+        let pid = match config!(pid_namespace) {
+            0 => read(self.0, config!(offsets.task_tgid)),
+            _ => number_in_our_namespace(self.leader().0),
+        };
+        (pid != 0).then_some(pid)
+    }
+
+    #[inline(always)]
+    pub fn state(self) -> u32 {
+        read(self.0, config!(offsets.task_state))
+    }
+
+    #[inline(always)]
+    pub fn start(self) -> u64 {
+        read(self.0, config!(offsets.task_start_boottime))
+    }
+
+    /// Its `mm_struct`, if it runs user code.
+    #[inline(always)]
+    pub fn user_memory(self) -> Option<u64> {
+        let mm: u64 = read(self.0, config!(offsets.task_mm));
+        let flags: u32 = read(self.0, config!(offsets.task_flags));
+        (mm != 0 && flags & PF_KTHREAD == 0).then_some(mm)
+    }
+
+    #[inline(always)]
+    pub fn identity(self, pid: u32) -> Identity {
+        let numbers: u64 = read(self.0, config!(offsets.task_thread_pid));
+        let level: u32 = read(numbers, config!(offsets.pid_level));
+        Identity {
+            process_start: self.leader().start(),
+            thread_start: self.start(),
+            pid,
+            tid: match config!(pid_namespace) {
+                0 => self.global_tid(),
+                _ => number_in_our_namespace(self.0),
+            },
+            inner_tid: read(numbers, config!(offsets.pid_numbers) + level * UPID_SIZE),
+            image: read(self.0, config!(offsets.task_exec_id)),
+            comm: read(self.0, config!(offsets.task_comm)),
+        }
+    }
+}
+
+/// `bpf_get_ns_current_pid_tgid` would not do: it misses tasks in namespaces below ours.
+#[inline(never)]
+fn number_in_our_namespace(task: u64) -> u32 {
+    let numbers: u64 = read(task, config!(offsets.task_thread_pid));
+    let deepest: u32 = read(numbers, config!(offsets.pid_level));
+    for level in 1..=MAX_LEVEL {
+        if level > deepest {
+            break;
+        }
+        let upid = config!(offsets.pid_numbers) + level * UPID_SIZE;
+        let namespace: u64 = read(numbers, upid + UPID_NAMESPACE);
+        if read::<u32>(namespace, config!(offsets.namespace_inum)) == config!(pid_namespace) {
+            return read(numbers, upid);
+        }
+    }
+    0
+}
+
+/// The target filter: the current task and its pid, if it is to be profiled.
+#[inline(always)]
+pub fn current_target() -> Option<(Task, u32)> {
+    let task = Task::current();
+    let pid = task.pid()?;
+    let wanted = match config!(scope) {
+        scope::NAMESPACE => true,
+        scope::CGROUP => in_target_cgroup(),
+        _ => interest(pid)?.flags & Interest::SAMPLE != 0,
+    };
+    wanted.then_some((task, pid))
+}
+
+/// The target's depth is not known in advance, since a cgroup namespace hides the levels above it.
+#[inline(never)]
+fn in_target_cgroup() -> bool {
+    for level in 0..MAX_CGROUP_LEVEL {
+        // SAFETY: the helper takes a plain number.
+        match unsafe { bpf_get_current_ancestor_cgroup_id(level) } {
+            0 => return false,
+            id if id == config!(cgroup_id) => return true,
+            _ => {}
+        }
+    }
+    false
+}

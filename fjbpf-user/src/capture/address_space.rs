@@ -1,0 +1,128 @@
+//! A process's code mappings, with their files opened when a stack first passes through them.
+
+use std::sync::Arc;
+
+use super::history::History;
+use crate::process::{ElfFile, ElfFiles, Handle, Mapping};
+use crate::units::{Nanos, Pid};
+use crate::unwind::{CallFrames, Cursor, Natives, RawFrame, StackCopy, Step};
+
+/// `/proc` is read again after this long, in case a library has taken another's place,
+const REREAD_AFTER: Nanos = Nanos::millis(2000);
+/// and for an unknown address as soon as that keeps the reading below a fiftieth of the time.
+const REREAD_SHARE: u64 = 50;
+
+/// What is needed to bring an address space up to date.
+pub struct Sources<'a> {
+    pub pid: Pid,
+    pub process: Option<&'a Handle>,
+    pub history: &'a History,
+    pub files: &'a mut ElfFiles,
+    pub now: Nanos,
+}
+
+#[derive(Default)]
+pub struct AddressSpace {
+    regions: Vec<Region>,
+    call_frames: CallFrames,
+    history_version: Option<u64>,
+    /// When `/proc` was last read, and how long that took.
+    read: Option<(Nanos, Nanos)>,
+}
+
+struct Region {
+    mapping: Mapping,
+    /// Once it has been tried: the file and its bias, if it is an ELF file.
+    file: Option<Option<(Arc<ElfFile>, u64)>>,
+}
+
+impl AddressSpace {
+    /// `missed` tells that an address was not found.
+    pub fn refresh(&mut self, sources: &Sources, missed: bool) {
+        if let Some((version, mappings)) = sources.history.mappings(sources.pid, sources.now) {
+            if self.history_version.replace(version) != Some(version) {
+                self.replace(mappings);
+            }
+            return;
+        }
+        let pause = |took: Nanos| if missed { Nanos(took.0 * REREAD_SHARE) } else { REREAD_AFTER };
+        if self.read.is_none_or(|(at, took)| sources.now - at >= pause(took)) {
+            let start = crate::kernel::now();
+            // An exited process shows no mappings, and its last samples still need them.
+            if let Some(mappings) =
+                sources.process.and_then(|process| process.mappings().ok()).filter(|it| !it.is_empty())
+            {
+                self.replace(&mappings);
+            }
+            self.read = Some((start, crate::kernel::now() - start));
+        }
+    }
+
+    fn replace(&mut self, mappings: &[Mapping]) {
+        let mut regions: Vec<_> =
+            mappings.iter().map(|mapping| Region { mapping: mapping.clone(), file: None }).collect();
+        for old in std::mem::take(&mut self.regions) {
+            match position(&regions, old.mapping.range.start)
+                .filter(|index| regions[*index].mapping == old.mapping)
+            {
+                Some(index) => regions[index] = old,
+                None => self.call_frames.remove(old.mapping.range.start),
+            }
+        }
+        self.regions = regions;
+    }
+
+    fn find(&mut self, pc: u64, sources: &Sources) -> Option<usize> {
+        position(&self.regions, pc).or_else(|| {
+            self.refresh(sources, true);
+            position(&self.regions, pc)
+        })
+    }
+
+    fn file(&mut self, index: usize, sources: &mut Sources) -> Option<(Arc<ElfFile>, u64)> {
+        let Region { mapping, file } = &mut self.regions[index];
+        let open = || {
+            let file = sources.files.open(sources.process, mapping)?;
+            let bias = file.bias(mapping)?;
+            self.call_frames.add(&file, mapping.range.clone(), bias);
+            Some((file, bias))
+        };
+        file.get_or_insert_with(open).clone()
+    }
+
+    /// The file that is mapped at `pc`, and its bias.
+    pub fn file_at(&mut self, pc: u64, sources: &mut Sources) -> Option<(Arc<ElfFile>, u64)> {
+        self.find(pc, sources).and_then(|index| self.file(index, sources))
+    }
+
+    /// The same for each library of this name.
+    pub fn libraries(&mut self, name: &str, sources: &mut Sources) -> Vec<(Arc<ElfFile>, u64)> {
+        let named: Vec<_> = (0..self.regions.len())
+            .filter(|index| self.regions[*index].mapping.file_name() == name)
+            .collect();
+        named.into_iter().filter_map(|index| self.file(index, sources)).collect()
+    }
+}
+
+fn position(regions: &[Region], pc: u64) -> Option<usize> {
+    let index = regions.partition_point(|region| region.mapping.range.end <= pc);
+    regions.get(index).is_some_and(|region| region.mapping.range.contains(&pc)).then_some(index)
+}
+
+impl Natives for (&mut AddressSpace, &mut Sources<'_>) {
+    fn is_code(&mut self, pc: u64) -> bool {
+        position(&self.0.regions, pc).is_some()
+    }
+
+    fn unwind(&mut self, at: Cursor, is_leaf: bool, stack: StackCopy) -> Option<(RawFrame, Step)> {
+        let (space, sources) = self;
+        // A return address may be the first byte of the next function.
+        let pc = at.pc.checked_sub((!is_leaf).into())?;
+        let index = space.find(pc, sources)?;
+        let frame = match space.file(index, sources) {
+            Some((file, bias)) => RawFrame::Native { file, address: pc.wrapping_sub(bias) },
+            None => RawFrame::Anonymous { pc },
+        };
+        Some((frame, space.call_frames.step(at, is_leaf, stack)))
+    }
+}

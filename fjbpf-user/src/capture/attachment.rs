@@ -1,0 +1,164 @@
+//! Getting one JVM's agent loaded and hooked, a step at a time, and letting go of it again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use fjbpf_common::agent::LEASE;
+use rustc_hash::FxHashMap;
+
+use super::address_space::Sources;
+use super::image::Image;
+use crate::event::TaskType;
+use crate::jvm::attach::Attempt;
+use crate::jvm::{Lease, Link};
+use crate::kernel::{Kernel, Maps, Probe};
+use crate::units::{Nanos, Pid, TaskTypeId};
+
+/// A process that is not a JVM yet is looked at less often as it gets older.
+const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(1000));
+
+#[derive(Default)]
+pub enum Attachment {
+    #[default]
+    Observing,
+    Wanted {
+        since: Nanos,
+        next_look: Nanos,
+    },
+    Loading(Attempt),
+    Linked(Box<Agent>),
+    /// It was tried, and the user was told why it failed.
+    Refused,
+}
+
+pub struct Agent {
+    pub link: Link,
+    pub hooked: bool,
+    /// The other profiler's heartbeat when we first found the lease taken, and the time.
+    rival: Option<(u64, Nanos)>,
+    probe: Option<Probe>,
+    slots: BTreeMap<u32, u64>,
+    types: FxHashMap<TaskTypeId, Arc<TaskType>>,
+}
+
+impl Attachment {
+    pub fn want(&mut self, now: Nanos) {
+        if matches!(self, Self::Observing) {
+            *self = Self::Wanted { since: now, next_look: now };
+        }
+    }
+
+    pub fn agent(&mut self) -> Option<&mut Agent> {
+        if let Self::Linked(agent) = self { Some(agent) } else { None }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        matches!(self, Self::Loading(_)) || matches!(self, Self::Linked(agent) if !agent.hooked)
+    }
+
+    /// Whether it is time to see if the process has become a JVM.
+    pub fn look_is_due(&mut self, now: Nanos) -> bool {
+        let Self::Wanted { since, next_look } = self else { return false };
+        let due = now >= *next_look;
+        if due {
+            *next_look = now + Nanos((now - *since).0 / 8).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
+        }
+        due
+    }
+
+    /// An error gives the cause and the remedy. After it, the JVM is only observed.
+    pub fn advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+        self.try_advance(image, sources, kernel)
+            .inspect_err(|_| self.end(sources.pid, &mut kernel.maps, Self::Refused))
+    }
+
+    fn try_advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+        let Some((process, jvm)) = sources.process.zip(image.jvm.as_mut()) else { return Ok(()) };
+        match self {
+            // By the time it can run Java, a JVM has read its options and loaded the agents among them.
+            Self::Wanted { .. } if jvm.entry_return() != 0 => {
+                *self = match Link::find(process)? {
+                    Some(link) => Self::linked(link),
+                    None => Self::Loading(Attempt::start(process, jvm)?),
+                }
+            }
+            Self::Loading(attempt) => {
+                let Some(answer) = attempt.outcome().transpose()? else { return Ok(()) };
+                let Some(link) = Link::find(process)? else {
+                    bail!(
+                        "it did not load the agent (\"{answer}\"); its glibc may be older than fjbpf's build needs"
+                    );
+                };
+                *self = Self::linked(link);
+            }
+            _ => {}
+        }
+        self.agent().map_or(Ok(()), |agent| agent.advance(image, sources, kernel))
+    }
+
+    fn linked(link: Link) -> Self {
+        let (slots, types) = Default::default();
+        Self::Linked(Box::new(Agent { link, hooked: false, rival: None, probe: None, slots, types }))
+    }
+
+    /// Clears up what the kernel holds for the agent, and gives the lease back.
+    pub fn end(&mut self, pid: Pid, maps: &mut Maps, next: Self) {
+        if let Self::Linked(agent) = std::mem::replace(self, next) {
+            agent.slots.keys().for_each(|inner_tid| maps.set_slot(pid, *inner_tid, None));
+            // Detaching a probe waits for every CPU, and the collector must not.
+            let probe = agent.probe;
+            let _ = std::thread::Builder::new().spawn(move || drop(probe));
+        }
+    }
+}
+
+impl Agent {
+    fn advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+        let lease = self.link.lease();
+        self.hooked = lease == Lease::Hooked;
+        match lease {
+            Lease::Failed(reason) => {
+                bail!("its agent could not hook the pool ({reason}); use a JDK from 8 to 25")
+            }
+            // A profiler that was killed leaves its lease to run out, and that is worth waiting for.
+            Lease::Taken { heartbeat } => {
+                let (first, since) = *self.rival.get_or_insert((heartbeat, sources.now));
+                if heartbeat != first || sources.now - since > Nanos::from(2 * LEASE) {
+                    bail!("another fjbpf is attached to it; stop that one first");
+                }
+                return Ok(());
+            }
+            Lease::Hooking | Lease::Hooked => self.rival = None,
+        }
+        if self.probe.is_none() {
+            let library = image.space.file_at(self.link.code_address(), sources);
+            let probe = library.map(|(library, _)| kernel.probe_steals(sources.pid, &library));
+            // Steals are counted without the probe too. The report then says that none was timed.
+            self.probe = Some(
+                probe
+                    .and_then(|it| it.inspect_err(|error| log::debug!("no steal probe: {error:#}")).ok())
+                    .unwrap_or_default(),
+            );
+        }
+        if let Some(slots) = self.link.changed_slots() {
+            self.slots
+                .keys()
+                .filter(|tid| !slots.contains_key(tid))
+                .for_each(|tid| kernel.maps.set_slot(sources.pid, *tid, None));
+            for (tid, address) in slots.iter().filter(|(tid, address)| self.slots.get(tid) != Some(address)) {
+                kernel.maps.set_slot(sources.pid, *tid, Some(*address));
+            }
+            self.slots = slots;
+        }
+        Ok(())
+    }
+
+    pub fn task_type(&mut self, pid: Pid, id: TaskTypeId) -> Option<Arc<TaskType>> {
+        if !self.types.contains_key(&id) {
+            let (name, body) = self.link.task_type(id)?;
+            self.types.insert(id, Arc::new(TaskType { pid, id, name, body }));
+        }
+        self.types.get(&id).cloned()
+    }
+}

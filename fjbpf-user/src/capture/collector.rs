@@ -1,0 +1,339 @@
+//! The collector's loop: drains the kernel, tends the agents, and decides when the run is over.
+
+use std::process::{Child, Command};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
+use std::time::Duration;
+
+use anyhow::Result;
+use fjbpf_common::kernel::{Identity, Interest, Notice};
+use rustc_hash::FxHashMap;
+use rustix::process::{Resource, Rlimit};
+
+use super::fact::Fact;
+use super::history::History;
+use super::tracked::{Common, Tracked};
+use super::{Plan, Request, Target, target};
+use crate::event::{Event, Session, Tick};
+use crate::jvm::library::Invitation;
+use crate::kernel::{self, Kernel, Maps, SideBand, now};
+use crate::process::{self, Handle};
+use crate::units::{Nanos, Pid};
+
+/// Compiled code can be freed and its place reused, so samples must not wait much longer than this.
+const POLL: Duration = Duration::from_millis(5);
+const TICK: Nanos = Nanos::millis(250);
+/// A process's last samples and its threads' last switches come after the notice of its exit.
+const EXIT_GRACE: Nanos = Nanos::millis(100);
+/// How long the start waits for hooks to go in, and the end for them to come off.
+const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
+const UNHOOK_PATIENCE: Nanos = Nanos::millis(3000);
+
+pub struct Collector {
+    kernel: Kernel,
+    processes: Processes,
+    common: Common,
+    /// The processes that were named. The run ends with the last of them.
+    named: Option<Vec<Pid>>,
+    deadline: Option<Nanos>,
+    /// The kernel's counts of lost samples and notices at the last tick.
+    losses: (u64, u64),
+    invitation: Option<Invitation>,
+}
+
+struct Processes {
+    by_pid: FxHashMap<Pid, Tracked>,
+    attach: bool,
+}
+
+impl Processes {
+    fn add(&mut self, mut process: Tracked, common: &mut Common, now: Nanos) -> Option<Tracked> {
+        if self.attach {
+            process.attachment.want(now);
+        }
+        common.facts.push(Fact::Process(process.info().clone()));
+        self.by_pid.insert(process.info().pid, process)
+    }
+
+    /// Finds or starts tracking the process, and tells whether `who` is running its current image.
+    fn of(
+        &mut self,
+        who: &Identity,
+        common: &mut Common,
+        maps: &mut Maps,
+        now: Nanos,
+    ) -> Option<(&mut Tracked, bool)> {
+        let (pid, birth) = (Pid(who.pid), kernel::birth(who.process_start));
+        if self.by_pid.get(&pid).is_none_or(|known| known.info().birth < birth)
+            && let Some(earlier) = self.add(Tracked::seen(who), common, now)
+        {
+            earlier.forget(maps);
+        }
+        let process = self.by_pid.get_mut(&pid).filter(|known| known.info().birth == birth)?;
+        let is_current = process.follow_exec(who, common, maps, now);
+        Some((process, is_current))
+    }
+}
+
+impl Collector {
+    pub fn start(plan: Plan) -> Result<(Self, Session, Option<Child>)> {
+        // There is a descriptor for every process, library and CPU. A launched command gets the usual limit.
+        let usual_limit = rustix::process::getrlimit(Resource::Nofile);
+        let _ = rustix::process::setrlimit(
+            Resource::Nofile,
+            Rlimit { current: usual_limit.maximum, ..usual_limit },
+        );
+
+        let kernel = Kernel::load(plan.target.scope(), plan.counter, plan.frequency)?;
+        let side_band = match plan.target {
+            Target::Processes(_) => None,
+            Target::Command(_) => SideBand::open(false).ok(),
+            Target::Everything | Target::Cgroup { .. } => SideBand::open(true).ok(),
+        };
+        let common = Common {
+            history: History::new(side_band),
+            files: Default::default(),
+            facts: Vec::new(),
+            events_lost: 0,
+        };
+        let processes = Processes { by_pid: FxHashMap::default(), attach: plan.attach };
+        let mut collector =
+            Self { kernel, processes, common, named: None, deadline: None, losses: (0, 0), invitation: None };
+        let mut command = None;
+        match plan.target {
+            Target::Everything => collector.survey(Handle::all()),
+            Target::Cgroup { directory, .. } => collector.survey(target::members(&directory)),
+            Target::Processes(named) => {
+                collector.named = Some(named.iter().map(|process| process.pid).collect());
+                collector.survey(named);
+            }
+            Target::Command(given) => command = Some(given),
+        }
+        collector.wait_for_hooks();
+
+        let start = now();
+        for pid in collector.named.iter().flatten() {
+            collector.kernel.maps.watch(*pid, Interest::SAMPLE | Interest::SCHEDULE, start)?;
+        }
+        collector
+            .processes
+            .by_pid
+            .values_mut()
+            .for_each(|process| process.schedule_if_jvm(&mut collector.kernel.maps, start));
+        collector.kernel.counters.enable(true)?;
+        collector.deadline = plan.duration.map(|duration| start + duration.into());
+        let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
+        let session =
+            Session { start, counter: collector.kernel.counters.counter, frequency: plan.frequency };
+        Ok((collector, session, child))
+    }
+
+    fn survey(&mut self, existing: impl IntoIterator<Item = Handle>) {
+        for handle in existing {
+            let mut process = Tracked::of(handle);
+            if process.may_be_jvm() {
+                process.look_for_jvm(&mut self.common, true, now());
+            }
+            self.processes.add(process, &mut self.common, now());
+        }
+    }
+
+    /// Sampling starts after that, so that times and counts cover the same period.
+    fn wait_for_hooks(&mut self) {
+        let start = now();
+        loop {
+            self.tend_agents(now());
+            let processes = self.processes.by_pid.values_mut();
+            processes.filter_map(|process| process.attachment.agent()).for_each(|agent| agent.link.beat());
+            if now() - start > HOOK_PATIENCE
+                || !self.processes.by_pid.values().any(|process| process.attachment.is_under_way())
+            {
+                return;
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn launch(&mut self, command: &mut Command, open_files: Rlimit) -> Result<Child> {
+        if self.processes.attach {
+            command.envs([self.invitation.insert(Invitation::new()?).environment()]);
+        }
+        // The kernel starts to sample the child at the fork, so nothing of its start is missed.
+        let own_pid = Pid(std::process::id());
+        self.kernel.maps.watch(own_pid, Interest::CHILDREN, now())?;
+        let child = process::launch(command, open_files);
+        self.kernel.maps.forget(own_pid);
+        Ok(child?)
+    }
+
+    pub fn run(mut self, requests: &Receiver<Request>, out: &SyncSender<Vec<Fact>>) {
+        // Being late costs stacks, and the work is light. This is for the calling thread only.
+        let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
+        let mut next_tick = now() + TICK;
+        loop {
+            let time = now();
+            let dying = self.dying();
+            self.drain(time);
+            if time >= next_tick || !dying.is_empty() {
+                self.tick(time);
+                next_tick = time + TICK;
+            }
+            for pid in dying {
+                self.processes
+                    .by_pid
+                    .get_mut(&pid)
+                    .and_then(|it| it.attachment.agent())
+                    .inspect(|agent| agent.link.let_die());
+            }
+            let facts = std::mem::take(&mut self.common.facts);
+            if !facts.is_empty() && out.send(facts).is_err() || self.is_over(time) {
+                break;
+            }
+            match requests.recv_timeout(POLL) {
+                Ok(Request::Attach(pid)) => {
+                    self.processes.by_pid.get_mut(&pid).into_iter().for_each(|it| it.attachment.want(time))
+                }
+                Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+        self.finish(out);
+    }
+
+    fn is_over(&self, now: Nanos) -> bool {
+        let is_gone = |pid| {
+            self.processes
+                .by_pid
+                .get(pid)
+                .is_none_or(|it| it.exited.is_some_and(|exited| now - exited > EXIT_GRACE))
+        };
+        self.deadline.is_some_and(|deadline| now >= deadline)
+            || self.named.as_ref().is_some_and(|named| named.iter().all(is_gone))
+    }
+
+    /// The JVMs that are holding back their exit until their samples and counts have been read.
+    fn dying(&mut self) -> Vec<Pid> {
+        let waiting = |(pid, process): (&Pid, &mut Tracked)| {
+            process.attachment.agent()?.link.waits_to_die().then_some(*pid)
+        };
+        self.processes.by_pid.iter_mut().filter_map(waiting).collect()
+    }
+
+    fn tend_agents(&mut self, now: Nanos) {
+        for process in self.processes.by_pid.values_mut().filter(|process| process.exited.is_none()) {
+            process.tend_agent(&mut self.common, &mut self.kernel, now);
+        }
+    }
+
+    fn drain(&mut self, time: Nanos) {
+        // The agents' notes are read in between, so a thread is described before its exit is handled.
+        let notices = self.kernel.maps.drain_notices();
+        self.common.history.update();
+        self.tend_agents(time);
+        notices.iter().for_each(|notice| self.notice(notice));
+
+        let (processes, common, Kernel { samples, maps, counters, .. }) =
+            (&mut self.processes, &mut self.common, &mut self.kernel);
+        samples.drain(time, |sample, stack| {
+            let taken = Nanos(sample.time);
+            if taken > time {
+                common.history.update();
+            }
+            match processes.of(&sample.who, common, maps, taken) {
+                Some((process, is_current)) => {
+                    process.sample(
+                        sample,
+                        stack,
+                        counters.weigher.weigh(Nanos(sample.gap)),
+                        is_current,
+                        common,
+                    );
+                    process.schedule_if_jvm(maps, time);
+                }
+                None => common.events_lost += 1,
+            }
+        });
+        self.kernel.flush_log();
+    }
+
+    fn notice(&mut self, notice: &Notice) {
+        let (time, common) = (Nanos(notice.time), &mut self.common);
+        let Some((process, _)) = self.processes.of(&notice.who, common, &mut self.kernel.maps, time) else {
+            return;
+        };
+        match notice.kind {
+            Notice::STEAL => drop(process.steal(notice, common)),
+            Notice::THREAD_EXIT => process.schedule(&notice.who, notice.values, true, common, time),
+            Notice::PROCESS_EXIT => self.exited(Pid(notice.who.pid), time),
+            _ => {}
+        }
+    }
+
+    fn exited(&mut self, pid: Pid, time: Nanos) {
+        let Some(process) = self.processes.by_pid.get_mut(&pid).filter(|process| process.exited.is_none())
+        else {
+            return;
+        };
+        process.exited = Some(time);
+        if self.named.is_some() {
+            let warning = format!("pid {pid} ({}) exited; all up to then is kept", process.info().name);
+            self.common.facts.push(Fact::Event(Event::Warning(warning)));
+        }
+    }
+
+    fn tick(&mut self, time: Nanos) {
+        for schedule in self.kernel.maps.schedules().collect::<Vec<_>>() {
+            if let Some(process) = self.processes.by_pid.get_mut(&Pid(schedule.who.pid)) {
+                let mut totals = schedule.totals;
+                totals[schedule.state as usize % totals.len()] += time.0.saturating_sub(schedule.since);
+                process.schedule(&schedule.who, totals, false, &mut self.common, time);
+            }
+        }
+        for process in self.processes.by_pid.values_mut() {
+            process.schedule_if_jvm(&mut self.kernel.maps, time);
+            process.tick(&mut self.common, time);
+        }
+
+        let (samples_lost, notices_lost) = self.kernel.maps.losses();
+        // An exit goes unseen if it came before the watch began, or if its notice was dropped.
+        if self.named.is_some() || notices_lost > self.losses.1 {
+            let dead: Vec<_> =
+                self.processes.by_pid.iter().filter(|(_, it)| it.is_dead()).map(|(pid, _)| *pid).collect();
+            dead.into_iter().for_each(|pid| self.exited(pid, time));
+        }
+        let is_gone =
+            |_: &Pid, process: &mut Tracked| process.exited.is_some_and(|exited| time - exited > EXIT_GRACE);
+        for (pid, process) in self.processes.by_pid.extract_if(is_gone) {
+            process.forget(&mut self.kernel.maps);
+            // By now the pid may be another target's.
+            if Handle::open(pid).is_none_or(|successor| self.named.is_some() || !successor.is_alive()) {
+                self.kernel.maps.forget(pid);
+            }
+        }
+        self.common.history.tidy(time);
+
+        let before = std::mem::replace(&mut self.losses, (samples_lost, notices_lost));
+        let events_lost = std::mem::take(&mut self.common.events_lost)
+            .saturating_add(notices_lost.saturating_sub(before.1));
+        let tick = Tick { time, samples_lost: samples_lost.saturating_sub(before.0), events_lost };
+        self.common.facts.push(Fact::Event(Event::Tick(tick)));
+    }
+
+    fn finish(mut self, out: &SyncSender<Vec<Fact>>) {
+        let _ = self.kernel.counters.enable(false);
+        self.invitation = None;
+        let end = now();
+        self.drain(end);
+        self.tick(end);
+        self.common.facts.push(Fact::Event(Event::End));
+        let _ = out.send(std::mem::take(&mut self.common.facts));
+
+        let still_hooked = |process: &mut Tracked| {
+            process.attachment.agent().is_some_and(|agent| agent.link.release()) && !process.is_dead()
+        };
+        while self.processes.by_pid.values_mut().map(still_hooked).fold(false, |any, this| any | this)
+            && now() - end < UNHOOK_PATIENCE
+        {
+            std::thread::sleep(POLL);
+        }
+    }
+}

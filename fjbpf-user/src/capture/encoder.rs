@@ -1,0 +1,174 @@
+//! Names the collector's frames, and cuts its facts into stretches of events that each stand alone.
+
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::fact::{Fact, RawSample};
+use crate::event::{
+    Begin, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Stack, StackId, TaskType, Thread,
+};
+use crate::kernel;
+use crate::symbols::Symbols;
+use crate::units::{Nanos, Pid, TaskTypeId, Tid};
+use crate::unwind::{Gap, RawFrame};
+
+/// A stretch ends at the first tick after this long.
+const STRETCH: Nanos = Nanos::millis(900);
+const HOOK: &str = "java.util.concurrent.FjbpfHooks";
+
+pub struct Encoder {
+    session: Session,
+    symbols: Symbols,
+    stretch: Stretch,
+    /// When the open stretch began, if one is open.
+    began: Option<Nanos>,
+    last_tick: Nanos,
+    out: Vec<Event>,
+}
+
+/// What has been declared.
+#[derive(Default)]
+struct Stretch {
+    processes: FxHashMap<Pid, Arc<Process>>,
+    threads: FxHashMap<Tid, Arc<Thread>>,
+    task_types: FxHashMap<(Pid, TaskTypeId), Arc<TaskType>>,
+    places: FxHashMap<Place, Vec<FrameId>>,
+    frames: FxHashMap<Frame, FrameId>,
+    stacks: FxHashMap<Stack, StackId>,
+}
+
+/// Tells apart frames that may have different names.
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    Java(u64, Option<u32>, FrameKind),
+    Native(u64, u64),
+    Generated(Tid, u64),
+    Kernel(u64),
+    Gap(Gap),
+}
+
+fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: &Arc<V>) -> bool {
+    declared.insert(key, value.clone()).is_none_or(|old| !Arc::ptr_eq(&old, value))
+}
+
+impl Encoder {
+    pub fn new(session: Session) -> Self {
+        let (symbols, stretch) = Default::default();
+        Self { session, symbols, stretch, began: None, last_tick: session.start, out: Vec::new() }
+    }
+
+    pub fn encode(&mut self, facts: Vec<Fact>) -> Vec<Event> {
+        for fact in facts {
+            if self.began.is_none() {
+                self.begin();
+            }
+            let stretch = &mut self.stretch;
+            match fact {
+                Fact::Process(it) if is_news(&mut stretch.processes, it.pid, &it) => {
+                    self.out.push(Event::Process((*it).clone()))
+                }
+                Fact::Thread(it) if is_news(&mut stretch.threads, it.tid, &it) => {
+                    self.out.push(Event::Thread((*it).clone()))
+                }
+                Fact::TaskType(it) if is_news(&mut stretch.task_types, (it.pid, it.id), &it) => {
+                    self.out.push(Event::TaskType((*it).clone()));
+                }
+                Fact::Process(_) | Fact::Thread(_) | Fact::TaskType(_) => {}
+                Fact::Sample(sample) => self.sample(&sample),
+                Fact::Event(Event::Tick(tick)) => {
+                    self.out.push(Event::Tick(tick));
+                    self.last_tick = tick.time;
+                    // Opening the next stretch at once lets a recorder write this one.
+                    if self.began.is_some_and(|began| tick.time - began >= STRETCH) {
+                        self.begin();
+                    }
+                }
+                Fact::Event(event) => self.out.push(event),
+            }
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    fn begin(&mut self) {
+        let time = self.last_tick;
+        self.stretch = Stretch::default();
+        self.symbols.tidy();
+        self.began = Some(time);
+        let wall_clock = kernel::wall_clock() - (kernel::now() - time);
+        self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock }));
+    }
+
+    fn sample(&mut self, sample: &RawSample) {
+        let mut stack = None;
+        for raw in shown(&sample.frames).rev() {
+            let place = match raw {
+                RawFrame::Java { method, line, kind } => Place::Java(method.id, *line, *kind),
+                RawFrame::Native { file, address } => Place::Native(file.id, *address),
+                RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(sample.tid, *pc),
+                RawFrame::Gap(gap) => Place::Gap(*gap),
+            };
+            stack = self.push(stack, place, |symbols| symbols.user(raw, sample.perf_map.as_ref()));
+        }
+        for (depth, address) in sample.kernel.iter().enumerate().rev() {
+            // A return address may be the first byte of the next function.
+            let address = address.wrapping_sub((depth > 0).into());
+            stack = self.push(stack, Place::Kernel(address), |symbols| vec![symbols.kernel(address)]);
+        }
+        let stack = stack.or_else(|| self.push(None, Place::Kernel(0), |symbols| vec![symbols.kernel(0)]));
+        let RawSample { time, tid, cpu, cycles, executing, unforked, .. } = *sample;
+        let complete = !sample.frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
+        self.out.extend(stack.map(|stack| {
+            Event::Sample(Sample { time, tid, stack, complete, cpu, cycles, executing, unforked })
+        }));
+    }
+
+    fn push(
+        &mut self,
+        mut callers: Option<StackId>,
+        place: Place,
+        name: impl FnOnce(&mut Symbols) -> Vec<Frame>,
+    ) -> Option<StackId> {
+        let Stretch { places, frames, stacks, .. } = &mut self.stretch;
+        let ids = places.entry(place).or_insert_with(|| {
+            let declare = |frame: Frame| {
+                let next = FrameId(frames.len() as u32);
+                *frames.entry(frame).or_insert_with_key(|frame| {
+                    self.out.push(Event::Frame(frame.clone()));
+                    next
+                })
+            };
+            name(&mut self.symbols).into_iter().rev().map(declare).collect()
+        });
+        for frame in ids {
+            let next = StackId(stacks.len() as u32);
+            callers = Some(match stacks.entry(Stack { callers, frame: *frame }) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    self.out.push(Event::Stack(*new.key()));
+                    *new.insert(next)
+                }
+            });
+        }
+        callers
+    }
+}
+
+/// The frames that the program itself would show: without the C++ that started a Java thread, and without
+/// the agent's wrapper around `exec()`, unless the time is the wrapper's own.
+fn shown(frames: &[RawFrame]) -> impl DoubleEndedIterator<Item = &RawFrame> {
+    let java_name = |index: usize| match frames.get(index) {
+        Some(RawFrame::Java { method, .. }) => Some(&*method.name),
+        _ => None,
+    };
+    let outermost =
+        frames.iter().rposition(|frame| matches!(frame, RawFrame::Java { .. } | RawFrame::Gap(_)));
+    let is_wrapper = move |index: usize| {
+        java_name(index).is_some_and(|name| name.starts_with(HOOK))
+            && java_name(index.wrapping_sub(1)).is_some_and(|callee| callee.ends_with(".exec"))
+    };
+    let kept = &frames[..outermost.map_or(frames.len(), |outermost| outermost + 1)];
+    kept.iter().enumerate().filter(move |(index, _)| !is_wrapper(*index)).map(|(_, frame)| frame)
+}

@@ -1,0 +1,90 @@
+//! The program that a process is running, from one `exec` to the next.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use fjbpf_common::kernel::Sample;
+
+use super::address_space::{AddressSpace, Sources};
+use crate::jvm::hotspot::{self, HotSpot};
+use crate::symbols::PerfMapSource;
+use crate::units::Nanos;
+use crate::unwind::{self, RawFrame, Registers, StackCopy};
+
+/// A JVM's tables are filled in just after its library is mapped. If they are still unreadable after this
+/// long, they will stay so.
+const STARTING_FOR: Nanos = Nanos::millis(1000);
+const LOOK_EVERY: Nanos = Nanos::millis(2);
+
+#[derive(Default)]
+pub struct Image {
+    pub space: AddressSpace,
+    pub jvm: Option<HotSpot>,
+    search: Search,
+    perf_map: Option<Arc<PerfMapSource>>,
+}
+
+#[derive(Default)]
+struct Search {
+    next: Nanos,
+    failing_since: Option<Nanos>,
+    over: bool,
+}
+
+impl Image {
+    /// Fails once, with the reason, if there is a HotSpot that cannot be read.
+    pub fn look_for_jvm(&mut self, sources: &mut Sources) -> Result<()> {
+        if self.search.over || sources.now < self.search.next {
+            return Ok(());
+        }
+        self.search.next = sources.now + LOOK_EVERY;
+        let libraries = self.space.libraries(hotspot::LIBRARY, sources);
+        let Some(process) = sources.process.filter(|_| !libraries.is_empty()) else { return Ok(()) };
+        let Some(exports) = libraries.iter().find_map(|(file, bias)| hotspot::exports(file, *bias)) else {
+            self.search.over = true;
+            return Ok(());
+        };
+        let memory = process.memory().context("fjbpf may not read its memory, which takes CAP_SYS_PTRACE");
+        match memory.and_then(|memory| HotSpot::open(Box::new(memory), &exports)) {
+            Ok(jvm) => (self.jvm, self.search.over, self.perf_map) = (Some(jvm), true, None),
+            Err(error)
+                if sources.now - *self.search.failing_since.get_or_insert(sources.now) > STARTING_FOR =>
+            {
+                self.search.over = true;
+                return if process.is_alive() { Err(error) } else { Ok(()) };
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    pub fn unwind(&mut self, sample: &Sample, stack: &[u8], sources: &mut Sources) -> Vec<RawFrame> {
+        let stack =
+            StackCopy { start: sample.stack_start, bytes: stack, cut: sample.flags & Sample::CUT != 0 };
+        let (registers, now) = (Registers::from_kernel(&sample.registers), sources.now);
+        unwind::walk(registers, stack, self.jvm.as_mut(), &mut (&mut self.space, sources), now)
+    }
+
+    /// The map that names what is left in `frames`. A JVM's is only current while its agent keeps it up.
+    pub fn perf_map(
+        &mut self,
+        frames: &[RawFrame],
+        hooked: bool,
+        sources: &Sources,
+    ) -> Option<Arc<PerfMapSource>> {
+        let is_jvm = self.jvm.is_some();
+        let needs_it = |frame: &RawFrame| match frame {
+            RawFrame::Stub { .. } => hooked,
+            RawFrame::Anonymous { .. } => !is_jvm,
+            _ => false,
+        };
+        frames.iter().any(needs_it).then_some(())?;
+        if self.perf_map.is_none() {
+            let process = sources.process?;
+            let source =
+                PerfMapSource::new(process.root().ok()?, process.inner_pid(), process.status()?.euid, is_jvm);
+            self.perf_map = Some(Arc::new(source));
+        }
+        self.perf_map.clone()
+    }
+}

@@ -1,0 +1,104 @@
+//! The flags that `top`, `record` and `demo` share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use crate::capture::{Plan, Target};
+use crate::event::Counter;
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Target (every process, if none is given)")]
+pub struct TargetArgs {
+    /// Pids, or JVMs by main class or jar name
+    #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
+    pid: Vec<String>,
+    /// A cgroup, with all below it
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// A command to launch, with every JVM that it starts
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    pub fn resolve(self) -> Result<Target> {
+        if let Some((program, arguments)) = self.command.split_first() {
+            let mut command = Command::new(program);
+            command.args(arguments);
+            return Ok(Target::Command(command.into()));
+        }
+        match self.cgroup {
+            Some(path) => Target::cgroup(&path),
+            None if self.pid.is_empty() => Ok(Target::Everything),
+            None => Target::processes(&self.pid),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Capture")]
+pub struct CaptureArgs {
+    /// Stop after this long: 10, 10s, 2m, 500ms
+    #[arg(short, long, value_parser = duration)]
+    duration: Option<Duration>,
+    /// Samples a second on each busy CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    frequency: u32,
+    /// What to sample on [default: the first that works]
+    #[arg(short, long)]
+    event: Option<Counter>,
+    /// Load the agent into every JVM, to count tasks and steals [default with --pid or a command]
+    #[arg(long, conflicts_with = "no_attach")]
+    attach: bool,
+    /// Change no JVM: only observe
+    #[arg(long)]
+    pub no_attach: bool,
+}
+
+impl CaptureArgs {
+    pub fn plan(&self, target: Target) -> Plan {
+        let chosen = matches!(target, Target::Processes(_) | Target::Command(_));
+        let attach = self.attach || chosen && !self.no_attach;
+        Plan { target, duration: self.duration, frequency: self.frequency, counter: self.event, attach }
+    }
+}
+
+impl ValueEnum for Counter {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units
+        .into_iter()
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("give a time above zero, such as 10, 10s, 2m or 500ms")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_take_a_unit_or_mean_seconds() {
+        let millis = ["10", "1.5s", "2m", "500ms"].map(|text| duration(text).unwrap().as_millis());
+        assert_eq!(millis, [10_000, 1500, 120_000, 500]);
+        assert!(["0", "-1", "ten", "", "inf", "NaN", "5d"].iter().all(|text| duration(text).is_err()));
+    }
+}

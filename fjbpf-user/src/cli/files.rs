@@ -1,0 +1,104 @@
+//! Reading recordings and writing results, so that a failure loses nothing that was there before.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempPath;
+
+use super::say;
+use crate::process::Caller;
+use crate::profile::Profile;
+use crate::recording::{self, Condition};
+
+pub const DEFAULT_RECORDING: &str = "fjbpf.data";
+
+/// Also tells whether any of the file was missing.
+pub fn load(path: &Path) -> Result<(Profile, bool)> {
+    let shown = path.display();
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("cannot read {shown}: {error}; read it as the user who recorded it")
+        }
+        _ => anyhow!("cannot read {shown}: {error}; name a recording, or make one with `fjbpf record`"),
+    })?;
+    ensure!(!path.is_dir(), "cannot read {shown}: it is a directory; name a recording");
+    let mut profile = Profile::default();
+    let condition = recording::read(file, |event| profile.apply(event))
+        .with_context(|| format!("cannot read {shown}"))?;
+    match condition {
+        Condition::Whole => {}
+        Condition::Cut => {
+            say(format_args!("{shown} is truncated, or still being written; this is what it holds"))
+        }
+        Condition::Damaged => say(format_args!(
+            "{shown} is damaged, so it counts as truncated; this is what its sound parts hold"
+        )),
+    }
+    Ok((profile, condition != Condition::Whole))
+}
+
+/// A file that is written under another name until it is published, or else a device or standard output.
+pub struct Output {
+    path: PathBuf,
+    draft: Option<TempPath>,
+}
+
+impl Output {
+    /// The file has mode 0600, and belongs to sudo's caller.
+    pub fn create(path: &Path) -> Result<(Self, Box<dyn Write>)> {
+        let mut output = Self { path: path.to_owned(), draft: None };
+        if path == "-" {
+            return Ok((output, Box::new(io::stdout())));
+        }
+        let file = output.open().map_err(|error| output.failure(error))?;
+        Ok((output, Box::new(file)))
+    }
+
+    fn open(&mut self) -> io::Result<File> {
+        if fs::metadata(&self.path).is_ok_and(|found| !found.is_file())
+            || self.path.starts_with("/dev/stdout")
+        {
+            return File::options().write(true).open(&self.path);
+        }
+        let directory = self.path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+        // The library's errors name the draft, which would mean nothing to the user.
+        let draft = tempfile::Builder::new()
+            .prefix(".fjbpf-")
+            .tempfile_in(directory)
+            .map_err(|error| error.kind())?;
+        if let Some(Caller { uid, gid }) = Caller::of_sudo() {
+            let _ = std::os::unix::fs::fchown(&draft, Some(uid), Some(gid));
+        }
+        let (file, draft) = draft.into_parts();
+        self.draft = Some(draft);
+        Ok(file)
+    }
+
+    /// Gives the file its name. With `keep_old`, a file that had it becomes `NAME.old`.
+    pub fn publish(&mut self, keep_old: bool) -> Result<()> {
+        let Some(draft) = self.draft.take() else { return Ok(()) };
+        if keep_old && self.path.exists() {
+            let old = self.path.with_added_extension("old");
+            fs::rename(&self.path, &old).map_err(|error| {
+                anyhow!(
+                    "cannot keep the last recording as {}: {error}; choose another file with -o",
+                    old.display()
+                )
+            })?;
+        }
+        draft.persist(&self.path).map_err(|error| self.failure(error.error))
+    }
+
+    pub fn failure(&self, error: io::Error) -> anyhow::Error {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => error.into(),
+            io::ErrorKind::StorageFull => anyhow!(
+                "cannot write {}: {error}; free some space, or choose another place with -o",
+                self.path.display()
+            ),
+            _ => anyhow!("cannot write {}: {error}; choose a writable file with -o", self.path.display()),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The command line: one file for each command, which parses, wires the parts together and reports errors.
+
+mod capture_args;
+mod demo;
+mod doctor;
+mod export;
+mod files;
+mod live;
+mod record;
+mod report;
+mod top;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::jvm::attach::helper;
+use crate::process::StartError;
+use crate::text::printable;
+use crate::units::{Birth, Pid};
+
+const EXAMPLES: &str = "Examples:
+  sudo fjbpf top                         every process, live
+  sudo fjbpf top --pid Main              one JVM, by pid or main class
+  sudo fjbpf record -- java -jar a.jar   record a whole run
+  fjbpf report                           summarise the recording";
+
+/// Attributes a JVM's cycles to its fork/join tasks
+#[derive(Parser)]
+#[command(name = "fjbpf", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Show what fjbpf and its eBPF programs are doing
+    #[arg(short, long, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show hot spots, tasks and workers, live
+    Top(top::Args),
+    /// Record to a file
+    Record(record::Args),
+    /// Summarise a recording
+    Report(report::Args),
+    /// Convert a recording for other tools
+    Export(export::Args),
+    /// Check what works on this machine and with its JVMs
+    Doctor(doctor::Args),
+    /// Run top on a bundled fork/join program
+    Demo(demo::Args),
+    #[command(name = helper::COMMAND, hide = true)]
+    AttachHelper { pid: u32, birth: u64, java_version: u32 },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.verbose && log::set_logger(&StandardError).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
+    let outcome = match cli.command {
+        Command::Top(args) => top::run(args),
+        Command::Record(args) => record::run(args),
+        Command::Report(args) => report::run(&args),
+        Command::Export(args) => export::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Demo(args) => demo::run(args),
+        Command::AttachHelper { pid, birth, java_version } => {
+            let answer = helper::run(Pid(pid), Birth(birth), java_version);
+            let status = if answer.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+            writeln!(io::stdout(), "{}", answer.unwrap_or_else(|error| format!("{error:#}")))
+                .map(|()| status)
+                .map_err(Into::into)
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        // Whoever was reading has seen enough, as with `| head`.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        say(format_args!("{error:#}"));
+        error.downcast_ref::<StartError>().map_or(ExitCode::FAILURE, |error| error.status().into())
+    })
+}
+
+/// One line on standard error, whatever the names in it hold.
+fn say(message: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("fjbpf: {}\n", printable(&message.to_string())).as_bytes());
+}
+
+/// Exits as clap does for wrong usage.
+fn wrong_usage(message: &str) -> ! {
+    say(message);
+    std::process::exit(2)
+}
+
+struct StandardError;
+
+impl log::Log for StandardError {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("fjbpf")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            record
+                .args()
+                .to_string()
+                .lines()
+                .for_each(|line| say(format_args!("[{}] {line}", record.target())));
+        }
+    }
+
+    fn flush(&self) {}
+}

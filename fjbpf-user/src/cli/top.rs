@@ -1,0 +1,83 @@
+//! `fjbpf top`.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::capture_args::{CaptureArgs, TargetArgs};
+use super::live::Live;
+use super::say;
+use crate::event::Event;
+use crate::profile::Profile;
+use crate::report;
+use crate::tui::{self, Source, Start};
+use crate::units::Nanos;
+
+const BATCH_EVERY: Nanos = Nanos::millis(1000);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    view: ViewArgs,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    capture: CaptureArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ViewArgs {
+    /// Print plain tables every second, as is done when the output is not a terminal
+    #[arg(short, long)]
+    batch: bool,
+    /// Rows of each plain table
+    #[arg(short = 'n', long, default_value_t = 20)]
+    rows: usize,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let plan = args.capture.plan(args.target.resolve()?);
+    let start = Start { tab: 0, offer_attach: !plan.attach && !args.capture.no_attach };
+    let mut live = Live::start(plan)?;
+    let shown = show(&mut live, &args.view, start);
+    let status = live.finish();
+    shown.map(|()| status)
+}
+
+pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
+    if args.batch || !io::stdout().is_terminal() {
+        return Ok(batch(live, args.rows)?);
+    }
+    let ending = tui::run(live, start)?;
+    // The view is gone from the screen, so a run that ended by itself leaves its result there.
+    if ending.ran_out {
+        report::write(&ending.summary, args.rows.min(10), &mut io::stdout().lock())?;
+    }
+    ending.summary.warnings.iter().for_each(say);
+    Ok(())
+}
+
+/// Each printing covers the run so far.
+fn batch(live: &mut Live, rows: usize) -> io::Result<()> {
+    let mut profile = Profile::default();
+    let mut printed = Nanos(0);
+    while let Some(events) = live.next(Duration::MAX) {
+        let ended = events.last() == Some(&Event::End);
+        for event in events {
+            if let Event::Warning(warning) = &event {
+                say(warning);
+            }
+            profile.apply(event);
+        }
+        if ended || profile.duration() - printed >= BATCH_EVERY {
+            printed = profile.duration();
+            let mut text = Vec::new();
+            report::write(&profile.summary(), rows, &mut text)?;
+            writeln!(text)?;
+            io::stdout().write_all(&text)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,341 @@
+//! `Event`: the one type that crosses from a capture to everything after it.
+//!
+//! The stream is a series of stretches, each about a second long and opened by [`Event::Begin`]. A stretch
+//! declares every process, thread, task type, frame and stack before it refers to it, so each can be read
+//! alone. All counts are increments since their last report.
+//!
+//! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
+
+use minicbor::{Decode, Encode};
+
+use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Event {
+    #[n(0)]
+    Begin(#[n(0)] Begin),
+    /// Declares or updates the process that has this pid from here on. So too for threads and task types.
+    #[n(1)]
+    Process(#[n(0)] Process),
+    #[n(2)]
+    Thread(#[n(0)] Thread),
+    #[n(3)]
+    TaskType(#[n(0)] TaskType),
+    /// Takes the next [`FrameId`] of the stretch.
+    #[n(4)]
+    Frame(#[n(0)] Frame),
+    /// Takes the next [`StackId`] of the stretch.
+    #[n(5)]
+    Stack(#[n(0)] Stack),
+    #[n(6)]
+    Sample(#[n(0)] Sample),
+    #[n(7)]
+    TaskCounts(#[n(0)] TaskCounts),
+    #[n(8)]
+    Takes(#[n(0)] Takes),
+    #[n(9)]
+    Steal(#[n(0)] Steal),
+    #[n(10)]
+    ThreadTimes(#[n(0)] ThreadTimes),
+    #[n(11)]
+    Tick(#[n(0)] Tick),
+    /// Something the user should know, such as why a JVM could not be attached to.
+    #[n(12)]
+    Warning(#[n(0)] String),
+    /// The capture ended in good order.
+    #[n(13)]
+    End,
+}
+
+impl Event {
+    /// Kinds from this number on are a later version's.
+    pub const KINDS: u32 = 14;
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Begin {
+    #[n(0)]
+    pub session: Session,
+    #[n(1)]
+    pub time: Nanos,
+    /// The same moment, since the Unix epoch.
+    #[n(2)]
+    pub wall_clock: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Session {
+    #[n(0)]
+    pub start: Nanos,
+    #[n(1)]
+    pub counter: Counter,
+    /// Samples a second on a busy CPU.
+    #[n(2)]
+    pub frequency: u32,
+}
+
+/// What the sampler counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Counter {
+    #[n(0)]
+    RefCycles,
+    #[n(1)]
+    Cycles,
+    #[n(2)]
+    CpuClock,
+}
+
+impl Counter {
+    /// In order of preference.
+    pub const ALL: [Self; 3] = [Self::RefCycles, Self::Cycles, Self::CpuClock];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RefCycles => "ref-cycles",
+            Self::Cycles => "cycles",
+            Self::CpuClock => "cpu-clock",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Process {
+    #[n(0)]
+    pub pid: Pid,
+    #[n(1)]
+    pub birth: Birth,
+    #[n(2)]
+    pub name: String,
+    /// Set for a HotSpot JVM.
+    #[n(3)]
+    pub jvm_version: Option<String>,
+    /// The agent's hooks are in place, so tasks and steals are being counted.
+    #[n(4)]
+    pub hooked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Thread {
+    #[n(0)]
+    pub pid: Pid,
+    #[n(1)]
+    pub tid: Tid,
+    #[n(2)]
+    pub birth: Birth,
+    #[n(3)]
+    pub name: String,
+    /// The pool that it is a worker of.
+    #[n(4)]
+    pub pool: Option<Pool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Pool {
+    /// Unique within its process.
+    #[n(0)]
+    pub id: u32,
+    #[n(1)]
+    pub name: String,
+    #[n(2)]
+    pub parallelism: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct TaskType {
+    #[n(0)]
+    pub pid: Pid,
+    #[n(1)]
+    pub id: TaskTypeId,
+    #[n(2)]
+    pub name: String,
+    /// The class that declares its `compute()` or `exec()`, unless the JDK wraps the user's code.
+    #[n(3)]
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct FrameId(#[n(0)] pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct StackId(#[n(0)] pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Frame {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub kind: FrameKind,
+    #[n(2)]
+    pub line: Option<u32>,
+    #[n(3)]
+    pub role: Option<Role>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(index_only)]
+pub enum FrameKind {
+    #[n(0)]
+    Interpreted,
+    #[n(1)]
+    Compiled,
+    #[n(2)]
+    Inlined,
+    /// Code that the JVM generated for itself.
+    #[n(3)]
+    Stub,
+    #[n(4)]
+    Native,
+    #[n(5)]
+    Kernel,
+    /// Another runtime's compiled code, named from its perf map.
+    #[n(6)]
+    ForeignJit,
+    /// Stands where the rest of a stack is missing, and names the reason.
+    #[n(7)]
+    Gap,
+}
+
+impl FrameKind {
+    pub fn is_java(self) -> bool {
+        matches!(self, Self::Interpreted | Self::Compiled | Self::Inlined)
+    }
+}
+
+/// What a method of a `ForkJoinTask` subclass tells about the task that is running.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Role {
+    /// `compute()` or `exec()`.
+    #[n(0)]
+    Body,
+    /// What javac puts between `exec()` and a `compute()` with a narrower result.
+    #[n(1)]
+    Bridge,
+    /// Another instance method of a concrete task class, which extends these classes of the user's.
+    #[n(2)]
+    Extends(#[n(0)] Vec<String>),
+}
+
+/// A frame on top of its callers' stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Stack {
+    #[n(0)]
+    pub callers: Option<StackId>,
+    #[n(1)]
+    pub frame: FrameId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Sample {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub tid: Tid,
+    #[n(2)]
+    pub stack: StackId,
+    /// The stack reaches the thread's root with no gap.
+    #[n(3)]
+    pub complete: bool,
+    /// The CPU time and the cycles that the sample stands for.
+    #[n(4)]
+    pub cpu: Nanos,
+    #[n(5)]
+    pub cycles: u64,
+    /// The type that the pool was executing on this thread.
+    #[n(6)]
+    pub executing: Option<TaskTypeId>,
+    /// The type last unforked within that execution.
+    #[n(7)]
+    pub unforked: Option<TaskTypeId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct TaskCounts {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub pid: Pid,
+    #[n(2)]
+    pub task_type: TaskTypeId,
+    #[n(3)]
+    pub counts: Counts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Counts {
+    #[n(0)]
+    pub executed: u64,
+    #[n(1)]
+    pub stolen: u64,
+    #[n(2)]
+    pub forked: u64,
+    #[n(3)]
+    pub unforked: u64,
+}
+
+impl Counts {
+    pub fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            executed: with(self.executed, other.executed),
+            stolen: with(self.stolen, other.stolen),
+            forked: with(self.forked, other.forked),
+            unforked: with(self.unforked, other.unforked),
+        }
+    }
+}
+
+/// The exact number of tasks that one thread took from another's queue.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Takes {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub thief: Tid,
+    /// `None` for the submission queues.
+    #[n(2)]
+    pub victim: Option<Tid>,
+    #[n(3)]
+    pub count: u64,
+}
+
+/// One steal, as the kernel saw it. In a storm of steals only some are reported so.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Steal {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub thief: Tid,
+    #[n(2)]
+    pub victim: Tid,
+    #[n(3)]
+    pub task_type: TaskTypeId,
+    #[n(4)]
+    pub cpu: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct ThreadTimes {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub tid: Tid,
+    #[n(2)]
+    pub on_cpu: Nanos,
+    #[n(3)]
+    pub runnable: Nanos,
+    #[n(4)]
+    pub sleeping: Nanos,
+}
+
+/// All up to `time` has been reported.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Tick {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub samples_lost: u64,
+    #[n(2)]
+    pub events_lost: u64,
+}

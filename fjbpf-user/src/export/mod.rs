@@ -1,0 +1,3 @@
+//! A profile in other tools' formats.
+
+pub mod folded;

@@ -1,0 +1,151 @@
+//! The attach client proper. It gives up root first, so the JVM's files cannot lead it anywhere that the
+//! JVM could not go itself.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fjbpf_common::agent::ATTACHED_OPTION;
+use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
+use rustix::process::{Gid, PidfdFlags, Signal, Uid};
+
+use crate::jvm::library;
+use crate::process::{Handle, Root, become_user};
+use crate::units::{Birth, Pid};
+
+/// The hidden subcommand that runs [`run`].
+pub const COMMAND: &str = "attach-helper";
+const LISTEN_LIMIT: Duration = Duration::from_secs(6);
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+/// A JVM that is still starting may drop the signal.
+const SIGNAL_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) const NO_TMP: &str = "it cannot make its attach socket; give it a writable /tmp";
+pub(super) const NO_SIGNAL: &str =
+    "it has no attach socket and does not catch SIGQUIT, as under -Xrs; restart it";
+
+pub(super) fn socket_path(inner_pid: u32) -> String {
+    format!("/tmp/.java_pid{inner_pid}")
+}
+
+struct Target {
+    process: Handle,
+    pidfd: OwnedFd,
+    inner_pid: u32,
+    java_version: u32,
+    root: Root,
+}
+
+/// Returns what the JVM answered.
+pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
+    // Ctrl-C is for fjbpf: ending midway would leave files behind, or a signal without its trigger.
+    let _ = rustix::process::setsid();
+    let raw_pid = rustix::process::Pid::from_raw(pid.0.cast_signed()).context("pid 0")?;
+    let pidfd = rustix::process::pidfd_open(raw_pid, PidfdFlags::empty()).context("it has exited")?;
+    let process = Handle::open(pid).filter(|process| process.birth == birth).context("it has exited")?;
+    let status = process.status().context("it has exited")?;
+    let (root, cwd) = (process.root()?, process.open_entry("cwd", OFlags::PATH)?);
+    if rustix::process::geteuid().is_root() {
+        let groups: Vec<_> = status.groups.iter().map(|group| Gid::from_raw(*group)).collect();
+        become_user(Uid::from_raw(status.euid), Gid::from_raw(status.egid), &groups)
+            .context("cannot become its user")?;
+    }
+    let target = Target { inner_pid: process.inner_pid(), process, pidfd, java_version, root };
+
+    let directories = library::PLACES
+        .iter()
+        .filter_map(|path| Some((*path, target.root.locate(path, OFlags::DIRECTORY).ok()?)));
+    let (path, _library) =
+        directories.chain([("/proc/self/cwd", cwd)]).find_map(place_library).with_context(|| {
+            format!(
+                "it has no writable, executable directory for the agent; mount one on any of {}",
+                library::PLACES.join(", ")
+            )
+        })?;
+    let mut socket = target.connect()?;
+    socket.set_read_timeout(Some(ANSWER_LIMIT))?;
+    socket.write_all(format!("1\0load\0{path}\0true\0{ATTACHED_OPTION}\0").as_bytes())?;
+    let mut answer = Vec::new();
+    socket
+        .take(2048)
+        .read_to_end(&mut answer)
+        .context("it did not answer; try again when it is less busy")?;
+    let answer = String::from_utf8_lossy(&answer);
+    Ok(answer.lines().filter(|line| line.parse::<i32>().is_err()).collect::<Vec<_>>().join(" "))
+}
+
+/// A file that is removed when this is dropped.
+struct Temporary {
+    directory: OwnedFd,
+    name: String,
+}
+
+impl Temporary {
+    fn create(directory: OwnedFd, name: String, content: &[u8]) -> io::Result<Self> {
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        let _ = rustix::fs::unlinkat(&directory, &name, AtFlags::empty());
+        let mut file = File::from(rustix::fs::openat(&directory, &name, flags, Mode::RUSR | Mode::XUSR)?);
+        let temporary = Self { directory, name };
+        file.write_all(content).map(|()| temporary)
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = rustix::fs::unlinkat(&self.directory, &self.name, AtFlags::empty());
+    }
+}
+
+/// Returns the library's path as the JVM sees it.
+fn place_library((path, directory): (&str, OwnedFd)) -> Option<(String, Temporary)> {
+    (!rustix::fs::fstatvfs(&directory).ok()?.f_flag.contains(StatVfsMountFlags::NOEXEC)).then_some(())?;
+    let name = format!("libperfmap_agent-{}.so", std::process::id());
+    Some((format!("{path}/{name}"), Temporary::create(directory, name, library::BYTES).ok()?))
+}
+
+impl Target {
+    fn connect(&self) -> Result<UnixStream> {
+        if let Some(socket) = self.try_connect() {
+            return Ok(socket);
+        }
+        let trigger = self
+            .root
+            .locate("/tmp", OFlags::DIRECTORY)
+            .and_then(|tmp| Temporary::create(tmp, format!(".attach_pid{}", self.inner_pid), &[]));
+        let trigger = trigger.map_err(|error| anyhow!("{NO_TMP} ({error})"))?;
+
+        let start = Instant::now();
+        let mut signalled: Option<Instant> = None;
+        while start.elapsed() < LISTEN_LIMIT {
+            let due =
+                signalled.is_none_or(|last| self.java_version > 8 && last.elapsed() > SIGNAL_AGAIN_AFTER);
+            if due && self.catches_quit()? {
+                rustix::process::pidfd_send_signal(&self.pidfd, Signal::QUIT).context("it has exited")?;
+                signalled = Some(Instant::now());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            if let Some(socket) = self.try_connect() {
+                return Ok(socket);
+            }
+        }
+        ensure!(signalled.is_some(), NO_SIGNAL);
+        // The signal may still be pending, and without the trigger it would mean a thread dump.
+        std::mem::forget(trigger);
+        bail!("it opened no attach socket within {LISTEN_LIMIT:?}; try again when it is less busy")
+    }
+
+    fn catches_quit(&self) -> Result<bool> {
+        Ok(self.process.status().context("it has exited")?.sigcgt & 1 << (Signal::QUIT.as_raw() - 1) != 0)
+    }
+
+    fn try_connect(&self) -> Option<UnixStream> {
+        let located = self.root.locate(&socket_path(self.inner_pid), OFlags::NOFOLLOW).ok()?;
+        let socket = UnixStream::connect(format!("/proc/self/fd/{}", located.as_raw_fd())).ok()?;
+        // JVMs in different PID namespaces can share a /tmp, and so a socket's name.
+        let peer = rustix::net::sockopt::socket_peercred(&socket).ok()?;
+        (peer.pid.as_raw_pid().cast_unsigned() == self.process.pid.0).then_some(socket)
+    }
+}

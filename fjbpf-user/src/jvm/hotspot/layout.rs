@@ -1,0 +1,238 @@
+//! Where this JVM keeps what fjbpf reads. Every difference between JDKs is settled here.
+
+use anyhow::{Context, Result};
+
+use super::vmstructs::{Field, VmStructs};
+use crate::process::Memory;
+
+pub struct Layout {
+    pub version: String,
+    pub feature_version: u32,
+    /// Bytes below an interpreter frame's base at which its bytecode pointer is saved.
+    pub interpreter_bytecode_slot: u64,
+    /// Byte values that the UNSIGNED5 coding leaves unused.
+    pub excluded_bytes: u32,
+    pub entry_return: u64,
+    pub heaps: Heaps,
+    pub blob: BlobFields,
+    pub method: MethodFields,
+    pub flags: Option<Flags>,
+    /// From a `JavaThread` to its `OSThread`, and from there to its tid.
+    pub thread_id: Option<(Field, Field)>,
+}
+
+pub struct Heaps {
+    /// The address of a pointer to the one heap, or else to a list of them.
+    pub root: u64,
+    /// That list's length and data.
+    pub list: Option<(Field, Field)>,
+    pub memory: u64,
+    pub segment_map: u64,
+    pub log2_segment: Field,
+    pub space_start: Field,
+    pub space_limit: Field,
+    pub block_size: u64,
+    pub block_used: Field,
+}
+
+/// An address that a blob's header gives as the sum of some of its fields.
+pub struct Address {
+    from_header: bool,
+    terms: Vec<Field>,
+}
+
+impl Address {
+    pub fn get(&self, start: u64, header: &[u8]) -> Option<u64> {
+        let base = if self.from_header { start } else { 0 };
+        self.terms.iter().try_fold(base, |sum, term| sum.checked_add(term.get(header)?))
+    }
+}
+
+pub struct BlobFields {
+    /// An nmethod's, which is the largest.
+    pub header_size: u64,
+    pub name: Field,
+    pub size: Field,
+    pub frame_words: Field,
+    pub frame_complete: Field,
+    pub code: [Address; 2],
+    pub method: Field,
+    pub compile_id: Field,
+    pub original_pc: Field,
+    pub deopt_handlers: Vec<Address>,
+    pub points: [Address; 2],
+    pub scopes: [Address; 2],
+    pub metadata: [Address; 2],
+    pub point_size: u64,
+    pub point_pc: Field,
+    pub point_scope: Field,
+}
+
+pub struct MethodFields {
+    pub constant: Field,
+    pub access: Field,
+    pub constant_size: u64,
+    pub words: Field,
+    pub flags: Field,
+    pub code_size: Field,
+    pub name_index: Field,
+    pub descriptor_index: Field,
+    pub pool: Field,
+    pub pool_size: u64,
+    pub pool_holder: Field,
+    pub class_name: Field,
+    pub class_parent: Field,
+    pub class_access: Option<Field>,
+    pub symbol_length: Field,
+    pub symbol_body: u64,
+}
+
+pub struct Flags {
+    pub table: u64,
+    pub count: u64,
+    pub size: u64,
+    pub name: Field,
+    pub value: Field,
+}
+
+/// The fields that add up to each address, newest JDKs first. `@` is the blob's own address.
+mod sums {
+    pub type Forms = &'static [&'static str];
+
+    pub const CODE: [Forms; 2] = [&["_code_begin", "@ _code_offset"], &["_code_end", "@ _data_offset"]];
+    pub const DEOPT: [Forms; 2] = [
+        &["@ _deopt_handler_offset", "_deopt_handler_begin", "@ _deoptimize_offset"],
+        &["@ _deopt_mh_handler_offset", "_deopt_mh_handler_begin", "@ _deoptimize_mh_offset"],
+    ];
+    const SCOPES_START: Forms =
+        &["_immutable_data _scopes_data_offset", "_scopes_data_begin", "@ _scopes_data_offset"];
+    pub const SCOPES: [Forms; 2] =
+        [SCOPES_START, &["_immutable_data _immutable_data_size", "@ _scopes_pcs_offset"]];
+    pub const POINTS: [Forms; 2] = [
+        &["_immutable_data _scopes_pcs_offset", "@ _scopes_pcs_offset"],
+        &["_immutable_data _scopes_data_offset", "@ _dependencies_offset"],
+    ];
+    /// For JDKs that keep the rest in `_immutable_data`, and for those before.
+    pub const METADATA: [[Forms; 2]; 2] = [
+        [
+            &["_mutable_data _relocation_size", "@ _data_offset _metadata_offset"],
+            &["_mutable_data _mutable_data_size", "@ _size"],
+        ],
+        [&["@ _metadata_offset"], SCOPES_START],
+    ];
+}
+
+impl Layout {
+    pub fn new(tables: &VmStructs, memory: &dyn Memory) -> Result<Self> {
+        let release = memory
+            .word(tables.place("Abstract_VM_Version::_s_vm_release")?)
+            .and_then(|at| memory.c_string(at));
+        let single_heap = tables.place("CodeCache::_heap").is_ok();
+        let (version, feature_version) =
+            version(&release.context("its version cannot be read")?, single_heap);
+        let os_thread = tables.field("JavaThread::_osthread|Thread::_osthread").ok();
+        Ok(Self {
+            version,
+            feature_version,
+            interpreter_bytecode_slot: if feature_version == 8 { 7 * 8 } else { 8 * 8 },
+            excluded_bytes: (feature_version >= 20).into(),
+            entry_return: tables.place("StubRoutines::_call_stub_return_address")?,
+            heaps: heaps(tables, single_heap)?,
+            blob: blob(tables)?,
+            method: method(tables)?,
+            flags: flags(tables).ok(),
+            thread_id: os_thread.zip(tables.field("OSThread::_thread_id").ok()),
+        })
+    }
+}
+
+/// JDK 8's HotSpot has a numbering of its own: `25.472-b08` is 1.8.0_472.
+fn version(release: &str, is_jdk_8: bool) -> (String, u32) {
+    let number = release.split(['+', '-']).next().unwrap_or(release);
+    let (major, rest) = number.split_once('.').unwrap_or((number, ""));
+    if is_jdk_8 {
+        (format!("1.8.0_{rest}"), 8)
+    } else {
+        (number.to_owned(), major.parse().unwrap_or(u32::MAX))
+    }
+}
+
+fn heaps(tables: &VmStructs, single: bool) -> Result<Heaps> {
+    let list = || {
+        let len = tables.field("GrowableArrayBase::_len|GenericGrowableArray::_len")?;
+        anyhow::Ok((len, tables.field("GrowableArray<int>::_data")?))
+    };
+    Ok(Heaps {
+        root: tables.place("CodeCache::_heaps|CodeCache::_heap")?,
+        list: (!single).then(list).transpose()?,
+        memory: tables.place("CodeHeap::_memory")?,
+        segment_map: tables.place("CodeHeap::_segmap")?,
+        log2_segment: tables.field("CodeHeap::_log2_segment_size")?,
+        space_start: tables.field("VirtualSpace::_low")?,
+        space_limit: tables.field("VirtualSpace::_high_boundary")?,
+        block_size: tables.size("HeapBlock")?,
+        block_used: tables.field("HeapBlock::Header::_used")?,
+    })
+}
+
+fn blob(tables: &VmStructs) -> Result<BlobFields> {
+    let field =
+        |name: &str| tables.field(&format!("nmethod::{name}|CompiledMethod::{name}|CodeBlob::{name}"));
+    let sum = |form: &str| {
+        let terms = form.split(' ').filter(|term| *term != "@").map(field).collect::<Result<_>>()?;
+        anyhow::Ok(Address { from_header: form.starts_with('@'), terms })
+    };
+    let address =
+        |forms: sums::Forms| forms.iter().find_map(|form| sum(form).ok()).map_or_else(|| sum(forms[0]), Ok);
+    let range = |[start, end]: [sums::Forms; 2]| anyhow::Ok([address(start)?, address(end)?]);
+    Ok(BlobFields {
+        header_size: tables.size("nmethod")?,
+        name: field("_name")?,
+        size: field("_size")?,
+        frame_words: field("_frame_size")?,
+        frame_complete: field("_frame_complete_offset")?,
+        code: range(sums::CODE)?,
+        method: field("_method")?,
+        compile_id: field("_compile_id")?,
+        original_pc: field("_orig_pc_offset")?,
+        deopt_handlers: sums::DEOPT.into_iter().filter_map(|forms| address(forms).ok()).collect(),
+        points: range(sums::POINTS)?,
+        scopes: range(sums::SCOPES)?,
+        metadata: range(sums::METADATA[usize::from(field("_immutable_data").is_err())])?,
+        point_size: tables.size("PcDesc")?.max(1),
+        point_pc: tables.field("PcDesc::_pc_offset")?,
+        point_scope: tables.field("PcDesc::_scope_decode_offset")?,
+    })
+}
+
+fn method(tables: &VmStructs) -> Result<MethodFields> {
+    Ok(MethodFields {
+        constant: tables.field("Method::_constMethod")?,
+        access: tables.field("Method::_access_flags")?,
+        constant_size: tables.size("ConstMethod")?,
+        words: tables.field("ConstMethod::_constMethod_size")?,
+        flags: tables.field("ConstMethod::_flags._flags|ConstMethod::_flags")?,
+        code_size: tables.field("ConstMethod::_code_size")?,
+        name_index: tables.field("ConstMethod::_name_index")?,
+        descriptor_index: tables.field("ConstMethod::_signature_index")?,
+        pool: tables.field("ConstMethod::_constants")?,
+        pool_size: tables.size("ConstantPool")?,
+        pool_holder: tables.field("ConstantPool::_pool_holder")?,
+        class_name: tables.field("Klass::_name")?,
+        class_parent: tables.field("Klass::_super")?,
+        class_access: tables.field("Klass::_access_flags|InstanceKlass::_access_flags").ok(),
+        symbol_length: tables.field("Symbol::_length")?,
+        symbol_body: tables.place("Symbol::_body")?,
+    })
+}
+
+fn flags(tables: &VmStructs) -> Result<Flags> {
+    let either = |name: &str| format!("JVMFlag::{name}|Flag::{name}");
+    Ok(Flags {
+        table: tables.place(&either("flags"))?,
+        count: tables.place(&either("numFlags"))?,
+        size: tables.size("JVMFlag|Flag")?,
+        name: tables.field(&either("_name"))?,
+        value: tables.field(&either("_addr"))?,
+    })
+}

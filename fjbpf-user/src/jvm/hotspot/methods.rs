@@ -1,0 +1,204 @@
+//! From a `Method*` to its name, its lines, and its part in a fork/join task.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fjbpf_common::names::{is_jdk_class, stable_class_name};
+use rustc_hash::FxHashMap;
+
+use super::layout::{Layout, MethodFields};
+use super::scopes::Unsigned5;
+use crate::event::Role;
+use crate::process::Memory;
+use crate::units::Nanos;
+
+/// A class can be unloaded and another take its very addresses. The JDK's own seldom are.
+const TRUSTED_FOR: Nanos = Nanos::millis(20);
+const JDK_TRUSTED_FOR: Nanos = Nanos::millis(1000);
+const TASK: &str = "java.util.concurrent.ForkJoinTask";
+const MAX_ANCESTORS: usize = 32;
+const HAS_LINES: u64 = 1;
+const ACC_STATIC: u64 = 0x8;
+const ACC_BRIDGE: u64 = 0x40;
+const ACC_ABSTRACT: u64 = 0x400;
+
+pub struct Method {
+    /// Never reused.
+    pub id: u64,
+    /// As `java.util.HashMap.put`.
+    pub name: String,
+    pub role: Option<Role>,
+    bytecode: Range<u64>,
+    /// Pairs of the first bytecode index and the line, in order.
+    lines: Vec<(u32, u32)>,
+}
+
+impl Method {
+    pub fn line(&self, index: u32) -> Option<u32> {
+        self.lines[..self.lines.partition_point(|(first, _)| *first <= index)].last().map(|(_, line)| *line)
+    }
+
+    /// The index of the bytecode at `address`, if it is this method's.
+    pub fn index_of(&self, address: u64) -> Option<u32> {
+        self.bytecode.contains(&address).then(|| (address - self.bytecode.start) as u32)
+    }
+}
+
+#[derive(Default)]
+pub struct Methods {
+    /// Each with the time until which it is trusted.
+    known: FxHashMap<u64, (Arc<Method>, Nanos)>,
+}
+
+impl Methods {
+    pub fn get(
+        &mut self,
+        memory: &dyn Memory,
+        layout: &Layout,
+        address: u64,
+        bytecode: Option<u64>,
+        now: Nanos,
+    ) -> Option<Arc<Method>> {
+        let known = self.known.get(&address);
+        let fits = |method: &Method| {
+            method.bytecode.is_empty() || bytecode.is_none_or(|at| method.index_of(at).is_some())
+        };
+        if let Some((method, _)) = known.filter(|(method, until)| now < *until && fits(method)) {
+            return Some(method.clone());
+        }
+        let reader = Reader { memory, fields: &layout.method };
+        let known = known.map(|(method, _)| method.clone());
+        let Some(head) = reader.head(address) else { return known };
+        let method = match known.filter(|known| known.name == head.name && known.bytecode == head.bytecode) {
+            Some(same) => same,
+            None => Arc::new(reader.method(address, head, layout.excluded_bytes)),
+        };
+        let until = now + if is_jdk_class(&method.name) { JDK_TRUSTED_FOR } else { TRUSTED_FOR };
+        self.known.insert(address, (method.clone(), until));
+        Some(method)
+    }
+
+    pub fn forget_unused(&mut self, before: Nanos) {
+        self.known.retain(|_, (_, until)| *until >= before);
+    }
+}
+
+/// Enough of a method to tell whether it is still the same one.
+struct Head {
+    name: String,
+    bytecode: Range<u64>,
+    constant: Vec<u8>,
+    class: u64,
+}
+
+struct Reader<'a> {
+    memory: &'a dyn Memory,
+    fields: &'a MethodFields,
+}
+
+impl Reader<'_> {
+    fn head(&self, address: u64) -> Option<Head> {
+        let fields = self.fields;
+        let constant_address = fields.constant.read(self.memory, Some(address).filter(|it| it % 8 == 0)?)?;
+        let constant = self.memory.bytes(constant_address, fields.constant_size)?;
+        let class = fields.pool_holder.read(self.memory, fields.pool.get(&constant)?)?;
+        let name = format!(
+            "{}.{}",
+            self.class_name(class)?,
+            self.constant(&constant, fields.name_index.get(&constant)?)?
+        );
+        let code = constant_address + fields.constant_size;
+        Some(Head {
+            name,
+            bytecode: code..code.checked_add(fields.code_size.get(&constant)?)?,
+            constant,
+            class,
+        })
+    }
+
+    fn method(&self, address: u64, head: Head, excluded: u32) -> Method {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        Method {
+            id: LAST_ID.fetch_add(1, Ordering::Relaxed),
+            role: self.role(address, &head),
+            lines: self.lines(&head, excluded).unwrap_or_default(),
+            name: head.name,
+            bytecode: head.bytecode,
+        }
+    }
+
+    fn constant(&self, constant: &[u8], index: u64) -> Option<String> {
+        let entry = self
+            .fields
+            .pool
+            .get(constant)?
+            .checked_add(self.fields.pool_size)?
+            .checked_add(index.checked_mul(8)?)?;
+        // Before JDK 11, the lowest bit may be a tag.
+        self.symbol(self.memory.word(entry)? & !1)
+    }
+
+    fn class_name(&self, class: u64) -> Option<String> {
+        Some(
+            stable_class_name(&self.symbol(self.fields.class_name.read(self.memory, class)?)?)
+                .replace('/', "."),
+        )
+    }
+
+    /// `None` unless it is text, which shows up most wild pointers.
+    fn symbol(&self, address: u64) -> Option<String> {
+        let len = self.fields.symbol_length.read(self.memory, address).filter(|len| *len > 0)?;
+        let bytes = self
+            .memory
+            .bytes(address.checked_add(self.fields.symbol_body)?, len)
+            .filter(|it| !it.contains(&0))?;
+        simd_cesu8::mutf8::decode(&bytes).ok().map(String::from)
+    }
+
+    fn role(&self, address: u64, head: &Head) -> Option<Role> {
+        let fields = self.fields;
+        let access = fields.access.read(self.memory, address)?;
+        let method =
+            head.name.rsplit('.').next().filter(|name| access & ACC_STATIC == 0 && *name != "<init>")?;
+        let is_body = matches!(method, "compute" | "exec")
+            && self.constant(&head.constant, fields.descriptor_index.get(&head.constant)?)?.starts_with("()");
+        (is_body || !is_jdk_class(&head.name)).then_some(())?;
+
+        let parent =
+            |class: &u64| fields.class_parent.read(self.memory, *class).filter(|parent| *parent != 0);
+        let ancestors = std::iter::successors(parent(&head.class), parent).take(MAX_ANCESTORS);
+        let mut ancestors: Vec<_> = ancestors.map_while(|class| self.class_name(class)).collect();
+        ancestors.iter().any(|class| class == TASK).then_some(())?;
+        if is_body {
+            return Some(if access & ACC_BRIDGE == 0 { Role::Body } else { Role::Bridge });
+        }
+        ancestors.retain(|class| !is_jdk_class(class));
+        let class_access =
+            fields.class_access.and_then(|field| field.read(self.memory, head.class)).unwrap_or(0);
+        (class_access & ACC_ABSTRACT == 0 && !ancestors.is_empty()).then_some(Role::Extends(ancestors))
+    }
+
+    /// The table follows the bytecode. A byte holds a small step of both numbers; 255 escapes, and 0 ends it.
+    fn lines(&self, head: &Head, excluded: u32) -> Option<Vec<(u32, u32)>> {
+        (self.fields.flags.get(&head.constant)? & HAS_LINES != 0).then_some(())?;
+        let used = self.fields.constant_size + (head.bytecode.end - head.bytecode.start);
+        let bytes = self.memory.bytes(
+            head.bytecode.end,
+            self.fields.words.get(&head.constant)?.checked_mul(8)?.checked_sub(used)?,
+        )?;
+        let mut table = Unsigned5 { bytes: &bytes, excluded };
+        let (mut index, mut line, mut lines) = (0_u32, 0_u32, Vec::new());
+        loop {
+            let (index_step, line_step) = match table.byte()? {
+                0 => break,
+                255 => (table.next_signed()?, table.next_signed()?),
+                both => ((both >> 3).into(), (both & 7).into()),
+            };
+            (index, line) = (index.wrapping_add_signed(index_step), line.wrapping_add_signed(line_step));
+            lines.push((index, line));
+        }
+        lines.sort_by_key(|(index, _)| *index);
+        Some(lines)
+    }
+}

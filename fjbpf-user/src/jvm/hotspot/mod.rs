@@ -1,0 +1,127 @@
+//! A HotSpot JVM, read from outside through the tables that it exports for debuggers.
+//!
+//! Nothing here stops or changes the JVM, so what is read may be freed or reused at any moment. Cached
+//! entries are checked again when they are older than a few milliseconds, and kept if the JVM is gone.
+
+mod code;
+mod layout;
+mod methods;
+mod scopes;
+mod vmstructs;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use code::CodeCache;
+pub use code::{Blob, BlobKind, Compiled};
+use layout::Layout;
+pub use methods::Method;
+use methods::Methods;
+pub use scopes::Scope;
+use vmstructs::VmStructs;
+
+use crate::process::{ElfFile, Handle, Memory, Paged};
+use crate::units::Nanos;
+
+pub const LIBRARY: &str = "libjvm.so";
+
+/// The addresses of the `gHotSpot...` symbols in one process.
+pub type Exports = rustc_hash::FxHashMap<String, u64>;
+
+/// `None` if the library is not HotSpot, as OpenJ9's of the same name is not.
+pub fn exports(library: &ElfFile, bias: u64) -> Option<Exports> {
+    let mut exports = library.exports("gHotSpot");
+    exports.values_mut().for_each(|address| *address = address.wrapping_add(bias));
+    exports.contains_key("gHotSpotVMStructs").then_some(exports)
+}
+
+/// Whether the process has a JVM's library mapped, HotSpot's or not.
+pub fn is_loaded_in(process: &Handle) -> bool {
+    process.mappings().is_ok_and(|mappings| mappings.iter().any(|mapping| mapping.file_name() == LIBRARY))
+}
+
+pub struct HotSpot {
+    memory: Box<dyn Memory + Send>,
+    layout: Layout,
+    code: CodeCache,
+    methods: Methods,
+    entry_return: u64,
+}
+
+impl HotSpot {
+    /// Fails until the library has been relocated, and for good if a field is missing, which it names.
+    pub fn open(memory: Box<dyn Memory + Send>, exports: &Exports) -> Result<Self> {
+        let paged = Paged::new(&*memory);
+        let tables = VmStructs::read(&paged, exports).context("its tables for debuggers cannot be read")?;
+        let layout = Layout::new(&tables, &paged)?;
+        Ok(Self { memory, layout, code: CodeCache::default(), methods: Methods::default(), entry_return: 0 })
+    }
+
+    /// As `17.0.15`, or `1.8.0_472`.
+    pub fn version(&self) -> &str {
+        &self.layout.version
+    }
+
+    pub fn feature_version(&self) -> u32 {
+        self.layout.feature_version
+    }
+
+    pub fn interpreter_bytecode_slot(&self) -> u64 {
+        self.layout.interpreter_bytecode_slot
+    }
+
+    /// Where Java code returns to when C++ called it. It is 0 until the JVM is ready to run Java.
+    pub fn entry_return(&mut self) -> u64 {
+        if self.entry_return == 0 {
+            self.entry_return = self.memory.word(self.layout.entry_return).unwrap_or(0);
+        }
+        self.entry_return
+    }
+
+    pub fn owns(&mut self, pc: u64) -> bool {
+        self.code.contains(&*self.memory, &self.layout, pc)
+    }
+
+    pub fn blob(&mut self, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
+        self.code.blob(&*self.memory, &self.layout, pc, now)
+    }
+
+    pub fn instructions<'a>(&self, blob: &'a Blob) -> &'a [u8] {
+        blob.instructions(&*self.memory)
+    }
+
+    /// `bytecode` is an address in the method's code if one is known, and shows a stale entry up.
+    pub fn method(&mut self, address: u64, bytecode: Option<u64>, now: Nanos) -> Option<Arc<Method>> {
+        self.methods.get(&*self.memory, &self.layout, address, bytecode, now)
+    }
+
+    /// The methods that the compiled code at `pc` stands for, innermost first. Empty if unreadable.
+    pub fn scopes<'a>(&mut self, blob: &'a Blob, pc: u64, now: Nanos) -> &'a [Scope] {
+        let BlobKind::Compiled(compiled) = &blob.kind else { return &[] };
+        let offset = pc.wrapping_sub(blob.code.start);
+        compiled.debug.scopes(offset, self.layout.excluded_bytes, |address| self.method(address, None, now))
+    }
+
+    /// A boolean `-XX:` flag, or `None` if this JVM does not have it.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        let (memory, flags) = (Paged::new(&*self.memory), self.layout.flags.as_ref()?);
+        let (table, count) = (memory.word(flags.table)?, memory.word(flags.count)?.min(10_000));
+        let is_it = |flag: &u64| {
+            flags.name.read(&memory, *flag).and_then(|at| memory.c_string(at)).as_deref() == Some(name)
+        };
+        let flag = (0..count).map(|index| table.wrapping_add(index * flags.size)).find(is_it)?;
+        Some(memory.number(flags.value.read(&memory, flag)?, 1)? != 0)
+    }
+
+    /// The tid that a `JavaThread` has for itself.
+    pub fn inner_tid(&self, java_thread: u64) -> Option<u32> {
+        let (os_thread, id) = self.layout.thread_id.as_ref()?;
+        id.read(&*self.memory, os_thread.read(&*self.memory, java_thread)?).map(|tid| tid as u32)
+    }
+
+    /// Drops what has not been on a stack since `before`.
+    pub fn forget_unused(&mut self, before: Nanos) {
+        self.code.forget_unused(before);
+        self.methods.forget_unused(before);
+    }
+}

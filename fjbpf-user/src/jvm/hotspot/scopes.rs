@@ -1,0 +1,123 @@
+//! A compiled method's debug information: which inlined methods and lines each stretch of code stands for.
+
+use std::sync::{Arc, OnceLock};
+
+use super::layout::BlobFields;
+use super::methods::Method;
+
+/// The JIT inlines about 15 deep, and method handles can add many more.
+const MAX_INLINING: usize = 256;
+
+pub struct Scope {
+    pub method: Arc<Method>,
+    pub line: Option<u32>,
+}
+
+/// Describes the code that ends at `pc`: a call's point is at its return address.
+struct Point {
+    pc: u64,
+    scope: usize,
+    decoded: OnceLock<Vec<Scope>>,
+}
+
+pub struct DebugInfo {
+    method: u64,
+    points: Vec<Point>,
+    scopes: Vec<u8>,
+    metadata: Vec<u8>,
+    /// For code that no point describes.
+    outermost: OnceLock<Vec<Scope>>,
+}
+
+impl DebugInfo {
+    pub(super) fn new(fields: &BlobFields, method: u64, [points, scopes, metadata]: [Vec<u8>; 3]) -> Self {
+        let point = |bytes: &[u8]| {
+            let scope = fields.point_scope.get(bytes).filter(|scope| *scope != 0)? as usize;
+            Some(Point { pc: fields.point_pc.get(bytes)?, scope, decoded: OnceLock::new() })
+        };
+        let points = points.chunks(fields.point_size as usize).filter_map(point).collect();
+        Self { method, points, scopes, metadata, outermost: OnceLock::new() }
+    }
+
+    /// Whether the compiler recorded this offset, as it does for every call of Java code.
+    pub fn describes(&self, offset: u64) -> bool {
+        self.points.binary_search_by_key(&offset, |point| point.pc).is_ok()
+    }
+
+    pub(super) fn scopes(
+        &self,
+        offset: u64,
+        excluded: u32,
+        mut method: impl FnMut(u64) -> Option<Arc<Method>>,
+    ) -> &[Scope] {
+        let point = self.points.get(self.points.partition_point(|point| point.pc < offset));
+        let decoded = point.map(|it| {
+            it.decoded.get_or_init(|| self.decode(it.scope, excluded, &mut method).unwrap_or_default())
+        });
+        decoded.filter(|scopes| !scopes.is_empty()).unwrap_or_else(|| {
+            self.outermost.get_or_init(|| {
+                method(self.method).map(|method| Scope { method, line: None }).into_iter().collect()
+            })
+        })
+    }
+
+    fn decode(
+        &self,
+        mut at: usize,
+        excluded: u32,
+        method: &mut impl FnMut(u64) -> Option<Arc<Method>>,
+    ) -> Option<Vec<Scope>> {
+        let mut scopes = Vec::new();
+        while at != 0 && scopes.len() < MAX_INLINING {
+            let mut numbers = Unsigned5 { bytes: self.scopes.get(at..)?, excluded };
+            let (caller, index, position) = (numbers.next()?, numbers.next()?, numbers.next()?);
+            let address = self.metadata.get(8 * index.checked_sub(1)? as usize..)?.first_chunk()?;
+            let method = method(u64::from_le_bytes(*address))?;
+            // The position is one more than the bytecode index, and 0 on entry.
+            scopes.push(Scope { line: method.line(position.saturating_sub(1)), method });
+            at = caller as usize;
+        }
+        Some(scopes)
+    }
+}
+
+/// HotSpot's variable-length numbers: bytes from 192 up are followed by more, which count 64 times as much.
+pub(super) struct Unsigned5<'a> {
+    pub bytes: &'a [u8],
+    pub excluded: u32,
+}
+
+impl Unsigned5<'_> {
+    pub fn byte(&mut self) -> Option<u8> {
+        self.bytes.split_off_first().copied()
+    }
+
+    pub fn next(&mut self) -> Option<u32> {
+        let mut sum = 0_u32;
+        for place in 0..5 {
+            let byte = u32::from(self.byte()?);
+            sum = sum.wrapping_add(byte.checked_sub(self.excluded)? << (6 * place));
+            if byte < 192 {
+                break;
+            }
+        }
+        Some(sum)
+    }
+
+    pub fn next_signed(&mut self) -> Option<i32> {
+        self.next().map(|zigzag| (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_in_both_codings() {
+        assert_eq!(Unsigned5 { bytes: &[232, 12], excluded: 0 }.next(), Some(1000));
+        assert_eq!(Unsigned5 { bytes: &[233, 13], excluded: 1 }.next(), Some(1000));
+        assert_eq!(Unsigned5 { bytes: &[5], excluded: 0 }.next_signed(), Some(-3));
+        assert_eq!(Unsigned5 { bytes: &[0], excluded: 1 }.next(), None);
+    }
+}

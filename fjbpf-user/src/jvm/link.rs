@@ -1,0 +1,238 @@
+//! The profiler's side of the agent: holding the lease, and reading what the hooks count.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+use anyhow::Result;
+use fjbpf_common::agent::{MEMFD_NAME, NOTES, Shared, Slot, Text, UNCLAIMED};
+use rustix::thread::futex;
+
+use super::shared_memory::SharedMemory;
+use crate::event::Counts;
+use crate::process::Handle;
+use crate::units::TaskTypeId;
+
+#[derive(Debug, PartialEq)]
+pub enum Lease {
+    /// Another profiler has it, or had it moments ago. Its heartbeat tells which.
+    Taken {
+        heartbeat: u64,
+    },
+    Hooking,
+    Hooked,
+    Failed(String),
+}
+
+/// A Java thread, as the agent described it.
+pub struct Note {
+    pub java_id: u64,
+    pub vm_thread: u64,
+    pub inner_tid: Option<u32>,
+    pub name: String,
+    /// The agent's id for the thread's pool, and its parallelism.
+    pub pool: Option<(u32, u32)>,
+}
+
+/// Dropping it gives the lease back, and the agent then takes its hooks off.
+pub struct Link {
+    shared: SharedMemory,
+    token: u64,
+    slot_changes: Option<u32>,
+    notes_read: u64,
+    counters: Vec<Counts>,
+    /// Each pair's generation and count.
+    pairs: Vec<(u32, u64)>,
+    agent_lost: u64,
+    notes_lost: u64,
+}
+
+fn text<const N: usize>(text: &Text<N>) -> String {
+    String::from_utf8_lossy(&text.bytes().collect::<Vec<_>>()).into_owned()
+}
+
+fn used<'a, T>(table: &'a [T], count: &AtomicU32) -> &'a [T] {
+    &table[..table.len().min(count.load(Acquire) as usize)]
+}
+
+impl Link {
+    /// `None` if the process has no agent yet.
+    pub fn find(process: &Handle) -> Result<Option<Self>> {
+        let agents = process.memfds(MEMFD_NAME).iter().map(SharedMemory::map).collect::<Result<Vec<_>>>()?;
+        // The user may have loaded a copy too. Only one can define the hooks: that which has seen threads.
+        let shared = agents
+            .into_iter()
+            .flatten()
+            .max_by_key(|it| (it.header.notes_written.load(Relaxed), it.header.owner.load(Relaxed)));
+        Ok(shared.map(|shared| Self {
+            shared,
+            token: RandomState::new().hash_one(std::process::id()).max(UNCLAIMED + 1),
+            slot_changes: None,
+            notes_read: 0,
+            counters: Vec::new(),
+            pairs: Vec::new(),
+            agent_lost: 0,
+            notes_lost: 0,
+        }))
+    }
+
+    /// Takes the lease if it is free, and tells how things stand.
+    pub fn lease(&mut self) -> Lease {
+        match self.shared.header.owner.load(SeqCst) {
+            owner if owner == self.token => {}
+            owner @ (0 | UNCLAIMED) => {
+                // A launched JVM has been counting for us from its start. What any other holds is old.
+                if owner == 0 {
+                    self.notes_read = self.shared.header.notes_written.load(Acquire);
+                    let _ = (self.new_counts(), self.new_takes(), self.new_losses());
+                }
+                let _ = self.shared.header.owner.compare_exchange(owner, self.token, SeqCst, SeqCst);
+                self.ring();
+            }
+            _ => return Lease::Taken { heartbeat: self.shared.header.heartbeat.load(Relaxed) },
+        }
+        let header = &self.shared.header;
+        if [self.token, UNCLAIMED].contains(&header.hooked_for.load(Acquire)) {
+            Lease::Hooked
+        } else if header.failed_for.load(Acquire) == self.token {
+            Lease::Failed(text(&header.error))
+        } else {
+            Lease::Hooking
+        }
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.shared.header.owner.load(SeqCst) <= UNCLAIMED
+    }
+
+    pub fn holds_lease(&self) -> bool {
+        self.shared.header.owner.load(SeqCst) == self.token
+    }
+
+    /// Keeps the lease, and tells the agent that all counts have been read once more.
+    pub fn beat(&self) {
+        if self.holds_lease() {
+            self.shared.header.heartbeat.fetch_add(1, SeqCst);
+        }
+    }
+
+    /// Returns whether the hooks are still in place for us.
+    pub fn release(&self) -> bool {
+        if self.shared.header.owner.compare_exchange(self.token, 0, SeqCst, SeqCst).is_ok() {
+            self.ring();
+        }
+        self.shared.header.hooked_for.load(Acquire) == self.token
+            && self.shared.header.dying.load(SeqCst) == 0
+    }
+
+    /// The JVM is exiting, and waits for [`Self::let_die`].
+    pub fn waits_to_die(&self) -> bool {
+        self.shared.header.dying.load(SeqCst) != 0 && self.shared.header.death_seen.load(SeqCst) == 0
+    }
+
+    pub fn let_die(&self) {
+        self.shared.header.death_seen.store(1, SeqCst);
+        self.ring();
+    }
+
+    fn ring(&self) {
+        self.shared.header.bell.fetch_add(1, SeqCst);
+        let _ = futex::wake(&self.shared.header.bell, futex::Flags::empty(), i32::MAX as u32);
+    }
+
+    /// An address inside the agent's library.
+    pub fn code_address(&self) -> u64 {
+        self.shared.header.code_address.load(Relaxed)
+    }
+
+    /// If they have changed: the address in the JVM of each thread's slot, by the thread's inner tid.
+    pub fn changed_slots(&mut self) -> Option<BTreeMap<u32, u64>> {
+        let header = &self.shared.header;
+        let changes = header.slot_changes.load(Acquire);
+        (self.slot_changes.replace(changes) != Some(changes)).then_some(())?;
+        let first = header.address.load(Relaxed).wrapping_add(offset_of!(Shared, slots) as u64);
+        let slots = (0..).zip(used(&self.shared.slots, &header.slots_used));
+        let placed = slots.map(|(index, slot)| {
+            (slot.tid.load(Relaxed), first.wrapping_add(index * size_of::<Slot>() as u64))
+        });
+        Some(placed.filter(|(tid, _)| *tid != 0).collect())
+    }
+
+    /// A type's name, and the class that declares its body.
+    pub fn task_type(&self, id: TaskTypeId) -> Option<(String, Option<String>)> {
+        let entry = used(&self.shared.types, &self.shared.header.types_used)
+            .get(id.0 as usize)
+            .filter(|_| id.0 != 0)?;
+        Some((text(&entry.name), Some(text(&entry.body)).filter(|body| !body.is_empty())))
+    }
+
+    pub fn new_notes(&mut self) -> Vec<Note> {
+        let written = self.shared.header.notes_written.load(Acquire);
+        let first = self.notes_read.clamp(written.saturating_sub(NOTES as u64), written);
+        self.notes_lost = self.notes_lost.saturating_add(first.saturating_sub(self.notes_read));
+        self.notes_read = written;
+        let note = |number: u64| {
+            let note = &self.shared.notes[number as usize % NOTES];
+            Note {
+                java_id: note.java_id.load(Relaxed),
+                vm_thread: note.vm_thread.load(Relaxed),
+                inner_tid: Some(note.tid.load(Relaxed)).filter(|tid| *tid != 0),
+                name: text(&note.name),
+                pool: Some((note.pool.load(Relaxed), note.parallelism.load(Relaxed)))
+                    .filter(|(id, _)| *id != 0),
+            }
+        };
+        (first..written).map(note).collect()
+    }
+
+    pub fn new_counts(&mut self) -> BTreeMap<TaskTypeId, Counts> {
+        let counters = used(&self.shared.counters, &self.shared.header.counters_used);
+        self.counters.resize(counters.len().max(self.counters.len()), Counts::default());
+        let mut new: BTreeMap<_, Counts> = BTreeMap::new();
+        for (counter, last) in counters.iter().zip(&mut self.counters) {
+            let [executed, stolen, forked, unforked] =
+                [&counter.executed, &counter.stolen, &counter.forked, &counter.unforked]
+                    .map(|count| count.load(Relaxed));
+            let counts = Counts { executed, stolen, forked, unforked };
+            if counts != *last {
+                let sum = new.entry(TaskTypeId(counter.task_type.load(Relaxed))).or_default();
+                *sum = sum.combine(counts.combine(*last, u64::saturating_sub), u64::saturating_add);
+                *last = counts;
+            }
+        }
+        new
+    }
+
+    /// The Java ids of the thief and the victim, and the count. No victim means a submission queue.
+    pub fn new_takes(&mut self) -> Vec<(u64, Option<u64>, u64)> {
+        let pairs = used(&self.shared.pairs, &self.shared.header.pairs_used);
+        self.pairs.resize(pairs.len().max(self.pairs.len()), (0, 0));
+        let mut new = Vec::new();
+        for (pair, last) in pairs.iter().zip(&mut self.pairs) {
+            let generation = pair.generation.load(SeqCst);
+            let [count, thief, victim] =
+                [&pair.count, &pair.thief, &pair.victim].map(|field| field.load(SeqCst));
+            if generation % 2 == 0 && generation == pair.generation.load(SeqCst) {
+                let more = if generation == last.0 { count.saturating_sub(last.1) } else { count };
+                new.extend((more > 0).then_some((thief, Some(victim).filter(|id| *id != 0), more)));
+                *last = (generation, count);
+            }
+        }
+        new
+    }
+
+    /// Facts for which the agent had no room, or that were overwritten before they were read.
+    pub fn new_losses(&mut self) -> u64 {
+        let lost = self.shared.header.lost.load(Relaxed);
+        lost.saturating_sub(std::mem::replace(&mut self.agent_lost, lost))
+            .saturating_add(std::mem::take(&mut self.notes_lost))
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,9 @@
+//! JVMs: reading HotSpot's memory from outside, loading the agent, and talking to it.
+
+pub mod attach;
+pub mod hotspot;
+pub mod library;
+mod link;
+mod shared_memory;
+
+pub use link::{Lease, Link, Note};

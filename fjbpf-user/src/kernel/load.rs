@@ -1,0 +1,100 @@
+//! Loads the embedded eBPF object, fitted to this kernel and to the target.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::programs::{Program, ProgramError};
+use aya::{Ebpf, EbpfLoader};
+use fjbpf_common::kernel::{Config, scope};
+use rustix::thread::CapabilitySet;
+
+use super::btf;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
+const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+const NO_RIGHTS: &str = "no rights to load eBPF programs; run fjbpf with sudo, or in a privileged container";
+
+/// Which processes the kernel samples.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// Those that are added one by one.
+    Listed,
+    /// All in fjbpf's PID namespace and below it.
+    Namespace,
+    Cgroup {
+        id: u64,
+    },
+}
+
+pub fn check_rights() -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    ensure!(
+        held.contains(CapabilitySet::SYS_ADMIN) || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
+        NO_RIGHTS
+    );
+    Ok(())
+}
+
+pub fn object(scope: Scope, verbose: bool) -> Result<Ebpf> {
+    let own_pid =
+        std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == &*std::process::id().to_string());
+    ensure!(
+        own_pid,
+        "/proc belongs to another PID namespace; mount this one's, as `unshare --mount-proc` does"
+    );
+    let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |link| link.ino());
+    let (scope, cgroup_id) = match scope {
+        Scope::Listed => (scope::LISTED, 0),
+        Scope::Namespace => (scope::NAMESPACE, 0),
+        Scope::Cgroup { id } => (scope::CGROUP, id),
+    };
+    let config = Config {
+        cgroup_id,
+        scope,
+        pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
+        verbose: verbose.into(),
+        offsets: btf::offsets()?,
+    };
+    let mut loader = EbpfLoader::new();
+    loader
+        .override_global("CONFIG", bytemuck::bytes_of(&config), true)
+        .load(OBJECT)
+        .map_err(|it| explain(it.into()))
+}
+
+pub fn programs(ebpf: &mut Ebpf) -> Result<()> {
+    for (name, program) in ebpf.programs_mut() {
+        let loaded = match program {
+            Program::PerfEvent(program) => program.load(),
+            Program::RawTracePoint(program) => program.load(),
+            Program::UProbe(program) => program.load(),
+            _ => Err(ProgramError::UnexpectedProgramType),
+        };
+        loaded.map_err(|error| explain(anyhow!(error).context(format!("program {name}"))))?;
+    }
+    Ok(())
+}
+
+pub fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(ebpf
+        .program_mut(name)
+        .with_context(|| format!("the eBPF object has no program {name}"))?
+        .try_into()?)
+}
+
+/// Makes one line of an error that may hold the verifier's whole log.
+pub fn explain(error: anyhow::Error) -> anyhow::Error {
+    log::debug!("{error:#}");
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if causes.any(|cause| cause.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error())) {
+        return anyhow!(NO_RIGHTS);
+    }
+    let (error, cause) = (error.to_string(), error.root_cause());
+    let what = error.lines().next().unwrap_or_default();
+    anyhow!(
+        "the kernel refused fjbpf's eBPF ({what}: {cause}); Linux 5.15 or later is needed, and -v shows its reasons"
+    )
+}

@@ -1,0 +1,117 @@
+//! fjbpf's end of the eBPF maps.
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{ArrayOfMaps, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
+use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
+use bytemuck::{Pod, cast};
+use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotKey};
+
+use crate::units::{Nanos, Pid};
+
+/// All the sample rings together, unless that leaves each less than two of the largest samples.
+const RING_BUDGET: u32 = 32 << 20;
+const RING_SIZES: (u32, u32) = (2 << 20, 8 << 20);
+
+/// aya moves plain bytes, and bytemuck gives them their type.
+type Bytes<const N: usize> = [u8; N];
+
+pub struct Maps {
+    notices: RingBuf<MapData>,
+    cpus: PerCpuArray<MapData, Bytes<{ size_of::<CpuState>() }>>,
+    interests: HashMap<MapData, u32, Bytes<{ size_of::<Interest>() }>>,
+    schedules: HashMap<MapData, u32, Bytes<{ size_of::<Schedule>() }>>,
+    slots: HashMap<MapData, Bytes<{ size_of::<SlotKey>() }>, u64>,
+}
+
+fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
+}
+
+fn split<T: Pod>(record: &[u8]) -> Option<(&T, &[u8])> {
+    let (head, rest) = record.split_at_checked(size_of::<T>())?;
+    Some((bytemuck::try_from_bytes(head).ok()?, rest))
+}
+
+impl Maps {
+    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
+        Ok(Self {
+            notices: take(ebpf, "NOTICES")?,
+            cpus: take(ebpf, "CPUS")?,
+            interests: take(ebpf, "INTERESTS")?,
+            schedules: take(ebpf, "SCHEDULES")?,
+            slots: take(ebpf, "SLOTS")?,
+        })
+    }
+
+    pub fn drain_notices(&mut self) -> Vec<Notice> {
+        std::iter::from_fn(|| Some(*split::<Notice>(&self.notices.next()?)?.0)).collect()
+    }
+
+    /// The samples and the notices lost so far.
+    pub fn losses(&self) -> (u64, u64) {
+        let cpus = self.cpus.get(&0, 0).map(|values| values.to_vec()).unwrap_or_default();
+        let states = cpus.into_iter().map(cast::<_, CpuState>);
+        states.fold((0, 0), |sum, cpu| (sum.0 + cpu.samples_lost, sum.1 + cpu.notices_lost))
+    }
+
+    pub fn schedules(&self) -> impl Iterator<Item = Schedule> {
+        self.schedules.iter().flatten().map(|(_, schedule)| cast(schedule))
+    }
+
+    /// Adds [`Interest`] flags to a process, and returns since when the kernel has had any.
+    pub fn watch(&mut self, pid: Pid, flags: u64, now: Nanos) -> Result<Nanos> {
+        let old = self.interests.get(&pid.0, 0).map_or(Interest { since: now.0, flags: 0 }, cast);
+        let interest = Interest { flags: old.flags | flags, ..old };
+        self.interests
+            .insert(pid.0, cast::<_, Bytes<_>>(interest), 0)
+            .context("too many processes to watch")?;
+        Ok(Nanos(interest.since))
+    }
+
+    pub fn forget(&mut self, pid: Pid) {
+        let _ = self.interests.remove(&pid.0);
+    }
+
+    /// Tells the sampler where a thread's slot is, or that it has none.
+    pub fn set_slot(&mut self, pid: Pid, inner_tid: u32, address: Option<u64>) {
+        let key: Bytes<_> = cast(SlotKey { pid: pid.0, inner_tid });
+        // Without its slot, a thread's tasks are still named from its stack.
+        let _ = match address {
+            Some(address) => self.slots.insert(key, address, 0),
+            None => self.slots.remove(&key),
+        };
+    }
+}
+
+/// A ring of samples for each CPU.
+pub struct Samples(Vec<RingBuf<MapData>>);
+
+impl Samples {
+    pub(super) fn create(ebpf: &mut Ebpf, cpus: &[u32]) -> Result<Self> {
+        let size = (RING_BUDGET / cpus.len().next_power_of_two() as u32).clamp(RING_SIZES.0, RING_SIZES.1);
+        let mut rings: ArrayOfMaps<MapData, RingBuf<MapData>> = take(ebpf, "SAMPLES")?;
+        let mut samples = Vec::new();
+        for cpu in cpus {
+            let definition = aya_obj::Map::new_from_params(BPF_MAP_TYPE_RINGBUF as u32, 0, 0, size, 0);
+            let ring = RingBuf::try_from(Map::RingBuf(MapData::create(definition, "samples", None)?))?;
+            rings.set(*cpu, &ring, 0)?;
+            samples.push(ring);
+        }
+        Ok(Self(samples))
+    }
+
+    /// Hands over each CPU's samples with their stack bytes, stopping at the first taken after `until`.
+    pub fn drain(&mut self, until: Nanos, mut each: impl FnMut(&Sample, &[u8])) {
+        for ring in &mut self.0 {
+            while let Some(record) = ring.next()
+                && let Some((sample, stack)) = split::<Sample>(&record)
+            {
+                each(sample, &stack[..stack.len().min(sample.stack_len as usize)]);
+                if sample.time > until.0 {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! fjbpf: attributes a JVM's cycles to its fork/join tasks.
+//!
+//! Data flows one way:
+//! `kernel + jvm -> unwind -> symbols -> Event -> (recording) -> profile -> tui | report | export`.
+
+mod capture;
+mod checkup;
+mod cli;
+mod event;
+mod export;
+mod jvm;
+mod kernel;
+mod process;
+mod profile;
+mod recording;
+mod report;
+mod symbols;
+mod text;
+mod tui;
+mod units;
+mod unwind;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,194 @@
+//! The ELF files that processes have mapped, opened once however many processes share them.
+//!
+//! They are read and never mapped, because their owner could cut them short and so kill fjbpf.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use object::elf::{FileHeader64, PF_X, PT_LOAD};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps};
+use rustc_hash::FxHashMap;
+use rustix::fs::MemfdFlags;
+
+use super::{Handle, Mapping, Memory, Root};
+use crate::units::Pid;
+
+/// Larger sections and tables are left unread.
+const MAX_READ: u64 = 512 << 20;
+
+pub struct ElfFile {
+    /// Never reused.
+    pub id: u64,
+    pub name: String,
+    /// Where to look for its debug file.
+    pub root: Option<Arc<Root>>,
+    file: File,
+    /// The code's places in the file, each with its address as linked.
+    code: Vec<(Range<u64>, u64)>,
+    pub unwind: UnwindSections,
+}
+
+/// Each with its address as linked.
+#[derive(Default)]
+pub struct UnwindSections {
+    pub eh_frame: Option<(Range<u64>, Arc<[u8]>)>,
+    pub eh_frame_hdr: Option<(Range<u64>, Arc<[u8]>)>,
+    pub debug_frame: Option<Arc<[u8]>>,
+}
+
+pub type Parsed<'a, 'file> = ElfFile64<'a, LittleEndian, &'a ReadCache<Source<'file>>>;
+
+/// Reads at a position of its own, so that threads can share the file.
+pub struct Source<'a> {
+    file: &'a File,
+    position: u64,
+}
+
+impl ReadCacheOps for Source<'_> {
+    fn len(&mut self) -> Result<u64, ()> {
+        self.file.metadata().map(|metadata| metadata.len().min(8 * MAX_READ)).map_err(drop)
+    }
+
+    fn seek(&mut self, position: u64) -> Result<u64, ()> {
+        self.position = position;
+        Ok(position)
+    }
+
+    fn read(&mut self, into: &mut [u8]) -> Result<usize, ()> {
+        let len = self.file.read_at(into, self.position).map_err(drop)?;
+        self.position += len as u64;
+        Ok(len)
+    }
+
+    fn read_exact(&mut self, into: &mut [u8]) -> Result<(), ()> {
+        self.file.read_exact_at(into, self.position).map_err(drop)?;
+        self.position += into.len() as u64;
+        Ok(())
+    }
+}
+
+impl ElfFile {
+    pub fn new(file: File, name: &str, root: Option<Arc<Root>>) -> Option<Self> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
+        let mut elf =
+            Self { id, name: name.into(), root, file, code: Vec::new(), unwind: UnwindSections::default() };
+        (elf.code, elf.unwind) = elf.parse(|parsed| {
+            let header: &FileHeader64<_> = parsed.elf_header();
+            let endian = header.endian().ok()?;
+            let segments = parsed.elf_program_headers().iter();
+            let code = segments
+                .filter(|it| it.p_type(endian) == PT_LOAD && it.p_flags(endian).contains(PF_X))
+                .map(|it| {
+                    let (offset, len) = it.file_range(endian);
+                    (offset..offset.saturating_add(len), it.p_vaddr(endian))
+                });
+            let (eh_frame, eh_frame_hdr) = (section(parsed, ".eh_frame"), section(parsed, ".eh_frame_hdr"));
+            let debug_frame =
+                eh_frame.is_none().then(|| section(parsed, ".debug_frame")).flatten().map(|it| it.1);
+            Some((code.collect(), UnwindSections { eh_frame, eh_frame_hdr, debug_frame }))
+        })?;
+        Some(elf)
+    }
+
+    pub fn parse<T>(&self, read: impl FnOnce(&Parsed) -> Option<T>) -> Option<T> {
+        let cache = ReadCache::new(Source { file: &self.file, position: 0 });
+        read(&Parsed::parse(&cache).ok()?)
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// What to add to an address as linked to get the one in the process.
+    pub fn bias(&self, mapping: &Mapping) -> Option<u64> {
+        let mapped_end = mapping.offset.saturating_add(mapping.range.end - mapping.range.start);
+        let (place, linked) =
+            self.code.iter().find(|(place, _)| place.start < mapped_end && mapping.offset < place.end)?;
+        Some(mapping.range.start.wrapping_sub(mapping.offset).wrapping_add(place.start).wrapping_sub(*linked))
+    }
+
+    /// The place in the file of the code that was linked at `address`.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.code.iter().find_map(|(place, linked)| {
+            place.start.checked_add(address.checked_sub(*linked)?).filter(|offset| place.contains(offset))
+        })
+    }
+
+    /// The exported symbols whose names start with `prefix`, at their addresses as linked.
+    pub fn exports(&self, prefix: &str) -> FxHashMap<String, u64> {
+        let exports = self.parse(|parsed| {
+            let named =
+                parsed.dynamic_symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol.address())));
+            Some(
+                named
+                    .filter(|(name, _)| name.starts_with(prefix))
+                    .map(|(name, at)| (name.into(), at))
+                    .collect(),
+            )
+        });
+        exports.unwrap_or_default()
+    }
+
+    /// A section's content, inflated if need be.
+    pub fn section(parsed: &Parsed, name: &str) -> Option<Arc<[u8]>> {
+        section(parsed, name).map(|(_, bytes)| bytes)
+    }
+}
+
+fn section(parsed: &Parsed, name: &str) -> Option<(Range<u64>, Arc<[u8]>)> {
+    let section = parsed.section_by_name(name)?;
+    let stored = section.compressed_file_range().ok()?;
+    (stored.compressed_size.max(stored.uncompressed_size) <= MAX_READ).then_some(())?;
+    let bytes: Arc<[u8]> = section.uncompressed_data().ok().filter(|bytes| !bytes.is_empty())?.into();
+    Some((section.address()..section.address().checked_add(bytes.len() as u64)?, bytes))
+}
+
+#[derive(Default)]
+pub struct ElfFiles {
+    by_inode: FxHashMap<((u32, u32), u64), Weak<ElfFile>>,
+    /// Keeps the files of short-lived processes open for the next one.
+    recent: std::collections::VecDeque<Arc<ElfFile>>,
+}
+
+impl ElfFiles {
+    const KEPT: usize = 64;
+
+    /// `process` is `None` if it has exited. Then the file is looked for under fjbpf's own root.
+    pub fn open(&mut self, process: Option<&Handle>, mapping: &Mapping) -> Option<Arc<ElfFile>> {
+        let key = (mapping.device, mapping.inode);
+        if mapping.inode == 0 && mapping.path != "[vdso]" {
+            return None;
+        } else if let Some(known) = self.by_inode.get(&key).and_then(Weak::upgrade) {
+            return Some(known);
+        }
+        let root = process.and_then(|process| process.root().ok()).or_else(|| Root::own().ok()).map(Arc::new);
+        let same = |file: &File| file.metadata().is_ok_and(|metadata| metadata.ino() == mapping.inode);
+        let file = match mapping.inode {
+            0 => vdso(),
+            _ => process
+                .and_then(|it| it.mapped_file(mapping).ok())
+                .or_else(|| root.as_ref()?.open(&mapping.path).ok().filter(same)),
+        };
+        let elf = Arc::new(ElfFile::new(file?, mapping.file_name(), root)?);
+        self.by_inode.retain(|_, known| known.strong_count() > 0);
+        self.by_inode.insert(key, Arc::downgrade(&elf));
+        self.recent.truncate(Self::KEPT);
+        self.recent.push_front(elf.clone());
+        Some(elf)
+    }
+}
+
+/// Every 64-bit process has the same vDSO, so fjbpf's own serves for all.
+fn vdso() -> Option<File> {
+    let own = Handle::open(Pid(std::process::id()))?;
+    let range = own.mappings().ok()?.into_iter().find(|mapping| mapping.path == "[vdso]")?.range;
+    let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
+    file.write_all(&own.memory().ok()?.bytes(range.start, range.end - range.start)?).ok()?;
+    Some(file)
+}

@@ -1,0 +1,62 @@
+//! Opens files that a target controls, without following links out of its root or waiting on a FIFO.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+
+/// A process's root directory.
+pub struct Root(OwnedFd);
+
+impl From<OwnedFd> for Root {
+    fn from(directory: OwnedFd) -> Self {
+        Self(directory)
+    }
+}
+
+impl Root {
+    pub fn own() -> io::Result<Self> {
+        Ok(Self(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
+    /// An `O_PATH` descriptor, which opens nothing yet.
+    pub fn locate(&self, path: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        Ok(rustix::fs::openat2(
+            &self.0,
+            path,
+            flags | OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+            resolve,
+        )?)
+    }
+
+    pub fn open(&self, path: &str) -> io::Result<File> {
+        open_regular(&self.locate(path, OFlags::empty())?, OFlags::RDONLY)
+    }
+}
+
+/// Opens what an `O_PATH` descriptor names, if it is a regular file: opening a device can have effects.
+pub fn open_regular(located: &OwnedFd, access: OFlags) -> io::Result<File> {
+    if FileType::from_raw_mode(rustix::fs::fstat(located)?.st_mode) != FileType::RegularFile {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let path = format!("/proc/self/fd/{}", located.as_raw_fd());
+    Ok(rustix::fs::open(path, access | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_stay_inside_the_root_and_fifos_are_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/etc/passwd", dir.path().join("link")).unwrap();
+        std::fs::write(dir.path().join("plain"), "").unwrap();
+        rustix::fs::mknodat(rustix::fs::CWD, dir.path().join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+        let root = Root(File::open(dir.path()).unwrap().into());
+        assert_eq!(["/plain", "/link", "/fifo"].map(|path| root.open(path).is_ok()), [true, false, false]);
+    }
+}

@@ -1,0 +1,81 @@
+//! Starts a command as the user who called sudo.
+#![allow(unsafe_code)]
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use rustix::process::{Gid, Resource, Rlimit, Uid};
+use uzers::os::unix::UserExt;
+
+/// The user behind sudo.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl Caller {
+    pub fn of_sudo() -> Option<Self> {
+        let id = |name| std::env::var(name).ok()?.parse().ok().filter(|id| *id != u32::MAX);
+        rustix::process::geteuid().is_root().then_some(Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? })
+    }
+}
+
+#[derive(Debug)]
+pub struct StartError {
+    program: OsString,
+    cause: io::Error,
+}
+
+impl StartError {
+    /// As a shell would exit.
+    pub fn status(&self) -> u8 {
+        if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl std::fmt::Display for StartError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let remedy = if self.status() == 127 {
+            "give its full path, since sudo resets PATH"
+        } else {
+            "check that it is executable"
+        };
+        write!(f, "cannot start {}: {}; {remedy}", self.program.display(), self.cause)
+    }
+}
+
+impl std::error::Error for StartError {}
+
+/// `open_files` is the limit that fjbpf itself was started with.
+pub fn launch(command: &mut Command, open_files: Rlimit) -> Result<Child, StartError> {
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(move || Ok(rustix::process::setrlimit(Resource::Nofile, open_files)?)) };
+    if let Some(caller) = Caller::of_sudo() {
+        let mut groups = vec![Gid::from_raw(caller.gid)];
+        if let Some(user) = uzers::get_user_by_uid(caller.uid) {
+            command.env("HOME", user.home_dir()).env("USER", user.name()).env("LOGNAME", user.name());
+            // The library pads the list with group 0, which the caller must not be handed.
+            let member_of = uzers::get_user_groups(user.name(), caller.gid).into_iter().flatten();
+            groups.extend(
+                member_of
+                    .map(|group| group.gid())
+                    .filter(|gid| ![0, caller.gid].contains(gid))
+                    .map(Gid::from_raw),
+            );
+        }
+        let (uid, gid) = (Uid::from_raw(caller.uid), Gid::from_raw(caller.gid));
+        // SAFETY: likewise, with three.
+        unsafe { command.pre_exec(move || become_user(uid, gid, &groups)) };
+    }
+    command.spawn().map_err(|cause| StartError { program: command.get_program().into(), cause })
+}
+
+/// Changes the calling thread only, so the process must have no other.
+pub fn become_user(uid: Uid, gid: Gid, groups: &[Gid]) -> io::Result<()> {
+    rustix::thread::set_thread_groups(groups)?;
+    rustix::thread::set_thread_res_gid(gid, gid, gid)?;
+    Ok(rustix::thread::set_thread_res_uid(uid, uid, uid)?)
+}

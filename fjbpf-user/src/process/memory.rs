@@ -1,0 +1,77 @@
+//! Reading another process's memory.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use rustc_hash::FxHashMap;
+
+/// No structure that fjbpf reads is larger; a size beyond it comes from garbage.
+const MAX_READ: u64 = 16 << 20;
+const PAGE: u64 = 4096;
+
+pub trait Memory {
+    /// Fills all of `into`, or fails.
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()>;
+
+    fn bytes(&self, address: u64, len: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; (len <= MAX_READ).then_some(len as usize)?];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    /// An unsigned number of 1 to 8 bytes.
+    fn number(&self, address: u64, width: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, bytes.get_mut(..width as usize)?)?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        self.number(address, 8)
+    }
+
+    /// Cut at 256 bytes.
+    fn c_string(&self, address: u64) -> Option<String> {
+        let mut text = Vec::new();
+        while text.len() < 256 && !text.contains(&0) {
+            // The next page may not exist.
+            let at = address.checked_add(text.len() as u64)?;
+            text.extend(self.bytes(at, (PAGE - at % PAGE).min(64))?);
+        }
+        Some(String::from_utf8_lossy(text.split(|byte| *byte == 0).next()?).into_owned())
+    }
+}
+
+/// `/proc/PID/mem`.
+impl Memory for File {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.read_exact_at(into, address).ok()
+    }
+}
+
+/// Keeps the pages it has read, for walking large tables that do not change.
+pub struct Paged<'a> {
+    memory: &'a dyn Memory,
+    pages: RefCell<FxHashMap<u64, Vec<u8>>>,
+}
+
+impl<'a> Paged<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        Self { memory, pages: RefCell::default() }
+    }
+}
+
+impl Memory for Paged<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let (page, offset) = (address - address % PAGE, (address % PAGE) as usize);
+        if offset + into.len() > PAGE as usize {
+            return self.memory.read(address, into);
+        }
+        let mut pages = self.pages.borrow_mut();
+        if let std::collections::hash_map::Entry::Vacant(entry) = pages.entry(page) {
+            entry.insert(self.memory.bytes(page, PAGE)?);
+        }
+        into.copy_from_slice(&pages[&page][offset..offset + into.len()]);
+        Some(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Another process, seen through `/proc`. fjbpf is root and the process is not, so all of it is input.
+
+mod command_line;
+mod elf;
+mod files;
+mod launch;
+mod maps;
+mod memory;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+
+pub use elf::{ElfFile, ElfFiles, Parsed};
+pub use files::{Root, open_regular};
+pub use launch::{Caller, StartError, become_user, launch};
+pub use maps::Mapping;
+pub use memory::{Memory, Paged};
+use procfs::process::{Stat, Status};
+use rustix::fs::{Mode, OFlags};
+
+use crate::units::{Birth, Pid, Tid};
+
+/// Stays with its process even if the pid is reused.
+pub struct Handle {
+    pub pid: Pid,
+    pub birth: Birth,
+    proc: procfs::process::Process,
+    dir: OwnedFd,
+}
+
+/// A thread as `/proc` lists it.
+pub struct Listed {
+    pub tid: Tid,
+    /// The number that the thread has for itself, in its own PID namespace.
+    pub inner_tid: u32,
+    pub birth: Birth,
+    pub comm: String,
+    pub running: bool,
+}
+
+impl Handle {
+    pub fn open(pid: Pid) -> Option<Self> {
+        let dir =
+            rustix::fs::open(format!("/proc/{pid}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let proc = procfs::process::Process::new(pid.0.try_into().ok()?).ok()?;
+        Some(Self { pid, birth: Birth(proc.stat().ok()?.starttime), proc, dir })
+    }
+
+    /// Every process but fjbpf itself and the kernel's threads.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(|pid| *pid != std::process::id())
+            .filter_map(|pid| Self::open(Pid(pid)))
+            .filter(Self::is_alive)
+    }
+
+    pub fn stat(&self) -> Option<Stat> {
+        self.proc.stat().ok()
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        // The name in the first line need not be UTF-8, which the parser would refuse.
+        procfs::FromBufRead::from_buf_read(self.read("status").ok()?.as_bytes()).ok()
+    }
+
+    /// False for zombies, and for the kernel's threads.
+    pub fn is_alive(&self) -> bool {
+        self.stat().is_some_and(|stat| stat.vsize > 0 || stat.num_threads > 1)
+    }
+
+    /// The pid that the process has for itself.
+    pub fn inner_pid(&self) -> u32 {
+        innermost(self.status()).unwrap_or(self.pid.0)
+    }
+
+    /// A JVM's main class or jar, or else the kernel's name for the process.
+    pub fn name(&self) -> Option<String> {
+        let comm = self.stat()?.comm;
+        let main = || command_line::java_main(self.read("cmdline").ok()?.split('\0'));
+        Some(if comm == "java" { main().unwrap_or(comm) } else { comm })
+    }
+
+    pub fn tids(&self) -> Vec<Tid> {
+        self.numbers_in("task").into_iter().map(Tid).collect()
+    }
+
+    pub fn thread(&self, tid: Tid) -> Option<Listed> {
+        let stat = self.proc.task_from_tid(tid.0.try_into().ok()?).ok()?.stat().ok()?;
+        let status =
+            procfs::FromBufRead::from_buf_read(self.read(&format!("task/{tid}/status")).ok()?.as_bytes());
+        let inner_tid = innermost(status.ok()).unwrap_or(tid.0);
+        Some(Listed {
+            tid,
+            inner_tid,
+            birth: Birth(stat.starttime),
+            comm: stat.comm,
+            running: stat.state == 'R',
+        })
+    }
+
+    /// The executable mappings.
+    pub fn mappings(&self) -> io::Result<Vec<Mapping>> {
+        Ok(maps::parse(&self.read("maps")?))
+    }
+
+    /// Reads fail once the process exits or calls `exec`.
+    pub fn memory(&self) -> io::Result<File> {
+        self.open_entry("mem", OFlags::RDONLY).map(File::from)
+    }
+
+    pub fn root(&self) -> io::Result<Root> {
+        self.open_entry("root", OFlags::PATH | OFlags::DIRECTORY).map(Root::from)
+    }
+
+    /// The very file behind a mapping, even if it has been deleted or replaced.
+    pub fn mapped_file(&self, mapping: &Mapping) -> io::Result<File> {
+        let entry = format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end);
+        open_regular(&self.open_entry(&entry, OFlags::PATH)?, OFlags::RDONLY)
+    }
+
+    /// The memfds of this name that the process holds open.
+    pub fn memfds(&self, name: &str) -> Vec<File> {
+        let link = format!("/memfd:{name} (deleted)");
+        let open = |entry: String| {
+            let target = rustix::fs::readlinkat(&self.dir, &entry, Vec::new()).ok()?;
+            (target.as_bytes() == link.as_bytes()).then_some(())?;
+            open_regular(&self.open_entry(&entry, OFlags::PATH).ok()?, OFlags::RDWR).ok()
+        };
+        self.numbers_in("fd").into_iter().filter_map(|fd| open(format!("fd/{fd}"))).collect()
+    }
+
+    pub fn open_entry(&self, entry: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        Ok(rustix::fs::openat(&self.dir, entry, flags | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    pub fn read(&self, entry: &str) -> io::Result<String> {
+        let mut bytes = Vec::with_capacity(16 * 1024);
+        io::Read::read_to_end(&mut File::from(self.open_entry(entry, OFlags::RDONLY)?), &mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn numbers_in(&self, directory: &str) -> Vec<u32> {
+        let directory =
+            self.open_entry(directory, OFlags::RDONLY).ok().and_then(|fd| rustix::fs::Dir::new(fd).ok());
+        let entries = directory.into_iter().flatten().map_while(Result::ok);
+        entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
+    }
+}
+
+fn innermost(status: Option<Status>) -> Option<u32> {
+    status?.nspid?.last().map(|number| number.cast_unsigned())
+}

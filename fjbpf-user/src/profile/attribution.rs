@@ -1,0 +1,190 @@
+//! Decides whose work a sample is.
+//!
+//! A sample belongs to the innermost task body on its stack, however that body was started, unless pool
+//! code lies above it. The stack names the class that declares the body. The agent's slot adds what the
+//! stack cannot tell: which subclass is running an inherited body, and what is inside an adapter.
+
+use fjbpf_common::names::{is_jdk_class, is_lambda_class};
+
+use crate::event::{Frame, FrameKind, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner<T> {
+    Task(T),
+    /// Forking, joining, scanning and the like, and the agent's hooks.
+    Pool,
+    Neither,
+}
+
+/// A task type that the thread's slot named.
+#[derive(Clone, Copy)]
+pub struct Slot<'a> {
+    pub name: &'a str,
+    pub body: Option<&'a str>,
+}
+
+pub fn owner<'a>(
+    leaf_to_root: impl Iterator<Item = &'a Frame>,
+    executing: Option<Slot<'a>>,
+    unforked: Option<Slot<'a>>,
+) -> Owner<&'a str> {
+    let mut frames = leaf_to_root.filter(|frame| frame.kind.is_java() || frame.kind == FrameKind::Gap);
+    let mut above: Vec<&Frame> = Vec::new();
+    // Pool code also calls back, as with `onCompletion` and `ManagedBlocker`, and that is the task's work.
+    let mut called_back = false;
+    while let Some(frame) = frames.next() {
+        let (class, method) = split(frame);
+        if frame.kind == FrameKind::Gap {
+            return executing.map_or(Owner::Neither, |slot| Owner::Task(slot.name));
+        } else if frame.role == Some(Role::Body) && is_jdk_class(class) {
+            return in_jdk_body(class, &above, executing);
+        } else if frame.role == Some(Role::Body) {
+            let caller = frames.find(|caller| caller.role != Some(Role::Bridge));
+            let direct = caller.is_some_and(|caller| !is_jdk_class(split(caller).0) || !is_exec(caller));
+            return Owner::Task(in_user_body(class, direct, &above, executing, unforked));
+        } else if is_pool_code(class, method) && !called_back {
+            return Owner::Pool;
+        }
+        called_back |= !is_jdk_class(class) || method == "onCompletion";
+        above.push(frame);
+    }
+    Owner::Neither
+}
+
+fn split(frame: &Frame) -> (&str, &str) {
+    frame.name.rsplit_once('.').unwrap_or(("", &frame.name))
+}
+
+fn is_exec(frame: &Frame) -> bool {
+    matches!(split(frame).1, "exec" | "doExec")
+}
+
+fn is_pool_code(class: &str, method: &str) -> bool {
+    match class.strip_prefix("java.util.concurrent.") {
+        Some("ForkJoinTask" | "CountedCompleter") => method != "<init>",
+        Some(class) => {
+            ["ForkJoinPool", "ForkJoinWorkerThread", "Fjbpf"].iter().any(|name| class.starts_with(name))
+        }
+        None => false,
+    }
+}
+
+fn in_user_body<'a>(
+    class: &'a str,
+    direct: bool,
+    above: &[&'a Frame],
+    executing: Option<Slot<'a>>,
+    unforked: Option<Slot<'a>>,
+) -> &'a str {
+    let with_this_body =
+        |slot: Option<Slot<'a>>| slot.filter(|slot| slot.body == Some(class)).map(|slot| slot.name);
+    // An inherited body that calls into a subclass gives its task's class away.
+    let subclass = || {
+        let extends_it = |frame: &&&Frame| matches!(&frame.role, Some(Role::Extends(all)) if all.iter().any(|it| it == class));
+        above.iter().rev().find(extends_it).map(|frame| split(frame).0)
+    };
+    let found = if direct {
+        subclass().or(with_this_body(unforked)).or(with_this_body(executing))
+    } else {
+        with_this_body(executing).or_else(subclass)
+    };
+    found.unwrap_or(class)
+}
+
+/// An adapter, a future or a stream, or the `exec()` that is about to call a user's `compute()`.
+fn in_jdk_body<'a>(class: &'a str, above: &[&'a Frame], executing: Option<Slot<'a>>) -> Owner<&'a str> {
+    let name = class.strip_prefix("java.util.concurrent.");
+    if matches!(name, Some("RecursiveAction" | "RecursiveTask" | "CountedCompleter")) {
+        return executing.map_or(Owner::Pool, |slot| Owner::Task(slot.name));
+    }
+    let labelled = executing.filter(|slot| slot.body.is_none() && !is_jdk_class(slot.name));
+    Owner::Task(
+        labelled
+            .map(|slot| slot.name)
+            .or_else(|| wrapped_code(above))
+            .or(executing.map(|slot| slot.name))
+            .unwrap_or(class),
+    )
+}
+
+/// Names the first of the user's code above an adapter as the agent would: a lambda by its method, and an
+/// object by its class.
+fn wrapped_code<'a>(above: &[&'a Frame]) -> Option<&'a str> {
+    let mut through_lambda = false;
+    for frame in above.iter().rev().filter(|frame| !is_jdk_class(split(frame).0)) {
+        match split(frame).0 {
+            class if is_lambda_class(class) => through_lambda = true,
+            _ if through_lambda => return Some(&frame.name),
+            class => return Some(class),
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::testing::frames;
+
+    const RUN: &str = "c.ForkJoinWorkerThread.run c.ForkJoinTask.doExec";
+
+    fn check(stack: &str, executing: Option<Slot>, unforked: Option<Slot>, expected: Owner<&str>) {
+        let frames = frames(&format!("{RUN} {stack}"));
+        assert_eq!(owner(frames.iter().rev(), executing, unforked), expected, "{stack}");
+    }
+
+    fn slot<'a>(name: &'a str, body: &'a str) -> Option<Slot<'a>> {
+        Some(Slot { name, body: Some(body).filter(|body| !body.is_empty()) })
+    }
+
+    #[test]
+    fn the_innermost_body_wins_even_when_called_directly() {
+        check(
+            "*c.RecursiveAction.exec *A.compute *B.compute Util.spin",
+            slot("A", "A"),
+            None,
+            Owner::Task("B"),
+        );
+        check("*c.RecursiveAction.exec *A.compute Util.spin", None, None, Owner::Task("A"));
+    }
+
+    #[test]
+    fn pool_code_above_a_body_is_overhead_unless_it_calls_back() {
+        check("*c.RecursiveAction.exec *A.compute c.ForkJoinTask.fork", slot("A", "A"), None, Owner::Pool);
+        check(
+            "*c.CountedCompleter.exec *A.compute c.CountedCompleter.tryComplete A.onCompletion",
+            None,
+            None,
+            Owner::Task("A"),
+        );
+        check(
+            "*c.RecursiveAction.exec *A.compute B.<init> c.ForkJoinTask.<init>",
+            None,
+            None,
+            Owner::Task("A"),
+        );
+    }
+
+    #[test]
+    fn an_inherited_body_belongs_to_the_subclass() {
+        let (heavy, light) = (slot("Heavy", "Base"), slot("Light", "Base"));
+        check("*c.RecursiveTask.exec =Base.compute *Base.compute", heavy, light, Owner::Task("Heavy"));
+        check("*c.RecursiveAction.exec *Base.compute *Base.compute", heavy, light, Owner::Task("Light"));
+        check(
+            "*c.RecursiveAction.exec *Base.compute *Base.compute Light.work<Base",
+            heavy,
+            None,
+            Owner::Task("Light"),
+        );
+        check("*c.RecursiveAction.exec *Base.compute", None, None, Owner::Task("Base"));
+    }
+
+    #[test]
+    fn adapters_are_named_after_the_code_inside() {
+        let adapter = "*c.ForkJoinTask$AdaptedRunnable.exec";
+        let lambda = format!("{adapter} M$$Lambda.run M.lambda$main$0 Util.spin");
+        check(&lambda, None, None, Owner::Task("M.lambda$main$0"));
+        check(&lambda, slot("M.sum", ""), None, Owner::Task("M.sum"));
+        check(&format!("{adapter} M$Job.run Util.spin"), None, None, Owner::Task("M$Job"));
+    }
+}

@@ -1,0 +1,80 @@
+//! Makes events for tests from a shorthand.
+
+use super::Profile;
+use crate::event::*;
+use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
+
+/// Root first. `c.` is `java.util.concurrent.`, `*` marks a body, `=` a bridge, and `<Base` a superclass.
+pub fn frames(stack: &str) -> Vec<Frame> {
+    let frame = |word: &str| {
+        let (name, role) = match (word.split_at(1), word.split_once('<')) {
+            (("*", name), _) => (name, Some(Role::Body)),
+            (("=", name), _) => (name, Some(Role::Bridge)),
+            (_, Some((name, parent))) if parent != "init>" => {
+                (name, Some(Role::Extends(vec![parent.into()])))
+            }
+            _ => (word, None),
+        };
+        let name = name.strip_prefix("c.").map_or(name.into(), |name| format!("java.util.concurrent.{name}"));
+        Frame { name, kind: FrameKind::Compiled, line: None, role }
+    };
+    stack.split(' ').map(frame).collect()
+}
+
+/// One second of a hooked JVM with two workers. Each stack has that many samples of a millisecond.
+pub fn profile(stacks: &[(&str, usize)]) -> Profile {
+    let (pid, time) = (Pid(40), Nanos::millis(1000));
+    let mut profile = Profile::default();
+    let session = Session { start: Nanos(0), counter: Counter::CpuClock, frequency: 1000 };
+    profile.apply(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
+    let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));
+    profile.apply(Event::Process(Process { pid, birth: Birth(1), name, jvm_version, hooked: true }));
+    for tid in [Tid(41), Tid(42)] {
+        let pool = Some(Pool { id: 1, name: "render".into(), parallelism: Some(2) });
+        profile.apply(Event::Thread(Thread {
+            pid,
+            tid,
+            birth: Birth(2),
+            name: format!("render-{tid}"),
+            pool,
+        }));
+        let [on_cpu, runnable, sleeping] = [700, 100, 200].map(Nanos::millis);
+        profile.apply(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, sleeping }));
+    }
+    let task_type = TaskTypeId(2);
+    profile.apply(Event::TaskType(TaskType {
+        pid,
+        id: task_type,
+        name: "Tile".into(),
+        body: Some("Tile".into()),
+    }));
+    let counts = Counts { executed: 30, stolen: 3, forked: 39, unforked: 10 };
+    profile.apply(Event::TaskCounts(TaskCounts { time, pid, task_type, counts }));
+    profile.apply(Event::Takes(Takes { time, thief: Tid(42), victim: Some(Tid(41)), count: 3 }));
+    profile.apply(Event::Takes(Takes { time, thief: Tid(41), victim: None, count: 1 }));
+
+    let mut next = 0;
+    for (stack, samples) in stacks {
+        let mut callers = None;
+        for frame in frames(stack) {
+            profile.apply(Event::Frame(frame));
+            profile.apply(Event::Stack(Stack { callers, frame: FrameId(next) }));
+            callers = Some(StackId(next));
+            next += 1;
+        }
+        let (stack, cpu) = (callers.unwrap(), Nanos::millis(1));
+        let sample = Sample {
+            time,
+            tid: Tid(41),
+            stack,
+            complete: true,
+            cpu,
+            cycles: 3_000_000,
+            executing: None,
+            unforked: None,
+        };
+        (0..*samples).for_each(|_| profile.apply(Event::Sample(sample)));
+    }
+    profile.apply(Event::Tick(Tick { time, samples_lost: 0, events_lost: 0 }));
+    profile
+}

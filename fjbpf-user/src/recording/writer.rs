@@ -1,0 +1,45 @@
+//! Writes each stretch of events as one chunk, as soon as it is over.
+
+use std::io::{self, Write};
+
+use super::{CHUNK_MAGIC, FILE_MAGIC, MAX_CHUNK, VERSION, checksum};
+use crate::event::Event;
+
+const COMPRESSION_LEVEL: i32 = 3;
+
+pub struct Writer<W> {
+    out: W,
+    stretch: Vec<u8>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(&[&FILE_MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        Ok(Self { out, stretch: Vec::new() })
+    }
+
+    pub fn write(&mut self, event: &Event) -> io::Result<()> {
+        if matches!(event, Event::Begin(_)) {
+            self.flush()?;
+        }
+        minicbor::encode(event, &mut self.stretch).map_err(io::Error::other)?;
+        if matches!(event, Event::End) { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if !self.stretch.is_empty() {
+            self.out.write_all(&chunk(&self.stretch)?)?;
+            self.stretch.clear();
+        }
+        self.out.flush()
+    }
+}
+
+pub(super) fn chunk(plain: &[u8]) -> io::Result<Vec<u8>> {
+    if plain.len() > MAX_CHUNK {
+        return Err(io::Error::other("one second's events exceed the format's limit"));
+    }
+    let compressed = zstd::bulk::compress(plain, COMPRESSION_LEVEL)?;
+    let lengths = [compressed.len(), plain.len()].map(|len| (len as u32).to_le_bytes()).concat();
+    Ok([CHUNK_MAGIC, &lengths[..], &checksum(&lengths, &compressed).to_le_bytes(), &compressed].concat())
+}

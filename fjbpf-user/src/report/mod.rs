@@ -1,0 +1,7 @@
+//! A summary as tables, and those as plain text.
+
+mod plain;
+pub mod table;
+pub mod tables;
+
+pub use plain::{headline, write};

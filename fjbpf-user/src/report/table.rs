@@ -1,0 +1,84 @@
+//! A table of figures, free of any way of drawing it.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::text;
+use crate::units::Nanos;
+
+pub struct Table {
+    pub title: &'static str,
+    /// The heading of the name, which is drawn last and takes the room that is left.
+    pub subject: &'static str,
+    /// The figures' headings, from most to least needed.
+    pub columns: Vec<&'static str>,
+    pub rows: Vec<Row>,
+    /// Why there may be no rows, and what to do then.
+    pub if_empty: &'static str,
+    pub notes: Vec<String>,
+}
+
+pub struct Row {
+    /// Stays the same from one refresh to the next.
+    pub key: String,
+    /// Already safe to print.
+    pub name: String,
+    pub cells: Vec<Cell>,
+}
+
+impl Row {
+    pub fn new(id: impl std::fmt::Display, name: &str, cells: Vec<Cell>) -> Self {
+        Self { key: format!("{id} {name}"), name: text::printable(name).into_owned(), cells }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Cell {
+    Missing,
+    /// From 0 to 1.
+    Share(f64),
+    Time(Nanos),
+    Count(u64),
+    Amount(f64),
+    Id(u32),
+}
+
+impl Cell {
+    pub fn share(part: Nanos, whole: Nanos) -> Self {
+        if whole == Nanos(0) { Self::Missing } else { Self::Share(part.0 as f64 / whole.0 as f64) }
+    }
+
+    pub fn or_missing<T>(value: Option<T>, cell: impl FnOnce(T) -> Self) -> Self {
+        value.map_or(Self::Missing, cell)
+    }
+
+    pub fn text(self) -> String {
+        match self {
+            Self::Missing => "-".into(),
+            Self::Share(share) => format!("{:.1}%", share * 100.0),
+            Self::Time(time) => text::duration(time),
+            Self::Count(count) => text::count(count),
+            Self::Amount(amount) => text::amount(amount),
+            Self::Id(id) => id.to_string(),
+        }
+    }
+
+    /// For sorting.
+    pub fn value(self) -> f64 {
+        match self {
+            Self::Missing => -1.0,
+            Self::Share(value) | Self::Amount(value) => value,
+            Self::Time(Nanos(value)) | Self::Count(value) => value as f64,
+            Self::Id(id) => id.into(),
+        }
+    }
+}
+
+impl Table {
+    /// The width that each column needs to show these rows.
+    pub fn widths(&self, rows: &[Row]) -> Vec<usize> {
+        let width = |(column, heading): (usize, &&str)| {
+            rows.iter().map(|row| row.cells[column].text().width()).fold(heading.width(), usize::max)
+        };
+        self.columns.iter().enumerate().map(width).collect()
+    }
+}

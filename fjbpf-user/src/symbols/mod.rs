@@ -1,0 +1,80 @@
+//! Gives frames their names. This may read large files, so it runs apart from the unwinder.
+
+mod elf;
+mod kernel;
+mod perf_map;
+mod table;
+
+use std::sync::{Arc, Weak};
+
+use elf::ElfSymbols;
+use perf_map::PerfMap;
+pub use perf_map::PerfMapSource;
+use rustc_hash::FxHashMap;
+use table::SymbolTable;
+
+use crate::event::{Frame, FrameKind};
+use crate::process::ElfFile;
+use crate::unwind::RawFrame;
+
+#[derive(Default)]
+pub struct Symbols {
+    kernel: Option<SymbolTable>,
+    files: FxHashMap<u64, (Weak<ElfFile>, ElfSymbols)>,
+    maps: FxHashMap<u64, (Weak<PerfMapSource>, PerfMap)>,
+}
+
+fn frame(name: impl Into<String>, kind: FrameKind) -> Frame {
+    Frame { name: name.into(), kind, line: None, role: None }
+}
+
+impl Symbols {
+    pub fn kernel(&mut self, address: u64) -> Frame {
+        frame(
+            self.kernel.get_or_insert_with(kernel::symbols).find(address).unwrap_or("[kernel]"),
+            FrameKind::Kernel,
+        )
+    }
+
+    /// One frame, or for inlined native code several, innermost first.
+    pub fn user(&mut self, raw: &RawFrame, map: Option<&Arc<PerfMapSource>>) -> Vec<Frame> {
+        let mut mapped = |pc: u64| {
+            let source = map?;
+            let (_, map) =
+                self.maps.entry(source.id).or_insert_with(|| (Arc::downgrade(source), PerfMap::default()));
+            map.find(source, pc)
+        };
+        vec![match raw {
+            RawFrame::Java { method, line, kind } => {
+                Frame { line: *line, role: method.role.clone(), ..frame(&method.name, *kind) }
+            }
+            RawFrame::Stub { blob, pc } => {
+                frame(mapped(*pc).unwrap_or_else(|| blob.to_string()), FrameKind::Stub)
+            }
+            RawFrame::Anonymous { pc } => {
+                frame(mapped(*pc).unwrap_or_else(|| "[generated code]".into()), FrameKind::ForeignJit)
+            }
+            RawFrame::Gap(gap) => frame(gap.name(), FrameKind::Gap),
+            RawFrame::Native { file, address } => {
+                let (_, symbols) = self
+                    .files
+                    .entry(file.id)
+                    .or_insert_with(|| (Arc::downgrade(file), ElfSymbols::read(file)));
+                let found = symbols
+                    .find(*address)
+                    .into_iter()
+                    .map(|(name, line)| Frame { line, ..frame(name, FrameKind::Native) });
+                match found.collect::<Vec<_>>() {
+                    none if none.is_empty() => frame(format!("[{}]", file.name), FrameKind::Native),
+                    found => return found,
+                }
+            }
+        }]
+    }
+
+    /// Drops the tables of files and processes that are gone.
+    pub fn tidy(&mut self) {
+        self.files.retain(|_, (file, _)| file.strong_count() > 0);
+        self.maps.retain(|_, (source, _)| source.strong_count() > 0);
+    }
+}

@@ -1,0 +1,99 @@
+//! Shows figures and untrusted names to people.
+
+use std::borrow::Cow;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::units::Nanos;
+
+/// Escapes whatever could move a terminal's cursor, end a line or reorder the text around it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Fits a name into `width` columns. Packages go first, as `j.u.c.ForkJoinTask.fork`, then the start.
+pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
+    if name.width() <= width {
+        return name.into();
+    }
+    let mut short = String::new();
+    let mut rest = name;
+    while let Some((package, after)) = rest.split_once('.')
+        && package.starts_with(|c: char| c.is_ascii_lowercase())
+        && after.contains(char::is_uppercase)
+    {
+        short.extend([&package[..1], "."]);
+        rest = after;
+    }
+    short += rest;
+    if short.width() <= width {
+        return short.into();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    let tail: Vec<char> = short.chars().rev().take_while(fits).collect();
+    (width > 0).then_some('…').into_iter().chain(tail.into_iter().rev()).collect()
+}
+
+fn three_digits(mut value: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
+    }
+    let decimals = if unit == 0 || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
+    format!("{value:.decimals$}{}", units[unit])
+}
+
+pub fn duration(time: Nanos) -> String {
+    three_digits(time.0 as f64, &[" ns", " µs", " ms", " s"])
+}
+
+/// Rounded, as `1.25 M`.
+pub fn amount(value: f64) -> String {
+    if value > 0.0 && value < 9.95 {
+        format!("{value:.1}")
+    } else {
+        three_digits(value, &["", " k", " M", " G", " T"])
+    }
+}
+
+/// Exact, as `1,250,000`.
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_become_text() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+    }
+
+    #[test]
+    fn long_names_lose_their_packages_before_their_class() {
+        let name = "java.util.concurrent.ForkJoinTask.fork";
+        assert_eq!(shorten(name, 30), "j.u.c.ForkJoinTask.fork");
+        assert_eq!(shorten(name, 10), "…Task.fork");
+        assert_eq!(shorten("任务任务任务", 6), "…任务");
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        let shown = [86, 999_600, 12_340_000, 5_000_000_000_000].map(|nanos| duration(Nanos(nanos)));
+        assert_eq!(shown, ["86 ns", "1.00 ms", "12.3 ms", "5000 s"]);
+        assert_eq!([amount(0.0), amount(2.54), amount(3_900_000.0)], ["0", "2.5", "3.90 M"]);
+        assert_eq!([count(7), count(1_250_000)], ["7", "1,250,000"]);
+    }
+}

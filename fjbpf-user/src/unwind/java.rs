@@ -1,0 +1,252 @@
+//! One step through HotSpot's generated code: an interpreted frame, a compiled one, or a stub's.
+
+use super::x86::{Machine, Milestone, ends_in_call};
+use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy};
+use crate::event::FrameKind;
+use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot};
+use crate::units::Nanos;
+
+/// Bytes below an interpreter frame's base.
+const SENDER_SP_SLOT: u64 = 8;
+const METHOD_SLOT: u64 = 24;
+/// Compiled code that runs this long without moving the stack pointer is not in an epilogue.
+const STEADY_INSTRUCTIONS: usize = 12;
+/// Intrinsics and barriers push up to this much on top of a compiled frame.
+const MAX_PUSHED: u64 = 32;
+/// The most room that an adapter makes for arguments.
+const MAX_ARGUMENTS: u64 = 2048;
+/// How far above a virtual thread's frames its carrier's are looked for.
+const CARRIER_SEARCH: u64 = 16 * 1024;
+const CARRIER_METHOD: &str = "jdk.internal.vm.Continuation.run";
+
+pub struct JavaFrames<'a, 'stack> {
+    pub jvm: &'a mut HotSpot,
+    pub natives: &'a mut dyn Natives,
+    pub stack: StackCopy<'stack>,
+    pub now: Nanos,
+    pub frames: &'a mut Vec<RawFrame>,
+}
+
+impl JavaFrames<'_, '_> {
+    /// Adds the frames at `at`, and returns their caller. `leaf` has all the registers, for the first step.
+    pub fn step(&mut self, at: Cursor, leaf: Option<Registers>) -> Result<Cursor, Gap> {
+        if leaf.is_none() && at.pc == self.jvm.entry_return() {
+            return self.by_frame_pointer(at).ok_or(Gap::BadJavaFrame);
+        }
+        let blob = self.jvm.blob(at.pc, self.now).ok_or(Gap::UnknownCode)?;
+        let caller = match (&blob.kind, leaf) {
+            (BlobKind::Interpreter, Some(registers)) => self.interpreted_leaf(&blob, at, registers),
+            (BlobKind::Interpreter, None) => self.interpreted(at.fp, None),
+            (BlobKind::Compiled(compiled), _) => self.compiled(&blob, compiled, at, leaf),
+            (BlobKind::Adapter | BlobKind::Stub, _) => self.stub(&blob, at, leaf),
+        };
+        caller.ok_or(Gap::BadJavaFrame)
+    }
+
+    fn by_frame_pointer(&self, at: Cursor) -> Option<Cursor> {
+        let sp = at.fp.checked_add(16).filter(|sp| *sp > at.sp)?;
+        Some(Cursor { pc: self.stack.word(sp - 8)?, sp, fp: self.stack.word(at.fp)? })
+    }
+
+    fn interpreted(&mut self, fp: u64, current_bytecode: Option<u64>) -> Option<Cursor> {
+        let saved = self.stack.word(fp.checked_sub(self.jvm.interpreter_bytecode_slot())?);
+        self.add_interpreted(self.stack.word(fp - METHOD_SLOT)?, saved, current_bytecode)?;
+        let caller = self.by_frame_pointer(Cursor { pc: 0, sp: 0, fp })?;
+        Some(Cursor { sp: self.stack.word(fp - SENDER_SP_SLOT)?, ..caller })
+    }
+
+    fn add_interpreted(&mut self, method: u64, saved: Option<u64>, current: Option<u64>) -> Option<()> {
+        let method = self.jvm.method(method, saved, self.now)?;
+        let index = [current, saved].into_iter().flatten().find_map(|bytecode| method.index_of(bytecode));
+        self.frames.push(RawFrame::Java {
+            line: method.line(index.unwrap_or(0)),
+            method,
+            kind: FrameKind::Interpreted,
+        });
+        Some(())
+    }
+
+    /// While the interpreter enters or leaves a method, the frame pointer is the caller's.
+    fn interpreted_leaf(&mut self, blob: &Blob, at: Cursor, registers: Registers) -> Option<Cursor> {
+        enum Phase {
+            Entering(Cursor),
+            Left(Cursor),
+            Inside,
+        }
+        let judge = |milestone, machine: &Machine| match milestone {
+            Milestone::Enter => {
+                let (pc, sp) = (
+                    machine.word(machine.registers.sp()?.checked_add(8)?)?,
+                    machine.registers.sender_sp_or_bytecode()?,
+                );
+                Some(Phase::Entering(Cursor { pc, sp, fp: at.fp }))
+            }
+            Milestone::Jump { target: Some(pc) }
+                if !blob.code.contains(&pc) && machine.registers.fp() == at.fp =>
+            {
+                Some(Phase::Left(Cursor { pc, sp: machine.registers.sp()?, fp: at.fp }))
+            }
+            Milestone::Plain(_) => None,
+            _ => Some(Phase::Inside),
+        };
+        let code = self.jvm.instructions(blob);
+        match Machine::new(registers, self.stack).explore(code, blob.code.start, judge) {
+            Some(Phase::Entering(caller)) if self.is_caller(caller) => {
+                let _ = self.add_interpreted(registers.method()?, None, None);
+                Some(caller)
+            }
+            Some(Phase::Left(caller)) if self.is_caller(caller) => Some(caller),
+            // The frame has been begun, and its method is yet to be pushed.
+            _ if (at.sp..at.sp + METHOD_SLOT).contains(&at.fp) => {
+                self.add_interpreted(registers.method()?, None, None)?;
+                Some(Cursor { sp: registers.sender_sp_or_bytecode()?, ..self.by_frame_pointer(at)? })
+            }
+            _ => self.interpreted(at.fp, registers.sender_sp_or_bytecode()),
+        }
+    }
+
+    fn compiled(
+        &mut self,
+        blob: &Blob,
+        compiled: &Compiled,
+        at: Cursor,
+        leaf: Option<Registers>,
+    ) -> Option<Cursor> {
+        let deoptimising = leaf.is_none() && compiled.deopt_handlers.contains(&at.pc);
+        let pc =
+            if deoptimising { self.stack.word(at.sp.checked_add(compiled.original_pc)?)? } else { at.pc };
+        let at_java_call = leaf.is_none() && compiled.debug.describes(pc.wrapping_sub(blob.code.start));
+        if leaf.is_none() && !at_java_call && !self.follows_call(blob, pc) {
+            // This is not the code that was there when the sample was taken.
+            return None;
+        }
+        let scopes = self.jvm.scopes(blob, pc, self.now);
+        let outermost = scopes.len().checked_sub(1)?;
+        self.frames.extend(scopes.iter().enumerate().map(|(depth, scope)| {
+            let kind = if depth == outermost { FrameKind::Compiled } else { FrameKind::Inlined };
+            RawFrame::Java { method: scope.method.clone(), line: scope.line, kind }
+        }));
+
+        let machine = Machine::new(leaf.unwrap_or(Registers::at(at)), self.stack);
+        let plain = by_frame_size(blob, &machine, at.sp);
+        if at_java_call
+            || leaf.is_none() && compiled.is_wrapper && plain.is_some_and(|caller| self.is_caller(caller))
+        {
+            return plain;
+        }
+        let built = |pc: u64| blob.frame_complete.is_some_and(|complete| pc >= complete);
+        let code = self.jvm.instructions(blob);
+        let judge = |milestone, machine: &Machine| {
+            let sp = machine.registers.sp()?;
+            let is_plain = match milestone {
+                Milestone::Return | Milestone::Jump { .. } => {
+                    return self.returning(blob, milestone, machine);
+                }
+                Milestone::Call { returns_to } => compiled.debug.describes(returns_to - blob.code.start),
+                Milestone::Plain(STEADY_INSTRUCTIONS) if sp == at.sp && built(at.pc) => true,
+                _ => !built(at.pc) && blob.frame_complete == Some(machine.registers.pc),
+            };
+            by_frame_size(blob, machine, sp).filter(|caller| is_plain && self.is_caller(*caller))
+        };
+        machine.clone().explore(code, blob.code.start, judge).or_else(|| {
+            let pushed = (0..=MAX_PUSHED)
+                .step_by(8)
+                .filter_map(|pushed| by_frame_size(blob, &machine, at.sp + pushed));
+            pushed.into_iter().find(|caller| self.is_caller(*caller))
+        })
+    }
+
+    fn stub(&mut self, blob: &Blob, at: Cursor, leaf: Option<Registers>) -> Option<Cursor> {
+        let is_continuation = blob.name.contains("continuation");
+        if is_continuation && leaf.is_none() && !self.follows_call(blob, at.pc) {
+            return self.carrier(at.sp);
+        }
+        self.frames.push(RawFrame::Stub { blob: blob.name.clone(), pc: at.pc - u64::from(leaf.is_none()) });
+        let machine = Machine::new(leaf.unwrap_or(Registers::at(at)), self.stack);
+        let sized = by_frame_size(blob, &machine, at.sp).filter(|caller| self.is_caller(*caller));
+        if leaf.is_none() && sized.is_some() {
+            return sized;
+        }
+        let code = self.jvm.instructions(blob);
+        let explored = machine
+            .explore(code, blob.code.start, |milestone, machine| self.returning(blob, milestone, machine));
+        let guessed = explored.or(sized).or_else(|| {
+            self.by_frame_pointer(at)
+                .filter(|caller| caller.sp - at.sp < MAX_ARGUMENTS && self.is_caller(*caller))
+        });
+        guessed.or_else(|| is_continuation.then(|| self.carrier(at.sp))?)
+    }
+
+    /// The caller, where a path ends by returning or by jumping on with the return address left in place.
+    fn returning(&mut self, blob: &Blob, milestone: Milestone, machine: &Machine) -> Option<Cursor> {
+        matches!(milestone, Milestone::Return | Milestone::Jump { .. }).then_some(())?;
+        let top = machine.registers.sp()?;
+        let mut caller =
+            Cursor { pc: machine.word(top)?, sp: top.checked_add(8)?, fp: machine.registers.fp() };
+        if matches!(blob.kind, BlobKind::Adapter) {
+            // On the way into the interpreter, room has been made below the caller's frame.
+            let is_near = |sp: &u64| sp.checked_sub(caller.sp).is_some_and(|room| room <= MAX_ARGUMENTS);
+            caller.sp = machine.registers.sender_sp_or_bytecode().filter(is_near).unwrap_or(caller.sp);
+        }
+        let from_native = matches!(blob.kind, BlobKind::Stub)
+            && milestone == Milestone::Return
+            && !self.jvm.owns(caller.pc);
+        (if from_native { self.natives.is_code(caller.pc) } else { self.is_caller(caller) }).then_some(caller)
+    }
+
+    /// Skips from a virtual thread's oldest mounted frame to the frame that mounted it.
+    fn carrier(&mut self, sp: u64) -> Option<Cursor> {
+        self.frames.push(RawFrame::Gap(Gap::Unmounted));
+        (sp..sp.checked_add(CARRIER_SEARCH)?).step_by(8).find_map(|slot| {
+            let caller = Cursor { pc: self.stack.word(slot + 8)?, sp: slot + 16, fp: self.stack.word(slot)? };
+            self.is_caller(caller).then_some(())?;
+            let blob = self.jvm.blob(caller.pc, self.now)?;
+            let method = match blob.kind {
+                BlobKind::Interpreter => {
+                    self.jvm.method(self.stack.word(caller.fp - METHOD_SLOT)?, None, self.now)?
+                }
+                _ => self.jvm.scopes(&blob, caller.pc, self.now).first()?.method.clone(),
+            };
+            (method.name == CARRIER_METHOD).then_some(caller)
+        })
+    }
+
+    /// Whether generated code could be waiting at `caller` for a call to return.
+    fn is_caller(&mut self, caller: Cursor) -> bool {
+        let has_frame = caller.fp >= caller.sp.max(METHOD_SLOT) && self.stack.word(caller.fp).is_some();
+        if caller.pc == self.jvm.entry_return() {
+            return has_frame;
+        }
+        let Some(blob) = self.jvm.owns(caller.pc).then(|| self.jvm.blob(caller.pc, self.now)).flatten()
+        else {
+            return false;
+        };
+        match &blob.kind {
+            BlobKind::Interpreter => {
+                let method = has_frame.then(|| self.stack.word(caller.fp - METHOD_SLOT)).flatten();
+                method.is_some_and(|method| self.jvm.method(method, None, self.now).is_some())
+            }
+            BlobKind::Compiled(compiled) => {
+                compiled.debug.describes(caller.pc.wrapping_sub(blob.code.start))
+                    || compiled.deopt_handlers.contains(&caller.pc)
+                    || self.follows_call(&blob, caller.pc)
+            }
+            BlobKind::Adapter | BlobKind::Stub => {
+                blob.name.contains("continuation") || self.follows_call(&blob, caller.pc)
+            }
+        }
+    }
+
+    fn follows_call(&self, blob: &Blob, pc: u64) -> bool {
+        let code = self.jvm.instructions(blob);
+        pc.checked_sub(blob.code.start)
+            .and_then(|offset| code.get(..offset as usize))
+            .is_some_and(ends_in_call)
+    }
+}
+
+/// The caller of a frame that is fully built at `sp`. Its top two words are the return address and `rbp`.
+fn by_frame_size(blob: &Blob, machine: &Machine, sp: u64) -> Option<Cursor> {
+    let sp = sp.checked_add(blob.frame_size).filter(|_| blob.frame_size >= 16)?;
+    Some(Cursor { pc: machine.word(sp - 8)?, sp, fp: machine.word(sp - 16).unwrap_or(0) })
+}

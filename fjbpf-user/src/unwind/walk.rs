@@ -1,0 +1,65 @@
+//! The walk from a sample's leaf to its thread's root, through Java and native frames alike.
+
+use super::java::JavaFrames;
+use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy, Step};
+use crate::jvm::hotspot::HotSpot;
+use crate::units::Nanos;
+
+/// With inlined frames.
+const MAX_FRAMES: usize = 16 * 1024;
+
+/// Returns the frames, leaf first. Where the walk failed, the last is a [`RawFrame::Gap`].
+pub fn walk(
+    registers: Registers,
+    stack: StackCopy,
+    jvm: Option<&mut HotSpot>,
+    natives: &mut dyn Natives,
+    now: Nanos,
+) -> Vec<RawFrame> {
+    let mut frames = Vec::with_capacity(64);
+    if let Err(gap) = climb(registers, stack, jvm, natives, now, &mut frames) {
+        frames.truncate(MAX_FRAMES);
+        frames.push(RawFrame::Gap(gap));
+    }
+    frames
+}
+
+fn climb(
+    registers: Registers,
+    stack: StackCopy,
+    mut jvm: Option<&mut HotSpot>,
+    natives: &mut dyn Natives,
+    now: Nanos,
+    frames: &mut Vec<RawFrame>,
+) -> Result<(), Gap> {
+    let mut at = Cursor { pc: registers.pc, sp: registers.sp().ok_or(Gap::UnknownCode)?, fp: registers.fp() };
+    let mut leaf = Some(registers);
+    // In a JVM, a zero ends the stack only below the call that entered Java.
+    let mut zero_is_root = jvm.is_none();
+    // Steps may add no frame, so they are counted themselves.
+    for _ in 0..2 * MAX_FRAMES {
+        if frames.len() > MAX_FRAMES {
+            break;
+        }
+        let step = match jvm.as_deref_mut().and_then(|jvm| jvm.owns(at.pc).then_some(jvm)) {
+            Some(jvm) => {
+                zero_is_root = at.pc == jvm.entry_return();
+                JavaFrames { jvm, natives, stack, now, frames }.step(at, leaf)
+            }
+            None => {
+                let (frame, step) = natives.unwind(at, leaf.is_some(), stack).ok_or(Gap::UnknownCode)?;
+                frames.push(frame);
+                match step {
+                    Step::Caller(caller) => Ok(caller),
+                    Step::Root => return Ok(()),
+                    Step::Zero if zero_is_root => return Ok(()),
+                    Step::Zero | Step::Failed => Err(Gap::BadNativeFrame),
+                }
+            }
+        };
+        let near_the_cut = stack.cut && stack.word(at.sp.saturating_add(64 * 1024)).is_none();
+        at = step.map_err(|gap| if near_the_cut { Gap::TooDeep } else { gap })?;
+        leaf = None;
+    }
+    Err(Gap::TooDeep)
+}

@@ -1,0 +1,28 @@
+package fjbpf.agent;
+
+/**
+ * The hooks' way into the agent. It is outside java.base, because binding natives there prints a warning.
+ */
+public final class Natives1 {
+    private Natives1() {}
+
+    /** The index of this operating-system thread's slot, or -1 if there are none left. */
+    public static native int slot();
+
+    public static native long slotAddress(int slot);
+
+    /** The address of four new counts for a task type. */
+    public static native long counter(int type);
+
+    /** The id of the task type that a class of the user's stands for. */
+    public static native int classType(Class<?> cls);
+
+    /** The id of a task type named after the nearest user's method on this stack, or 0. */
+    public static native int callerType();
+
+    /** Counts a take from a worker's queue, or with victim 0 from a submission queue. */
+    public static native void took(long thief, long victim, int type);
+
+    public static native void describe(
+            long id, long vmThread, boolean current, String name, Object pool, int parallelism);
+}

@@ -1,0 +1,85 @@
+package java.util.concurrent;
+
+import fjbpf.stub.Unsafe;
+
+/**
+ * Reads the JDK's private fields, and so runs no accessor that a program could override.
+ *
+ * <p>Classes are loaded but never initialised: that would create the common pool before the program has
+ * had its chance to configure it.
+ */
+final class FjbpfFields1 {
+    static final Unsafe U = Unsafe.getUnsafe();
+
+    private static final String QUEUE = "java.util.concurrent.ForkJoinPool$WorkQueue";
+    private static final Class<?> VIRTUAL = load("java.lang.VirtualThread");
+    private static final long CARRIER = offset(VIRTUAL, "carrierThread");
+    private static final long ID = offset(Thread.class, "tid");
+    private static final long VM_THREAD = offset(Thread.class, "eetop");
+    private static final long POOL = offset(ForkJoinWorkerThread.class, "pool");
+    private static final long QUEUES = offset(ForkJoinPool.class, "queues");
+    private static final long OWNER = offset(load(QUEUE), "owner");
+    private static final long SOURCE = offset(load(QUEUE), "source");
+    private static final long TAKES = offset(load(QUEUE), "nsteals");
+
+    static final boolean COMPLETE =
+            ID > 0 && VM_THREAD > 0 && POOL > 0 && OWNER > 0 && TAKES > 0 && (VIRTUAL == null || CARRIER > 0);
+
+    private FjbpfFields1() {}
+
+    static boolean isVirtual(Thread thread) {
+        return thread.getClass() == VIRTUAL;
+    }
+
+    /** The platform thread that runs the current thread. */
+    static Thread carrier(Thread current) {
+        return isVirtual(current) ? (Thread) U.getReference(current, CARRIER) : current;
+    }
+
+    static long id(Thread thread) {
+        return U.getLong(thread, ID);
+    }
+
+    static long vmThread(Thread thread) {
+        return U.getLong(thread, VM_THREAD);
+    }
+
+    static ForkJoinPool pool(Thread thread) {
+        return thread instanceof ForkJoinWorkerThread ? (ForkJoinPool) U.getReference(thread, POOL) : null;
+    }
+
+    /** Null for a submission queue. */
+    static Thread owner(Object queue) {
+        return (Thread) U.getReference(queue, OWNER);
+    }
+
+    static int takes(Object queue) {
+        return U.getInt(queue, TAKES);
+    }
+
+    /** The queue that a worker's queue last took from. */
+    static Object source(Object queue) {
+        ForkJoinPool pool = pool(owner(queue));
+        if (pool == null || QUEUES < 0 || SOURCE < 0) {
+            return null;
+        }
+        Object[] queues = (Object[]) U.getReference(pool, QUEUES);
+        return queues[U.getInt(queue, SOURCE) & (queues.length - 1)];
+    }
+
+    private static Class<?> load(String name) {
+        try {
+            return Class.forName(name, false, null);
+        } catch (ClassNotFoundException absent) {
+            return null;
+        }
+    }
+
+    private static long offset(Class<?> holder, String name) {
+        try {
+            return holder == null ? -1 : U.objectFieldOffset(holder.getDeclaredField(name));
+        } catch (NoSuchFieldException absent) {
+            return -1;
+        }
+    }
+}

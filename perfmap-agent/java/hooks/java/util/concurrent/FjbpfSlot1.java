@@ -1,0 +1,94 @@
+package java.util.concurrent;
+
+import static java.util.concurrent.FjbpfFields1.U;
+
+import fjbpf.agent.Natives1;
+import java.util.Arrays;
+
+/**
+ * One platform thread's place in the shared memory. Only that thread touches it, so nothing is atomic.
+ *
+ * <p>Slots are found by thread id, because some workers erase their thread-locals.
+ */
+final class FjbpfSlot1 {
+    /** Offsets in a counter. */
+    static final int EXECUTED = 0;
+    static final int STOLEN = 8;
+    static final int FORKED = 16;
+    static final int UNFORKED = 24;
+
+    private static final int MAX_SLOTS = 16 * 1024;
+    private static final FjbpfSlot1[] BY_INDEX = new FjbpfSlot1[MAX_SLOTS];
+    private static final FjbpfSlot1[] BY_THREAD_ID = new FjbpfSlot1[MAX_SLOTS];
+
+    long threadId;
+    /** The worker that this thread has just taken a task from, or 0. */
+    long victim;
+    int victimSession;
+    /** The task taken from the victim, if the steal is already counted. */
+    Object polled;
+    int takes;
+
+    private final long address;
+    private long[] counters = new long[16];
+
+    private FjbpfSlot1(long address) {
+        this.address = address;
+    }
+
+    static void initialise() {}
+
+    /** Throws if the table is full, which the agent has then counted as a loss. */
+    static FjbpfSlot1 of(Thread current) {
+        Thread thread = FjbpfFields1.carrier(current);
+        long id = FjbpfFields1.id(thread);
+        FjbpfSlot1 slot = BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)];
+        return slot != null && slot.threadId == id ? slot : find(thread, id);
+    }
+
+    private static FjbpfSlot1 find(Thread thread, long id) {
+        int index = Natives1.slot();
+        FjbpfSlot1 slot = BY_INDEX[index];
+        if (slot == null) {
+            slot = new FjbpfSlot1(Natives1.slotAddress(index));
+            BY_INDEX[index] = slot;
+        }
+        if (slot.threadId != id) {
+            slot.victim = 0;
+            slot.polled = null;
+            slot.takes = -1;
+            slot.threadId = id;
+            FjbpfHooks1.describe(thread);
+        }
+        BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)] = slot;
+        return slot;
+    }
+
+    int running() {
+        return U.getInt(null, address);
+    }
+
+    /** A release store, or the compiler could drop it as overwritten. */
+    void setRunning(int types) {
+        U.putIntRelease(null, address, types);
+    }
+
+    void count(int type, int which) {
+        long[] known = counters;
+        long counter = type < known.length ? known[type] : 0;
+        long at = (counter != 0 ? counter : addCounter(type)) + which;
+        U.putLong(null, at, U.getLong(null, at) + 1);
+    }
+
+    private long addCounter(int type) {
+        if (type >= counters.length) {
+            counters = Arrays.copyOf(counters, 2 * type);
+        }
+        long counter = Natives1.counter(type);
+        if (counter == 0) {
+            throw new IllegalStateException();
+        }
+        counters[type] = counter;
+        return counter;
+    }
+}

@@ -1,0 +1,129 @@
+package java.util.concurrent;
+
+import static java.util.concurrent.FjbpfFields1.U;
+
+import fjbpf.agent.Natives1;
+import java.lang.ref.WeakReference;
+import java.lang.reflect.Field;
+import java.lang.reflect.Modifier;
+import java.util.Arrays;
+
+/**
+ * Gives each task a type id. An instance is what is known of one class, held weakly so that it can unload.
+ *
+ * <p>The table is racy on purpose: a lost entry is made again, and gets the same id.
+ */
+final class FjbpfTypes1 extends WeakReference<Class<?>> {
+    private static final int SIZE = 8 * 1024;
+    private static final int PROBES = 8;
+    private static final FjbpfTypes1[] TABLE = new FjbpfTypes1[SIZE];
+
+    /** The fields in which the JDK's adapters, futures, virtual threads and streams keep the user's code. */
+    private static final String WRAPPING_FIELDS =
+            " runnable callable fn task cont target action consumer sink op helper previousStage"
+                    + " comparator function transformer ";
+
+    private static final int MAX_WRAPPING = 8;
+
+    /** Null in the user's own classes. */
+    private final long[] wrapped;
+
+    private int id;
+
+    private FjbpfTypes1(Class<?> cls) {
+        super(cls);
+        wrapped = cls.getClassLoader() == null ? wrappingFields(cls) : null;
+    }
+
+    static void initialise() {}
+
+    static int of(ForkJoinTask<?> task, boolean executing) {
+        FjbpfTypes1 type = forClass(task.getClass());
+        if (type.wrapped == null) {
+            return type.id(task);
+        }
+        int id = task instanceof CountedCompleter
+                ? FjbpfRoots1.label((CountedCompleter<?>) task, executing)
+                : inside(task, MAX_WRAPPING);
+        return id != 0 ? id : type.id(task);
+    }
+
+    /** The type of the first of the user's objects in this one, or 0. */
+    static int inside(Object object, int depth) {
+        FjbpfTypes1 type = forClass(object.getClass());
+        if (type.wrapped == null) {
+            return type.id(object);
+        }
+        for (int i = 0; depth > 0 && i < type.wrapped.length; i++) {
+            Object inner = U.getReference(object, type.wrapped[i]);
+            int id = inner == null ? 0 : inside(inner, depth - 1);
+            if (id != 0) {
+                return id;
+            }
+        }
+        return 0;
+    }
+
+    /** The completer that one of the JDK's completers without a parent stands in for, as in parallelSort. */
+    static CountedCompleter<?> relayed(CountedCompleter<?> root) {
+        long[] wrapped = forClass(root.getClass()).wrapped;
+        Object inner = wrapped != null && wrapped.length == 1 ? U.getReference(root, wrapped[0]) : null;
+        return inner instanceof CountedCompleter ? (CountedCompleter<?>) inner : null;
+    }
+
+    private int id(Object instance) {
+        int known = id;
+        if (known == 0) {
+            known = Natives1.classType(instance.getClass());
+            id = known;
+        }
+        return known;
+    }
+
+    private static FjbpfTypes1 forClass(Class<?> cls) {
+        FjbpfTypes1 type = TABLE[System.identityHashCode(cls) & (SIZE - 1)];
+        return type != null && type.get() == cls ? type : probe(cls);
+    }
+
+    private static FjbpfTypes1 probe(Class<?> cls) {
+        int home = System.identityHashCode(cls);
+        int free = home;
+        for (int i = PROBES - 1; i >= 0; i--) {
+            FjbpfTypes1 type = TABLE[(home + i) & (SIZE - 1)];
+            Class<?> held = type == null ? null : type.get();
+            if (held == cls) {
+                return type;
+            } else if (held == null) {
+                free = home + i;
+            }
+        }
+        FjbpfTypes1 type = new FjbpfTypes1(cls);
+        TABLE[free & (SIZE - 1)] = type;
+        return type;
+    }
+
+    private static long[] wrappingFields(Class<?> cls) {
+        long[] offsets = new long[0];
+        for (Class<?> holder = cls; holder != null; holder = holder.getSuperclass()) {
+            for (Field field : holder.getDeclaredFields()) {
+                if (isWrapping(field)) {
+                    offsets = Arrays.copyOf(offsets, offsets.length + 1);
+                    offsets[offsets.length - 1] = U.objectFieldOffset(field);
+                }
+            }
+        }
+        return offsets;
+    }
+
+    private static boolean isWrapping(Field field) {
+        if (Modifier.isStatic(field.getModifiers()) || field.getType().isPrimitive()) {
+            return false;
+        }
+        String name = field.getName();
+        // What an anonymous class or a lambda captured counts if it is code, not data.
+        if (name.startsWith("val$") || name.startsWith("arg$")) {
+            return field.getType().isInterface() || Runnable.class.isAssignableFrom(field.getType());
+        }
+        return WRAPPING_FIELDS.contains(" " + name + " ");
+    }
+}

@@ -1,0 +1,159 @@
+//! The agent's parts, and how they start and stop.
+
+use std::fs::File;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use anyhow::{Context, Result, bail};
+use fjbpf_common::agent::{ATTACHED_OPTION, LAUNCHED_OPTION, Shared, UNCLAIMED, VERSION};
+use jni::{AttachConfig, Env, JavaVM, jni_str};
+
+use crate::hooks::Hooks;
+use crate::jvm::{Event, Jvmti};
+use crate::notes::Notes;
+use crate::perf_map::{Detail, PerfMap};
+use crate::slots::Slots;
+use crate::steals::Steals;
+use crate::task_types::TaskTypes;
+use crate::{lease, memory};
+
+static AGENT: OnceLock<Agent> = OnceLock::new();
+
+pub fn agent() -> Option<&'static Agent> {
+    AGENT.get()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// Loaded by the user, for `perf`. The map is kept up for the JVM's whole life.
+    Alone(Detail),
+    /// Started by fjbpf, so the hooks go in before the program's first line.
+    Launched,
+    /// Does nothing until a profiler takes the lease.
+    Waiting,
+}
+
+impl Mode {
+    fn parse(options: &str) -> Result<Self> {
+        Ok(match (options, options.strip_prefix(LAUNCHED_OPTION)) {
+            // The option is inherited, also by JVMs that start after the recording has ended.
+            (_, Some(marker)) if is_locked(marker) => Self::Launched,
+            (ATTACHED_OPTION, _) | (_, Some(_)) => Self::Waiting,
+            ("", _) => Self::Alone(Detail::Lines),
+            ("methods", _) => Self::Alone(Detail::Methods),
+            _ => bail!("unknown option {options:?}; give none, or \"methods\""),
+        })
+    }
+}
+
+fn is_locked(path: &str) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+pub struct Agent {
+    vm: JavaVM,
+    mode: Mode,
+    pub jvmti: Jvmti,
+    pub shared: &'static Shared,
+    pub hooks: Hooks,
+    pub map: PerfMap,
+    pub notes: Notes,
+    pub slots: Slots,
+    pub steals: Steals,
+    pub types: TaskTypes,
+}
+
+impl Agent {
+    /// `live` tells that the JVM is already running. All slow work is left to the agent's own thread.
+    pub fn load(options: &str, live: bool, connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>) {
+        if agent().is_none()
+            && let Err(error) = Self::try_load(options, live, connect)
+            && options != ATTACHED_OPTION
+        {
+            eprintln!("perfmap-agent: not started: {error:#}");
+        }
+    }
+
+    fn try_load(options: &str, live: bool, connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>) -> Result<()> {
+        let mode = Mode::parse(options)?;
+        let (vm, jvmti) = connect()?;
+        let shared = memory::create().context("cannot make its shared memory")?;
+        let agent = AGENT.get_or_init(|| Self {
+            vm,
+            mode,
+            jvmti,
+            shared,
+            hooks: Hooks::new(jvmti),
+            map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
+            notes: Notes::new(shared),
+            slots: Slots::new(shared),
+            steals: Steals::new(shared),
+            types: TaskTypes::new(shared),
+        });
+        let header = &shared.header;
+        header.address.store(std::ptr::from_ref(shared) as u64, Relaxed);
+        header.code_address.store(Self::start as *const () as u64, Relaxed);
+        header.owner.store(if mode == Mode::Launched { UNCLAIMED } else { 0 }, Relaxed);
+        header.version.store(VERSION, Release);
+        jvmti.enable(Event::VmDeath, true)?;
+        if !live {
+            return jvmti.enable(Event::VmInit, true);
+        }
+        agent.spawn(move || {
+            if matches!(mode, Mode::Alone(_)) {
+                let _ = agent.in_jvm(|env| agent.begin(env));
+            }
+        })
+    }
+
+    /// At the end of the JVM's start-up.
+    pub fn start(&'static self, env: &mut Env) -> Result<()> {
+        let _ = self.begin(env);
+        self.spawn(|| ())
+    }
+
+    fn begin(&self, env: &mut Env) -> Result<()> {
+        match self.mode {
+            Mode::Alone(_) => self.map.start(self.jvmti).inspect_err(|error| {
+                eprintln!("perfmap-agent: cannot write the perf map: {error:#}");
+            }),
+            Mode::Launched => {
+                lease::report(&self.shared.header, UNCLAIMED, self.engage(env));
+                Ok(())
+            }
+            Mode::Waiting => Ok(()),
+        }
+    }
+
+    fn spawn(&'static self, first: impl FnOnce() + Send + 'static) -> Result<()> {
+        std::thread::Builder::new().name("fjbpf-agent".into()).spawn(move || {
+            first();
+            lease::watch(
+                &self.shared.header,
+                || self.in_jvm(|env| self.engage(env)),
+                || self.in_jvm(|env| self.disengage(env)),
+            );
+        })?;
+        Ok(())
+    }
+
+    /// The agent's thread is a Java thread only for as long as it has work there.
+    fn in_jvm(&self, work: impl FnOnce(&mut Env) -> Result<()>) -> Result<()> {
+        let config = || AttachConfig::new().scoped(true).thread_name(jni_str!("fjbpf-agent"));
+        self.vm.attach_current_thread_with_config(config, Some(64), work)
+    }
+
+    fn engage(&self, env: &mut Env) -> Result<()> {
+        self.hooks.install(env)?;
+        // fjbpf can do without the map, as it must when /tmp is read-only.
+        let _ = self.map.start(self.jvmti);
+        Ok(())
+    }
+
+    fn disengage(&self, env: &mut Env) -> Result<()> {
+        if !matches!(self.mode, Mode::Alone(_)) {
+            self.map.stop(self.jvmti);
+        }
+        self.hooks.remove(env)
+    }
+}

@@ -1,0 +1,292 @@
+//! A method's `Code` attribute: inserting instructions, and moving all that refers to offsets.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+
+use super::pool::Pool;
+use super::reader::Reader;
+use super::{stack_map, write_attribute};
+
+pub mod op {
+    pub const ALOAD_0: u8 = 0x2a;
+    pub const POP: u8 = 0x57;
+    pub const DUP: u8 = 0x59;
+    pub const DUP2: u8 = 0x5c;
+    pub const IINC: u8 = 0x84;
+    pub const TABLESWITCH: u8 = 0xaa;
+    pub const LOOKUPSWITCH: u8 = 0xab;
+    pub const IRETURN: u8 = 0xac;
+    pub const ARETURN: u8 = 0xb0;
+    pub const GETFIELD: u8 = 0xb4;
+    pub const PUTFIELD: u8 = 0xb5;
+    pub const INVOKEVIRTUAL: u8 = 0xb6;
+    pub const INVOKESTATIC: u8 = 0xb8;
+    pub const WIDE: u8 = 0xc4;
+}
+
+/// Inserted code may use this many more words of operand stack.
+const EXTRA_STACK: u16 = 2;
+
+pub struct Instruction<'a> {
+    offset: usize,
+    bytes: &'a [u8],
+}
+
+impl Instruction<'_> {
+    pub fn opcode(&self) -> u8 {
+        self.bytes[0]
+    }
+
+    /// The constant that a field access or a virtual call refers to.
+    pub fn member(&self) -> Option<u16> {
+        match *self.bytes {
+            [op::GETFIELD | op::PUTFIELD | op::INVOKEVIRTUAL, high, low] => {
+                Some(u16::from_be_bytes([high, low]))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Code to add to one method. It must not branch, and must leave the stack as it would have been.
+#[derive(Default)]
+pub struct Edits {
+    prologue: Vec<u8>,
+    by_offset: BTreeMap<usize, Edit>,
+}
+
+#[derive(Default)]
+struct Edit {
+    before: Vec<u8>,
+    drop: bool,
+    after: Vec<u8>,
+}
+
+impl Edits {
+    /// Runs once per call, even if the method starts with a loop.
+    pub fn prologue(&mut self, code: &[u8]) {
+        self.prologue.extend(code);
+    }
+
+    /// A jump to the instruction lands on `before`.
+    pub fn around(&mut self, at: &Instruction, before: &[u8], after: &[u8]) {
+        self.by_offset.insert(at.offset, Edit { before: before.into(), drop: false, after: after.into() });
+    }
+
+    pub fn replace(&mut self, at: &Instruction, code: &[u8]) {
+        self.by_offset.insert(at.offset, Edit { before: code.into(), drop: true, after: Vec::new() });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.prologue.is_empty() && self.by_offset.is_empty()
+    }
+}
+
+/// Where each instruction went, by its old offset.
+pub struct Moves(BTreeMap<usize, Move>);
+
+#[derive(Clone, Copy)]
+pub struct Move {
+    /// The start of the code inserted before the instruction.
+    pub label: u16,
+    pub instruction: u16,
+}
+
+impl Moves {
+    pub fn of(&self, old: usize) -> Result<Move> {
+        self.0.get(&old).copied().context("an offset is not at an instruction")
+    }
+
+    fn jump(&self, from: usize, distance: i32) -> Result<i32> {
+        let target = from.checked_add_signed(distance as isize).context("a jump leaves its method")?;
+        Ok(i32::from(self.of(target)?.label) - i32::from(self.of(from)?.instruction))
+    }
+
+    /// For debug tables, in which offset 0 should go on covering the prologue.
+    fn debug_offset(&self, old: u16) -> Result<u16> {
+        if old == 0 { Ok(0) } else { Ok(self.of(old.into())?.label) }
+    }
+}
+
+pub struct Code<'a> {
+    max_stack: u16,
+    max_locals: u16,
+    len: usize,
+    pub instructions: Vec<Instruction<'a>>,
+    /// The exception table and the attributes.
+    tables: &'a [u8],
+}
+
+impl<'a> Code<'a> {
+    pub fn parse(content: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader::new(content);
+        let (max_stack, max_locals, len) = (reader.u16()?, reader.u16()?, reader.u32()? as usize);
+        let mut code = Reader::new(reader.take(len)?);
+        let mut instructions = Vec::new();
+        while !code.rest().is_empty() {
+            let offset = code.position();
+            instructions.push(Instruction { offset, bytes: code.take(length(code.rest(), offset)?)? });
+        }
+        Ok(Self { max_stack, max_locals, len, instructions, tables: reader.rest() })
+    }
+
+    pub fn rewrite(&self, edits: &Edits, pool: &Pool) -> Result<Vec<u8>> {
+        let moves = self.lay_out(edits)?;
+        let mut code = edits.prologue.clone();
+        let untouched = Edit::default();
+        for instruction in &self.instructions {
+            let edit = edits.by_offset.get(&instruction.offset).unwrap_or(&untouched);
+            code.extend(&edit.before);
+            if !edit.drop {
+                relocate(instruction, &moves, &mut code)?;
+            }
+            code.extend(&edit.after);
+        }
+        let mut out = self.max_stack.saturating_add(EXTRA_STACK).to_be_bytes().to_vec();
+        out.extend(self.max_locals.to_be_bytes());
+        out.extend(u32::try_from(code.len())?.to_be_bytes());
+        out.extend(code);
+        let mut tables = Reader::new(self.tables);
+        move_handlers(&mut tables, &moves, &mut out)?;
+        move_attributes(&mut tables, &moves, pool, &mut out)?;
+        Ok(out)
+    }
+
+    fn lay_out(&self, edits: &Edits) -> Result<Moves> {
+        let mut moves = BTreeMap::new();
+        let mut at = edits.prologue.len();
+        let untouched = Edit::default();
+        for instruction in &self.instructions {
+            let edit = edits.by_offset.get(&instruction.offset).unwrap_or(&untouched);
+            let label = u16::try_from(at)?;
+            at += edit.before.len();
+            moves.insert(instruction.offset, Move { label, instruction: u16::try_from(at)? });
+            at += match instruction.opcode() {
+                _ if edit.drop => 0,
+                op::TABLESWITCH | op::LOOKUPSWITCH => {
+                    instruction.bytes.len() - padding(instruction.offset) + padding(at)
+                }
+                _ => instruction.bytes.len(),
+            };
+            at += edit.after.len();
+        }
+        let end = u16::try_from(at).context("the method would grow too large")?;
+        moves.insert(self.len, Move { label: end, instruction: end });
+        Ok(Moves(moves))
+    }
+}
+
+/// The bytes that align the operands of a switch at `offset`.
+fn padding(offset: usize) -> usize {
+    3 - offset % 4
+}
+
+fn length(code: &[u8], offset: usize) -> Result<usize> {
+    let mut reader = Reader::new(code);
+    Ok(match reader.u8()? {
+        0x10 | 0x12 | 0x15..=0x19 | 0x36..=0x3a | 0xa9 | 0xbc => 2,
+        0x11
+        | 0x13
+        | 0x14
+        | op::IINC
+        | 0x99..=0xa8
+        | 0xb2..=0xb8
+        | 0xbb
+        | 0xbd
+        | 0xc0
+        | 0xc1
+        | 0xc6
+        | 0xc7 => 3,
+        0xc5 => 4,
+        0xb9 | 0xba | 0xc8 | 0xc9 => 5,
+        op::WIDE if reader.u8()? == op::IINC => 6,
+        op::WIDE => 4,
+        opcode @ (op::TABLESWITCH | op::LOOKUPSWITCH) => {
+            reader.take(padding(offset) + 4)?;
+            let first = i64::from(reader.i32()?);
+            let cases = if opcode == op::TABLESWITCH {
+                4 * (i64::from(reader.i32()?) - first + 1)
+            } else {
+                8 * first
+            };
+            reader.position() + usize::try_from(cases)?
+        }
+        opcode => {
+            ensure!(opcode <= 0xc9, "unknown opcode {opcode:#x}");
+            1
+        }
+    })
+}
+
+fn relocate(instruction: &Instruction, moves: &Moves, out: &mut Vec<u8>) -> Result<()> {
+    let mut operands = Reader::new(instruction.bytes);
+    let (opcode, from) = (operands.u8()?, instruction.offset);
+    out.push(opcode);
+    match opcode {
+        0x99..=0xa8 | 0xc6 | 0xc7 => {
+            let distance = moves.jump(from, operands.u16()?.cast_signed().into())?;
+            out.extend(i16::try_from(distance).context("a jump would grow too long")?.to_be_bytes());
+        }
+        0xc8 | 0xc9 => out.extend(moves.jump(from, operands.i32()?)?.to_be_bytes()),
+        op::TABLESWITCH | op::LOOKUPSWITCH => {
+            operands.take(padding(from))?;
+            out.resize(out.len().next_multiple_of(4), 0);
+            out.extend(moves.jump(from, operands.i32()?)?.to_be_bytes());
+            let (bounds, key) = if opcode == op::TABLESWITCH { (8, 0) } else { (4, 4) };
+            out.extend(operands.take(bounds)?);
+            while !operands.rest().is_empty() {
+                out.extend(operands.take(key)?);
+                out.extend(moves.jump(from, operands.i32()?)?.to_be_bytes());
+            }
+        }
+        _ => out.extend(operands.rest()),
+    }
+    Ok(())
+}
+
+fn move_handlers(tables: &mut Reader, moves: &Moves, out: &mut Vec<u8>) -> Result<()> {
+    let count = tables.u16()?;
+    out.extend(count.to_be_bytes());
+    for _ in 0..count {
+        for _start_end_handler in 0..3 {
+            out.extend(moves.of(tables.u16()?.into())?.label.to_be_bytes());
+        }
+        out.extend(tables.take(2)?);
+    }
+    Ok(())
+}
+
+fn move_attributes(tables: &mut Reader, moves: &Moves, pool: &Pool, out: &mut Vec<u8>) -> Result<()> {
+    let mut kept = Vec::new();
+    for _ in 0..tables.u16()? {
+        let (kind, content) = tables.attribute()?;
+        match pool.utf8(kind)? {
+            b"StackMapTable" => kept.push((kind, stack_map::relocate(content, moves)?)),
+            b"LineNumberTable" => kept.push((kind, move_debug_table(content, moves, false)?)),
+            b"LocalVariableTable" | b"LocalVariableTypeTable" => {
+                kept.push((kind, move_debug_table(content, moves, true)?));
+            }
+            // Any other may hold offsets too, and the JVM needs none of them.
+            _ => {}
+        }
+    }
+    out.extend(u16::try_from(kept.len())?.to_be_bytes());
+    kept.iter().try_for_each(|(kind, content)| write_attribute(out, *kind, content))
+}
+
+fn move_debug_table(content: &[u8], moves: &Moves, ranges: bool) -> Result<Vec<u8>> {
+    let mut table = Reader::new(content);
+    let mut out = table.take(2)?.to_vec();
+    while !table.rest().is_empty() {
+        let old = table.u16()?;
+        let start = moves.debug_offset(old)?;
+        out.extend(start.to_be_bytes());
+        if ranges {
+            let end = moves.of(usize::from(old) + usize::from(table.u16()?))?.label;
+            out.extend((end - start).to_be_bytes());
+        }
+        out.extend(table.take(if ranges { 6 } else { 2 })?);
+    }
+    Ok(out)
+}

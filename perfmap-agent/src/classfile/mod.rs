@@ -1,0 +1,152 @@
+//! Just enough of the class-file format to edit method bodies. What is not edited is copied as it is.
+
+mod code;
+mod pool;
+mod reader;
+mod stack_map;
+
+use anyhow::{Result, ensure};
+pub use code::{Edits, Instruction, op};
+pub use pool::{Member, Pool};
+use reader::Reader;
+
+const MAGIC: u32 = 0xCAFE_BABE;
+
+pub struct Class<'a> {
+    head: &'a [u8],
+    pub pool: Pool,
+    /// Everything after the constant pool.
+    body: Vec<u8>,
+}
+
+/// A method that has code.
+pub struct Method<'a> {
+    pub name: &'a [u8],
+    pub descriptor: &'a [u8],
+    pub instructions: &'a [Instruction<'a>],
+}
+
+impl<'a> Class<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader::new(bytes);
+        ensure!(reader.u32()? == MAGIC, "not a class file");
+        reader.take(4)?;
+        let count = reader.u16()?;
+        let pool = Pool::read(&mut reader, count)?;
+        Ok(Self { head: &bytes[..8], pool, body: reader.rest().to_vec() })
+    }
+
+    /// Offers each method to `plan`, and applies the edits that it asks for.
+    pub fn edit(&mut self, mut plan: impl FnMut(&Method, &mut Pool) -> Result<Edits>) -> Result<()> {
+        let mut reader = Reader::new(&self.body);
+        skip_to_methods(&mut reader)?;
+        let method_count = reader.u16()?;
+        let mut out = self.body[..reader.position()].to_vec();
+        for _ in 0..method_count {
+            let header = reader.take(8)?;
+            out.extend(header);
+            let mut header = Reader::new(&header[2..]);
+            let name = self.pool.utf8(header.u16()?)?.to_vec();
+            let descriptor = self.pool.utf8(header.u16()?)?.to_vec();
+            for _ in 0..header.u16()? {
+                let (kind, mut content) = reader.attribute()?;
+                let edited;
+                if self.pool.utf8(kind)? == b"Code" {
+                    let code = code::Code::parse(content)?;
+                    let method =
+                        Method { name: &name, descriptor: &descriptor, instructions: &code.instructions };
+                    let edits = plan(&method, &mut self.pool)?;
+                    if !edits.is_empty() {
+                        edited = code.rewrite(&edits, &self.pool)?;
+                        content = &edited;
+                    }
+                }
+                write_attribute(&mut out, kind, content)?;
+            }
+        }
+        out.extend(reader.rest());
+        self.body = out;
+        Ok(())
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut out = self.head.to_vec();
+        self.pool.write(&mut out)?;
+        out.extend(&self.body);
+        Ok(out)
+    }
+}
+
+fn skip_to_methods(reader: &mut Reader) -> Result<()> {
+    reader.take(6)?;
+    let interfaces = reader.u16()?;
+    reader.take(2 * usize::from(interfaces))?;
+    for _ in 0..reader.u16()? {
+        reader.take(6)?;
+        for _ in 0..reader.u16()? {
+            reader.attribute()?;
+        }
+    }
+    Ok(())
+}
+
+fn write_attribute(out: &mut Vec<u8>, kind: u16, content: &[u8]) -> Result<()> {
+    out.extend(kind.to_be_bytes());
+    out.extend(u32::try_from(content.len())?.to_be_bytes());
+    out.extend(content);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::process::Command;
+
+    use super::*;
+
+    const PROGRAM: &str = r#"
+        public class Busy {
+            static int work(int n) {
+                while (n > 40) n -= 7;
+                StringBuilder text = new StringBuilder(n % 2 == 0 ? "even" : "odd");
+                for (int i = 0; i < n; i++) {
+                    switch (i % 5) { case 0: text.append('a'); break; case 1: text.append('b'); break; case 2: continue; }
+                    switch (i * 100) { case 100: n--; break; case 900: text.append('z'); break; default: }
+                    try { text.append(10 / (i % 3)); } catch (ArithmeticException e) { text.append('!'); }
+                }
+                return text.toString().hashCode();
+            }
+            public static void main(String[] args) {
+                System.out.println(work(99) + " " + new Throwable().getStackTrace()[0].getLineNumber());
+            }
+        }"#;
+
+    #[test]
+    fn a_class_with_code_inserted_everywhere_verifies_and_behaves_as_before() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("Busy.java"), PROGRAM).unwrap();
+        let run = |program: &str, args: &[&str]| {
+            let output = Command::new(program).args(args).current_dir(&dir).output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            output.stdout
+        };
+        run("javac", &["-g", "Busy.java"]);
+        let expected = run("java", &["-Xverify:all", "Busy"]);
+        let original = fs::read(dir.path().join("Busy.class")).unwrap();
+        assert_eq!(Class::parse(&original).unwrap().to_bytes().unwrap(), original);
+
+        // Odd sizes move the switches' padding, and large ones outgrow the short stack-map frames.
+        for size in [1, 2, 3, 25] {
+            let mut class = Class::parse(&original).unwrap();
+            let pad = |method: &Method, _: &mut Pool| {
+                let mut edits = Edits::default();
+                edits.prologue(&vec![0; size]);
+                method.instructions.iter().for_each(|at| edits.around(at, &vec![0; size], &[]));
+                Ok(edits)
+            };
+            class.edit(pad).unwrap();
+            fs::write(dir.path().join("Busy.class"), class.to_bytes().unwrap()).unwrap();
+            assert_eq!(run("java", &["-Xverify:all", "Busy"]), expected);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The native methods of `fjbpf.agent.Natives1`.
+
+use std::ffi::c_void;
+
+use anyhow::Result;
+use jni::objects::{JClass, JObject, JString};
+use jni::sys::{JNIEnv, jboolean, jclass, jobject};
+use jni::{Env, NativeMethod, jni_str};
+
+use super::{guard, with_env};
+use crate::agent::agent;
+use crate::notes::Description;
+use crate::task_types::OTHER;
+
+pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
+    let methods = [
+        (jni_str!("slot"), jni_str!("()I"), slot as *mut c_void),
+        (jni_str!("slotAddress"), jni_str!("(I)J"), slot_address as *mut c_void),
+        (jni_str!("counter"), jni_str!("(I)J"), counter as *mut c_void),
+        (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
+        (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
+        (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
+        (
+            jni_str!("describe"),
+            jni_str!("(JJZLjava/lang/String;Ljava/lang/Object;I)V"),
+            describe as *mut c_void,
+        ),
+    ];
+    // SAFETY: each function below is static, with the signature given beside it.
+    unsafe {
+        let methods =
+            methods.map(|(name, signature, code)| NativeMethod::from_raw_parts(name, signature, code));
+        Ok(env.register_native_methods(class, &methods)?)
+    }
+}
+
+extern "system" fn slot(_: *mut JNIEnv, _: jclass) -> i32 {
+    guard(-1, || Some(agent()?.slots.current()? as i32))
+}
+
+extern "system" fn slot_address(_: *mut JNIEnv, _: jclass, index: i32) -> i64 {
+    guard(0, || Some(agent()?.shared.slots.get(index as usize)?.task_types.as_ptr() as i64))
+}
+
+extern "system" fn counter(_: *mut JNIEnv, _: jclass, task_type: i32) -> i64 {
+    guard(0, || Some(agent()?.slots.new_counter(task_type as u32)?.executed.as_ptr() as i64))
+}
+
+unsafe extern "system" fn class_type(env: *mut JNIEnv, _: jclass, class: jclass) -> i32 {
+    let id = guard(OTHER, || {
+        let agent = agent()?;
+        // SAFETY: `env` is this thread's, and `class` a local reference in it.
+        unsafe {
+            with_env(env, |env| {
+                let class = JClass::from_raw(env, class);
+                agent.types.of_class(env, agent.jvmti, &class)
+            })
+        }
+    });
+    id as i32
+}
+
+extern "system" fn caller_type(_: *mut JNIEnv, _: jclass) -> i32 {
+    guard(0, || agent().and_then(|agent| agent.types.of_caller(agent.jvmti))) as i32
+}
+
+extern "system" fn took(_: *mut JNIEnv, _: jclass, thief: i64, victim: i64, task_type: i32) {
+    guard((), || agent()?.steals.count(thief as u64, victim as u64, task_type as u32));
+}
+
+unsafe extern "system" fn describe(
+    env: *mut JNIEnv,
+    _: jclass,
+    java_id: i64,
+    vm_thread: i64,
+    current: jboolean,
+    name: jobject,
+    pool: jobject,
+    parallelism: i32,
+) {
+    guard((), || {
+        let notes = &agent()?.notes;
+        // SAFETY: `env` is this thread's, and `name` and `pool` are null or local references in it.
+        unsafe {
+            with_env(env, |env| {
+                let (name, pool) = (JString::from_raw(env, name), JObject::from_raw(env, pool));
+                let thread = Description {
+                    java_id: java_id as u64,
+                    vm_thread: vm_thread as u64,
+                    current,
+                    name: name.try_to_string(env)?,
+                    pool: notes.pool_id(env, &pool)?,
+                    parallelism: parallelism as u32,
+                };
+                notes.write(&thread);
+                Ok(())
+            })
+        }
+    });
+}

@@ -1,0 +1,23 @@
+//! A JVMTI agent that writes `/tmp/perf-PID.map` and, while fjbpf holds its lease, counts fork/join tasks.
+//!
+//! It lives inside someone's production JVM, and can never be unloaded. So it only logs facts, never
+//! lets a panic or an exception out, and never waits long for a profiler that may be dead.
+
+mod agent;
+mod classfile;
+mod hooks;
+mod jvm;
+mod lease;
+mod map_file;
+mod memory;
+mod notes;
+mod perf_map;
+mod sites;
+mod slots;
+mod steals;
+mod task_types;
+
+/// Takes a lock even after a panic: every table here is sound between any two of its statements.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

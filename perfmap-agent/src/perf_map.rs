@@ -1,0 +1,111 @@
+//! Turns the JVM's code events into the symbols of a perf map.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use fjbpf_common::names::stable_class_name;
+
+use crate::jvm::{Event, Jvmti, MethodId};
+use crate::lock;
+use crate::map_file::MapFile;
+
+const EVENTS: [Event; 2] = [Event::DynamicCodeGenerated, Event::CompiledMethodLoad];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// One symbol for each compiled method.
+    Methods,
+    /// One for each run of instructions from one source line, named after the innermost inlined method.
+    Lines,
+}
+
+/// The code up to `end`, from the previous point, was compiled from `scope`.
+pub struct CodePoint {
+    pub end: u64,
+    pub scope: Scope,
+}
+
+pub struct Scope {
+    pub method: MethodId,
+    pub bytecode_index: i32,
+    pub inlined: bool,
+}
+
+pub struct PerfMap {
+    detail: Detail,
+    file: Mutex<Option<MapFile>>,
+}
+
+impl PerfMap {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, file: Mutex::new(None) }
+    }
+
+    pub fn start(&self, jvmti: Jvmti) -> Result<()> {
+        if lock(&self.file).is_some() {
+            return Ok(());
+        }
+        // Even with no file, these make the compilers record inlining between safepoints too.
+        EVENTS.into_iter().try_for_each(|event| jvmti.enable(event, true))?;
+        *lock(&self.file) = Some(MapFile::create(format!("/tmp/perf-{}.map", std::process::id()).into())?);
+        EVENTS.into_iter().try_for_each(|event| jvmti.replay(event))
+    }
+
+    /// The file stays, because `perf report` reads it afterwards.
+    pub fn stop(&self, jvmti: Jvmti) {
+        for event in EVENTS {
+            let _ = jvmti.enable(event, false);
+        }
+        *lock(&self.file) = None;
+    }
+
+    pub fn add_stub(&self, name: &str, code: Range<u64>) {
+        self.write(&[(code, name.to_owned())]);
+    }
+
+    pub fn add_method(&self, jvmti: Jvmti, method: MethodId, code: Range<u64>, points: &[CodePoint]) {
+        let Some(outer) = method_name(jvmti, method) else { return };
+        let mut known = HashMap::new();
+        let mut symbols: Vec<(Range<u64>, String)> = Vec::new();
+        let mut start = code.start;
+        for CodePoint { end, scope } in if self.detail == Detail::Lines { points } else { &[] } {
+            if *end <= start || *end > code.end {
+                continue;
+            }
+            let (name, lines) = known.entry(scope.method).or_insert_with(|| {
+                (method_name(jvmti, scope.method), jvmti.lines(scope.method).unwrap_or_default())
+            });
+            let mut symbol = name.as_ref().unwrap_or(&outer).clone();
+            let index = i64::from(scope.bytecode_index.max(0));
+            if let Some((_, line)) = lines.iter().filter(|(first, _)| *first <= index).max() {
+                symbol += &format!(":{line}");
+            }
+            if scope.inlined {
+                symbol += &format!(" inlined in {outer}");
+            }
+            match symbols.last_mut() {
+                Some((range, last)) if *last == symbol => range.end = *end,
+                _ => symbols.push((start..*end, symbol)),
+            }
+            start = *end;
+        }
+        if start < code.end {
+            symbols.push((start..code.end, outer));
+        }
+        self.write(&symbols);
+    }
+
+    fn write(&self, symbols: &[(Range<u64>, String)]) {
+        if let Some(file) = lock(&self.file).as_mut() {
+            // A full disk costs these symbols, and nothing else.
+            let _ = file.append(symbols);
+        }
+    }
+}
+
+fn method_name(jvmti: Jvmti, method: MethodId) -> Option<String> {
+    let (holder, (name, _)) = (jvmti.holder_name(method).ok()?, jvmti.name_and_descriptor(method).ok()?);
+    Some(format!("{}.{name}", stable_class_name(&holder)))
+}

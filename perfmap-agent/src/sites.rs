@@ -1,0 +1,105 @@
+//! Where the pool's classes call the hooks. Sites are found by what the code does, not by JDK version.
+
+use anyhow::{Result, ensure};
+
+use crate::classfile::{Class, Edits, Instruction, Method, Pool, op};
+
+pub const HOOKS: &str = "java/util/concurrent/FjbpfHooks1";
+const TASK: &str = "java/util/concurrent/ForkJoinTask";
+const POOL: &str = "java/util/concurrent/ForkJoinPool";
+const QUEUE: &str = "java/util/concurrent/ForkJoinPool$WorkQueue";
+pub const PATCHED_CLASSES: [&str; 3] = [TASK, POOL, QUEUE];
+
+/// Methods in which a store to a queue's `base` is not to be reported as a take.
+const NOT_TAKES: [&str; 7] = [
+    "<init>",
+    // The owner's own pops.
+    "nextLocalTask",
+    "tryRemoveAndExec",
+    // Cancellation at shutdown.
+    "cleanQueues",
+    // Its takes are seen from `topLevelExec`, which also works for workers already inside it.
+    "runWorker",
+    // Their callers are patched.
+    "setBaseOpaque",
+    "updateBase",
+];
+
+/// Patches one of [`PATCHED_CLASSES`].
+pub fn patch(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut class = Class::parse(bytes)?;
+    let mut patched = 0;
+    class.edit(|method, pool| {
+        let edits = if name == TASK { task_sites(method, pool)? } else { take_sites(method, pool)? };
+        patched += usize::from(!edits.is_empty());
+        Ok(edits)
+    })?;
+    ensure!(patched >= if name == TASK { 4 } else { 1 }, "{name} is not as expected");
+    class.to_bytes()
+}
+
+fn call(pool: &mut Pool, hook: &str, descriptor: &str) -> Result<[u8; 3]> {
+    let [high, low] = pool.add_method(HOOKS, hook, &descriptor.replace("Task", &format!("L{TASK};")))?;
+    Ok([op::INVOKESTATIC, high, low])
+}
+
+fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
+    let mut edits = Edits::default();
+    let each = |opcode| method.instructions.iter().filter(move |at| at.opcode() == opcode);
+    match method.name {
+        b"doExec" => {
+            let status = pool.add_field(TASK, "status", "I")?;
+            edits.prologue(&[op::ALOAD_0, op::ALOAD_0, op::GETFIELD, status[0], status[1]]);
+            edits.prologue(&call(pool, "starting", "(TaskI)V")?);
+            let is_exec = |at: &&Instruction| {
+                at.member()
+                    .and_then(|index| pool.member(index).ok())
+                    .is_some_and(|callee| callee.name == b"exec")
+            };
+            let calls: Vec<_> = each(op::INVOKEVIRTUAL).filter(is_exec).collect();
+            ensure!(calls.len() == 1, "doExec does not call exec once");
+            edits.replace(calls[0], &call(pool, "exec", "(Task)Z")?);
+        }
+        b"fork" => {
+            edits.prologue(&[op::ALOAD_0]);
+            edits.prologue(&call(pool, "forked", "(Task)V")?);
+        }
+        b"tryUnfork" => {
+            let code = [&[op::ALOAD_0][..], &call(pool, "unforked", "(ZTask)Z")?].concat();
+            each(op::IRETURN).for_each(|at| edits.around(at, &code, &[]));
+        }
+        b"pollTask" => {
+            let code = [&[op::DUP][..], &call(pool, "polled", "(Task)V")?].concat();
+            each(op::ARETURN).for_each(|at| edits.around(at, &code, &[]));
+        }
+        _ => {}
+    }
+    Ok(edits)
+}
+
+/// A thief advances its victim's `base`, so the receiver of that store is the victim's queue.
+fn take_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
+    let mut edits = Edits::default();
+    if NOT_TAKES.iter().any(|name| name.as_bytes() == method.name) {
+        return Ok(edits);
+    }
+    if method.name == b"topLevelExec" && method.descriptor == format!("(L{TASK};I)V").as_bytes() {
+        edits.prologue(&[op::ALOAD_0]);
+        edits.prologue(&call(pool, "atTopLevel", "(Ljava/lang/Object;)V")?);
+    }
+    for at in method.instructions {
+        let Some(member) = at.member().map(|index| pool.member(index)).transpose()? else { continue };
+        let on_queue = member.class == QUEUE.as_bytes();
+        // The hook follows the store: were it to overflow the stack first, the queue would be left broken.
+        let (before, receiver): (&[u8], u8) = match (at.opcode(), member.name, method.name) {
+            (op::PUTFIELD, b"base", _) if on_queue => (&[op::DUP2], op::POP),
+            (op::INVOKEVIRTUAL, b"setBaseOpaque" | b"updateBase", _) if on_queue => (&[op::DUP2], op::POP),
+            // JDK 11's queue stores its own base through a VarHandle.
+            (op::INVOKEVIRTUAL, b"setOpaque", b"poll" | b"helpAsyncBlocker") => (&[], op::ALOAD_0),
+            _ => continue,
+        };
+        let after = [&[receiver][..], &call(pool, "took", "(Ljava/lang/Object;)V")?].concat();
+        edits.around(at, before, &after);
+    }
+    Ok(edits)
+}

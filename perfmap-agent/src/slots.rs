@@ -1,0 +1,69 @@
+//! Hands out slots, which live as long as their thread, and counters, which stay with their slot.
+
+use std::cell::OnceCell;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use fjbpf_common::agent::{Counter, Shared};
+
+use crate::lock;
+
+pub struct Slots {
+    shared: &'static Shared,
+    free: Mutex<Vec<usize>>,
+    adding_counter: Mutex<()>,
+}
+
+/// Gives its slot back when the thread ends.
+struct Held(&'static Slots, usize);
+
+thread_local!(static HELD: OnceCell<Held> = const { OnceCell::new() });
+
+impl Slots {
+    pub fn new(shared: &'static Shared) -> Self {
+        Self { shared, free: Mutex::default(), adding_counter: Mutex::default() }
+    }
+
+    pub fn current(&'static self) -> Option<usize> {
+        let find = |held: &OnceCell<Held>| match held.get() {
+            Some(held) => Some(held.1),
+            None => self.claim().map(|index| held.get_or_init(|| Held(self, index)).1),
+        };
+        HELD.try_with(find).ok()?
+    }
+
+    fn claim(&self) -> Option<usize> {
+        let header = &self.shared.header;
+        let mut free = lock(&self.free);
+        let index = free.pop().unwrap_or(header.slots_used.load(Relaxed) as usize);
+        let Some(slot) = self.shared.slots.get(index) else {
+            header.lost.fetch_add(1, Relaxed);
+            return None;
+        };
+        slot.task_types.store(0, Relaxed);
+        slot.tid.store(rustix::thread::gettid().as_raw_pid() as u32, Relaxed);
+        header.slots_used.fetch_max(index as u32 + 1, Release);
+        header.slot_changes.fetch_add(1, Release);
+        Some(index)
+    }
+
+    pub fn new_counter(&self, task_type: u32) -> Option<&'static Counter> {
+        let header = &self.shared.header;
+        let _one_at_a_time = lock(&self.adding_counter);
+        let Some(counter) = self.shared.counters.get(header.counters_used.load(Relaxed) as usize) else {
+            header.lost.fetch_add(1, Relaxed);
+            return None;
+        };
+        counter.task_type.store(task_type, Relaxed);
+        header.counters_used.fetch_add(1, Release);
+        Some(counter)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let Self(slots, index) = *self;
+        slots.shared.slots[index].tid.store(0, Relaxed);
+        lock(&slots.free).push(index);
+    }
+}

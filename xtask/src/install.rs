@@ -1,0 +1,90 @@
+//! Installs what is missing, from apt, rustup or conda-forge, and says so.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Once;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{as_root, cargo, on_path, output, run, tools_dir};
+
+/// Takes pairs of a program and the Debian package that has it.
+pub fn programs(wanted: &[(&str, &str)]) -> Result<()> {
+    let missing: Vec<_> = wanted.iter().filter(|(program, _)| !on_path(program)).map(|pair| pair.1).collect();
+    if missing.is_empty() { Ok(()) } else { apt(&missing) }
+}
+
+pub fn apt(packages: &[&str]) -> Result<()> {
+    ensure!(
+        on_path("apt-get"),
+        "there is no apt-get here; install the likes of {} by hand",
+        packages.join(", ")
+    );
+    update_apt();
+    eprintln!("xtask: installing with apt: {}", packages.join(", "));
+    let install = [
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "install",
+        "--yes",
+        "--quiet",
+        "--no-install-recommends",
+    ];
+    run(as_root("env").args(install).args(packages))
+}
+
+pub fn apt_has(package: &str) -> bool {
+    update_apt();
+    let policy = output(Command::new("apt-cache").env("LC_ALL", "C").args(["policy", package]));
+    policy.is_some_and(|policy| policy.contains("Candidate:") && !policy.contains("Candidate: (none)"))
+}
+
+fn update_apt() {
+    static ONCE: Once = Once::new();
+    // One unreachable source fails the update, and need not fail the installation.
+    ONCE.call_once(|| drop(run(as_root("apt-get").args(["update", "--quiet=2"]))));
+}
+
+pub fn perf() -> Result<()> {
+    if output(Command::new("perf").arg("--version")).is_some() {
+        return Ok(());
+    }
+    let ubuntu = format!("linux-tools-{}", rustix::system::uname().release().to_string_lossy());
+    apt(&[if apt_has("linux-perf") { "linux-perf" } else { &ubuntu }])
+}
+
+pub fn rust_component(component: &str, subcommand: &str) -> Result<()> {
+    if output(cargo().args([subcommand, "--version"])).is_some() {
+        return Ok(());
+    }
+    run(Command::new("rustup").args(["component", "add", component]))
+}
+
+/// Does what micromamba does, with the conda project's own library.
+const RATTLER: &str = "
+import asyncio, sys, rattler
+async def main(prefix, spec, alone):
+    found = await rattler.solve(['conda-forge'], [spec], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install([r for r in found if not alone or r.name.normalized == spec.split('=')[0]], prefix)
+asyncio.run(main(sys.argv[1], sys.argv[2], len(sys.argv) > 3))
+";
+
+/// Installs one conda-forge package, such as `openjdk=21`, into a directory of its own.
+pub fn conda(package: &str, prefix: &Path, with_dependencies: bool) -> Result<()> {
+    eprintln!("xtask: installing {package} from conda-forge into {}", prefix.display());
+    let alone = (!with_dependencies).then_some("--no-deps");
+    if let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find(|name| on_path(name)) {
+        let flags =
+            ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+        return run(Command::new(installer).args(flags).arg(prefix).arg(package).args(alone));
+    }
+    let home = tools_dir().join("rattler");
+    let python = home.join("bin/python");
+    if output(Command::new(&python).args(["-c", "import rattler"])).is_none() {
+        apt(&["python3-venv"])?;
+        run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
+        run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "py-rattler"]))?;
+        std::fs::write(home.join("install.py"), RATTLER)?;
+    }
+    run(Command::new(python).arg(home.join("install.py")).arg(prefix).arg(package).args(alone))
+}

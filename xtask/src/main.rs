@@ -1,0 +1,93 @@
+//! Set-up, builds and tests that cargo alone cannot do. Run as `cargo xtask COMMAND`.
+
+mod ebpf;
+mod install;
+mod jdk;
+mod shell;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+use shell::{as_root, cargo, run};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build fjbpf and show it live on a bundled fork/join program
+    Demo {
+        /// Passed on to `fjbpf demo`
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Install what is needed, then run every check and test
+    Test {
+        /// Only run the tests whose names contain this, and no checks
+        filter: Option<String>,
+    },
+    /// Install what the tests need, and stop there
+    Setup,
+    /// Rebuild the committed eBPF object from its source
+    BuildEbpf,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo { args } => demo(&args),
+        Task::Test { filter } => test(filter.as_deref()),
+        Task::Setup => setup().map(drop),
+        Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn build_tools() -> Result<()> {
+    install::programs(&[("cc", "build-essential"), ("javac", "default-jdk-headless")])
+}
+
+fn demo(args: &[String]) -> Result<()> {
+    build_tools()?;
+    run(cargo().args(["build", "--release", "--locked", "--package", "fjbpf-user"]))?;
+    run(as_root(shell::target_dir().join("release/fjbpf")).arg("demo").args(args))
+}
+
+fn setup() -> Result<ebpf::Toolchain> {
+    build_tools()?;
+    install::programs(&[("unshare", "util-linux")])?;
+    install::perf()?;
+    install::rust_component("rustfmt", "fmt")?;
+    install::rust_component("clippy", "clippy")?;
+    jdk::install_all()?;
+    ebpf::Toolchain::install()
+}
+
+fn test(filter: Option<&str>) -> Result<()> {
+    let toolchain = setup()?;
+    if filter.is_none() {
+        run(cargo().args(["fmt", "--all", "--check"]))?;
+        run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+        toolchain.lint()?;
+        toolchain.check_committed()?;
+    }
+    // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
+    run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
+    // One at a time, because they compare shares of the CPU.
+    run(end_to_end().args(filter).args(["--", "--include-ignored", "--test-threads=1"]))
+}
+
+/// Builds as the user, and runs as root.
+fn end_to_end() -> Command {
+    let mut command = cargo();
+    command.args(["test", "--locked", "--workspace", "--test", "e2e"]);
+    if !shell::is_root() {
+        eprintln!("xtask: the end-to-end tests load eBPF programs, so they run under sudo");
+        command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH', '--']"]);
+    }
+    command
+}
