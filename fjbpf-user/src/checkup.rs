@@ -87,8 +87,7 @@ pub fn jvm(process: &Handle) -> Vec<Check> {
 
 /// The JVM, and its number of USDT probes.
 fn open(process: &Handle) -> Result<(HotSpot, usize)> {
-    let unreadable = "fjbpf may not read it; run this with sudo";
-    let mappings = process.mappings().ok().context(unreadable)?;
+    let mappings = process.mappings().ok().context("fjbpf may not read it; run this with sudo")?;
     let mut libraries = mappings.iter().filter(|mapping| mapping.file_name() == hotspot::LIBRARY);
     let found = libraries.find_map(|mapping| {
         let library = ElfFiles::default().open(Some(process), mapping)?;
@@ -96,8 +95,7 @@ fn open(process: &Handle) -> Result<(HotSpot, usize)> {
     });
     let (exports, probes) = found
         .context("it is not HotSpot, so only hot spots are shown; for JIT names, have it write a perf map")?;
-    let jvm = HotSpot::open(Box::new(process.memory().ok().context(unreadable)?), &exports);
-    Ok((jvm.context("its layout is unknown, so use a JDK from 8 to 25 or have it write a perf map")?, probes))
+    Ok((HotSpot::open(process, &exports)?, probes))
 }
 
 fn attachable(process: &Handle, jvm: &HotSpot) -> Result<&'static str> {

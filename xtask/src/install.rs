@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use anyhow::{Result, ensure};
 
-use crate::shell::{as_root, cargo, on_path, output, run, tools_dir};
+use crate::shell::{as_root, cargo, on_path, output, run, tools_dir, workspace};
 
 /// Takes pairs of a program and the Debian package that has it.
 pub fn programs(wanted: &[(&str, &str)]) -> Result<()> {
@@ -51,6 +51,20 @@ pub fn perf() -> Result<()> {
     }
     let ubuntu = format!("linux-tools-{}", rustix::system::uname().release().to_string_lossy());
     apt(&[if apt_has("linux-perf") { "linux-perf" } else { &ubuntu }])
+}
+
+/// Fetches what `mvn exec:java` needs, so that the test of it can run offline.
+pub fn maven_plugin() -> Result<()> {
+    let (repository, done) = (tools_dir().join("maven"), tools_dir().join("maven/complete"));
+    if !done.exists() {
+        let flags = ["--quiet", "--batch-mode", "--file", "tests/maven/pom.xml", "-Dexec.skip", "exec:java"];
+        run(Command::new("mvn")
+            .current_dir(workspace())
+            .args(flags)
+            .arg(format!("-Dmaven.repo.local={}", repository.display())))?;
+        std::fs::write(done, "")?;
+    }
+    Ok(())
 }
 
 pub fn rust_component(component: &str, subcommand: &str) -> Result<()> {

@@ -36,6 +36,10 @@ fn download(version: u32) -> Result<PathBuf> {
 }
 
 fn is_jdk(home: &Path, version: u32) -> bool {
+    // JDK 8's sources are the tree that the tests have javac compile.
+    if version == 8 && !home.join("src.zip").exists() {
+        return false;
+    }
     let number = if version == 8 { "1.8".to_owned() } else { version.to_string() };
     // JDK 8 has no `--version`, and prints `-version` on standard error.
     let answer = Command::new(home.join("bin/javac")).arg("-version").output();

@@ -29,12 +29,15 @@ enum Task {
     Setup,
     /// Rebuild the committed eBPF object from its source
     BuildEbpf,
+    /// Take new stacks for the unwinder's quick tests, from each JDK
+    SaveStacks,
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
         Task::Test { filter } => test(filter.as_deref()),
+        Task::SaveStacks => save_stacks(),
         Task::Setup => setup().map(drop),
         Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),
     };
@@ -59,7 +62,8 @@ fn demo(args: &[String]) -> Result<()> {
 
 fn setup() -> Result<ebpf::Toolchain> {
     build_tools()?;
-    install::programs(&[("unshare", "util-linux")])?;
+    install::programs(&[("unshare", "util-linux"), ("c++", "build-essential"), ("mvn", "maven")])?;
+    install::maven_plugin()?;
     install::perf()?;
     install::rust_component("rustfmt", "fmt")?;
     install::rust_component("clippy", "clippy")?;
@@ -78,15 +82,25 @@ fn test(filter: Option<&str>) -> Result<()> {
     // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
     run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
     // One at a time, because they compare shares of the CPU.
-    run(end_to_end().args(filter).args(["--", "--include-ignored", "--test-threads=1"]))
+    run(tests_as_root().args(["--test", "e2e"]).args(filter).args([
+        "--",
+        "--include-ignored",
+        "--test-threads=1",
+    ]))
+}
+
+fn save_stacks() -> Result<()> {
+    build_tools()?;
+    jdk::install_all()?;
+    run(tests_as_root().args(["--bins", "save_stacks", "--", "--ignored"]))
 }
 
 /// Builds as the user, and runs as root.
-fn end_to_end() -> Command {
+fn tests_as_root() -> Command {
     let mut command = cargo();
-    command.args(["test", "--locked", "--workspace", "--test", "e2e"]);
+    command.args(["test", "--locked", "--workspace"]);
     if !shell::is_root() {
-        eprintln!("xtask: the end-to-end tests load eBPF programs, so they run under sudo");
+        eprintln!("xtask: these tests load eBPF programs, so they run under sudo");
         command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH', '--']"]);
     }
     command

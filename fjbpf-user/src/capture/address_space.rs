@@ -123,6 +123,14 @@ impl Natives for (&mut AddressSpace, &mut Sources<'_>) {
             Some((file, bias)) => RawFrame::Native { file, address: pc.wrapping_sub(bias) },
             None => RawFrame::Anonymous { pc },
         };
-        Some((frame, space.call_frames.step(at, is_leaf, stack)))
+        let is_first = matches!(&frame, RawFrame::Native { file, address } if file.is_at_entry(*address));
+        Some((
+            frame,
+            match space.call_frames.step(at, is_leaf, stack) {
+                Step::Caller(caller) if is_first && space.find(caller.pc, sources).is_none() => Step::Root,
+                Step::Zero | Step::Failed if is_first => Step::Root,
+                step => step,
+            },
+        ))
     }
 }

@@ -18,6 +18,9 @@ use crate::units::{Nanos, Pid, TaskTypeId};
 /// A process that is not a JVM yet is looked at less often as it gets older.
 const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(1000));
 
+const AGENT_NEEDS: &str =
+    "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 32 MB";
+
 #[derive(Default)]
 pub enum Attachment {
     #[default]
@@ -74,21 +77,25 @@ impl Attachment {
     }
 
     fn try_advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
-        let Some((process, jvm)) = sources.process.zip(image.jvm.as_mut()) else { return Ok(()) };
+        let Some(process) = sources.process else { return Ok(()) };
+        // By the time it can run Java, a JVM has read its options and loaded the agents among them.
+        let is_ready = |image: &mut Image| {
+            image.has_unreadable_jvm || image.jvm.as_mut().is_some_and(|jvm| jvm.entry_return() != 0)
+        };
         match self {
-            // By the time it can run Java, a JVM has read its options and loaded the agents among them.
-            Self::Wanted { .. } if jvm.entry_return() != 0 => {
-                *self = match Link::find(process)? {
-                    Some(link) => Self::linked(link),
-                    None => Self::Loading(Attempt::start(process, jvm)?),
+            Self::Wanted { .. } if is_ready(image) => {
+                *self = match (Link::find(process)?, &image.jvm) {
+                    (Some(link), _) => Self::linked(link),
+                    (None, Some(jvm)) => Self::Loading(Attempt::start(process, jvm)?),
+                    (None, None) => {
+                        bail!("it is not known to be safe to signal; launch it with `fjbpf record --`")
+                    }
                 }
             }
             Self::Loading(attempt) => {
                 let Some(answer) = attempt.outcome().transpose()? else { return Ok(()) };
                 let Some(link) = Link::find(process)? else {
-                    bail!(
-                        "it did not load the agent (\"{answer}\"); its glibc may be older than fjbpf's build needs"
-                    );
+                    bail!("the agent did not start in it ({answer}); that takes {AGENT_NEEDS}");
                 };
                 *self = Self::linked(link);
             }

@@ -14,7 +14,7 @@ use super::history::History;
 use super::tracked::{Common, Tracked};
 use super::{Plan, Request, Target, target};
 use crate::event::{Event, Session, Tick};
-use crate::jvm::library::Invitation;
+use crate::jvm::library::{self, Invitation};
 use crate::kernel::{self, Kernel, Maps, SideBand, now};
 use crate::process::{self, Handle};
 use crate::units::{Nanos, Pid};
@@ -154,7 +154,7 @@ impl Collector {
     }
 
     fn launch(&mut self, command: &mut Command, open_files: Rlimit) -> Result<Child> {
-        if self.processes.attach {
+        if self.processes.attach && !library::is_on_musl(command.get_program()) {
             command.envs([self.invitation.insert(Invitation::new()?).environment()]);
         }
         // The kernel starts to sample the child at the fork, so nothing of its start is missed.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use fjbpf_common::kernel::Sample;
 
 use super::address_space::{AddressSpace, Sources};
@@ -20,6 +20,7 @@ const LOOK_EVERY: Nanos = Nanos::millis(2);
 pub struct Image {
     pub space: AddressSpace,
     pub jvm: Option<HotSpot>,
+    pub has_unreadable_jvm: bool,
     search: Search,
     perf_map: Option<Arc<PerfMapSource>>,
 }
@@ -44,13 +45,12 @@ impl Image {
             self.search.over = true;
             return Ok(());
         };
-        let memory = process.memory().context("fjbpf may not read its memory, which takes CAP_SYS_PTRACE");
-        match memory.and_then(|memory| HotSpot::open(Box::new(memory), &exports)) {
+        match HotSpot::open(process, &exports) {
             Ok(jvm) => (self.jvm, self.search.over, self.perf_map) = (Some(jvm), true, None),
             Err(error)
                 if sources.now - *self.search.failing_since.get_or_insert(sources.now) > STARTING_FOR =>
             {
-                self.search.over = true;
+                (self.search.over, self.has_unreadable_jvm) = (true, true);
                 return if process.is_alive() { Err(error) } else { Ok(()) };
             }
             Err(_) => {}

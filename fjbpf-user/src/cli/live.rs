@@ -43,7 +43,8 @@ impl Live {
         loop {
             match child.try_wait() {
                 Ok(Some(status)) => {
-                    return (status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8).into();
+                    return (status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+                        .into();
                 }
                 Ok(None) => signals.pending().for_each(|signal| pass_on(signal, &child)),
                 Err(_) => return ExitCode::FAILURE,

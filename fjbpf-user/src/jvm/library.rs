@@ -1,8 +1,8 @@
 //! The embedded agent library, and how a launched JVM is told to load it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -43,6 +43,18 @@ impl Invitation {
         ));
         (VARIABLE, options)
     }
+}
+
+/// A JVM on musl would refuse to start, if told to load a library that needs glibc.
+pub fn is_on_musl(program: &OsStr) -> bool {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search).map(|directory| directory.join(program));
+    let found = on_path.chain([program.into()]).find(|path| path.is_file());
+    // An ELF file names its dynamic loader near its start.
+    let mut head = Vec::new();
+    let _ =
+        found.and_then(|path| fs::File::open(path).ok()).map(|file| file.take(1024).read_to_end(&mut head));
+    head.windows(8).any(|window| window == b"/ld-musl")
 }
 
 /// The file is never removed: a daemon may inherit the option, and a JVM that misses its agent won't start.

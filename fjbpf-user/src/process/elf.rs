@@ -20,6 +20,7 @@ use crate::units::Pid;
 
 /// Larger sections and tables are left unread.
 const MAX_READ: u64 = 512 << 20;
+const ENTRY_CODE: u64 = 96;
 
 pub struct ElfFile {
     /// Never reused.
@@ -31,6 +32,7 @@ pub struct ElfFile {
     /// The code's places in the file, each with its address as linked.
     code: Vec<(Range<u64>, u64)>,
     pub unwind: UnwindSections,
+    entry: u64,
 }
 
 /// Each with its address as linked.
@@ -76,9 +78,16 @@ impl ElfFile {
     pub fn new(file: File, name: &str, root: Option<Arc<Root>>) -> Option<Self> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
-        let mut elf =
-            Self { id, name: name.into(), root, file, code: Vec::new(), unwind: UnwindSections::default() };
-        (elf.code, elf.unwind) = elf.parse(|parsed| {
+        let mut elf = Self {
+            id,
+            name: name.into(),
+            root,
+            file,
+            code: Vec::new(),
+            unwind: UnwindSections::default(),
+            entry: 0,
+        };
+        (elf.code, elf.unwind, elf.entry) = elf.parse(|parsed| {
             let header: &FileHeader64<_> = parsed.elf_header();
             let endian = header.endian().ok()?;
             let segments = parsed.elf_program_headers().iter();
@@ -91,7 +100,7 @@ impl ElfFile {
             let (eh_frame, eh_frame_hdr) = (section(parsed, ".eh_frame"), section(parsed, ".eh_frame_hdr"));
             let debug_frame =
                 eh_frame.is_none().then(|| section(parsed, ".debug_frame")).flatten().map(|it| it.1);
-            Some((code.collect(), UnwindSections { eh_frame, eh_frame_hdr, debug_frame }))
+            Some((code.collect(), UnwindSections { eh_frame, eh_frame_hdr, debug_frame }, parsed.entry()))
         })?;
         Some(elf)
     }
@@ -99,6 +108,12 @@ impl ElfFile {
     pub fn parse<T>(&self, read: impl FnOnce(&Parsed) -> Option<T>) -> Option<T> {
         let cache = ReadCache::new(Source { file: &self.file, position: 0 });
         read(&Parsed::parse(&cache).ok()?)
+    }
+
+    /// Whether an address as linked is in the few instructions that a process starts with. They often
+    /// lack the unwind table that would say that nothing called them.
+    pub fn is_at_entry(&self, address: u64) -> bool {
+        self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_CODE
     }
 
     pub fn file(&self) -> &File {

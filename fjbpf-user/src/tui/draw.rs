@@ -218,7 +218,7 @@ mod tests {
         let mut view = example();
         view.act(Action::Move(isize::MAX));
         for (width, height) in [(1, 1), (3, 40), (30, 5), (300, 2)] {
-            assert_eq!(screen(&mut view, width, height).len(), height.into());
+            assert_eq!(screen(&mut view, width, height).len(), usize::from(height));
         }
     }
 }

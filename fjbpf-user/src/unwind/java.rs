@@ -1,6 +1,6 @@
 //! One step through HotSpot's generated code: an interpreted frame, a compiled one, or a stub's.
 
-use super::x86::{Machine, Milestone, ends_in_call};
+use super::x86::{Machine, Milestone, ends_in_call, next_points};
 use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy};
 use crate::event::FrameKind;
 use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot};
@@ -38,7 +38,7 @@ impl JavaFrames<'_, '_> {
             (BlobKind::Interpreter, Some(registers)) => self.interpreted_leaf(&blob, at, registers),
             (BlobKind::Interpreter, None) => self.interpreted(at.fp, None),
             (BlobKind::Compiled(compiled), _) => self.compiled(&blob, compiled, at, leaf),
-            (BlobKind::Adapter | BlobKind::Stub, _) => self.stub(&blob, at, leaf),
+            (BlobKind::Adapter | BlobKind::Dispatch | BlobKind::Stub, _) => self.stub(&blob, at, leaf),
         };
         caller.ok_or(Gap::BadJavaFrame)
     }
@@ -73,33 +73,36 @@ impl JavaFrames<'_, '_> {
             Left(Cursor),
             Inside,
         }
-        let judge = |milestone, machine: &Machine| match milestone {
-            Milestone::Enter => {
-                let (pc, sp) = (
-                    machine.word(machine.registers.sp()?.checked_add(8)?)?,
-                    machine.registers.sender_sp_or_bytecode()?,
-                );
-                Some(Phase::Entering(Cursor { pc, sp, fp: at.fp }))
+        let (code, stack) = (self.jvm.instructions(blob), self.stack);
+        let judge = |milestone, machine: &Machine| {
+            let (registers, fp) = (&machine.registers, at.fp);
+            match milestone {
+                Milestone::Enter => {
+                    let pc = machine.word(registers.sp()?.checked_add(8)?)?;
+                    let caller = Cursor { pc, sp: registers.sender_sp_or_bytecode()?, fp };
+                    Some(if self.is_caller(caller) { Phase::Entering(caller) } else { Phase::Inside })
+                }
+                // Other jumps out are to stubs that throw, and tell nothing.
+                Milestone::Jump { target: Some(pc) } if !blob.code.contains(&pc) => {
+                    let caller = Cursor { pc, sp: registers.sp()?, fp };
+                    self.is_caller(caller).then_some(Phase::Left(caller))
+                }
+                Milestone::Plain(_) => None,
+                _ => Some(Phase::Inside),
             }
-            Milestone::Jump { target: Some(pc) }
-                if !blob.code.contains(&pc) && machine.registers.fp() == at.fp =>
-            {
-                Some(Phase::Left(Cursor { pc, sp: machine.registers.sp()?, fp: at.fp }))
-            }
-            Milestone::Plain(_) => None,
-            _ => Some(Phase::Inside),
         };
-        let code = self.jvm.instructions(blob);
-        match Machine::new(registers, self.stack).explore(code, blob.code.start, judge) {
-            Some(Phase::Entering(caller)) if self.is_caller(caller) => {
+        match Machine::new(registers, stack).explore(code, blob.code.start, judge) {
+            Some(Phase::Entering(caller)) => {
                 let _ = self.add_interpreted(registers.method()?, None, None);
                 Some(caller)
             }
-            Some(Phase::Left(caller)) if self.is_caller(caller) => Some(caller),
+            Some(Phase::Left(caller)) => Some(caller),
             // The frame has been begun, and its method is yet to be pushed.
-            _ if (at.sp..at.sp + METHOD_SLOT).contains(&at.fp) => {
+            _ if at.fp.wrapping_sub(at.sp) < METHOD_SLOT => {
                 self.add_interpreted(registers.method()?, None, None)?;
-                Some(Cursor { sp: registers.sender_sp_or_bytecode()?, ..self.by_frame_pointer(at)? })
+                let pushed = at.fp.checked_sub(SENDER_SP_SLOT).filter(|slot| *slot >= at.sp);
+                let sp = pushed.map_or(registers.sender_sp_or_bytecode(), |slot| stack.word(slot))?;
+                Some(Cursor { sp, ..self.by_frame_pointer(at)? })
             }
             _ => self.interpreted(at.fp, registers.sender_sp_or_bytecode()),
         }
@@ -120,14 +123,15 @@ impl JavaFrames<'_, '_> {
             // This is not the code that was there when the sample was taken.
             return None;
         }
-        let scopes = self.jvm.scopes(blob, pc, self.now);
-        let outermost = scopes.len().checked_sub(1)?;
-        self.frames.extend(scopes.iter().enumerate().map(|(depth, scope)| {
-            let kind = if depth == outermost { FrameKind::Compiled } else { FrameKind::Inlined };
-            RawFrame::Java { method: scope.method.clone(), line: scope.line, kind }
-        }));
-
         let machine = Machine::new(leaf.unwrap_or(Registers::at(at)), self.stack);
+        if leaf.is_some()
+            && pc >= compiled.stubs
+            && let Some(itself) = self.returning(blob, Milestone::Return, &machine)
+        {
+            return Some(itself);
+        }
+        self.add_compiled(blob, compiled, pc)?;
+
         let plain = by_frame_size(blob, &machine, at.sp);
         if at_java_call
             || leaf.is_none() && compiled.is_wrapper && plain.is_some_and(|caller| self.is_caller(caller))
@@ -156,6 +160,49 @@ impl JavaFrames<'_, '_> {
         })
     }
 
+    /// Between the safepoints of sparsely described code, the nearest may belong to a branch that is never
+    /// taken. There, only the inlined frames that every way forward agrees on are reported.
+    fn add_compiled(&mut self, blob: &Blob, compiled: &Compiled, pc: u64) -> Option<()> {
+        let is_point = |pc: u64| compiled.debug.describes(pc.wrapping_sub(blob.code.start));
+        let is_vague = compiled.debug.is_sparse && !is_point(pc);
+        let ahead = is_vague.then(|| {
+            next_points(self.jvm.instructions(blob), blob.code.start, pc, is_point).unwrap_or_default()
+        });
+        let mut scopes = self.jvm.scopes(
+            blob,
+            ahead.as_ref().and_then(|points| points.first()).copied().unwrap_or(pc),
+            self.now,
+        );
+        let mut line = scopes.first()?.line;
+        if ahead.as_ref().is_some_and(Vec::is_empty) {
+            (scopes, line) = (&scopes[scopes.len() - 1..], None);
+        }
+        for point in ahead.iter().flatten().skip(1) {
+            let pairs = scopes.iter().rev().zip(self.jvm.scopes(blob, *point, self.now).iter().rev());
+            let same_methods = pairs.take_while(|(ours, theirs)| ours.method.id == theirs.method.id);
+            // Where the lines part, the methods called from them are different calls, even if they are alike.
+            let (mut shared, mut same_line) = (0, true);
+            for (ours, theirs) in same_methods {
+                (shared, same_line) = (shared + 1, ours.line == theirs.line);
+                if !same_line {
+                    break;
+                }
+            }
+            let kept = &scopes[scopes.len() - shared.max(1)..];
+            line = if kept.len() == scopes.len() { line } else { kept[0].line }.filter(|_| same_line);
+            scopes = kept;
+        }
+        self.frames.extend(scopes.iter().enumerate().map(|(depth, scope)| {
+            let kind = if depth + 1 == scopes.len() { FrameKind::Compiled } else { FrameKind::Inlined };
+            RawFrame::Java {
+                method: scope.method.clone(),
+                line: if depth == 0 { line } else { scope.line },
+                kind,
+            }
+        }));
+        Some(())
+    }
+
     fn stub(&mut self, blob: &Blob, at: Cursor, leaf: Option<Registers>) -> Option<Cursor> {
         let is_continuation = blob.name.contains("continuation");
         if is_continuation && leaf.is_none() && !self.follows_call(blob, at.pc) {
@@ -163,13 +210,23 @@ impl JavaFrames<'_, '_> {
         }
         self.frames.push(RawFrame::Stub { blob: blob.name.clone(), pc: at.pc - u64::from(leaf.is_none()) });
         let machine = Machine::new(leaf.unwrap_or(Registers::at(at)), self.stack);
+        if matches!(blob.kind, BlobKind::Dispatch) {
+            return self.returning(blob, Milestone::Return, &machine);
+        }
         let sized = by_frame_size(blob, &machine, at.sp).filter(|caller| self.is_caller(*caller));
         if leaf.is_none() && sized.is_some() {
             return sized;
         }
         let code = self.jvm.instructions(blob);
-        let explored = machine
-            .explore(code, blob.code.start, |milestone, machine| self.returning(blob, milestone, machine));
+        let throws = blob.name.to_ascii_lowercase().contains("exception");
+        let judge = |milestone, machine: &Machine| match milestone {
+            Milestone::Jump { .. } if throws => {
+                self.thrower(machine).or_else(|| self.returning(blob, milestone, machine))
+            }
+            _ => self.returning(blob, milestone, machine),
+        };
+        let explored = machine.clone().explore(code, blob.code.start, judge);
+        let explored = explored.or_else(|| throws.then(|| self.thrower(&machine))?);
         let guessed = explored.or(sized).or_else(|| {
             self.by_frame_pointer(at)
                 .filter(|caller| caller.sp - at.sp < MAX_ARGUMENTS && self.is_caller(*caller))
@@ -183,7 +240,10 @@ impl JavaFrames<'_, '_> {
         let top = machine.registers.sp()?;
         let mut caller =
             Cursor { pc: machine.word(top)?, sp: top.checked_add(8)?, fp: machine.registers.fp() };
-        if matches!(blob.kind, BlobKind::Adapter) {
+        let mut is_interpreter =
+            |pc| self.jvm.blob(pc, self.now).is_some_and(|it| matches!(it.kind, BlobKind::Interpreter));
+        if matches!((&blob.kind, milestone), (BlobKind::Adapter, Milestone::Jump { target }) if target.is_none_or(&mut is_interpreter))
+        {
             // On the way into the interpreter, room has been made below the caller's frame.
             let is_near = |sp: &u64| sp.checked_sub(caller.sp).is_some_and(|room| room <= MAX_ARGUMENTS);
             caller.sp = machine.registers.sender_sp_or_bytecode().filter(is_near).unwrap_or(caller.sp);
@@ -192,6 +252,13 @@ impl JavaFrames<'_, '_> {
             && milestone == Milestone::Return
             && !self.jvm.owns(caller.pc);
         (if from_native { self.natives.is_code(caller.pc) } else { self.is_caller(caller) }).then_some(caller)
+    }
+
+    /// Between the stubs that unwind for an exception, the return address is in a register.
+    fn thrower(&mut self, machine: &Machine) -> Option<Cursor> {
+        let registers = &machine.registers;
+        Some(Cursor { pc: registers.exception_pc()?, sp: registers.sp()?, fp: registers.fp() })
+            .filter(|caller| self.is_caller(*caller))
     }
 
     /// Skips from a virtual thread's oldest mounted frame to the frame that mounted it.
@@ -231,6 +298,7 @@ impl JavaFrames<'_, '_> {
                     || compiled.deopt_handlers.contains(&caller.pc)
                     || self.follows_call(&blob, caller.pc)
             }
+            BlobKind::Dispatch => false,
             BlobKind::Adapter | BlobKind::Stub => {
                 blob.name.contains("continuation") || self.follows_call(&blob, caller.pc)
             }

@@ -2,6 +2,8 @@
 
 mod cfi;
 mod java;
+#[cfg(test)]
+mod saved;
 mod walk;
 mod x86;
 

@@ -17,7 +17,9 @@ pub fn walk(
     now: Nanos,
 ) -> Vec<RawFrame> {
     let mut frames = Vec::with_capacity(64);
-    if let Err(gap) = climb(registers, stack, jvm, natives, now, &mut frames) {
+    if let Err(gap) = climb(registers, stack, jvm, natives, now, &mut frames)
+        && !(registers.may_be_new() && frames.len() <= 1)
+    {
         frames.truncate(MAX_FRAMES);
         frames.push(RawFrame::Gap(gap));
     }

@@ -14,6 +14,7 @@ use super::{Cursor, StackCopy};
 const BUDGET: usize = 600;
 
 /// In the processor's numbering.
+const RDX: usize = 2;
 const RBX: usize = 3;
 const RSP: usize = 4;
 const RBP: usize = 5;
@@ -26,19 +27,20 @@ const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 pub struct Registers {
     pub pc: u64,
     general: [Option<u64>; 16],
+    system_call: Option<u64>,
 }
 
 impl Registers {
     /// From the kernel's `struct pt_regs`.
     pub fn from_kernel(words: &[u64; REGISTER_WORDS]) -> Self {
         let order = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
-        Self { pc: words[16], general: order.map(|index| Some(words[index])) }
+        Self { pc: words[16], general: order.map(|index| Some(words[index])), system_call: Some(words[15]) }
     }
 
     pub(super) fn at(cursor: Cursor) -> Self {
         let mut general = [None; 16];
         (general[RSP], general[RBP]) = (Some(cursor.sp), Some(cursor.fp));
-        Self { pc: cursor.pc, general }
+        Self { pc: cursor.pc, general, system_call: None }
     }
 
     pub(super) fn sp(&self) -> Option<u64> {
@@ -48,6 +50,15 @@ impl Registers {
     /// 0 if unknown, which matters only if a caller needs it.
     pub(super) fn fp(&self) -> u64 {
         self.general[RBP].unwrap_or(0)
+    }
+
+    /// The thread is in `execve`, `execveat`, `clone` or `clone3`, which can leave it with no user stack.
+    pub(super) fn may_be_new(&self) -> bool {
+        matches!(self.system_call, Some(59 | 322 | 56 | 435))
+    }
+
+    pub(super) fn exception_pc(&self) -> Option<u64> {
+        self.general[RDX]
     }
 
     /// On entry to the interpreter: the method being called.
@@ -241,6 +252,47 @@ fn frame_change(instruction: &Instruction) -> Option<Milestone> {
         (Mnemonic::Leave, ..) => Some(Milestone::Leave),
         _ => None,
     }
+}
+
+/// The first address on each path from `pc` that `is_point`. `None` if a path leaves the code before one.
+pub(super) fn next_points(
+    code: &[u8],
+    base: u64,
+    pc: u64,
+    is_point: impl Fn(u64) -> bool,
+) -> Option<Vec<u64>> {
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let (mut starts, mut done, mut points, mut steps) = (vec![pc], 0, Vec::new(), 0);
+    while let Some(mut at) = starts.get(done).copied().filter(|_| steps < BUDGET) {
+        done += 1;
+        decoder.set_position(at.checked_sub(base)? as usize).ok()?;
+        decoder.set_ip(at);
+        while steps < BUDGET {
+            let instruction = decoder.decode();
+            (at, steps) = (instruction.next_ip(), steps + 1);
+            let flow = instruction.flow_control();
+            match flow {
+                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
+                    starts.extend(
+                        Some(instruction.near_branch_target()).filter(|target| !starts.contains(target)),
+                    );
+                }
+                FlowControl::Return | FlowControl::IndirectBranch => return None,
+                _ => {}
+            }
+            if matches!(
+                flow,
+                FlowControl::UnconditionalBranch | FlowControl::Exception | FlowControl::Interrupt
+            ) || starts.contains(&at) && !is_point(at)
+            {
+                break;
+            } else if is_point(at) {
+                points.push(at);
+                break;
+            }
+        }
+    }
+    Some(points)
 }
 
 /// Whether `before` ends in a call, so that the address after it can be a return address.

@@ -74,7 +74,7 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
         .read_to_end(&mut answer)
         .context("it did not answer; try again when it is less busy")?;
     let answer = String::from_utf8_lossy(&answer);
-    Ok(answer.lines().filter(|line| line.parse::<i32>().is_err()).collect::<Vec<_>>().join(" "))
+    Ok(format!("the JVM answered {}", answer.lines().last().unwrap_or("nothing")))
 }
 
 /// A file that is removed when this is dropped.

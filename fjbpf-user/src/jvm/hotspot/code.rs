@@ -31,6 +31,8 @@ pub enum BlobKind {
     Compiled(Compiled),
     /// Moves arguments between the interpreter's convention and the compilers'.
     Adapter,
+    /// Stubs for virtual calls, which leave the stack alone. More are added to the blob as time goes on.
+    Dispatch,
     Stub,
 }
 
@@ -40,6 +42,8 @@ pub struct Compiled {
     /// A frame that is to be deoptimised returns to one of these, and holds its real pc at `original_pc`.
     pub deopt_handlers: Vec<u64>,
     pub original_pc: u64,
+    /// From here on lie small stubs, such as those that its calls into the interpreter pass through.
+    pub stubs: u64,
     pub debug: DebugInfo,
 }
 
@@ -205,14 +209,18 @@ fn read_blob(memory: &dyn Memory, layout: &Layout, start: u64, header: &[u8]) ->
             };
             let tables = [&fields.points, &fields.scopes, &fields.metadata]
                 .map(|place| table(place).unwrap_or_default());
+            let safepoints =
+                fields.safepoints.and_then(|(maps, count)| count.read(memory, maps.get(header)?));
             let handlers = fields.deopt_handlers.iter().filter_map(|handler| handler.get(start, header));
             BlobKind::Compiled(Compiled {
                 is_wrapper,
                 deopt_handlers: handlers.filter(|_| !is_wrapper).collect(),
                 original_pc: fields.original_pc.get(header)?,
-                debug: DebugInfo::new(fields, fields.method.get(header)?, tables),
+                stubs: fields.stubs.get(start, header).filter(|_| !is_wrapper).unwrap_or(code.end),
+                debug: DebugInfo::new(fields, fields.method.get(header)?, tables, safepoints),
             })
         }
+        "vtable chunks" | "InlineCacheBuffer" => BlobKind::Dispatch,
         _ if name.ends_with("adapters") => BlobKind::Adapter,
         _ => BlobKind::Stub,
     };

@@ -59,10 +59,13 @@ pub struct BlobFields {
     pub method: Field,
     pub compile_id: Field,
     pub original_pc: Field,
+    pub stubs: Address,
     pub deopt_handlers: Vec<Address>,
     pub points: [Address; 2],
     pub scopes: [Address; 2],
     pub metadata: [Address; 2],
+    /// From the blob to its oop maps, and from there to their number: there is one for each safepoint.
+    pub safepoints: Option<(Field, Field)>,
     pub point_size: u64,
     pub point_pc: Field,
     pub point_scope: Field,
@@ -195,10 +198,14 @@ fn blob(tables: &VmStructs) -> Result<BlobFields> {
         method: field("_method")?,
         compile_id: field("_compile_id")?,
         original_pc: field("_orig_pc_offset")?,
+        stubs: sum("@ _stub_offset")?,
         deopt_handlers: sums::DEOPT.into_iter().filter_map(|forms| address(forms).ok()).collect(),
         points: range(sums::POINTS)?,
         scopes: range(sums::SCOPES)?,
         metadata: range(sums::METADATA[usize::from(field("_immutable_data").is_err())])?,
+        safepoints: field("_oop_maps")
+            .ok()
+            .zip(tables.field("ImmutableOopMapSet::_count|OopMapSet::_om_count").ok()),
         point_size: tables.size("PcDesc")?.max(1),
         point_pc: tables.field("PcDesc::_pc_offset")?,
         point_scope: tables.field("PcDesc::_scope_decode_offset")?,

@@ -11,7 +11,7 @@ mod vmstructs;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use code::CodeCache;
 pub use code::{Blob, BlobKind, Compiled};
 use layout::Layout;
@@ -50,10 +50,19 @@ pub struct HotSpot {
 
 impl HotSpot {
     /// Fails until the library has been relocated, and for good if a field is missing, which it names.
-    pub fn open(memory: Box<dyn Memory + Send>, exports: &Exports) -> Result<Self> {
-        let paged = Paged::new(&*memory);
-        let tables = VmStructs::read(&paged, exports).context("its tables for debuggers cannot be read")?;
-        let layout = Layout::new(&tables, &paged)?;
+    pub fn open(process: &Handle, exports: &Exports) -> Result<Self> {
+        let memory = process
+            .memory()
+            .ok()
+            .context("fjbpf may not read its memory, which takes root or CAP_SYS_PTRACE")?;
+        Self::read(&Paged::new(&memory.try_clone()?), Box::new(memory), exports)
+    }
+
+    /// `tables` is the same memory, for the many small reads at the start.
+    pub fn read(tables: &dyn Memory, memory: Box<dyn Memory + Send>, exports: &Exports) -> Result<Self> {
+        let layout = VmStructs::read(tables, exports).context("its tables for debuggers cannot be read");
+        let layout = layout.and_then(|structs| Layout::new(&structs, tables));
+        let layout = layout.map_err(|error| anyhow!("{error}; use a JDK from 8 to 25"))?;
         Ok(Self { memory, layout, code: CodeCache::default(), methods: Methods::default(), entry_return: 0 })
     }
 

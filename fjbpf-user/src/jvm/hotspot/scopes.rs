@@ -21,6 +21,8 @@ struct Point {
 }
 
 pub struct DebugInfo {
+    /// Only safepoints are described, as in code that was compiled before an agent asked for more.
+    pub is_sparse: bool,
     method: u64,
     points: Vec<Point>,
     scopes: Vec<u8>,
@@ -30,13 +32,19 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub(super) fn new(fields: &BlobFields, method: u64, [points, scopes, metadata]: [Vec<u8>; 3]) -> Self {
+    pub(super) fn new(
+        fields: &BlobFields,
+        method: u64,
+        [points, scopes, metadata]: [Vec<u8>; 3],
+        safepoints: Option<u64>,
+    ) -> Self {
         let point = |bytes: &[u8]| {
             let scope = fields.point_scope.get(bytes).filter(|scope| *scope != 0)? as usize;
             Some(Point { pc: fields.point_pc.get(bytes)?, scope, decoded: OnceLock::new() })
         };
-        let points = points.chunks(fields.point_size as usize).filter_map(point).collect();
-        Self { method, points, scopes, metadata, outermost: OnceLock::new() }
+        let points: Vec<_> = points.chunks(fields.point_size as usize).filter_map(point).collect();
+        let is_sparse = safepoints.is_some_and(|safepoints| points.len() as u64 <= safepoints);
+        Self { is_sparse, method, points, scopes, metadata, outermost: OnceLock::new() }
     }
 
     /// Whether the compiler recorded this offset, as it does for every call of Java code.

@@ -1,0 +1,63 @@
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.UncheckedIOException;
+import java.lang.management.ManagementFactory;
+import java.nio.charset.StandardCharsets;
+import java.util.function.Supplier;
+
+/** What the workloads share. A test steps them along with lines on standard input, and ends them by closing it. */
+final class Stage {
+    private static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    static volatile long sink;
+
+    private Stage() {}
+
+    /** Says where the workload is, and waits to be let on. Returns null at the end of the input. */
+    static String pause(String where) {
+        System.out.println(where);
+        try {
+            return IN.readLine();
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    /** Runs the work over and over, answering each line with the status, until the input ends. */
+    static void repeat(Runnable work, Supplier<String> status) {
+        work.run();
+        Thread listener = new Thread(() -> {
+            while (pause("ready") != null) {
+                System.out.println(status.get());
+            }
+            System.exit(0);
+        }, "listener");
+        listener.start();
+        while (true) {
+            work.run();
+        }
+    }
+
+    /** A deadline, so that a workload takes as long interpreted as compiled. */
+    static long after(double seconds) {
+        return System.nanoTime() + (long) (seconds * 1e9);
+    }
+
+    static boolean before(long deadline) {
+        return System.nanoTime() - deadline < 0;
+    }
+
+    static void burn(int steps) {
+        long x = sink | 1;
+        for (int i = 0; i < steps; i++) {
+            x ^= x << 13;
+            x ^= x >>> 7;
+            x ^= x << 17;
+        }
+        sink = x;
+    }
+
+    static long threadCpu() {
+        return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+    }
+}

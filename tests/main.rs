@@ -1,0 +1,15 @@
+//! End-to-end tests: the real binary, eBPF programs and JVMs. Expected values come from outside fjbpf.
+//!
+//! Nearly all need root and five JDKs, so plain `cargo test` lists them as ignored. `cargo xtask test` runs them.
+
+mod agent_alone;
+mod attaching;
+mod containers;
+mod errors;
+mod names;
+mod stacks;
+mod support;
+mod system_wide;
+mod targets;
+mod tasks;
+mod top;

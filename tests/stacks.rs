@@ -1,0 +1,116 @@
+//! Stacks reach their roots, and are right on the way.
+
+use std::fs;
+
+use crate::support::program::Program;
+use crate::support::recording::{Recording, assert_rooted, number, row};
+use crate::support::{chain, jdk, on_every_jdk, scratch};
+
+on_every_jdk!(javac_is_rooted, parallel_streams_are_rooted, a_known_chain_matches_frame_for_frame);
+
+fn javac_is_rooted(version: u32) {
+    let (directory, old) = (scratch(), jdk::home(8));
+    jdk::succeed(
+        jdk::tool(17, "jar").current_dir(&directory).arg("xf").arg(old.join("src.zip")).arg("java/util"),
+    );
+    let packages = ["", "concurrent", "concurrent/atomic", "concurrent/locks", "function", "regex", "stream"];
+    let files = packages
+        .iter()
+        .flat_map(|package| fs::read_dir(directory.path().join("java/util").join(package)).unwrap());
+    let sources = files.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    let mut javac = jdk::tool(version, "javac");
+    javac.current_dir(&directory).args([
+        "-source",
+        "8",
+        "-target",
+        "8",
+        "-XDignore.symbol.file",
+        "-nowarn",
+        "-bootclasspath",
+    ]);
+    javac.arg(old.join("jre/lib/rt.jar")).args(sources);
+    assert_rooted(&Recording::of_run(&javac).report(), 99.5, &format!("javac {version}"));
+}
+
+fn parallel_streams_are_rooted(version: u32) {
+    for mode in ["-Xmixed", "-Xint"] {
+        let recording = Recording::of_run(&jdk::java(version, &[mode, "Streams", "2"]));
+        assert_rooted(&recording.report(), 99.5, &format!("streams {version} {mode}"));
+        // The report's word for it is held against the roots that the program is known to have.
+        let [main, worker] = ["Streams.main;", "ForkJoinWorkerThread.run;"]
+            .map(|root| recording.share(&[], "Streams$Fib.compute", root));
+        assert!(main + worker >= 0.99, "{main} + {worker}");
+    }
+}
+
+/// Returns the recording, and how long the chain is.
+fn check_chain(version: u32, depth: usize, options: &[&str], flags: &[&str]) -> (Recording, usize) {
+    let mut workload = Program::start(&mut chain::command(version, depth, options));
+    let expected = chain::parse(&workload.until("ready")["chain"]);
+    let recording = Recording::of_pid(workload.pid(), "1", flags);
+    workload.finish_unharmed();
+    let (mut right, mut all) = (0, 0);
+    for (stack, samples) in recording.stacks(&["--lines", "--tiers"]) {
+        let java = stack
+            .iter()
+            .filter_map(|frame| ["_[0]", "_[j]", "_[i]"].iter().find_map(|tier| frame.strip_suffix(tier)));
+        let java: Vec<_> = java.map(String::from).collect();
+        if java.iter().any(|frame| frame.starts_with("Chain")) || stack[0].starts_with('[') {
+            all += samples;
+            right += if chain::matches(&java, &expected) { samples } else { 0 };
+        }
+    }
+    println!(
+        "chain {version} {options:?} {flags:?}: {right} of {all} samples match {} frames",
+        expected.len()
+    );
+    assert!(all >= 200 && right * 100 >= all * 99, "{right} of {all} match");
+    (recording, expected.len())
+}
+
+fn a_known_chain_matches_frame_for_frame(version: u32) {
+    let (recording, _) = check_chain(version, 1000, &[], &["--no-attach"]);
+    for frames in ["Chain.interpreted_[0]", "Chain.compiled_[j]", "Chain.inlined_[i]", ";Java_Chain_viaJni;"]
+    {
+        assert!(recording.share(&["--tiers"], "Chain.bottom", frames) > 0.99, "{frames}");
+    }
+    assert_eq!(recording.share(&["--tiers"], "Chain.bottom", "Chain.interpreted_[j]"), 0.0);
+    check_chain(version, 1000, &["-XX:TieredStopAtLevel=1"], &[]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn more_than_4096_frames_reach_their_root() {
+    for mode in ["-Xmixed", "-Xint"] {
+        assert!(check_chain(17, 2100, &[mode], &["--no-attach"]).1 > 4096);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_stack_past_the_limit_is_marked_and_counted() {
+    let workload = Program::ready(&mut chain::command(25, 20_000, &[]));
+    let recording = Recording::of_pid(workload.pid(), "1", &["--no-attach"]);
+    let marked: u64 =
+        recording.stacks(&[]).iter().filter(|(stack, _)| stack[0].starts_with('[')).map(|it| it.1).sum();
+    let report = recording.report();
+    assert!(number(&row(&report["methods"], "name", "[stack too deep]")["total_ns"]) > 0);
+    assert_eq!(number(&report["samples"]["total"]) - number(&report["samples"]["complete"]), marked);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_resumed_virtual_thread_is_whole_or_marked_and_shows_its_carrier() {
+    for version in [21, 25] {
+        let recording = Recording::of_run(&jdk::java(version, &["Virtual"]));
+        let [whole, marked] = ["Virtual.request;", "[virtual thread frames in the heap];"]
+            .map(|it| recording.share(&[], "Virtual.dive;Stage.burn", it));
+        assert!(whole + marked >= 0.99, "JDK {version}: {whole} + {marked}");
+        assert!(recording.share(&[], "Virtual.dive;Stage.burn", "ForkJoinWorkerThread.run;") >= 0.99);
+        let report = recording.report();
+        assert_eq!(report["tasks"][0]["type"], "Virtual.request");
+        assert!(
+            report["pools"][0]["workers"][0]["name"].as_str().unwrap().starts_with("ForkJoinPool-1-worker-")
+        );
+    }
+}

@@ -1,0 +1,86 @@
+//! The JDKs that `cargo xtask test` provides, and the workloads, compiled once for a run of the tests.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+
+pub fn tests_dir() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests")
+}
+
+pub fn target_dir() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned()
+}
+
+/// An absent JDK fails the test.
+pub fn home(version: u32) -> PathBuf {
+    let link = target_dir().join(format!("tools/jdk-{version}"));
+    link.canonicalize().unwrap_or_else(|_| panic!("JDK {version} is missing; run `cargo xtask setup`"))
+}
+
+pub fn tool(version: u32, name: &str) -> Command {
+    let mut command = Command::new(home(version).join("bin").join(name));
+    command.env_remove("JAVA_TOOL_OPTIONS");
+    command
+}
+
+/// `words` are JVM options, the workload's class and its arguments.
+pub fn java(version: u32, words: &[&str]) -> Command {
+    let mut command = tool(version, "java");
+    command.args(["-XX:+UnlockDiagnosticVMOptions", "-XX:+UnlockExperimentalVMOptions", "-Xmx512m", "-cp"]);
+    command.arg(built()).args(words);
+    command
+}
+
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{command:?}: {text}{}", String::from_utf8_lossy(&output.stderr));
+    text
+}
+
+/// The directory that holds the classes and the native workloads.
+pub fn built() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let out = target_dir().join("workloads");
+        let _ = fs::remove_dir_all(&out);
+        fs::create_dir_all(&out).unwrap();
+        for (directory, release) in [("java", "8"), ("java21", "21")] {
+            let sources =
+                fs::read_dir(tests_dir().join(directory)).unwrap().map(|entry| entry.unwrap().path());
+            let flags = ["--release", release, "-Xlint:all,-options", "-Werror", "-cp", ".", "-d", "."];
+            succeed(tool(21, "javac").current_dir(&out).args(flags).args(sources));
+        }
+        let includes = ["include", "include/linux"].map(|dir| format!("-I{}", home(17).join(dir).display()));
+        for (compiler, source, flags) in [
+            ("cc", "chain.c", "-shared -o libchain.so"),
+            ("cc", "chain.c", "-shared -o libjvm.so"),
+            ("cc", "chain.c", "-shared -o ld-musl-x86_64.so.1"),
+            ("cc", "foreign_jit.c", "-o foreign_jit"),
+            ("c++", "tower.cpp", "-g -Wl,--build-id -o tower -ldl"),
+            ("c++", "tower.cpp", "-shared -DPLUGIN -o plugin.so"),
+        ] {
+            let mut command = Command::new(compiler);
+            command.current_dir(&out).args([
+                "-O2",
+                "-fPIC",
+                "-fomit-frame-pointer",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+            ]);
+            succeed(
+                command.args(&includes).arg(tests_dir().join("native").join(source)).args(flags.split(' ')),
+            );
+        }
+        // The tests run under sudo, and `cargo clean` does not.
+        let owner = target_dir().metadata().unwrap();
+        std::os::unix::fs::chown(&out, Some(owner.uid()), Some(owner.gid())).unwrap();
+        out
+    });
+    &BUILT
+}

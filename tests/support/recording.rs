@@ -1,0 +1,160 @@
+//! Making a recording, and reading it back through fjbpf's commands.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::jdk::succeed;
+use super::program::Program;
+use super::{fjbpf, scratch};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Launched,
+    Late,
+}
+
+pub struct Recording {
+    pub path: PathBuf,
+    _directory: tempfile::TempDir,
+}
+
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+}
+
+/// The one row whose `key` is `value`.
+pub fn row<'a>(rows: &'a Value, key: &str, value: &str) -> &'a Value {
+    let found: Vec<_> = list(rows).iter().filter(|row| row[key] == value).collect();
+    assert_eq!(
+        found.len(),
+        1,
+        "{value} among {:?}",
+        list(rows).iter().take(40).map(|row| &row[key]).collect::<Vec<_>>()
+    );
+    found[0]
+}
+
+pub fn assert_rooted(report: &Value, percent: f64, what: &str) {
+    let [rooted, java] = ["java_complete", "java"].map(|key| number(&report["samples"][key]));
+    println!("{what}: {rooted} of {java} Java samples rooted");
+    assert!(
+        java >= 200 && 100.0 * rooted as f64 >= percent * java as f64,
+        "{what}: {rooted} of {java} are rooted"
+    );
+}
+
+impl Recording {
+    pub fn new() -> Self {
+        let directory = scratch();
+        Self { path: directory.path().join("fjbpf.data"), _directory: directory }
+    }
+
+    /// A high rate keeps the noise of sampling well below the tests' tolerances.
+    pub fn command(&self, flags: &[&str]) -> Command {
+        let mut command = fjbpf(&["record", "-F", "1999", "-o", self.path.to_str().unwrap()]);
+        command.args(flags);
+        command
+    }
+
+    pub fn launching(&self, flags: &[&str], program: &Command) -> Command {
+        let mut command = self.command(flags);
+        command.arg("--").arg(program.get_program()).args(program.get_args());
+        command.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        program.get_current_dir().map(|directory| command.current_dir(directory));
+        command
+    }
+
+    pub fn of_run(program: &Command) -> Self {
+        let recording = Self::new();
+        succeed(&mut recording.launching(&[], program));
+        recording
+    }
+
+    pub fn of_pid(pid: u32, duration: &str, flags: &[&str]) -> Self {
+        let recording = Self::new();
+        succeed(recording.command(&["--pid", &pid.to_string(), "-d", duration]).args(flags));
+        recording
+    }
+
+    /// Starts recording, and returns once any hooks are in.
+    pub fn start(&self, pid: u32) -> Program {
+        let mut recorder = Program::start(&mut self.command(&["--pid", &pid.to_string()]));
+        recorder.until("fjbpf: recording to");
+        recorder
+    }
+
+    /// Records a workload that is "ready" from then until it is "done", and returns what it printed.
+    pub fn of_step(workload: &mut Program, pid: u32) -> (Self, BTreeMap<String, String>) {
+        let recording = Self::new();
+        let mut recorder = recording.start(pid);
+        let printed = workload.step("done");
+        recorder.signal(Signal::INT);
+        assert_eq!(recorder.finish(), Some(0), "{:#?}", recorder.output);
+        (recording, printed)
+    }
+
+    pub fn of_workload(way: Way, mut java: Command) -> (Self, BTreeMap<String, String>) {
+        java.arg(if way == Way::Late { "late" } else { "launched" });
+        let recording = Self::new();
+        let mut workload =
+            Program::ready(&mut if way == Way::Late { java } else { recording.launching(&[], &java) });
+        let pid = workload.pid();
+        let result = if way == Way::Late {
+            Self::of_step(&mut workload, pid)
+        } else {
+            (recording, workload.step("done"))
+        };
+        workload.finish_unharmed();
+        result
+    }
+
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&succeed(fjbpf(&["report", "--json"]).arg(&self.path))).unwrap()
+    }
+
+    /// Each stack, root first, with its number of samples.
+    pub fn stacks(&self, flags: &[&str]) -> Vec<(Vec<String>, u64)> {
+        let folded = succeed(fjbpf(&["export", "-f", "folded", "-o", "-"]).args(flags).arg(&self.path));
+        let lines = folded.lines().map(|line| line.rsplit_once(' ').unwrap());
+        lines
+            .map(|(stack, samples)| (stack.split(';').map(String::from).collect(), samples.parse().unwrap()))
+            .collect()
+    }
+
+    /// Of the samples whose stacks hold `among`, at least 50, the share whose stacks also hold `wanted`.
+    pub fn share(&self, flags: &[&str], among: &str, wanted: &str) -> f64 {
+        let stacks: Vec<_> =
+            self.stacks(flags).into_iter().map(|(stack, samples)| (stack.join(";"), samples)).collect();
+        let count = |parts: &[&str]| {
+            stacks
+                .iter()
+                .filter(|(stack, _)| parts.iter().all(|part| stack.contains(part)))
+                .map(|it| it.1)
+                .sum::<u64>()
+        };
+        assert!(count(&[among]) >= 50, "too few samples in {among}: {:#?}", &stacks[..stacks.len().min(30)]);
+        count(&[among, wanted]) as f64 / count(&[among]) as f64
+    }
+}
+
+impl Drop for Recording {
+    /// Agents leave their maps for `perf`.
+    fn drop(&mut self) {
+        let report = fjbpf(&["report", "--json"]).arg(&self.path).output().unwrap().stdout;
+        let report: Value = serde_json::from_slice(&report).unwrap_or_default();
+        let gone = |pid: &u64| !std::path::Path::new(&format!("/proc/{pid}")).exists();
+        for pid in
+            report["jvms"].as_array().into_iter().flatten().filter_map(|jvm| jvm["pid"].as_u64()).filter(gone)
+        {
+            let _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map"));
+        }
+    }
+}

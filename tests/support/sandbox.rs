@@ -1,0 +1,39 @@
+//! Namespaces of a test's own, so that a system-wide run sees only what the test started.
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+use super::jdk::target_dir;
+
+/// Inside, the build directory is here, where any user can reach it even if the checkout is under /tmp.
+const TARGET: &str = "/mnt";
+
+pub fn path(outside: impl AsRef<OsStr>) -> String {
+    outside.as_ref().to_str().unwrap().replace(target_dir().to_str().unwrap(), TARGET)
+}
+
+/// A command as words for a script.
+pub fn words(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| format!("'{}'", path(word))).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs a script as pid 1 of a new PID namespace, with a /tmp of its own.
+pub fn shell(script: &str) -> Command {
+    let mounts =
+        format!("mount --bind '{}' {TARGET} && cd / && mount -t tmpfs tmp /tmp", target_dir().display());
+    let mut command = Command::new("unshare");
+    command.args(["--pid", "--kill-child", "--mount-proc", "bash", "-ec", &format!("{mounts}\n{script}")]);
+    command.env_remove("SUDO_UID").env_remove("JAVA_TOOL_OPTIONS");
+    command
+}
+
+/// The pid, as seen from outside, at the end of a chain of only children.
+pub fn innermost(pid: u32) -> u32 {
+    let parent = |entry: &std::fs::DirEntry| {
+        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+        stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+    };
+    let child = std::fs::read_dir("/proc").unwrap().flatten().find(|entry| parent(entry) == Some(pid));
+    child.and_then(|entry| entry.file_name().to_str()?.parse().ok()).map_or(pid, innermost)
+}
