@@ -33,7 +33,7 @@ fn hottest_in_perf(workload: &mut Program) -> String {
     assert_eq!(workload.step("ready")["hooked"], "false");
     workload.finish_unharmed();
     let report = perf(&["report", "-i", "perf.data", "--stdio", "--sort", "symbol"]);
-    report.lines().find_map(|line| Some(line.split_once("[.] ")?.1.trim().to_owned())).unwrap()
+    report.lines().find_map(|line| Some(line.split_once("[.] ")?.1.split("  ").next()?.to_owned())).unwrap()
 }
 
 fn perf_names_jit_frames_from_the_map(version: u32) {

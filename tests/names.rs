@@ -123,8 +123,8 @@ fn a_jvm_with_an_unknown_layout_has_the_field_named_and_spoils_no_other() {
     fs::write(&altered, bytes).unwrap();
 
     let recording = Recording::new();
-    let [odd, sound] = [(25, "Streams"), (17, "Streams")]
-        .map(|(version, class)| sandbox::words(&jdk::java(version, &[class, "2"])));
+    let odd = sandbox::words(&jdk::java(25, &["Streams", "2"]));
+    let sound = sandbox::words(&jdk::java(17, &["Shares", "launched"]));
     let (bind, record) = (
         format!("mount --bind {} {}", sandbox::path(altered), sandbox::path(library)),
         sandbox::words(&recording.command(&[])),
@@ -139,7 +139,7 @@ fn a_jvm_with_an_unknown_layout_has_the_field_named_and_spoils_no_other() {
         report["warnings"]
     );
     assert_eq!(list(&report["jvms"]).len(), 1);
-    assert!(recording.share(&[], "Streams$Fib.compute;", "ForkJoinTask.doExec;") > 0.99);
+    assert!(recording.share(&[], "Shares.work;", "ForkJoinTask.doExec;") > 0.99);
     // The odd one's compiled code is still named, by its agent's map.
     assert!(list(&report["methods"]).iter().any(|it| it["name"].as_str().unwrap().contains(" inlined in ")));
 }

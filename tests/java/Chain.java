@@ -73,7 +73,9 @@ public final class Chain {
                 StringBuilder chain = new StringBuilder("chain=");
                 for (int i = trace.length - 1; i >= 0; i--) {
                     chain.append(trace[i].getClassName() + "." + trace[i].getMethodName());
-                    chain.append(trace[i].getLineNumber() > 0 ? ":" + trace[i].getLineNumber() + ";" : ";");
+                    // With hidden frames shown, a method that has no lines is given one above a million.
+                    int line = trace[i].getLineNumber();
+                    chain.append(line > 0 && line < 1_000_000 ? ":" + line + ";" : ";");
                 }
                 System.out.println(chain + "\nready");
             }

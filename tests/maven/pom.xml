@@ -15,6 +15,9 @@
         <groupId>org.codehaus.mojo</groupId>
         <artifactId>exec-maven-plugin</artifactId>
         <version>3.1.0</version>
+        <configuration>
+          <preloadCommonPool>-1</preloadCommonPool>
+        </configuration>
       </plugin>
     </plugins>
   </build>

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub const FJBPF: &str = env!("CARGO_BIN_EXE_fjbpf");
 /// Only a hung test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn fjbpf(arguments: &[&str]) -> Command {
     let mut command = Command::new(FJBPF);

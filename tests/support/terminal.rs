@@ -30,7 +30,8 @@ impl Terminal {
         builder.env("RUST_BACKTRACE", "0");
         builder.env_remove("SUDO_UID");
         let child = pair.slave.spawn_command(builder).unwrap();
-        let screen = Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
+        let screen =
+            Arc::new(Mutex::new(vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0)));
         let (mut output, shared) = (pair.master.try_clone_reader().unwrap(), screen.clone());
         let reader = std::thread::spawn(move || {
             let mut bytes = [0; 4096];

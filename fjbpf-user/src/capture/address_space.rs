@@ -90,8 +90,9 @@ impl AddressSpace {
         file.get_or_insert_with(open).clone()
     }
 
-    /// The file that is mapped at `pc`, and its bias.
+    /// The file that is mapped at `pc`, however new, and its bias.
     pub fn file_at(&mut self, pc: u64, sources: &mut Sources) -> Option<(Arc<ElfFile>, u64)> {
+        self.read = None;
         self.find(pc, sources).and_then(|index| self.file(index, sources))
     }
 

@@ -29,7 +29,8 @@ pub struct Threads {
 
 struct Known {
     thread: Arc<Thread>,
-    java_id: Option<u64>,
+    /// The first and the latest. A native thread can attach to the JVM again, as the main one does to end it.
+    java_ids: Option<[u64; 2]>,
     seen: Nanos,
     exited: bool,
     /// Its state when `/proc` listed it, which lasts for as long as the scheduler reports nothing.
@@ -88,7 +89,7 @@ impl Threads {
             let thread = Arc::new(Thread { pid: self.pid, tid, birth, name: comm.clone(), pool: None });
             let known = Known {
                 thread,
-                java_id: None,
+                java_ids: None,
                 seen: now,
                 exited: false,
                 unscheduled_state: None,
@@ -101,7 +102,7 @@ impl Threads {
         }
         let known = self.known.get_mut(&inner_tid).expect("it was just added");
         known.seen = now;
-        if known.java_id.is_none()
+        if known.java_ids.is_none()
             && (known.thread.name != comm || known.thread.pool.is_none() && comm.starts_with(DEFAULT_PREFIX))
         {
             let pool = known
@@ -130,14 +131,17 @@ impl Threads {
             return false;
         };
         let pool = note.pool.map(|(id, parallelism)| self.pools.described(id, parallelism, &note.name));
-        known.java_id = Some(note.java_id);
-        known.thread = Arc::new(Thread { name: note.name, pool, ..(*known.thread).clone() });
+        let first = known.java_ids.map_or(note.java_id, |[first, _]| first);
+        known.java_ids = Some([first, note.java_id]);
+        if first == note.java_id {
+            known.thread = Arc::new(Thread { name: note.name, pool, ..(*known.thread).clone() });
+        }
         true
     }
 
     pub fn by_java_id(&self, java_id: u64) -> Option<Arc<Thread>> {
         let known = self.known.get(self.inner_by_java_id.get(&java_id)?)?;
-        (known.java_id == Some(java_id)).then(|| known.thread.clone())
+        known.has_java_id(java_id).then(|| known.thread.clone())
     }
 
     /// Takes a thread's totals so far, and returns what is new in them if it is a worker.
@@ -178,7 +182,7 @@ impl Threads {
         self.pending.retain(|_, (_, since)| now - *since < KEPT_IDLE);
         let (known, pending) = (&self.known, &self.pending);
         self.inner_by_java_id.retain(|id, inner| {
-            pending.contains_key(inner) || known.get(inner).is_some_and(|it| it.java_id == Some(*id))
+            pending.contains_key(inner) || known.get(inner).is_some_and(|it| it.has_java_id(*id))
         });
     }
 }
@@ -188,6 +192,10 @@ pub fn comm(who: &Identity) -> String {
 }
 
 impl Known {
+    fn has_java_id(&self, id: u64) -> bool {
+        self.java_ids.is_some_and(|ids| ids.contains(&id))
+    }
+
     fn report(&mut self, totals: [Nanos; 3], time: Nanos) -> Option<(Arc<Thread>, ThreadTimes)> {
         self.thread.pool.as_ref()?;
         let new: [Nanos; 3] = std::array::from_fn(|state| totals[state] - self.reported[state]);

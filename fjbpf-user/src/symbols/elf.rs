@@ -44,8 +44,10 @@ impl ElfSymbols {
                 name.map(|name| (demangle(&name), frame.location.and_then(|location| location.line))),
             );
         }
-        if found.is_empty() {
-            found.extend(self.table.find(address).map(|name| (demangle(name), None)));
+        // The symbol is the better name for the function itself: brief DWARF leaves out its path.
+        if let Some(name) = self.table.find(address) {
+            let line = found.pop().and_then(|(_, line)| line);
+            found.push((demangle(name), line));
         }
         found
     }

@@ -22,9 +22,9 @@ use crate::units::{Nanos, Pid};
 #[path = "../../../tests/support/chain.rs"]
 mod chain;
 #[path = "../../../tests/support/jdk.rs"]
-#[allow(dead_code, reason = "shared with the end-to-end tests, which use all of it")]
 mod jdk;
 
+const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 const SAMPLES: usize = 400;
 
 #[derive(Default, Encode, Decode)]
@@ -109,13 +109,15 @@ fn load(version: u32) -> Tape {
 
 #[test]
 fn saved_stacks_from_each_jdk_match_the_jvms_own_trace() {
-    for version in jdk::VERSIONS {
+    for version in VERSIONS {
         let tape = load(version);
         let (stacks, expected) = (walk_all(&tape, None), tape.0.lock().unwrap().chain.clone());
         let right = stacks.iter().flatten().filter(|stack| chain::matches(stack, &expected)).count();
+        let wrong =
+            stacks.iter().find(|stack| !stack.as_ref().is_some_and(|stack| chain::matches(stack, &expected)));
         assert!(
             stacks.len() == SAMPLES && right * 100 >= SAMPLES * 99,
-            "JDK {version}: {right} of {}",
+            "JDK {version}: {right} of {}; one that is wrong: {wrong:?}, against {expected:?}",
             stacks.len()
         );
     }
@@ -123,7 +125,7 @@ fn saved_stacks_from_each_jdk_match_the_jvms_own_trace() {
 
 #[test]
 fn a_stack_that_is_cut_short_ends_in_a_gap() {
-    for version in jdk::VERSIONS {
+    for version in VERSIONS {
         let tape = load(version);
         tape.0.lock().unwrap().samples.iter_mut().for_each(|(.., stack)| stack.truncate(256));
         assert!(walk_all(&tape, None).iter().all(Option::is_none), "JDK {version}");
@@ -133,7 +135,7 @@ fn a_stack_that_is_cut_short_ends_in_a_gap() {
 #[test]
 #[ignore = "needs root and rewrites the saved stacks: run `cargo xtask save-stacks`"]
 fn save_stacks() {
-    for version in jdk::VERSIONS {
+    for version in VERSIONS {
         let mut jvm =
             chain::command(version, 30, &[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(jvm.stdout.take().unwrap()).lines();

@@ -2,16 +2,20 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use jni::JavaVM;
 use jni::objects::JObject;
+use jni::sys::{JNI_EDETACHED, JNI_OK};
 use jvmti_bindings::sys::jni::{JNIEnv, jclass, jmethodID, jobject};
 use jvmti_bindings::sys::jvmti as sys;
 
 use super::{Jvmti, MethodId, guard, with_env};
 use crate::agent::{Agent, agent};
 use crate::perf_map::{CodePoint, Scope};
+
+const START_UP: Duration = Duration::from_secs(5);
 
 /// # Safety
 /// Called by the JVM, as JVMTI specifies.
@@ -55,10 +59,16 @@ unsafe fn load(vm: *mut jni::sys::JavaVM, options: *const c_char, live: bool) {
 }
 
 unsafe fn environment(vm: *mut jni::sys::JavaVM) -> Result<Jvmti> {
-    let mut raw = null_mut();
-    // SAFETY: `vm` is the JVM, and `raw` a place for the result.
-    let status = unsafe { ((**vm).v1_2.GetEnv)(vm, &mut raw, sys::JVMTI_VERSION_1_2) };
-    ensure!(status == 0, "this JVM has no JVMTI");
+    let (mut raw, start) = (null_mut(), Instant::now());
+    loop {
+        // SAFETY: `vm` is the JVM, and `raw` a place for the result.
+        match unsafe { ((**vm).v1_2.GetEnv)(vm, &mut raw, sys::JVMTI_VERSION_1_2) } {
+            JNI_OK => break,
+            // A JVM accepts an attach a little before it has finished starting, and until then has no JVMTI.
+            JNI_EDETACHED if start.elapsed() < START_UP => std::thread::sleep(Duration::from_millis(5)),
+            status => bail!("this JVM offers no JVMTI (error {status})"),
+        }
+    }
     // SAFETY: the call made a JVMTI environment.
     let jvmti = unsafe { Jvmti::from_raw(raw.cast()) };
     let mut callbacks = sys::jvmtiEventCallbacks::default();
