@@ -5,8 +5,10 @@
 //! `owner`, `heartbeat`, `death_seen` and `bell`, and trusts nothing it reads.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use core::time::Duration;
+
+use crate::kernel::SlotTable;
 
 /// Changes with this layout or with the hook classes, whose names end in it too.
 pub const VERSION: u32 = 1;
@@ -29,6 +31,8 @@ pub const NOTES: usize = 8 * 1024;
 #[repr(C)]
 pub struct Shared {
     pub header: Header,
+    /// Lets the sampler find a thread's slot from the moment that it has one.
+    pub slot_index: [AtomicU16; SlotTable::INDEX_LEN],
     pub slots: [Slot; MAX_SLOTS],
     /// Indexed by type id. Id 0 means "no task".
     pub types: [TaskType; MAX_TYPES],
@@ -59,9 +63,6 @@ pub struct Header {
     /// The JVM is exiting, and waits briefly for `death_seen`.
     pub dying: AtomicU32,
     pub death_seen: AtomicU32,
-    pub slots_used: AtomicU32,
-    /// Raised whenever a slot gets a new thread.
-    pub slot_changes: AtomicU32,
     pub types_used: AtomicU32,
     pub counters_used: AtomicU32,
     pub pairs_used: AtomicU32,
@@ -79,6 +80,8 @@ pub struct Slot {
     pub task_types: AtomicU32,
     pub tid: AtomicU32,
 }
+
+const _: () = assert!(size_of::<Slot>() == SlotTable::SLOT_SIZE);
 
 #[repr(C)]
 pub struct TaskType {

@@ -129,12 +129,18 @@ pub mod state {
     pub const SLEEPING: u64 = 2;
 }
 
-/// The key under which the address of a thread's slot is filed.
+/// Where an agent keeps its threads' slots, as addresses in the JVM.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct SlotKey {
-    pub pid: u32,
-    pub inner_tid: u32,
+pub struct SlotTable {
+    /// A `u16` for each inner tid, modulo [`Self::INDEX_LEN`]: the number of its slot.
+    pub index: u64,
+    pub slots: u64,
+}
+
+impl SlotTable {
+    pub const INDEX_LEN: usize = 256 * 1024;
+    pub const SLOT_SIZE: usize = 64;
 }
 
 /// Something rarer than a sample. All kinds share one ring.

@@ -1,10 +1,10 @@
 //! The maps and settings that the programs share with each other and with fjbpf.
 
-use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
-use fjbpf_common::kernel::{Config, CpuState, Identity, Interest, Notice, Schedule, SlotKey};
+use fjbpf_common::kernel::{Config, CpuState, Identity, Interest, Notice, Schedule, SlotTable};
 
 #[unsafe(no_mangle)]
 pub static CONFIG: Config = bytemuck::zeroed();
@@ -36,8 +36,9 @@ pub static INTERESTS: HashMap<u32, Interest, 16384> = HashMap::new();
 #[btf_map]
 pub static SCHEDULES: HashMap<u32, Schedule, 32768> = HashMap::new();
 
+/// By pid.
 #[btf_map]
-pub static SLOTS: HashMap<SlotKey, u64, 65536, { BPF_F_NO_PREALLOC as usize }> = HashMap::new();
+pub static SLOTS: HashMap<u32, SlotTable, 1024> = HashMap::new();
 
 #[inline(always)]
 pub fn now() -> u64 {

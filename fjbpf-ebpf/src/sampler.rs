@@ -7,7 +7,7 @@ use aya_ebpf::helpers::generated as bpf;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use aya_log_ebpf::debug;
-use fjbpf_common::kernel::{MAX_STACK_COPY, PAGE, REGISTER_SP, Sample, SlotKey};
+use fjbpf_common::kernel::{MAX_STACK_COPY, PAGE, REGISTER_SP, Sample, SlotTable};
 
 use crate::maps::{SAMPLES, SLOTS, config, cpu, cpu_state, now};
 use crate::task::{Task, current_target, read};
@@ -113,9 +113,14 @@ fn copy_stack(into: *mut u8, room: u64, sp: u64, top: u64) -> (u64, u32) {
 
 #[inline(always)]
 fn running_task_types(pid: u32, inner_tid: u32) -> Option<u32> {
-    let address = SLOTS.get_ptr(SlotKey { pid, inner_tid })?;
     // SAFETY: a map value stays readable until the program ends, and the helper survives any address.
-    let [task_types, tid] = unsafe { bpf_probe_read_user(*address as *const [u32; 2]) }.ok()?;
-    // The slot may have passed to another thread.
+    let [task_types, tid] = unsafe {
+        let table = *SLOTS.get_ptr(pid)?;
+        let entry = table.index + 2 * (inner_tid as usize % SlotTable::INDEX_LEN) as u64;
+        let slot = bpf_probe_read_user(entry as *const u16).ok()?;
+        bpf_probe_read_user((table.slots + u64::from(slot) * SlotTable::SLOT_SIZE as u64) as *const [u32; 2])
+            .ok()?
+    };
+    // The thread may have no slot, or share its place in the index with another.
     (tid == inner_tid).then_some(task_types)
 }

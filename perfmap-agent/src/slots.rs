@@ -4,27 +4,32 @@ use std::cell::OnceCell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use fjbpf_common::agent::{Counter, Shared};
+use fjbpf_common::agent::{Counter, MAX_SLOTS, Shared};
 
 use crate::lock;
 
 pub struct Slots {
     shared: &'static Shared,
-    free: Mutex<Vec<usize>>,
+    /// The last one given back is the next one used, so that few slots and counters are ever touched.
+    free: Mutex<Vec<u16>>,
     adding_counter: Mutex<()>,
 }
 
 /// Gives its slot back when the thread ends.
-struct Held(&'static Slots, usize);
+struct Held(&'static Slots, u16);
 
 thread_local!(static HELD: OnceCell<Held> = const { OnceCell::new() });
 
 impl Slots {
     pub fn new(shared: &'static Shared) -> Self {
-        Self { shared, free: Mutex::default(), adding_counter: Mutex::default() }
+        Self {
+            shared,
+            free: Mutex::new((0..MAX_SLOTS as u16).rev().collect()),
+            adding_counter: Mutex::default(),
+        }
     }
 
-    pub fn current(&'static self) -> Option<usize> {
+    pub fn current(&'static self) -> Option<u16> {
         let find = |held: &OnceCell<Held>| match held.get() {
             Some(held) => Some(held.1),
             None => self.claim().map(|index| held.get_or_init(|| Held(self, index)).1),
@@ -32,18 +37,16 @@ impl Slots {
         HELD.try_with(find).ok()?
     }
 
-    fn claim(&self) -> Option<usize> {
-        let header = &self.shared.header;
-        let mut free = lock(&self.free);
-        let index = free.pop().unwrap_or(header.slots_used.load(Relaxed) as usize);
-        let Some(slot) = self.shared.slots.get(index) else {
-            header.lost.fetch_add(1, Relaxed);
+    fn claim(&self) -> Option<u16> {
+        let Some(index) = lock(&self.free).pop() else {
+            self.shared.header.lost.fetch_add(1, Relaxed);
             return None;
         };
+        let (slot, tid) =
+            (&self.shared.slots[usize::from(index)], rustix::thread::gettid().as_raw_pid() as u32);
         slot.task_types.store(0, Relaxed);
-        slot.tid.store(rustix::thread::gettid().as_raw_pid() as u32, Relaxed);
-        header.slots_used.fetch_max(index as u32 + 1, Release);
-        header.slot_changes.fetch_add(1, Release);
+        slot.tid.store(tid, Relaxed);
+        self.shared.slot_index[tid as usize % self.shared.slot_index.len()].store(index, Relaxed);
         Some(index)
     }
 
@@ -63,7 +66,7 @@ impl Slots {
 impl Drop for Held {
     fn drop(&mut self) {
         let Self(slots, index) = *self;
-        slots.shared.slots[index].tid.store(0, Relaxed);
+        slots.shared.slots[usize::from(index)].tid.store(0, Relaxed);
         lock(&slots.free).push(index);
     }
 }

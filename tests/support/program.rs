@@ -87,7 +87,11 @@ impl Program {
     pub fn finish_unharmed(&mut self) {
         assert_eq!(self.finish(), Some(0), "{:#?}", self.output);
         let harm = ["Full thread dump", "Exception", "perfmap-agent", "A fatal error", "in native method"];
-        assert!(!harm.iter().any(|sign| self.said(sign)), "{:#?}", self.output);
+        let mut signs: Vec<_> =
+            self.output.iter().filter(|line| harm.iter().any(|sign| line.contains(sign))).collect();
+        // JDK 8's own launcher trips -Xcheck:jni once, with or without an agent.
+        signs.pop_if(|last| last.ends_with("when required to from CallStaticObjectMethod"));
+        assert!(signs.is_empty(), "{:#?}", self.output);
     }
 
     pub fn said(&self, words: &str) -> bool {

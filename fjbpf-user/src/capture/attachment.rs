@@ -1,6 +1,5 @@
 //! Getting one JVM's agent loaded and hooked, a step at a time, and letting go of it again.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -41,7 +40,6 @@ pub struct Agent {
     /// The other profiler's heartbeat when we first found the lease taken, and the time.
     rival: Option<(u64, Nanos)>,
     probe: Option<Probe>,
-    slots: BTreeMap<u32, u64>,
     types: FxHashMap<TaskTypeId, Arc<TaskType>>,
 }
 
@@ -105,14 +103,19 @@ impl Attachment {
     }
 
     fn linked(link: Link) -> Self {
-        let (slots, types) = Default::default();
-        Self::Linked(Box::new(Agent { link, hooked: false, rival: None, probe: None, slots, types }))
+        Self::Linked(Box::new(Agent {
+            link,
+            hooked: false,
+            rival: None,
+            probe: None,
+            types: FxHashMap::default(),
+        }))
     }
 
     /// Clears up what the kernel holds for the agent, and gives the lease back.
     pub fn end(&mut self, pid: Pid, maps: &mut Maps, next: Self) {
         if let Self::Linked(agent) = std::mem::replace(self, next) {
-            agent.slots.keys().for_each(|inner_tid| maps.set_slot(pid, *inner_tid, None));
+            maps.set_slots(pid, None);
             // Detaching a probe waits for every CPU, and the collector must not.
             let probe = agent.probe;
             let _ = std::thread::Builder::new().spawn(move || drop(probe));
@@ -139,6 +142,7 @@ impl Agent {
             Lease::Hooking | Lease::Hooked => self.rival = None,
         }
         if self.probe.is_none() {
+            kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
             let library = image.space.file_at(self.link.code_address(), sources);
             let probe = library.map(|(library, _)| kernel.probe_steals(sources.pid, &library));
             // Steals are counted without the probe too. The report then says that none was timed.
@@ -147,16 +151,6 @@ impl Agent {
                     .and_then(|it| it.inspect_err(|error| log::debug!("no steal probe: {error:#}")).ok())
                     .unwrap_or_default(),
             );
-        }
-        if let Some(slots) = self.link.changed_slots() {
-            self.slots
-                .keys()
-                .filter(|tid| !slots.contains_key(tid))
-                .for_each(|tid| kernel.maps.set_slot(sources.pid, *tid, None));
-            for (tid, address) in slots.iter().filter(|(tid, address)| self.slots.get(tid) != Some(address)) {
-                kernel.maps.set_slot(sources.pid, *tid, Some(*address));
-            }
-            self.slots = slots;
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use anyhow::Result;
-use fjbpf_common::agent::{MEMFD_NAME, NOTES, Shared, Slot, Text, UNCLAIMED};
+use fjbpf_common::agent::{MEMFD_NAME, NOTES, Shared, Text, UNCLAIMED};
+use fjbpf_common::kernel::SlotTable;
 use rustix::thread::futex;
 
 use super::shared_memory::SharedMemory;
@@ -40,7 +41,6 @@ pub struct Note {
 pub struct Link {
     shared: SharedMemory,
     token: u64,
-    slot_changes: Option<u32>,
     notes_read: u64,
     counters: Vec<Counts>,
     /// Each pair's generation and count.
@@ -69,7 +69,6 @@ impl Link {
         Ok(shared.map(|shared| Self {
             shared,
             token: RandomState::new().hash_one(std::process::id()).max(UNCLAIMED + 1),
-            slot_changes: None,
             notes_read: 0,
             counters: Vec::new(),
             pairs: Vec::new(),
@@ -147,17 +146,9 @@ impl Link {
         self.shared.header.code_address.load(Relaxed)
     }
 
-    /// If they have changed: the address in the JVM of each thread's slot, by the thread's inner tid.
-    pub fn changed_slots(&mut self) -> Option<BTreeMap<u32, u64>> {
-        let header = &self.shared.header;
-        let changes = header.slot_changes.load(Acquire);
-        (self.slot_changes.replace(changes) != Some(changes)).then_some(())?;
-        let first = header.address.load(Relaxed).wrapping_add(offset_of!(Shared, slots) as u64);
-        let slots = (0..).zip(used(&self.shared.slots, &header.slots_used));
-        let placed = slots.map(|(index, slot)| {
-            (slot.tid.load(Relaxed), first.wrapping_add(index * size_of::<Slot>() as u64))
-        });
-        Some(placed.filter(|(tid, _)| *tid != 0).collect())
+    pub fn slot_table(&self) -> SlotTable {
+        let at = |offset: usize| self.shared.header.address.load(Relaxed).wrapping_add(offset as u64);
+        SlotTable { index: at(offset_of!(Shared, slot_index)), slots: at(offset_of!(Shared, slots)) }
     }
 
     /// A type's name, and the class that declares its body.

@@ -5,7 +5,7 @@ use aya::Ebpf;
 use aya::maps::{ArrayOfMaps, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
 use bytemuck::{Pod, cast};
-use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotKey};
+use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotTable};
 
 use crate::units::{Nanos, Pid};
 
@@ -21,7 +21,7 @@ pub struct Maps {
     cpus: PerCpuArray<MapData, Bytes<{ size_of::<CpuState>() }>>,
     interests: HashMap<MapData, u32, Bytes<{ size_of::<Interest>() }>>,
     schedules: HashMap<MapData, u32, Bytes<{ size_of::<Schedule>() }>>,
-    slots: HashMap<MapData, Bytes<{ size_of::<SlotKey>() }>, u64>,
+    slots: HashMap<MapData, u32, Bytes<{ size_of::<SlotTable>() }>>,
 }
 
 fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
@@ -73,13 +73,12 @@ impl Maps {
         let _ = self.interests.remove(&pid.0);
     }
 
-    /// Tells the sampler where a thread's slot is, or that it has none.
-    pub fn set_slot(&mut self, pid: Pid, inner_tid: u32, address: Option<u64>) {
-        let key: Bytes<_> = cast(SlotKey { pid: pid.0, inner_tid });
-        // Without its slot, a thread's tasks are still named from its stack.
-        let _ = match address {
-            Some(address) => self.slots.insert(key, address, 0),
-            None => self.slots.remove(&key),
+    /// Tells the sampler where a process's slots are, or that it has none.
+    pub fn set_slots(&mut self, pid: Pid, table: Option<SlotTable>) {
+        // Without them, its tasks are still named from its stacks.
+        let _ = match table {
+            Some(table) => self.slots.insert(pid.0, cast::<_, Bytes<_>>(table), 0),
+            None => self.slots.remove(&pid.0),
         };
     }
 }

@@ -35,7 +35,7 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
 }
 
 extern "system" fn slot(_: *mut JNIEnv, _: jclass) -> i32 {
-    guard(-1, || Some(agent()?.slots.current()? as i32))
+    guard(-1, || agent()?.slots.current().map(i32::from))
 }
 
 extern "system" fn slot_address(_: *mut JNIEnv, _: jclass, index: i32) -> i64 {

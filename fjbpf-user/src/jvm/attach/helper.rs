@@ -65,16 +65,15 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
                 library::PLACES.join(", ")
             )
         })?;
-    let mut socket = target.connect()?;
-    socket.set_read_timeout(Some(ANSWER_LIMIT))?;
-    socket.write_all(format!("1\0load\0{path}\0true\0{ATTACHED_OPTION}\0").as_bytes())?;
-    let mut answer = Vec::new();
-    socket
-        .take(2048)
-        .read_to_end(&mut answer)
-        .context("it did not answer; try again when it is less busy")?;
-    let answer = String::from_utf8_lossy(&answer);
-    Ok(format!("the JVM answered {}", answer.lines().last().unwrap_or("nothing")))
+    let start = Instant::now();
+    loop {
+        let answer = target.load(&path)?;
+        // A JVM listens a little before it has finished starting, and until then turns agents away.
+        if !answer.contains("live phase") || start.elapsed() > LISTEN_LIMIT {
+            return Ok(format!("the JVM answered {answer}"));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// A file that is removed when this is dropped.
@@ -107,6 +106,19 @@ fn place_library((path, directory): (&str, OwnedFd)) -> Option<(String, Temporar
 }
 
 impl Target {
+    /// Returns the last line of the answer.
+    fn load(&self, library: &str) -> Result<String> {
+        let mut socket = self.connect()?;
+        socket.set_read_timeout(Some(ANSWER_LIMIT))?;
+        socket.write_all(format!("1\0load\0{library}\0true\0{ATTACHED_OPTION}\0").as_bytes())?;
+        let mut answer = Vec::new();
+        socket
+            .take(2048)
+            .read_to_end(&mut answer)
+            .context("it did not answer; try again when it is less busy")?;
+        Ok(String::from_utf8_lossy(&answer).lines().last().unwrap_or("nothing").to_owned())
+    }
+
     fn connect(&self) -> Result<UnixStream> {
         if let Some(socket) = self.try_connect() {
             return Ok(socket);
