@@ -94,7 +94,10 @@ pub fn assert_counts(report: &Value, counted: &BTreeMap<String, String>, what: &
     reported.retain(|_, count| *count > 0);
     let counted: BTreeMap<_, u64> =
         counted.iter().map(|(key, count)| (key.clone(), count.parse().unwrap())).collect();
-    assert_eq!(reported, counted, "{what}");
+    let keys = reported.keys().chain(counted.keys());
+    let differences: BTreeMap<_, _> =
+        keys.map(|key| (key, [reported.get(key), counted.get(key)])).filter(|(_, [a, b])| a != b).collect();
+    assert!(differences.is_empty(), "{what}: reported, and then counted: {differences:?}");
     assert!(
         counted.contains_key("unforked Counting$Unforking")
             && counted.keys().any(|key| key.starts_with("stolen")),

@@ -45,7 +45,7 @@ pub struct Tracked {
 /// Borrows only the fields that it needs, so that the image can be borrowed beside it.
 macro_rules! sources {
     ($tracked:expr, $common:expr, $now:expr) => {
-        &mut Sources {
+        Sources {
             pid: $tracked.info.pid,
             process: $tracked.handle.as_ref(),
             history: &$common.history,
@@ -124,11 +124,11 @@ impl Tracked {
     }
 
     pub fn look_for_jvm(&mut self, common: &mut Common, missed: bool, now: Nanos) {
-        self.image.space.refresh(sources!(self, common, now), missed);
+        self.image.space.refresh(&sources!(self, common, now), missed);
         if self.image.jvm.is_some() {
             return;
         }
-        if let Err(error) = self.image.look_for_jvm(sources!(self, common, now)) {
+        if let Err(error) = self.image.look_for_jvm(&mut sources!(self, common, now)) {
             self.warn(
                 common,
                 "is a JVM that fjbpf cannot read, so its Java frames are named only by a perf map",
@@ -160,7 +160,7 @@ impl Tracked {
                 anyhow::anyhow!("fjbpf was stopped or stalled, and the agent took its hooks off until now");
             self.warn(common, "has gaps in its counts", &why);
         }
-        if let Err(error) = self.attachment.advance(&mut self.image, sources!(self, common, now), kernel)
+        if let Err(error) = self.attachment.advance(&mut self.image, &mut sources!(self, common, now), kernel)
             && !self.is_dead()
         {
             self.warn(common, "is observed without the agent, so its tasks are not counted", &error);
@@ -203,12 +203,12 @@ impl Tracked {
         } else if is_current {
             self.unwind(sample, stack, common)
         } else {
-            let (mut earlier, sources) = (Image::default(), sources!(self, common, time));
+            let (mut earlier, sources) = (Image::default(), &mut sources!(self, common, time));
             sources.process = None;
             earlier.space.refresh(sources, true);
             earlier.unwind(sample, stack, sources)
         };
-        let perf_map = self.image.perf_map(&frames, self.info.hooked, sources!(self, common, time));
+        let perf_map = self.image.perf_map(&frames, self.info.hooked, &sources!(self, common, time));
 
         let mut thread = self.threads.see(&sample.who, time);
         let in_worker_loop =
@@ -237,7 +237,7 @@ impl Tracked {
     fn unwind(&mut self, sample: &Sample, stack: &[u8], common: &mut Common) -> Vec<RawFrame> {
         let time = Nanos(sample.time);
         self.look_for_jvm(common, false, time);
-        self.image.unwind(sample, stack, sources!(self, common, time))
+        self.image.unwind(sample, stack, &mut sources!(self, common, time))
     }
 
     fn declare(&self, common: &mut Common, threads: impl IntoIterator<Item = Arc<Thread>>) {

@@ -48,12 +48,15 @@ pub struct Profile {
     /// For those that the agent named.
     bodies: FxHashMap<TaskIndex, String>,
     stacks: Stacks,
-    owners: FxHashMap<(ProcessIndex, StackId, Option<TaskIndex>, Option<TaskIndex>), Owner<TaskIndex>>,
+    owners: FxHashMap<Situation, Owner<TaskIndex>>,
     stretch: Stretch,
     totals: Totals,
     end: Nanos,
     warnings: Vec<String>,
 }
+
+/// All that decides whose a sample is: its stack, and the types executing and last unforked.
+type Situation = (ProcessIndex, StackId, Option<TaskIndex>, Option<TaskIndex>);
 
 struct KnownProcess {
     latest: Process,

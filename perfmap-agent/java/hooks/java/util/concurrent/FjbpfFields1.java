@@ -13,6 +13,7 @@ final class FjbpfFields1 {
 
     private static final String QUEUE = "java.util.concurrent.ForkJoinPool$WorkQueue";
     private static final Class<?> VIRTUAL = load("java.lang.VirtualThread");
+    private static final Class<?> PLACEHOLDER = load("java.util.concurrent.ForkJoinPool$EmptyTask");
     private static final long CARRIER = offset(VIRTUAL, "carrierThread");
     private static final long ID = offset(Thread.class, "tid");
     private static final long VM_THREAD = offset(Thread.class, "eetop");
@@ -29,6 +30,11 @@ final class FjbpfFields1 {
 
     static boolean isVirtual(Thread thread) {
         return thread.getClass() == VIRTUAL;
+    }
+
+    /** JDK 8 leaves one of these in a queue where it has removed a task. Taking it is no steal. */
+    static boolean isPlaceholder(Object task) {
+        return task != null && task.getClass() == PLACEHOLDER;
     }
 
     /** The platform thread that runs the current thread. */

@@ -134,7 +134,9 @@ public final class FjbpfHooks1 {
     /** A task was taken but not started. If that was a steal, it counts now; the task may never run. */
     static void polled(ForkJoinTask<?> task) {
         try {
-            if (task != null) {
+            if (FjbpfFields1.isPlaceholder(task)) {
+                FjbpfSlot1.of(Thread.currentThread()).victim = 0;
+            } else if (task != null) {
                 int type = FjbpfTypes1.of(task, false);
                 FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
                 if (slot.victim != 0 && slot.polled == null && slot.victimSession == session) {
