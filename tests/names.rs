@@ -83,16 +83,16 @@ fn lambdas_have_the_same_names_in_two_runs() {
             let report =
                 Recording::of_run(&jdk::java(version, &[&options[..], &["Labels", "launched"]].concat()))
                     .report();
-            let all = list(&report["tasks"])
-                .iter()
-                .map(|task| &task["type"])
-                .chain(list(&report["methods"]).iter().map(|it| &it["name"]));
-            let lambdas = all
-                .filter_map(|name| name.as_str())
-                .filter(|name| name.starts_with("Labels$$") || name.starts_with("Labels.lambda"));
-            lambdas.map(String::from).collect::<BTreeSet<_>>()
+            let methods = list(&report["methods"]).iter().map(|method| method["name"].as_str().unwrap());
+            let lambdas: Vec<_> = methods.filter(|name| name.contains("$$Lambda")).collect();
+            assert!(
+                lambdas.contains(&"Labels$$Lambda.accept")
+                    && lambdas.iter().all(|name| name.contains("$$Lambda.")),
+                "{lambdas:?}"
+            );
+            assert!(!lambdas.iter().any(|name| name.contains(".0x")), "{lambdas:?}");
+            list(&report["tasks"]).iter().map(|task| task["type"].to_string()).collect::<BTreeSet<_>>()
         });
-        assert!(names[0].contains("Labels$$Lambda.accept"), "{names:?}");
         assert_eq!(names[0], names[1]);
     }
 }

@@ -114,6 +114,10 @@ fn check_shares(jdk: u32, way: Way, options: &[&str]) {
     assert_eq!(timed.len(), 6, "{what}: {timed:?}");
     let timed_total: f64 = timed.values().map(|cpu| cpu.parse::<f64>().unwrap()).sum();
     let sampled_total: u64 = list(&report["tasks"]).iter().map(|task| number(&task["cpu_ns"])).sum();
+    assert!(
+        (0.75..1.33).contains(&(sampled_total as f64 / timed_total)),
+        "{what}: {sampled_total} ns against {timed_total}"
+    );
     for (name, cpu) in &timed {
         let expected = 100.0 * cpu.parse::<f64>().unwrap() / timed_total;
         let sampled =

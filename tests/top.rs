@@ -23,12 +23,13 @@ fn covered(screen: &str) -> f64 {
 #[ignore = "needs root"]
 fn top_shows_the_hot_method_at_once_and_leaves_all_as_it_was_however_it_ends() {
     for version in [17, 25] {
-        let mut workload = Program::ready(&mut spin(version, &[]));
+        let mut waits = Vec::new();
         for (ending, status) in [("q", 0), ("\x03", 0), ("SIGTERM", 0), (F12, 101)] {
+            let mut workload = Program::ready(&mut spin(version, &[]));
             let start = std::time::Instant::now();
             let mut top = Terminal::run(&fjbpf(&["top", "--pid", &workload.pid().to_string()]));
             let screen = top.wait_for(&["Spin."]);
-            println!("JDK {version}: the hot method showed {:.2?} after the command", start.elapsed());
+            waits.push(start.elapsed());
             assert!(
                 covered(&screen) < 2.0
                     && screen
@@ -47,8 +48,11 @@ fn top_shows_the_hot_method_at_once_and_leaves_all_as_it_was_however_it_ends() {
             assert_eq!(top.finish(), status, "{ending:?}");
             assert_eq!(top.text().contains("panicked"), ending == F12);
             assert_eq!(workload.step("ready")["hooked"], "false", "{ending:?}");
+            workload.finish_unharmed();
         }
-        workload.finish_unharmed();
+        println!("JDK {version}: the hot method showed after {waits:.2?}");
+        // The quickest of the four first attaches, so that a stall of the machine is not blamed on fjbpf.
+        assert!(waits.iter().any(|wait| wait.as_secs() < 2), "{waits:?}");
     }
 }
 
@@ -92,7 +96,7 @@ fn top_prints_plain_tables_when_its_output_is_no_terminal() {
 fn the_demo_shows_its_task_types_and_takes_its_jvm_along_when_it_quits() {
     let mut demo = Terminal::run(&fjbpf(&["demo"]));
     let screen = demo.wait_for(&["Demo$Checksum", " ns "]);
-    ["Demo$Tile", "Demo.countPrimes", "Demo.median", "(overhead of"]
+    ["Demo$Tile", "Demo.countPrimes", "Demo.median", "(overhead)"]
         .into_iter()
         .for_each(|name| drop(demo.wait_for(&[name])));
     let pid = screen.split_once("pid ").unwrap().1.split(' ').next().unwrap();

@@ -11,7 +11,7 @@ use jni::{AttachConfig, Env, JavaVM, jni_str};
 use crate::hooks::Hooks;
 use crate::jvm::{Event, Jvmti};
 use crate::notes::Notes;
-use crate::perf_map::{Detail, PerfMap};
+use crate::perf_map::{Detail, PerfMap, has_unsafe_code_events};
 use crate::slots::Slots;
 use crate::steals::Steals;
 use crate::task_types::TaskTypes;
@@ -146,7 +146,9 @@ impl Agent {
     fn engage(&self, env: &mut Env) -> Result<()> {
         self.hooks.install(env)?;
         // fjbpf can do without the map, as it must when /tmp is read-only.
-        let _ = self.map.start(self.jvmti);
+        if !has_unsafe_code_events(self.jvmti.java_version()?, &self.jvmti.vm_version().unwrap_or_default()) {
+            let _ = self.map.start(self.jvmti);
+        }
         Ok(())
     }
 

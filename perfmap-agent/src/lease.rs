@@ -24,6 +24,8 @@ pub fn watch(header: &Header, engage: impl Fn() -> Result<()>, disengage: impl F
         }
         match header.hooked_for.load(Relaxed) {
             hooked_for if hooked_for == owner => {}
+            // A JVM that is being torn down is left alone.
+            _ if header.dying.load(SeqCst) != 0 => {}
             _ if owner == 0 => {
                 // Should this fail, the hooks stay, harmlessly, and are put in afresh next time.
                 let _ = disengage();

@@ -105,7 +105,24 @@ impl PerfMap {
     }
 }
 
+/// JDK 8 before update 382 can crash while it reports compiled code (JDK-8305165). Its HotSpot is `25.UPDATE`.
+pub fn has_unsafe_code_events(java_version: u32, vm_version: &str) -> bool {
+    let update = vm_version.split(['.', '-']).nth(1).and_then(|update| update.parse::<u32>().ok());
+    java_version == 8 && update.is_none_or(|update| update < 382)
+}
+
 fn method_name(jvmti: Jvmti, method: MethodId) -> Option<String> {
     let (holder, (name, _)) = (jvmti.holder_name(method).ok()?, jvmti.name_and_descriptor(method).ok()?);
     Some(format!("{}.{name}", stable_class_name(&holder)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_old_updates_of_jdk_8_are_spared_code_events() {
+        let jvms = [(8, "25.372-b07"), (8, "25.382-b05"), (25, "25.0.3+9-LTS")];
+        assert_eq!(jvms.map(|(java, vm)| has_unsafe_code_events(java, vm)), [true, false, false]);
+    }
 }

@@ -90,13 +90,7 @@ impl AddressSpace {
         file.get_or_insert_with(open).clone()
     }
 
-    /// The file that is mapped at `pc`, however new, and its bias.
-    pub fn file_at(&mut self, pc: u64, sources: &mut Sources) -> Option<(Arc<ElfFile>, u64)> {
-        self.read = None;
-        self.find(pc, sources).and_then(|index| self.file(index, sources))
-    }
-
-    /// The same for each library of this name.
+    /// Each library of this name, with its bias.
     pub fn libraries(&mut self, name: &str, sources: &mut Sources) -> Vec<(Arc<ElfFile>, u64)> {
         let named: Vec<_> = (0..self.regions.len())
             .filter(|index| self.regions[*index].mapping.file_name() == name)

@@ -99,7 +99,7 @@ impl Attachment {
             }
             _ => {}
         }
-        self.agent().map_or(Ok(()), |agent| agent.advance(image, sources, kernel))
+        self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel))
     }
 
     fn linked(link: Link) -> Self {
@@ -124,7 +124,7 @@ impl Attachment {
 }
 
 impl Agent {
-    fn advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
         let lease = self.link.lease();
         self.hooked = lease == Lease::Hooked;
         match lease {
@@ -143,8 +143,12 @@ impl Agent {
         }
         if self.probe.is_none() {
             kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
-            let library = image.space.file_at(self.link.code_address(), sources);
-            let probe = library.map(|(library, _)| kernel.probe_steals(sources.pid, &library));
+            // The library may be newer than the mappings that the unwinder has.
+            let mut mappings =
+                sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
+            let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
+            let library = mapping.and_then(|mapping| sources.files.open(sources.process, &mapping));
+            let probe = library.map(|library| kernel.probe_steals(sources.pid, &library));
             // Steals are counted without the probe too. The report then says that none was timed.
             self.probe = Some(
                 probe

@@ -22,8 +22,6 @@ use crate::units::{Nanos, Pid};
 /// Compiled code can be freed and its place reused, so samples must not wait much longer than this.
 const POLL: Duration = Duration::from_millis(5);
 const TICK: Nanos = Nanos::millis(250);
-/// A process's last samples and its threads' last switches come after the notice of its exit.
-const EXIT_GRACE: Nanos = Nanos::millis(100);
 /// How long the start waits for hooks to go in, and the end for them to come off.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
 const UNHOOK_PATIENCE: Nanos = Nanos::millis(3000);
@@ -114,11 +112,10 @@ impl Collector {
         for pid in collector.named.iter().flatten() {
             collector.kernel.maps.watch(*pid, Interest::SAMPLE | Interest::SCHEDULE, start)?;
         }
-        collector
-            .processes
-            .by_pid
-            .values_mut()
-            .for_each(|process| process.schedule_if_jvm(&mut collector.kernel.maps, start));
+        for process in collector.processes.by_pid.values_mut() {
+            process.schedule_if_jvm(&mut collector.kernel.maps, start);
+            process.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
+        }
         collector.kernel.counters.enable(true)?;
         collector.deadline = plan.duration.map(|duration| start + duration.into());
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
@@ -200,12 +197,7 @@ impl Collector {
     }
 
     fn is_over(&self, now: Nanos) -> bool {
-        let is_gone = |pid| {
-            self.processes
-                .by_pid
-                .get(pid)
-                .is_none_or(|it| it.exited.is_some_and(|exited| now - exited > EXIT_GRACE))
-        };
+        let is_gone = |pid| self.processes.by_pid.get(pid).is_none_or(|it| it.is_over(now));
         self.deadline.is_some_and(|deadline| now >= deadline)
             || self.named.as_ref().is_some_and(|named| named.iter().all(is_gone))
     }
@@ -300,8 +292,7 @@ impl Collector {
                 self.processes.by_pid.iter().filter(|(_, it)| it.is_dead()).map(|(pid, _)| *pid).collect();
             dead.into_iter().for_each(|pid| self.exited(pid, time));
         }
-        let is_gone =
-            |_: &Pid, process: &mut Tracked| process.exited.is_some_and(|exited| time - exited > EXIT_GRACE);
+        let is_gone = |_: &Pid, process: &mut Tracked| process.is_over(time);
         for (pid, process) in self.processes.by_pid.extract_if(is_gone) {
             process.forget(&mut self.kernel.maps);
             // By now the pid may be another target's.

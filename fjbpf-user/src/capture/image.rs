@@ -40,7 +40,11 @@ impl Image {
         }
         self.search.next = sources.now + LOOK_EVERY;
         let libraries = self.space.libraries(hotspot::LIBRARY, sources);
-        let Some(process) = sources.process.filter(|_| !libraries.is_empty()) else { return Ok(()) };
+        let Some(process) =
+            sources.process.filter(|process| !libraries.is_empty() && !process.is_bare_fork())
+        else {
+            return Ok(());
+        };
         let Some(exports) = libraries.iter().find_map(|(file, bias)| hotspot::exports(file, *bias)) else {
             self.search.over = true;
             return Ok(());

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fjbpf_common::kernel::Identity;
-use rustc_hash::FxHashMap;
+use fjbpf_common::kernel::{Identity, state};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::{Pool, Thread, ThreadTimes};
 use crate::jvm::Note;
@@ -53,6 +53,12 @@ impl Threads {
     }
 
     pub fn see(&mut self, who: &Identity, now: Nanos) -> Arc<Thread> {
+        // In its last moments a thread has given up its number.
+        if who.inner_tid == 0
+            && let Some(known) = self.known.values().find(|known| known.thread.tid == Tid(who.tid))
+        {
+            return known.thread.clone();
+        }
         let comm = comm(who);
         self.add(
             Listed {
@@ -68,19 +74,29 @@ impl Threads {
         .clone()
     }
 
-    /// Finds threads that may sleep through the whole run.
+    /// Finds threads that may sleep through the whole run, and notes the state that each is in.
+    pub fn list_all(&mut self, process: &Handle, now: Nanos) {
+        self.look_up(process, process.tids(), now);
+    }
+
+    /// The same, for those not known yet.
     pub fn list(&mut self, process: &Handle, now: Nanos) {
-        let known: rustc_hash::FxHashSet<_> =
+        let known: FxHashSet<_> =
             self.known.values().filter(|it| !it.exited).map(|it| it.thread.tid).collect();
-        for listed in process
-            .tids()
-            .into_iter()
-            .filter(|tid| !known.contains(tid))
-            .filter_map(|tid| process.thread(tid))
-        {
-            let state = if listed.running { 0 } else { 2 };
-            self.add(listed, now).unscheduled_state = Some(state);
+        self.look_up(process, process.tids().into_iter().filter(|tid| !known.contains(tid)), now);
+    }
+
+    fn look_up(&mut self, process: &Handle, tids: impl IntoIterator<Item = Tid>, now: Nanos) {
+        for listed in tids.into_iter().filter_map(|tid| process.thread(tid)) {
+            let state = if listed.running { state::ON_CPU } else { state::SLEEPING };
+            self.add(listed, now).unscheduled_state = Some(state as usize);
         }
+    }
+
+    pub fn knows(&self, who: &Identity) -> bool {
+        self.known
+            .get(&who.inner_tid)
+            .is_some_and(|known| known.thread.birth == kernel::birth(who.thread_start))
     }
 
     fn add(&mut self, listed: Listed, now: Nanos) -> &mut Known {
@@ -105,11 +121,7 @@ impl Threads {
         if known.java_ids.is_none()
             && (known.thread.name != comm || known.thread.pool.is_none() && comm.starts_with(DEFAULT_PREFIX))
         {
-            let pool = known
-                .thread
-                .pool
-                .clone()
-                .or_else(|| comm.starts_with(DEFAULT_PREFIX).then(|| self.pools.guess(&comm)));
+            let pool = comm.starts_with(DEFAULT_PREFIX).then(|| self.pools.guess(&comm));
             known.thread = Arc::new(Thread { name: comm, pool, ..(*known.thread).clone() });
         }
         known
@@ -152,12 +164,7 @@ impl Threads {
         exited: bool,
         now: Nanos,
     ) -> Option<(Arc<Thread>, ThreadTimes)> {
-        // The kernel's copy of the name is from the thread's first switch, often before it named itself.
-        if self
-            .known
-            .get(&who.inner_tid)
-            .is_none_or(|known| known.thread.birth != kernel::birth(who.thread_start))
-        {
+        if !self.knows(who) {
             self.see(who, now);
         }
         let known = self.known.get_mut(&who.inner_tid)?;
@@ -250,6 +257,23 @@ fn pool_name(worker: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_worker_sampled_as_it_exits_keeps_its_name_and_pool() {
+        let mut threads = Threads::new(Pid(1));
+        let who = Identity { tid: 7, inner_tid: 7, ..bytemuck::zeroed() };
+        let note = Note {
+            java_id: 20,
+            vm_thread: 0,
+            inner_tid: Some(7),
+            name: "render-1".into(),
+            pool: Some((1, 4)),
+        };
+        threads.describe(7, note, Nanos(0));
+        let running = threads.see(&who, Nanos(0));
+        assert!(running.pool.is_some());
+        assert_eq!(threads.see(&Identity { inner_tid: 0, ..who }, Nanos(1)), running);
+    }
 
     #[test]
     fn a_pool_has_one_name_whether_its_workers_names_are_whole_or_cut() {

@@ -16,6 +16,8 @@ use crate::process::{ElfFiles, Handle};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId};
 use crate::unwind::RawFrame;
 
+/// A process's last samples and its threads' last switches come after the notice of its exit.
+const EXIT_GRACE: Nanos = Nanos::millis(100);
 const WORKER_LOOP: &str = "java.util.concurrent.ForkJoinPool.runWorker";
 /// Cached code and methods are dropped when no stack has held them for this long.
 const CACHED_FOR: Nanos = Nanos::millis(30_000);
@@ -92,6 +94,12 @@ impl Tracked {
         !self.handle.as_ref().is_some_and(Handle::is_alive)
     }
 
+    /// It has exited, and the kernel will report no more of it.
+    pub fn is_over(&self, now: Nanos) -> bool {
+        self.exited.is_some_and(|exited| now - exited > EXIT_GRACE)
+            && self.handle.as_ref().is_none_or(Handle::is_gone)
+    }
+
     /// A JVM has more threads than most programs, which saves reading the mappings of the rest.
     pub fn may_be_jvm(&self) -> bool {
         self.handle.as_ref().and_then(Handle::stat).is_some_and(|stat| stat.num_threads >= 6)
@@ -136,7 +144,6 @@ impl Tracked {
             );
         }
         if let Some((jvm, process)) = self.image.jvm.as_ref().zip(self.handle.as_ref()) {
-            self.threads.list(process, now);
             let (version, name) =
                 (jvm.version().to_owned(), process.name().unwrap_or_else(|| self.info.name.clone()));
             self.update(common, |info| (info.jvm_version, info.name) = (Some(version), name));
@@ -147,6 +154,8 @@ impl Tracked {
     pub fn schedule_if_jvm(&mut self, maps: &mut Maps, now: Nanos) {
         if self.scheduled_since.is_none() && self.image.jvm.is_some() {
             self.scheduled_since = maps.watch(self.info.pid, Interest::SCHEDULE, now).ok();
+            // States read any earlier could have changed unseen.
+            self.handle.iter().for_each(|process| self.threads.list_all(process, now));
         }
     }
 
@@ -270,6 +279,10 @@ impl Tracked {
         common: &mut Common,
         now: Nanos,
     ) {
+        // The kernel's copy of the name is from the thread's first switch, when it still had its creator's.
+        if let Some(process) = self.handle.as_ref().filter(|_| !exited && !self.threads.knows(who)) {
+            self.threads.list(process, now);
+        }
         let times = self.threads.schedule(who, totals.map(Nanos), exited, now);
         self.report_times(common, times);
     }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::low_level::siginfo::{Cause, Origin};
 
 use super::say;
 use crate::capture::{Capture, Plan};
@@ -19,7 +21,7 @@ const CHILD_POLL: Duration = Duration::from_millis(10);
 
 pub struct Live {
     capture: Capture,
-    signals: Signals,
+    signals: SignalsInfo<WithOrigin>,
     child: Option<Child>,
     /// The child has been told to end.
     signalled: bool,
@@ -27,7 +29,7 @@ pub struct Live {
 
 impl Live {
     pub fn start(plan: Plan) -> Result<Self> {
-        let signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM, SIGHUP])?;
         let (capture, child) = Capture::start(plan)?;
         Ok(Self { capture, signals, child, signalled: false })
     }
@@ -46,7 +48,7 @@ impl Live {
                     return (status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
                         .into();
                 }
-                Ok(None) => signals.pending().for_each(|signal| pass_on(signal, &child)),
+                Ok(None) => signals.pending().for_each(|signal| pass_on(&signal, &child)),
                 Err(_) => return ExitCode::FAILURE,
             }
             std::thread::sleep(CHILD_POLL);
@@ -67,7 +69,7 @@ impl Source for Live {
         let running =
             self.child.as_mut().and_then(|child| matches!(child.try_wait(), Ok(None)).then_some(&*child));
         let signals: Vec<_> = self.signals.pending().collect();
-        signals.iter().for_each(|signal| running.into_iter().for_each(|child| pass_on(*signal, child)));
+        signals.iter().for_each(|signal| running.into_iter().for_each(|child| pass_on(signal, child)));
         self.signalled |= !signals.is_empty();
         if running.is_none() && self.child.is_some() || !signals.is_empty() {
             self.capture.stop();
@@ -81,12 +83,10 @@ impl Source for Live {
 }
 
 /// The child must not have been reaped, or its pid could be another's.
-fn pass_on(signal: i32, child: &Child) {
+fn pass_on(origin: &Origin, child: &Child) {
     // Ctrl-C has already reached the whole foreground group.
-    let terminal_group =
-        std::fs::File::open("/dev/tty").ok().and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok());
-    let from_keyboard = signal == SIGINT && terminal_group == Some(rustix::process::getpgrp());
-    if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !from_keyboard) {
+    let from_keyboard = origin.signal == SIGINT && origin.cause == Cause::Kernel;
+    if let Some(signal) = Signal::from_named_raw(origin.signal).filter(|_| !from_keyboard) {
         let _ = rustix::process::kill_process(rustix::process::Pid::from_child(child), signal);
     }
 }

@@ -81,3 +81,15 @@ fn install(place: &Path) -> io::Result<PathBuf> {
     }
     Ok(library)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_is_known_to_be_on_musl_by_its_loader() {
+        let program = NamedTempFile::new().unwrap();
+        fs::write(&program, b"\x7fELF\0\0/lib/ld-musl-x86_64.so.1\0").unwrap();
+        assert!(is_on_musl(program.path().as_os_str()) && !is_on_musl("sh".as_ref()));
+    }
+}

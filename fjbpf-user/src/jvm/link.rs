@@ -85,7 +85,7 @@ impl Link {
                 // A launched JVM has been counting for us from its start. What any other holds is old.
                 if owner == 0 {
                     self.notes_read = self.shared.header.notes_written.load(Acquire);
-                    let _ = (self.new_counts(), self.new_takes(), self.new_losses());
+                    self.skip_counts();
                 }
                 let _ = self.shared.header.owner.compare_exchange(owner, self.token, SeqCst, SeqCst);
                 self.ring();
@@ -100,6 +100,11 @@ impl Link {
         } else {
             Lease::Hooking
         }
+    }
+
+    /// Leaves out all that has been counted so far.
+    pub fn skip_counts(&mut self) {
+        let _ = (self.new_counts(), self.new_takes(), self.new_losses());
     }
 
     pub fn is_free(&self) -> bool {

@@ -6,12 +6,14 @@ use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use crate::event::Counter;
 use crate::units::Nanos;
+
+const RATE_LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 pub struct Counters {
     pub counter: Counter,
@@ -22,6 +24,12 @@ pub struct Counters {
 impl Counters {
     /// Opens `wanted`, or else the first counter that works, on each CPU, disabled.
     pub fn open(wanted: Option<Counter>, frequency: u32, cpus: &[u32], program: BorrowedFd) -> Result<Self> {
+        // Above its limit the kernel drops ticks unannounced, and every time would come out too short.
+        let limit = std::fs::read_to_string(RATE_LIMIT)
+            .ok()
+            .and_then(|limit| limit.trim().parse().ok())
+            .unwrap_or(u32::MAX);
+        ensure!(frequency <= limit, "this kernel allows {limit} samples a second ({RATE_LIMIT}); lower -F");
         let weigher = Weigher::new(frequency, nominal_hertz());
         let open = |counter: Counter| {
             Self::works(counter)?;

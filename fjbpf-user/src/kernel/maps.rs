@@ -9,8 +9,8 @@ use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotTab
 
 use crate::units::{Nanos, Pid};
 
-/// All the sample rings together, unless that leaves each less than two of the largest samples.
-const RING_BUDGET: u32 = 32 << 20;
+/// All the sample rings together, unless that leaves each no room for the largest sample.
+const RING_BUDGET: u32 = 64 << 20;
 const RING_SIZES: (u32, u32) = (2 << 20, 8 << 20);
 
 /// aya moves plain bytes, and bytemuck gives them their type.

@@ -16,7 +16,7 @@ pub use files::{Root, open_regular};
 pub use launch::{Caller, StartError, become_user, launch};
 pub use maps::Mapping;
 pub use memory::{Memory, Paged};
-use procfs::process::{Stat, Status};
+use procfs::process::{Stat, StatFlags, Status};
 use rustix::fs::{Mode, OFlags};
 
 use crate::units::{Birth, Pid, Tid};
@@ -68,6 +68,23 @@ impl Handle {
     /// False for zombies, and for the kernel's threads.
     pub fn is_alive(&self) -> bool {
         self.stat().is_some_and(|stat| stat.vsize > 0 || stat.num_threads > 1)
+    }
+
+    /// Nothing of it will run again. Freeing a large heap can take long after it has ceased to be alive.
+    pub fn is_gone(&self) -> bool {
+        self.stat().is_none_or(|stat| matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1)
+    }
+
+    /// It is still a one-thread copy of its parent, so it has a JVM's memory without being one.
+    pub fn is_bare_fork(&self) -> bool {
+        self.stat()
+            .is_some_and(|stat| stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0 && stat.num_threads == 1)
+    }
+
+    /// Started within the last few seconds.
+    pub fn is_young(&self) -> bool {
+        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec.cast_unsigned();
+        uptime.saturating_sub(self.birth.0 / 100) < 5
     }
 
     /// The pid that the process has for itself.

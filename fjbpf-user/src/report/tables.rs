@@ -53,11 +53,7 @@ pub fn tasks(summary: &Summary) -> Table {
     for pool in summary.pools.iter().filter(|pool| pool.overhead_ns.0 > 0) {
         let mut cells = vec![Cell::Missing; 8];
         (cells[0], cells[7]) = (Cell::share(pool.overhead_ns, cpu), Cell::Id(pool.pid.0));
-        rows.push(Row::new(
-            format!("{} {}", pool.pid, pool.id),
-            &format!("(overhead of {})", pool.name),
-            cells,
-        ));
+        rows.push(Row::new(format!("{} {}", pool.pid, pool.id), &format!("{} (overhead)", pool.name), cells));
     }
     rows.sort_by(|a, b| b.cells[0].value().total_cmp(&a.cells[0].value()));
     let uncounted = summary.tasks.iter().any(|task| task.count.is_none());

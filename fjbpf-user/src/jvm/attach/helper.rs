@@ -12,8 +12,8 @@ use fjbpf_common::agent::ATTACHED_OPTION;
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{Gid, PidfdFlags, Signal, Uid};
 
-use crate::jvm::library;
-use crate::process::{Handle, Root, become_user};
+use crate::jvm::{hotspot, library};
+use crate::process::{Handle, Memory, Root, become_user};
 use crate::units::{Birth, Pid};
 
 /// The hidden subcommand that runs [`run`].
@@ -23,6 +23,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// A JVM that is still starting may drop the signal.
 const SIGNAL_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
+const NO_JVM: &str = "it is no longer running a JVM";
 pub(super) const NO_TMP: &str = "it cannot make its attach socket; give it a writable /tmp";
 pub(super) const NO_SIGNAL: &str =
     "it has no attach socket and does not catch SIGQUIT, as under -Xrs; restart it";
@@ -37,6 +38,8 @@ struct Target {
     inner_pid: u32,
     java_version: u32,
     root: Root,
+    /// An address in the JVM's library, which stays readable through this file until an `exec`.
+    memory: (File, u64),
 }
 
 /// Returns what the JVM answered.
@@ -48,12 +51,15 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
     let process = Handle::open(pid).filter(|process| process.birth == birth).context("it has exited")?;
     let status = process.status().context("it has exited")?;
     let (root, cwd) = (process.root()?, process.open_entry("cwd", OFlags::PATH)?);
+    let memory = process.memory()?;
+    let library = process.mappings()?.into_iter().find(|mapping| mapping.file_name() == hotspot::LIBRARY);
+    let memory = (memory, library.context(NO_JVM)?.range.start);
     if rustix::process::geteuid().is_root() {
         let groups: Vec<_> = status.groups.iter().map(|group| Gid::from_raw(*group)).collect();
         become_user(Uid::from_raw(status.euid), Gid::from_raw(status.egid), &groups)
             .context("cannot become its user")?;
     }
-    let target = Target { inner_pid: process.inner_pid(), process, pidfd, java_version, root };
+    let target = Target { inner_pid: process.inner_pid(), process, pidfd, java_version, root, memory };
 
     let directories = library::PLACES
         .iter()
@@ -123,6 +129,13 @@ impl Target {
         if let Some(socket) = self.try_connect() {
             return Ok(socket);
         }
+        // A JVM that is listening takes the signal as a call for a thread dump.
+        let is_taken = self.root.locate(&socket_path(self.inner_pid), OFlags::NOFOLLOW).is_ok();
+        if is_taken && super::has_listener(&self.process) {
+            return self.try_connect().context(
+                "its attach socket refuses or is another JVM's; delete it, or give each JVM its own /tmp",
+            );
+        }
         let trigger = self
             .root
             .locate("/tmp", OFlags::DIRECTORY)
@@ -132,8 +145,9 @@ impl Target {
         let start = Instant::now();
         let mut signalled: Option<Instant> = None;
         while start.elapsed() < LISTEN_LIMIT {
-            let due =
-                signalled.is_none_or(|last| self.java_version > 8 && last.elapsed() > SIGNAL_AGAIN_AFTER);
+            let due = signalled.is_none_or(|last| {
+                self.java_version > 8 && self.process.is_young() && last.elapsed() > SIGNAL_AGAIN_AFTER
+            });
             if due && self.catches_quit()? {
                 rustix::process::pidfd_send_signal(&self.pidfd, Signal::QUIT).context("it has exited")?;
                 signalled = Some(Instant::now());
@@ -150,6 +164,7 @@ impl Target {
     }
 
     fn catches_quit(&self) -> Result<bool> {
+        ensure!(self.memory.0.word(self.memory.1).is_some() && !self.process.is_bare_fork(), NO_JVM);
         Ok(self.process.status().context("it has exited")?.sigcgt & 1 << (Signal::QUIT.as_raw() - 1) != 0)
     }
 

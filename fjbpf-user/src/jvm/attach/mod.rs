@@ -46,27 +46,23 @@ pub fn check(process: &Handle, jvm: &HotSpot) -> Result<()> {
     let allows = |path, banned| flags(path).is_some_and(|flags| !flags.intersects(banned));
     if root.locate(&helper::socket_path(process.inner_pid()), OFlags::NOFOLLOW).is_err() {
         ensure!(allows("/tmp", StatVfsMountFlags::RDONLY), helper::NO_TMP);
-        ensure!(jvm.flag("ReduceSignalUsage") != Some(true) || is_young(process), helper::NO_SIGNAL);
+        // Under `-Xrs` a JVM opens its socket unasked, near the end of its start-up.
+        ensure!(jvm.flag("ReduceSignalUsage") != Some(true) || process.is_young(), helper::NO_SIGNAL);
         // JDK 8 listens once in its life, and takes a second signal as a call for a thread dump.
-        let listened = || {
-            process
-                .tids()
-                .into_iter()
-                .filter_map(|tid| process.thread(tid))
-                .any(|it| it.comm == "Attach Listener")
-        };
         ensure!(
-            jvm.feature_version() > 8 || !listened(),
+            jvm.feature_version() > 8 || !has_listener(process),
             "its attach socket was deleted, and JDK 8 cannot make another; restart it"
         );
     }
     Ok(())
 }
 
-/// Under `-Xrs` a JVM opens its socket unasked, near the end of its start-up.
-fn is_young(process: &Handle) -> bool {
-    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec.cast_unsigned();
-    uptime.saturating_sub(process.birth.0 / 100) < 5
+fn has_listener(process: &Handle) -> bool {
+    process
+        .tids()
+        .into_iter()
+        .filter_map(|tid| process.thread(tid))
+        .any(|thread| thread.comm == "Attach Listener")
 }
 
 /// The helper at work.
