@@ -75,7 +75,7 @@ pub fn count_lost_notice() {
 #[inline(always)]
 pub fn notify(kind: u32, who: &Identity, values: [u64; 3]) {
     let notice = Notice { time: now(), kind, cpu: cpu(), who: *who, values };
-    if NOTICES.output(&notice, BPF_RB_NO_WAKEUP.into()).is_err() {
+    if NOTICES.output(notice, BPF_RB_NO_WAKEUP.into()).is_err() {
         count_lost_notice();
     }
 }

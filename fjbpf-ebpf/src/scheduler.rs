@@ -71,7 +71,7 @@ fn schedule_of(task: Task, state: u64, time: u64) -> Option<&'static mut Schedul
             // SAFETY: the helper takes no arguments.
             let age = unsafe { aya_ebpf::helpers::bpf_ktime_get_boot_ns() }.saturating_sub(who.thread_start);
             let since = watched.since.max(time.saturating_sub(age));
-            if SCHEDULES.insert(tid, &Schedule { who, totals: [0; 3], since, state }, 0).is_err() {
+            if SCHEDULES.insert(tid, Schedule { who, totals: [0; 3], since, state }, 0).is_err() {
                 count_lost_notice();
             }
             SCHEDULES.get_ptr_mut(tid)?
