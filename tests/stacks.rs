@@ -8,6 +8,9 @@ use crate::support::{chain, jdk, on_every_jdk, scratch};
 
 on_every_jdk!(javac_is_rooted, parallel_streams_are_rooted, a_known_chain_matches_frame_for_frame);
 
+/// Copying very deep stacks on a hardware counter's interrupt could make the kernel lower its sampling limit.
+const CLOCK: [&str; 2] = ["-e", "cpu-clock"];
+
 fn javac_is_rooted(version: u32) {
     let (directory, old) = (scratch(), jdk::home(8));
     jdk::succeed(
@@ -47,7 +50,7 @@ fn parallel_streams_are_rooted(version: u32) {
 fn check_chain(version: u32, depth: usize, options: &[&str], flags: &[&str]) -> (Recording, usize) {
     let mut workload = Program::start(&mut chain::command(version, depth, options));
     let expected = chain::parse(&workload.until("ready")["chain"]);
-    let recording = Recording::of_pid(workload.pid(), "1", flags);
+    let recording = Recording::of_pid(workload.pid(), "1", &[&CLOCK, flags].concat());
     workload.finish_unharmed();
     let (mut right, mut all) = (0, 0);
     for (stack, samples) in recording.stacks(&["--lines", "--tiers"]) {
@@ -90,7 +93,7 @@ fn more_than_4096_frames_reach_their_root() {
 #[ignore = "needs root"]
 fn a_stack_past_the_limit_is_marked_and_counted() {
     let workload = Program::ready(&mut chain::command(25, 20_000, &[]));
-    let recording = Recording::of_pid(workload.pid(), "1", &["--no-attach"]);
+    let recording = Recording::of_pid(workload.pid(), "1", &[CLOCK[0], CLOCK[1], "--no-attach"]);
     let marked: u64 =
         recording.stacks(&[]).iter().filter(|(stack, _)| stack[0].starts_with('[')).map(|it| it.1).sum();
     let report = recording.report();

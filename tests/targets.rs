@@ -152,3 +152,13 @@ fn a_duration_ends_the_recording_and_the_hooks_but_not_the_command() {
     run.until("fjbpf: wrote");
     assert_eq!(run.finish(), Some(143));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_ebpf_programs_log_only_when_asked() {
+    let logs = |flags: &[&str]| {
+        let output = Recording::new().launching(flags, &Command::new("true")).output().unwrap();
+        String::from_utf8_lossy(&output.stderr).contains("following pid")
+    };
+    assert_eq!([logs(&[]), logs(&["-v"])], [false, true]);
+}
