@@ -116,7 +116,8 @@ public final class Shares {
 
     public static void main(String[] args) {
         ForkJoinPool pool = new ForkJoinPool(2);
-        Stage.threadCpu();
+        // Linking the first lambda takes JDK 8 some 50 ms, which a task would spend outside its timing.
+        work(pool, 0);
         if (args[0].equals("late")) {
             round(pool);
         }
