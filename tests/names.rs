@@ -139,7 +139,7 @@ fn a_jvm_with_an_unknown_layout_has_the_field_named_and_spoils_no_other() {
         report["warnings"]
     );
     assert_eq!(list(&report["jvms"]).len(), 1);
-    assert!(recording.share(&[], "Shares.work;", "ForkJoinTask.doExec;") > 0.99);
+    assert!(recording.share(&[], "Shares.work;Stage.burn", "ForkJoinTask.doExec;") > 0.99);
     // The odd one's compiled code is still named, by its agent's map.
     assert!(list(&report["methods"]).iter().any(|it| it["name"].as_str().unwrap().contains(" inlined in ")));
 }
