@@ -2,7 +2,7 @@
 //!
 //! The agent creates it as a size-sealed memfd and never unmaps it. Pages are allocated when first
 //! touched. Every field is atomic, and all zeroes is the valid empty state. The profiler writes only
-//! `owner`, `heartbeat`, `death_seen` and `bell`, and trusts nothing it reads.
+//! `wanted`, `owner`, `heartbeat`, `death_seen` and `bell`, and trusts nothing it reads.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -27,6 +27,14 @@ pub const MAX_TYPES: usize = 4 * 1024;
 pub const MAX_COUNTERS: usize = 128 * 1024;
 pub const MAX_PAIRS: usize = 64 * 1024;
 pub const NOTES: usize = 8 * 1024;
+pub const READINGS: usize = 4 * 1024;
+/// How often the agent reads the pools' queues.
+pub const READ_QUEUES_EVERY: Duration = Duration::from_millis(20);
+
+/// What the agent does only when asked.
+pub mod extra {
+    pub const ALLOCATIONS: u32 = 1;
+}
 
 #[repr(C)]
 pub struct Shared {
@@ -40,6 +48,8 @@ pub struct Shared {
     pub pairs: [Pair; MAX_PAIRS],
     /// A ring: note number `n` is at `n % NOTES`.
     pub notes: [ThreadNote; NOTES],
+    /// A ring too.
+    pub readings: [Reading; READINGS],
 }
 
 #[repr(C)]
@@ -56,6 +66,9 @@ pub struct Header {
     pub hooked_for: AtomicU64,
     /// The owner for which hooking failed, with the reason in `error`.
     pub failed_for: AtomicU64,
+    /// The [`extra`]s that the next owner asks for, and those that the hooks' owner has been given.
+    pub wanted: AtomicU32,
+    pub granted: AtomicU32,
     /// Where this memory is mapped in the JVM.
     pub address: AtomicU64,
     /// An address in the agent's code, which finds its library among the JVM's mappings.
@@ -67,6 +80,7 @@ pub struct Header {
     pub counters_used: AtomicU32,
     pub pairs_used: AtomicU32,
     pub notes_written: AtomicU64,
+    pub readings_written: AtomicU64,
     /// Facts dropped because a table was full.
     pub lost: AtomicU64,
     pub error: Text<512>,
@@ -122,6 +136,19 @@ pub struct ThreadNote {
     pub pool: AtomicU32,
     pub parallelism: AtomicU32,
     pub name: Text<226>,
+}
+
+/// One pool's queues at one moment. While they stay empty, only the first such moment is written.
+#[repr(C)]
+pub struct Reading {
+    pub pool: AtomicU32,
+    /// Tasks in the workers' queues, and in the submission queues.
+    pub queued: AtomicU32,
+    pub submitted: AtomicU32,
+    /// Nanoseconds for which some submission that is still there is known to have waited.
+    pub waited: AtomicU64,
+    /// Nanoseconds since the queues were last read.
+    pub covers: AtomicU64,
 }
 
 /// UTF-8 of at most `N` bytes.

@@ -11,6 +11,11 @@ pub const MAX_STACK_COPY: u64 = 1024 * 1024;
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// The words of the kernel's `struct pt_regs`.
 pub const REGISTER_WORDS: usize = 21;
+pub const REGISTER_FP: usize = 4;
+/// A system call's second argument, and its number, which is negative after an interrupt.
+pub const REGISTER_SECOND: usize = 13;
+pub const REGISTER_CALL: usize = 15;
+pub const REGISTER_PC: usize = 16;
 pub const REGISTER_SP: usize = 19;
 
 /// Byte offsets of kernel fields, found in the running kernel's BTF.
@@ -29,6 +34,9 @@ pub struct Offsets {
     pub task_exec_id: u32,
     pub task_comm: u32,
     pub task_tls_base: u32,
+    pub task_runtime: u32,
+    /// 0 if the kernel does not keep it.
+    pub task_run_delay: u32,
     pub mm_start_stack: u32,
     pub signal_live: u32,
     pub pid_level: u32,
@@ -87,13 +95,14 @@ pub struct Identity {
     pub comm: [u8; 16],
 }
 
-/// The head of a sample. `stack_len` bytes of the user stack follow it.
+/// The head of a sample, or of a stack taken on another occasion. `stack_len` bytes of the user stack follow.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Sample {
     pub time: u64,
-    /// The time since the counter last fired on this CPU, for whatever process.
-    pub gap: u64,
+    /// One of [`occasion`], which says what `values` hold.
+    pub occasion: u64,
+    pub values: [u64; 4],
     pub who: Identity,
     pub registers: [u64; REGISTER_WORDS],
     pub stack_start: u64,
@@ -112,22 +121,188 @@ impl Sample {
     pub const CUT: u32 = 2;
 }
 
+/// Why a stack was taken.
+pub mod occasion {
+    /// The counter fired. The value is the time since it last did on this CPU, for whatever process.
+    pub const TICK: u64 = 0;
+    pub const SLEEP: u64 = 1;
+    /// The thread is starting another.
+    pub const SPAWN: u64 = 2;
+    /// The values are the arguments of the agent's `fjbpf:allocation` probe.
+    pub const ALLOCATION: u64 = 3;
+}
+
 /// One thread's time in each scheduler state.
+///
+/// A spell is a stay in one state. Spells are reported one by one while the thread's and the CPU's budgets
+/// last. After that they are thinned: only summed, in `thinned` and in [`Tally`]s.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Schedule {
     pub who: Identity,
-    /// Time up to `since`, indexed by [`state`].
-    pub totals: [u64; 3],
+    pub began: u64,
+    /// When the current spell began.
     pub since: u64,
     pub state: u64,
+    /// Time up to `since`, indexed by [`state`]. The first two follow the kernel's own accounts.
+    pub totals: [u64; 3],
+    /// What those accounts are ahead by.
+    pub anchors: [u64; 2],
+    /// The time and the number of thinned spells, on the CPU and runnable.
+    pub thinned: [[u64; 2]; 2],
+    /// `totals[RUNNABLE]` when it last left a CPU.
+    pub runnable_before: u64,
+    pub migrations: u64,
+    pub parks: u64,
+    pub budget: u64,
+    /// For a GC worker: when it first ran since it last slept, and its CPU time until then.
+    pub burst: [u64; 2],
+    /// Where it last went to sleep.
+    pub rest: Rest,
+
+    /// 0, 1 or [`Self::SILENT`].
+    pub is_thinned: u64,
+
+    /// The CPU that it last ran on, plus 1.
+    pub cpu: u32,
+    /// The tid of the thread of its own process that woke it, or 0.
+    pub waker: u32,
+    /// How often it waited for a CPU, by [`latency_bucket`].
+    pub latencies: [u32; LATENCY_BUCKETS],
 }
+
+impl Schedule {
+    /// Its spells are neither reported nor tallied.
+    pub const SILENT: u64 = 2;
+
+    pub fn is_the_jvms_own(&self) -> bool {
+        Duty::of(self.who.comm) != Duty::Application
+    }
+}
+
+/// A spell this long is always reported, so it can also be reported in parts while it lasts.
+pub const LONG_SPELL: u64 = 20_000_000;
 
 pub mod state {
     pub const ON_CPU: u64 = 0;
     pub const RUNNABLE: u64 = 1;
     pub const SLEEPING: u64 = 2;
 }
+
+/// Enough to read a sleeping thread's stack from outside.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Rest {
+    pub pc: u64,
+    pub fp: u64,
+    pub stack_top: u64,
+    pub site: Site,
+}
+
+/// A thread that sleeps twice at one site nearly always has the same stack both times.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Site {
+    pub sp: u64,
+    pub task_types: u64,
+}
+
+/// Keys a thread's thinned sleeps at one site, or with `site.sp` 0 its wake-ups by the tid in `task_types`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct TallyKey {
+    pub pid: u32,
+    pub tid: u32,
+    pub site: Site,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct Tally {
+    pub time: u64,
+    pub count: u64,
+    pub last_stack: u64,
+}
+
+pub const LATENCY_BUCKETS: usize = 96;
+/// Buckets count in units of this many bits of nanoseconds.
+const LATENCY_SHIFT: u64 = 8;
+
+/// Four buckets for each doubling, from a quarter of a microsecond to seven seconds.
+#[inline(always)]
+pub fn latency_bucket(nanos: u64) -> usize {
+    // Without branches, each of which would be another path for the verifier.
+    let units = nanos >> LATENCY_SHIFT;
+    let (mut rest, mut doublings) = (units >> 2, 0);
+    for step in [16, 8, 4, 2, 1] {
+        let shift = step * ((rest >> step).wrapping_neg() >> 63);
+        (rest, doublings) = (rest >> shift, doublings + shift);
+    }
+    (4 * doublings + (units >> doublings)).min(LATENCY_BUCKETS as u64 - 1) as usize
+}
+
+/// The middle of a bucket.
+pub fn latency_of(bucket: u8) -> u64 {
+    let bucket = u64::from(bucket).min(LATENCY_BUCKETS as u64 - 1);
+    let doublings = (bucket / 4).saturating_sub(1);
+    (2 * (bucket - 4 * doublings) + 1) << (doublings + LATENCY_SHIFT - 1)
+}
+
+/// What a thread does for its JVM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    Application,
+    /// One of a gang that shares the collector's work.
+    GcWorker,
+    /// The collector's other threads, and the VM thread, which runs its pauses.
+    Gc,
+    Jit,
+}
+
+impl Duty {
+    /// From the name that HotSpot gave the thread.
+    #[inline(always)]
+    pub fn of(comm: [u8; 16]) -> Self {
+        let [name, rest]: [[u8; 8]; 2] = bytemuck::cast(comm);
+        match &name {
+            b"GC Threa" | b"ParGC Th" | b"G1 Conc#" | b"G1 Marke" | b"CMS Thre" => Self::GcWorker,
+            [b'Z' | b'X', b'W', b'o', b'r', b'k', b'e', b'r', _] => Self::GcWorker,
+            b"Shenando" if rest[3] == b'G' => Self::GcWorker,
+            b"VM Threa" | b"CMS Main" | b"Shenando" | [b'G', b'1', b' ', ..] => Self::Gc,
+            [b'Z' | b'X', b'D', b'r', b'i', b'v', b'e', b'r', _] => Self::Gc,
+            [b'Z' | b'X', rest @ ..]
+                if matches!(rest, b"Directo" | b"Stat\0\0\0" | b"Uncommi" | b"Unmappe") =>
+            {
+                Self::Gc
+            }
+            b"C1 Compi" | b"C2 Compi" | b"JVMCI-na" | b"JVMCI Co" | b"Sweeper " => Self::Jit,
+            _ => Self::Application,
+        }
+    }
+}
+
+/// Where a probe finds one of its values: a register plus `offset`, or the memory there.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Argument {
+    pub offset: i32,
+    /// Its place in `struct pt_regs`.
+    pub register: u16,
+    pub in_memory: u8,
+    /// In bytes. With 0 the value is 0.
+    pub size: u8,
+}
+
+/// What a uprobe reports. Its cookie is the place of this in the table of probes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct ProbeSpec {
+    /// The [`Notice::kind`].
+    pub kind: u32,
+    pub arguments: [Argument; 4],
+}
+
+pub const MAX_PROBE_SPECS: usize = 4096;
 
 /// Where an agent keeps its threads' slots, as addresses in the JVM.
 #[repr(C)]
@@ -151,17 +326,21 @@ pub struct Notice {
     pub kind: u32,
     pub cpu: u32,
     pub who: Identity,
-    pub values: [u64; 3],
+    pub values: [u64; 4],
 }
 
 impl Notice {
     /// A target process was forked, or called `exec`.
     pub const STARTED: u32 = 1;
     pub const PROCESS_EXIT: u32 = 2;
-    /// `values` are the final [`Schedule::totals`].
-    pub const THREAD_EXIT: u32 = 3;
+    /// A spell ended. `values` are its start; its [`state`], with the waker in the high half; and its [`Site`].
+    pub const SPELL: u32 = 3;
     /// `values` are the victim's Java thread id and the task type.
     pub const STEAL: u32 = 4;
+    /// A GC worker went back to sleep. `values` are when it began to run, and the CPU time that it used.
+    pub const BURST: u32 = 5;
+    /// From here on, kinds are fjbpf's own numbers for its probes in the JVM.
+    pub const FIRST_PROBE: u32 = 16;
 }
 
 /// One CPU's book-keeping.
@@ -171,4 +350,20 @@ pub struct CpuState {
     pub last_tick: u64,
     pub samples_lost: u64,
     pub notices_lost: u64,
+    /// For spells that are reported one by one, and for the stacks of thinned ones.
+    pub budgets: [u64; 2],
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_latency_is_within_an_eighth_of_its_buckets_middle() {
+        for nanos in (10..33).flat_map(|bits| [1 << bits, (1 << bits) + (1 << bits) / 3, (2 << bits) - 1]) {
+            let middle = latency_of(latency_bucket(nanos) as u8);
+            assert!(middle.abs_diff(nanos) <= nanos / 8, "{nanos} is counted as {middle}");
+        }
+        assert_eq!([latency_bucket(0), latency_bucket(u64::MAX)], [0, LATENCY_BUCKETS - 1]);
+    }
 }

@@ -8,6 +8,8 @@ mod lifecycle;
 mod maps;
 mod sampler;
 mod scheduler;
+mod spells;
+mod stack;
 mod task;
 mod usdt;
 

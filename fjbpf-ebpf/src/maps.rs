@@ -1,10 +1,13 @@
 //! The maps and settings that the programs share with each other and with fjbpf.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
-use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
-use fjbpf_common::kernel::{Config, CpuState, Identity, Interest, Notice, Schedule, SlotTable};
+use fjbpf_common::kernel::{
+    Config, CpuState, Identity, Interest, MAX_PROBE_SPECS, Notice, ProbeSpec, Schedule, SlotTable, Tally,
+    TallyKey,
+};
 
 #[unsafe(no_mangle)]
 pub static CONFIG: Config = bytemuck::zeroed();
@@ -23,7 +26,17 @@ pub(crate) use config;
 pub static SAMPLES: ArrayOfMaps<RingBuf<(), 4096>, 4096> = ArrayOfMaps::new();
 
 #[btf_map]
-static NOTICES: RingBuf<Notice, { 1 << 20 }> = RingBuf::new();
+static NOTICES: RingBuf<Notice, { 2 << 20 }> = RingBuf::new();
+
+/// The last state of each thread that has exited.
+#[btf_map]
+pub static EXITS: RingBuf<Schedule, { 1 << 20 }> = RingBuf::new();
+
+#[btf_map]
+pub static TALLIES: HashMap<TallyKey, Tally, 32768> = HashMap::new();
+
+#[btf_map]
+pub static PROBES: Array<ProbeSpec, MAX_PROBE_SPECS> = Array::new();
 
 #[btf_map]
 pub static CPUS: PerCpuArray<CpuState, 1> = PerCpuArray::new();
@@ -34,7 +47,7 @@ pub static INTERESTS: HashMap<u32, Interest, 16384> = HashMap::new();
 
 /// By the tid in the initial namespace, the only one a thread still has at its last switch.
 #[btf_map]
-pub static SCHEDULES: HashMap<u32, Schedule, 32768> = HashMap::new();
+pub static SCHEDULES: HashMap<u32, Schedule, 16384> = HashMap::new();
 
 /// By pid.
 #[btf_map]
@@ -71,11 +84,36 @@ pub fn count_lost_notice() {
     }
 }
 
+#[inline(always)]
+pub fn notify(kind: u32, who: &Identity, values: [u64; 4]) {
+    if !try_notify(kind, who, now(), values) {
+        count_lost_notice();
+    }
+}
+
 /// Reports without waking fjbpf, which polls: a wake-up would cost the target microseconds.
 #[inline(always)]
-pub fn notify(kind: u32, who: &Identity, values: [u64; 3]) {
-    let notice = Notice { time: now(), kind, cpu: cpu(), who: *who, values };
-    if NOTICES.output(notice, BPF_RB_NO_WAKEUP.into()).is_err() {
-        count_lost_notice();
+pub fn try_notify(kind: u32, who: &Identity, time: u64, values: [u64; 4]) -> bool {
+    let Some(mut entry) = NOTICES.reserve(0) else { return false };
+    entry.write(Notice { time, kind, cpu: cpu(), who: *who, values });
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    true
+}
+
+/// A rate that may be exceeded for a while. Its state is the time up to which it has been spent.
+pub struct Budget {
+    pub per_second: u64,
+    pub burst: u64,
+}
+
+impl Budget {
+    #[inline(always)]
+    pub fn spend(&self, spent_until: &mut u64, time: u64) -> bool {
+        let price = 1_000_000_000 / self.per_second;
+        let next = (*spent_until).max(time.saturating_sub(self.burst * price)) + price;
+        if next <= time {
+            *spent_until = next;
+        }
+        next <= time
     }
 }

@@ -1,32 +1,140 @@
-//! Sums each watched thread's time on the CPU, waiting for one, and asleep.
+//! Follows each watched thread through the scheduler: on a CPU, waiting for one, and asleep.
 
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::helpers::bpf_ktime_get_boot_ns;
+use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use fjbpf_common::kernel::state::{ON_CPU, RUNNABLE, SLEEPING};
-use fjbpf_common::kernel::{Interest, Notice, Schedule};
+use fjbpf_common::kernel::{
+    Duty, Interest, Notice, REGISTER_CALL, REGISTER_FP, REGISTER_PC, REGISTER_SECOND, REGISTER_SP, Rest,
+    Schedule, Site, latency_bucket, occasion,
+};
 
-use crate::maps::{SCHEDULES, count_lost_notice, interest, notify, now};
-use crate::task::Task;
+use crate::maps::{EXITS, SCHEDULES, count_lost_notice, cpu, interest, notify, now};
+use crate::task::{Registers, Task};
+use crate::{spells, stack};
 
 const TASK_RUNNING: u32 = 0;
 const TASK_DEAD: u32 = 0x80;
+const BPF_NOEXIST: u64 = 1;
+const FUTEX: u64 = 202;
+const FUTEX_WAITS: [u64; 2] = [0, 9];
+/// A GC worker that runs for less than this found no work.
+const LEAST_BURST: u64 = 20_000;
+
+/// It is too large for a program's stack.
+static BLANK: Schedule = bytemuck::zeroed();
 
 #[raw_tracepoint]
 pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
     let preempted = ctx.arg::<u64>(0) as u8 != 0;
     let (previous, next) = (Task(ctx.arg(1)), Task(ctx.arg(2)));
     let time = now();
-    if let Some(schedule) = schedule_of(previous, ON_CPU, time) {
-        let state = previous.state();
-        enter(schedule, if preempted || state == TASK_RUNNING { RUNNABLE } else { SLEEPING }, time);
-        if state & TASK_DEAD != 0 {
-            notify(Notice::THREAD_EXIT, &schedule.who, schedule.totals);
-            let _ = SCHEDULES.remove(previous.global_tid());
+    switch_in(next, time);
+    let Some(schedule) = schedule_of(previous, ON_CPU, time) else { return 0 };
+    if switch_out(schedule, previous, preempted, time) {
+        stack::take::<{ stack::BRIEF }>(&ctx, previous, schedule.who.pid, time, occasion::SLEEP, [0; 4]);
+    }
+    0
+}
+
+#[inline(never)]
+fn switch_in(task: Task, time: u64) {
+    let Some(schedule) = schedule_of(task, RUNNABLE, time) else { return };
+    // The survey cannot tell a thread that waits for a CPU from one that has it.
+    if schedule.state == ON_CPU {
+        schedule.state = RUNNABLE;
+    }
+    spells::enter(schedule, ON_CPU, time);
+    let last = core::mem::replace(&mut schedule.cpu, cpu() + 1);
+    schedule.migrations += u64::from(last != 0 && last != schedule.cpu);
+    if schedule.burst[0] == 0 {
+        schedule.burst = [time, schedule.totals[ON_CPU as usize]];
+    }
+}
+
+/// Returns whether the thread's stack is wanted.
+#[inline(never)]
+fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -> bool {
+    let state = task.state();
+    let sleeps = !preempted && state != TASK_RUNNING;
+    schedule.who.comm = task.comm();
+    spells::enter(schedule, if sleeps { SLEEPING } else { RUNNABLE }, time);
+    follow_accounts(schedule, task);
+    if state & TASK_DEAD != 0 && sleeps {
+        if EXITS.output(&*schedule, BPF_RB_NO_WAKEUP.into()).is_err() {
+            count_lost_notice();
         }
+        let _ = SCHEDULES.remove(task.global_tid());
+        return false;
     }
-    if let Some(schedule) = schedule_of(next, RUNNABLE, time) {
-        enter(schedule, ON_CPU, time);
+    let duty = Duty::of(schedule.who.comm);
+    if duty != Duty::Application {
+        // Only the CPU time of the JVM's own threads is wanted.
+        schedule.is_thinned = Schedule::SILENT;
+        if sleeps {
+            end_burst(schedule, duty);
+        }
+        return false;
     }
+    spells::apply_budgets(schedule, time);
+    if !sleeps {
+        return false;
+    }
+    schedule.burst[0] = 0;
+    note_rest(schedule, task, Registers::current());
+    let task_types = stack::running_task_types(schedule.who.pid, schedule.who.inner_tid);
+    schedule.rest.site.task_types = task_types.unwrap_or(0).into();
+    schedule.is_thinned == 0 || spells::site_needs_stack(schedule, time)
+}
+
+/// The kernel's accounts leave out what the hypervisor took, and are up to date as a thread leaves its CPU.
+#[inline(always)]
+fn follow_accounts(schedule: &mut Schedule, task: Task) {
+    let (runtime, delay) = task.accounts();
+    let [on_cpu, runnable, _] = &mut schedule.totals;
+
+    *on_cpu = runtime.wrapping_sub(schedule.anchors[0]);
+    if let Some(delay) = delay {
+        *runnable = delay.wrapping_sub(schedule.anchors[1]);
+    }
+    let waited = runnable.wrapping_sub(core::mem::replace(&mut schedule.runnable_before, *runnable));
+    if let Some(count) = schedule.latencies.get_mut(latency_bucket(waited)) {
+        *count = count.wrapping_add(1);
+    }
+}
+
+#[inline(always)]
+fn end_burst(schedule: &mut Schedule, duty: Duty) {
+    let [start, before] = core::mem::take(&mut schedule.burst);
+    let used = schedule.totals[ON_CPU as usize].saturating_sub(before);
+    if duty == Duty::GcWorker && start != 0 && used >= LEAST_BURST {
+        notify(Notice::BURST, &schedule.who, [start, used, 0, 0]);
+    }
+}
+
+#[inline(always)]
+fn note_rest(schedule: &mut Schedule, task: Task, registers: Registers) {
+    let sp = registers.get(REGISTER_SP);
+    schedule.rest = Rest {
+        pc: registers.get(REGISTER_PC),
+        fp: registers.get(REGISTER_FP),
+        stack_top: stack::top(task, sp).unwrap_or(sp),
+        site: Site { sp, task_types: 0 },
+    };
+}
+
+/// Fires on the waker's CPU, as `sched_wakeup` may not.
+#[raw_tracepoint]
+pub fn sched_waking(ctx: RawTracePointContext) -> i32 {
+    let Some(woken) = known(Task(ctx.arg(0)).global_tid()) else { return 0 };
+    // A timer's interrupt wakes on behalf of whichever thread it stops, which is seldom making a call to wake.
+    let registers = Registers::current();
+    let call = registers.get(REGISTER_CALL);
+    let is_waiting = call == FUTEX && FUTEX_WAITS.contains(&(registers.get(REGISTER_SECOND) & 0x7f));
+    let waker = known(Task::current().global_tid()).filter(|_| call.cast_signed() >= 0 && !is_waiting);
+    woken.waker = waker.filter(|waker| waker.who.pid == woken.who.pid).map_or(0, |waker| waker.who.tid);
     0
 }
 
@@ -38,45 +146,72 @@ pub fn sched_wakeup(ctx: RawTracePointContext) -> i32 {
     if let Some(schedule) = schedule_of(Task(ctx.arg(0)), SLEEPING, time)
         && schedule.state == SLEEPING
     {
-        enter(schedule, RUNNABLE, time);
+        spells::enter(schedule, RUNNABLE, time);
+    }
+    0
+}
+
+/// Run over every task when a process is first watched, for the threads that the scheduler may never touch.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn survey(ctx: *const [u64; 2]) -> i32 {
+    // SAFETY: the context is a `bpf_iter__task`, whose second word is null or a task.
+    let task = Task(unsafe { (*ctx)[1] });
+    if task.0 == 0 {
+        return 0;
+    }
+    // SAFETY: the helper takes a task.
+    let registers = Registers(unsafe { bpf_task_pt_regs(task.0 as _) } as u64);
+    let state = task.state();
+    if state & TASK_DEAD == 0
+        && task.user_memory().is_some()
+        && let Some(schedule) =
+            schedule_of(task, if state == TASK_RUNNING { ON_CPU } else { SLEEPING }, now())
+        && schedule.state == SLEEPING
+        && schedule.rest.pc == 0
+    {
+        note_rest(schedule, task, registers);
     }
     0
 }
 
 #[inline(always)]
-fn enter(schedule: &mut Schedule, state: u64, time: u64) {
-    let spent = time.saturating_sub(schedule.since);
-    match schedule.state {
-        ON_CPU => schedule.totals[ON_CPU as usize] += spent,
-        RUNNABLE => schedule.totals[RUNNABLE as usize] += spent,
-        _ => schedule.totals[SLEEPING as usize] += spent,
-    }
-    schedule.state = state;
-    schedule.since = time;
+fn known(global_tid: u32) -> Option<&'static mut Schedule> {
+    // SAFETY: a thread's scheduler events are serialised by its run queue's lock.
+    SCHEDULES.get_ptr_mut(global_tid).map(|schedule| unsafe { &mut *schedule })
 }
 
-/// A thread's first event tells which `state` it has been in since the watch began, or since it started.
 #[inline(always)]
 fn schedule_of(task: Task, state: u64, time: u64) -> Option<&'static mut Schedule> {
     let tid = task.global_tid();
     if tid == 0 {
         return None;
     }
-    let schedule = match SCHEDULES.get_ptr_mut(tid) {
-        Some(schedule) => schedule,
-        None => {
-            let pid = task.pid()?;
-            let watched = interest(pid).filter(|interest| interest.flags & Interest::SCHEDULE != 0)?;
-            let who = task.identity(pid);
-            // SAFETY: the helper takes no arguments.
-            let age = unsafe { aya_ebpf::helpers::bpf_ktime_get_boot_ns() }.saturating_sub(who.thread_start);
-            let since = watched.since.max(time.saturating_sub(age));
-            if SCHEDULES.insert(tid, Schedule { who, totals: [0; 3], since, state }, 0).is_err() {
-                count_lost_notice();
-            }
-            SCHEDULES.get_ptr_mut(tid)?
-        }
+    known(tid).or_else(|| {
+        begin(task, state, time).then_some(())?;
+        known(tid)
+    })
+}
+
+/// A thread's first event tells which `state` it has been in since the watch began, or since it started.
+#[inline(never)]
+fn begin(task: Task, state: u64, time: u64) -> bool {
+    let Some(pid) = task.pid() else { return false };
+    let Some(watched) = interest(pid).filter(|it| it.flags & Interest::SCHEDULE != 0) else { return false };
+    let is_new = SCHEDULES.insert(task.global_tid(), &BLANK, BPF_NOEXIST).is_ok();
+    let Some(schedule) = known(task.global_tid()) else {
+        count_lost_notice();
+        return false;
     };
-    // SAFETY: a thread's scheduler events are serialised by its run queue's lock.
-    Some(unsafe { &mut *schedule })
+    if is_new {
+        // SAFETY: the helper takes no arguments.
+        let age = unsafe { bpf_ktime_get_boot_ns() }.saturating_sub(task.start());
+        let since = watched.since.max(time.saturating_sub(age));
+        (schedule.began, schedule.since, schedule.state) = (since, since, state);
+        schedule.who = task.identity(pid);
+        let (runtime, delay) = task.accounts();
+        let running_for = if state == ON_CPU { time - since } else { 0 };
+        schedule.anchors = [runtime.saturating_sub(running_for), delay.unwrap_or(0)];
+    }
+    true
 }

@@ -1,5 +1,6 @@
 //! Reads the kernel's `task_struct` through the offsets that fjbpf found in BTF.
 
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use aya_ebpf::helpers::{bpf_get_current_ancestor_cgroup_id, bpf_get_current_task, bpf_probe_read_kernel};
 use bytemuck::Pod;
 use fjbpf_common::kernel::{Identity, Interest, scope};
@@ -62,6 +63,18 @@ impl Task {
         read(self.0, config!(offsets.task_start_boottime))
     }
 
+    /// The kernel's accounts of its time on a CPU and waiting for one, as in `/proc/PID/schedstat`.
+    #[inline(always)]
+    pub fn accounts(self) -> (u64, Option<u64>) {
+        let delay = config!(offsets.task_run_delay);
+        (read(self.0, config!(offsets.task_runtime)), (delay != 0).then(|| read(self.0, delay)))
+    }
+
+    #[inline(always)]
+    pub fn comm(self) -> [u8; 16] {
+        read(self.0, config!(offsets.task_comm))
+    }
+
     /// Its `mm_struct`, if it runs user code.
     #[inline(always)]
     pub fn user_memory(self) -> Option<u64> {
@@ -84,8 +97,25 @@ impl Task {
             },
             inner_tid: read(numbers, config!(offsets.pid_numbers) + level * UPID_SIZE),
             image: read(self.0, config!(offsets.task_exec_id)),
-            comm: read(self.0, config!(offsets.task_comm)),
+            comm: self.comm(),
         }
+    }
+}
+
+/// A thread's user registers, as they were when it entered the kernel.
+#[derive(Clone, Copy)]
+pub struct Registers(pub u64);
+
+impl Registers {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helpers take the current task, as they require.
+        Self(unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) } as u64)
+    }
+
+    #[inline(always)]
+    pub fn get(self, index: usize) -> u64 {
+        read(self.0, 8 * index as u32)
     }
 }
 

@@ -1,27 +1,67 @@
-//! USDT probes. Each probe's cookie says which register holds each argument, a byte apiece.
+//! Probes in the JVM and its agent: USDT probes, and uprobes on symbols where a build has none.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::bpf_get_attach_cookie;
+use aya_ebpf::helpers::{bpf_get_attach_cookie, bpf_probe_read_user};
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
-use fjbpf_common::kernel::Notice;
+use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, occasion};
 
-use crate::maps::notify;
-use crate::task::{current_target, read};
+use crate::maps::{PROBES, SCHEDULES, notify, now};
+use crate::stack;
+use crate::task::{Registers, Task, current_target};
 
 #[inline(always)]
-fn argument(ctx: &ProbeContext, index: u32) -> u64 {
+fn spec(ctx: &ProbeContext) -> Option<&'static ProbeSpec> {
     // SAFETY: the helper takes the program's context.
-    let cookie = unsafe { bpf_get_attach_cookie(ctx.as_ptr()) };
-    let register = (cookie >> (8 * index)) as u8;
-    read(ctx.as_ptr() as u64, u32::from(register) * 8)
+    PROBES.get(unsafe { bpf_get_attach_cookie(ctx.as_ptr()) } as u32)
 }
 
-/// The agent's `fjbpf:steal(victim, task_type)`, fired on the thief's thread.
+#[inline(never)]
+fn value(argument: &Argument) -> u64 {
+    let mut value =
+        Registers::current().get(argument.register.into()).wrapping_add_signed(argument.offset.into());
+    if argument.in_memory != 0 {
+        // SAFETY: the helper survives any address.
+        value = unsafe { bpf_probe_read_user(value as *const u64) }.unwrap_or(0);
+    }
+    if argument.size < 8 { value & ((1 << (8 * argument.size)) - 1) } else { value }
+}
+
+#[inline(always)]
+fn values(spec: &ProbeSpec) -> [u64; 4] {
+    let [a, b, c, d] = &spec.arguments;
+    [value(a), value(b), value(c), value(d)]
+}
+
+/// Reports the probe's arguments.
 #[uprobe]
-pub fn steal(ctx: ProbeContext) -> u32 {
-    if let Some((task, pid)) = current_target() {
-        notify(Notice::STEAL, &task.identity(pid), [argument(&ctx, 0), argument(&ctx, 1), 0]);
+pub fn probe(ctx: ProbeContext) -> u32 {
+    if let Some(spec) = spec(&ctx)
+        && let Some((task, pid)) = current_target()
+    {
+        notify(spec.kind, &task.identity(pid), values(spec));
+    }
+    0
+}
+
+/// Reports them with the stack.
+#[uprobe]
+pub fn allocation(ctx: ProbeContext) -> u32 {
+    if let Some(spec) = spec(&ctx)
+        && let Some((task, pid)) = current_target()
+        && !stack::take::<MAX_STACK_COPY>(&ctx, task, pid, now(), occasion::ALLOCATION, values(spec))
+    {
+        crate::maps::count_lost_notice();
+    }
+    0
+}
+
+/// Only counts, since a pool can park its workers very often.
+#[uprobe]
+pub fn park(_: ProbeContext) -> u32 {
+    if let Some(schedule) = SCHEDULES.get_ptr_mut(Task::current().global_tid()) {
+        // SAFETY: a map value stays valid until the program ends, and only its own thread writes this field.
+        unsafe { (*schedule).parks += 1 };
     }
     0
 }

@@ -40,7 +40,7 @@ pub fn machine() -> Vec<Check> {
     ];
     if checks.iter().all(|check| check.verdict == Verdict::Good) {
         // With no process listed and the counters off, the programs see nothing.
-        let counter = Kernel::load(Scope::Listed, None, 499).map(|kernel| kernel.counters.counter);
+        let counter = Kernel::load(Scope::Listed, None, 499, true).map(|kernel| kernel.counters.counter);
         let working = counter.as_ref().ok().copied();
         checks.push(check("eBPF", Verdict::Broken, counter.map(|_| "the programs load and attach")));
         checks.extend(working.map(|counter| check("counter", Verdict::Limited, hardware(counter))));
@@ -91,7 +91,7 @@ fn open(process: &Handle) -> Result<(HotSpot, usize)> {
     let mut libraries = mappings.iter().filter(|mapping| mapping.file_name() == hotspot::LIBRARY);
     let found = libraries.find_map(|mapping| {
         let library = ElfFiles::default().open(Some(process), mapping)?;
-        Some((hotspot::exports(&library, library.bias(mapping)?)?, kernel::count_probes(&library)))
+        Some((hotspot::exports(&library, library.bias(mapping)?)?, kernel::Usdt::of(&library).count()))
     });
     let (exports, probes) = found
         .context("it is not HotSpot, so only hot spots are shown; for JIT names, have it write a perf map")?;

@@ -6,7 +6,12 @@
 //!
 //! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
 
+mod scheduler;
+mod vm;
+
 use minicbor::{Decode, Encode};
+pub use scheduler::{Burst, CpuLimit, Queues, Spare, Spell, State, ThreadTimes, Wakes};
+pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
 
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
 
@@ -45,11 +50,31 @@ pub enum Event {
     /// The capture ended in good order.
     #[n(13)]
     End,
+    #[n(14)]
+    Spell(#[n(0)] Spell),
+    #[n(15)]
+    Wakes(#[n(0)] Wakes),
+    #[n(16)]
+    Burst(#[n(0)] Burst),
+    #[n(17)]
+    Spare(#[n(0)] Spare),
+    #[n(18)]
+    Queues(#[n(0)] Queues),
+    #[n(19)]
+    CpuLimit(#[n(0)] CpuLimit),
+    #[n(20)]
+    Activity(#[n(0)] Activity),
+    #[n(21)]
+    Collections(#[n(0)] Collections),
+    #[n(22)]
+    Gauges(#[n(0)] Gauges),
+    #[n(23)]
+    Allocation(#[n(0)] Allocation),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 14;
+    pub const KINDS: u32 = 24;
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -99,7 +124,7 @@ impl Counter {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Process {
     #[n(0)]
     pub pid: Pid,
@@ -113,6 +138,10 @@ pub struct Process {
     /// The agent's hooks are in place, so tasks and steals are being counted.
     #[n(4)]
     pub hooked: bool,
+    #[n(5)]
+    pub probes: Probes,
+    #[n(6)]
+    pub samples_allocations: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -172,6 +201,9 @@ pub struct Frame {
     pub line: Option<u32>,
     #[n(3)]
     pub role: Option<Role>,
+    /// The method holds a monitor at this line.
+    #[n(4)]
+    pub locks: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -196,9 +228,32 @@ pub enum FrameKind {
     /// Stands where the rest of a stack is missing, and names the reason.
     #[n(7)]
     Gap,
+    /// Tops an allocation's stack, and names what was allocated.
+    #[n(8)]
+    Class,
+}
+
+impl Frame {
+    /// As `Main.run:42`.
+    pub fn with_line(&self) -> String {
+        self.line.map_or_else(|| self.name.clone(), |line| format!("{}:{line}", self.name))
+    }
 }
 
 impl FrameKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Interpreted => "interpreted",
+            Self::Compiled | Self::ForeignJit => "compiled",
+            Self::Inlined => "inlined",
+            Self::Stub => "stub",
+            Self::Native => "native",
+            Self::Kernel => "kernel",
+            Self::Gap => "gap",
+            Self::Class => "class",
+        }
+    }
+
     pub fn is_java(self) -> bool {
         matches!(self, Self::Interpreted | Self::Compiled | Self::Inlined)
     }
@@ -227,6 +282,19 @@ pub struct Stack {
     pub frame: FrameId,
 }
 
+/// Where a thread was.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Context {
+    #[n(0)]
+    pub stack: StackId,
+    /// The type that the pool was executing on this thread.
+    #[n(1)]
+    pub executing: Option<TaskTypeId>,
+    /// The type last unforked within that execution.
+    #[n(2)]
+    pub unforked: Option<TaskTypeId>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Sample {
     #[n(0)]
@@ -234,7 +302,7 @@ pub struct Sample {
     #[n(1)]
     pub tid: Tid,
     #[n(2)]
-    pub stack: StackId,
+    pub context: Context,
     /// The stack reaches the thread's root with no gap.
     #[n(3)]
     pub complete: bool,
@@ -243,12 +311,6 @@ pub struct Sample {
     pub cpu: Nanos,
     #[n(5)]
     pub cycles: u64,
-    /// The type that the pool was executing on this thread.
-    #[n(6)]
-    pub executing: Option<TaskTypeId>,
-    /// The type last unforked within that execution.
-    #[n(7)]
-    pub unforked: Option<TaskTypeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -313,20 +375,6 @@ pub struct Steal {
     pub task_type: TaskTypeId,
     #[n(4)]
     pub cpu: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct ThreadTimes {
-    #[n(0)]
-    pub time: Nanos,
-    #[n(1)]
-    pub tid: Tid,
-    #[n(2)]
-    pub on_cpu: Nanos,
-    #[n(3)]
-    pub runnable: Nanos,
-    #[n(4)]
-    pub sleeping: Nanos,
 }
 
 /// All up to `time` has been reported.

@@ -56,6 +56,10 @@ pub fn duration(time: Nanos) -> String {
     three_digits(time.0 as f64, &[" ns", " µs", " ms", " s"])
 }
 
+pub fn bytes(bytes: u64) -> String {
+    three_digits(bytes as f64, &[" B", " kB", " MB", " GB", " TB"])
+}
+
 /// Rounded, as `1.25 M`.
 pub fn amount(value: f64) -> String {
     if value > 0.0 && value < 9.95 {

@@ -49,6 +49,10 @@ impl Nanos {
         Self(millis * 1_000_000)
     }
 
+    pub fn scaled(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor) as u64)
+    }
+
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e9
     }

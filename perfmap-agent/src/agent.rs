@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use anyhow::{Context, Result, bail};
-use fjbpf_common::agent::{ATTACHED_OPTION, LAUNCHED_OPTION, Shared, UNCLAIMED, VERSION};
+use fjbpf_common::agent::{ATTACHED_OPTION, LAUNCHED_OPTION, Shared, UNCLAIMED, VERSION, extra};
 use jni::{AttachConfig, Env, JavaVM, jni_str};
 
+use crate::allocations::Allocations;
 use crate::hooks::Hooks;
-use crate::jvm::{Event, Jvmti};
+use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
 use crate::perf_map::{Detail, PerfMap, has_unsafe_code_events};
 use crate::slots::Slots;
@@ -55,6 +56,7 @@ pub struct Agent {
     mode: Mode,
     pub jvmti: Jvmti,
     pub shared: &'static Shared,
+    pub allocations: Allocations,
     pub hooks: Hooks,
     pub map: PerfMap,
     pub notes: Notes,
@@ -83,6 +85,7 @@ impl Agent {
             mode,
             jvmti,
             shared,
+            allocations: Allocations::default(),
             hooks: Hooks::new(jvmti),
             map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
             notes: Notes::new(shared),
@@ -97,6 +100,7 @@ impl Agent {
         header.version.store(VERSION, Release);
         jvmti.enable(Event::VmDeath, true)?;
         if !live {
+            lease::await_claim(header);
             return jvmti.enable(Event::VmInit, true);
         }
         agent.spawn(move || {
@@ -118,7 +122,10 @@ impl Agent {
                 eprintln!("perfmap-agent: cannot write the perf map: {error:#}");
             }),
             Mode::Launched => {
-                lease::report(&self.shared.header, UNCLAIMED, self.engage(env));
+                let owner = self.shared.header.owner.load(SeqCst);
+                if owner != 0 {
+                    lease::report(&self.shared.header, owner, self.engage(env));
+                }
                 Ok(())
             }
             Mode::Waiting => Ok(()),
@@ -128,11 +135,7 @@ impl Agent {
     fn spawn(&'static self, first: impl FnOnce() + Send + 'static) -> Result<()> {
         std::thread::Builder::new().name("fjbpf-agent".into()).spawn(move || {
             first();
-            lease::watch(
-                &self.shared.header,
-                || self.in_jvm(|env| self.engage(env)),
-                || self.in_jvm(|env| self.disengage(env)),
-            );
+            lease::watch(&self.shared.header, &mut OwnThread { agent: self, attached: None });
         })?;
         Ok(())
     }
@@ -145,6 +148,12 @@ impl Agent {
 
     fn engage(&self, env: &mut Env) -> Result<()> {
         self.hooks.install(env)?;
+        let header = &self.shared.header;
+        self.end_extras();
+        if header.wanted.load(SeqCst) & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok()
+        {
+            header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
+        }
         // fjbpf can do without the map, as it must when /tmp is read-only.
         if !has_unsafe_code_events(self.jvmti.java_version()?, &self.jvmti.vm_version().unwrap_or_default()) {
             let _ = self.map.start(self.jvmti);
@@ -156,6 +165,39 @@ impl Agent {
         if !matches!(self.mode, Mode::Alone(_)) {
             self.map.stop(self.jvmti);
         }
+        self.end_extras();
         self.hooks.remove(env)
+    }
+
+    fn end_extras(&self) {
+        if self.shared.header.granted.swap(0, SeqCst) & extra::ALLOCATIONS != 0 {
+            self.allocations.stop(self.jvmti);
+        }
+    }
+}
+
+struct OwnThread {
+    agent: &'static Agent,
+    /// While there are queues to read.
+    attached: Option<Daemon>,
+}
+
+impl lease::Duties for OwnThread {
+    fn engage(&mut self) -> Result<()> {
+        self.attached = None;
+        self.agent.in_jvm(|env| self.agent.engage(env))
+    }
+
+    fn disengage(&mut self) -> Result<()> {
+        self.attached = None;
+        self.agent.in_jvm(|env| self.agent.disengage(env))
+    }
+
+    fn read_queues(&mut self) -> bool {
+        let Agent { vm, hooks, notes, .. } = self.agent;
+        if self.attached.is_none() && notes.has_pools() {
+            self.attached = Daemon::attach(vm);
+        }
+        self.attached.as_ref().map(|daemon| daemon.run(|env| hooks.read_queues(env, notes))).is_some()
     }
 }

@@ -10,20 +10,23 @@ use jni::{Env, jni_sig, jni_str};
 
 use crate::classfile::Class;
 use crate::jvm::{Event, Jvmti, natives};
-use crate::lock;
+use crate::notes::Notes;
 use crate::sites::{self, HOOKS, PATCHED_CLASSES};
+use crate::{lock, queues};
 
 macro_rules! classes {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".class")))),*] };
 }
 
 const NATIVES: &str = "fjbpf/agent/Natives1";
-const CLASSES: [(&str, &[u8]); 6] = classes![
+const QUEUES: &str = "java/util/concurrent/FjbpfQueues1";
+const CLASSES: [(&str, &[u8]); 7] = classes![
     "fjbpf/agent/Natives1",
     "java/util/concurrent/FjbpfFields1",
     "java/util/concurrent/FjbpfSlot1",
     "java/util/concurrent/FjbpfTypes1",
     "java/util/concurrent/FjbpfRoots1",
+    "java/util/concurrent/FjbpfQueues1",
     "java/util/concurrent/FjbpfHooks1"
 ];
 
@@ -40,10 +43,15 @@ const RENAMES: [(&str, u32, &str); 8] = [
     ("putIntRelease", 8, "putOrderedInt"),
 ];
 
+struct Defined {
+    hooks: Global<JClass<'static>>,
+    queues: Global<JClass<'static>>,
+}
+
 pub struct Hooks {
     jvmti: Jvmti,
     /// Defining is tried once: a class cannot be defined twice.
-    class: OnceLock<Result<Global<JClass<'static>>, String>>,
+    class: OnceLock<Result<Defined, String>>,
     /// Why the last class offered for patching was left as it was.
     refusal: Mutex<Option<anyhow::Error>>,
 }
@@ -65,7 +73,7 @@ impl Hooks {
         let defined =
             self.class.get_or_init(|| self.define(env).map_err(|error| format!("{:#}", explain(env, error))));
         let class = defined.as_ref().map_err(|error| anyhow!("cannot define the hook classes: {error}"))?;
-        env.call_static_method(class, jni_str!("begin"), jni_sig!("()V"), &[])?;
+        env.call_static_method(&class.hooks, jni_str!("begin"), jni_sig!("()V"), &[])?;
 
         // Threads are described first, so that no steal names one that the profiler has not heard of.
         self.jvmti.enable(Event::ThreadStart, true)?;
@@ -96,7 +104,7 @@ impl Hooks {
     pub fn describe(&self, env: &mut Env, thread: &JObject) -> Result<()> {
         if let Some(Ok(class)) = self.class.get() {
             env.call_static_method(
-                class,
+                &class.hooks,
                 jni_str!("describe"),
                 jni_sig!("(Ljava/lang/Thread;)V"),
                 &[thread.into()],
@@ -105,7 +113,11 @@ impl Hooks {
         Ok(())
     }
 
-    fn define(&self, env: &mut Env) -> Result<Global<JClass<'static>>> {
+    pub fn read_queues(&self, env: &mut Env, notes: &Notes) -> Result<()> {
+        self.class.get().into_iter().flatten().try_for_each(|class| queues::read(env, &class.queues, notes))
+    }
+
+    fn define(&self, env: &mut Env) -> Result<Defined> {
         let version = self.jvmti.java_version()?;
         let mut defined = Vec::new();
         for (name, bytes) in CLASSES {
@@ -128,7 +140,8 @@ impl Hooks {
             };
             self.jvmti.add_module_reads(&module(hooks)?, &module(natives)?)?;
         }
-        Ok(env.new_global_ref(hooks)?)
+        let queues = find(QUEUES).context("a class is not embedded")?;
+        Ok(Defined { hooks: env.new_global_ref(hooks)?, queues: env.new_global_ref(queues)? })
     }
 
     /// All at once, so that no thread sees one class patched and another not.

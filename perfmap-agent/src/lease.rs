@@ -4,14 +4,25 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fjbpf_common::agent::{Header, LEASE, UNCLAIMED};
+use fjbpf_common::agent::{Header, LEASE, READ_QUEUES_EVERY, UNCLAIMED};
 use rustix::thread::futex;
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// How long an exiting JVM waits for the profiler to read its last samples and counts.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub fn watch(header: &Header, engage: impl Fn() -> Result<()>, disengage: impl Fn() -> Result<()>) -> ! {
+/// How long a launched JVM waits for the profiler to put its probes in.
+const CLAIM_PATIENCE: Duration = Duration::from_millis(500);
+
+/// What the agent's thread does.
+pub trait Duties {
+    fn engage(&mut self) -> Result<()>;
+    fn disengage(&mut self) -> Result<()>;
+    /// Returns whether there were any.
+    fn read_queues(&mut self) -> bool;
+}
+
+pub fn watch(header: &Header, duties: &mut impl Duties) -> ! {
     let mut last_sign = (0, 0, Instant::now());
     loop {
         let bell = header.bell.load(Acquire);
@@ -28,14 +39,16 @@ pub fn watch(header: &Header, engage: impl Fn() -> Result<()>, disengage: impl F
             _ if header.dying.load(SeqCst) != 0 => {}
             _ if owner == 0 => {
                 // Should this fail, the hooks stay, harmlessly, and are put in afresh next time.
-                let _ = disengage();
+                let _ = duties.disengage();
                 header.hooked_for.store(0, Release);
             }
-            UNCLAIMED => header.hooked_for.store(owner, Release),
+            UNCLAIMED if header.wanted.load(SeqCst) == 0 => header.hooked_for.store(owner, Release),
             _ if header.failed_for.load(Relaxed) == owner => {}
-            _ => report(header, owner, engage()),
+            _ => report(header, owner, duties.engage()),
         }
-        wait(header, bell, (owner != 0).then_some(CHECK_EVERY));
+        let is_reading =
+            header.hooked_for.load(Relaxed) != 0 && header.dying.load(SeqCst) == 0 && duties.read_queues();
+        wait(header, bell, (owner != 0).then_some(if is_reading { READ_QUEUES_EVERY } else { CHECK_EVERY }));
     }
 }
 
@@ -53,15 +66,29 @@ pub fn report(header: &Header, owner: u64, outcome: Result<()>) {
 /// Called as the JVM exits: once it is gone, its last samples cannot be unwound.
 pub fn linger(header: &Header) {
     header.dying.store(1, SeqCst);
+    wait_while(header, LINGER, || header.owner.load(SeqCst) != 0 && header.death_seen.load(Acquire) == 0);
+}
+
+/// Called before a launched JVM has run any Java code, so that the profiler misses none of it.
+pub fn await_claim(header: &Header) {
+    wait_while(header, CLAIM_PATIENCE, || header.owner.load(SeqCst) == UNCLAIMED);
+}
+
+fn wait_while(header: &Header, patience: Duration, awaited: impl Fn() -> bool) {
     let start = Instant::now();
     loop {
         let bell = header.bell.load(Acquire);
-        let awaited = header.owner.load(SeqCst) != 0 && header.death_seen.load(Acquire) == 0;
-        match LINGER.checked_sub(start.elapsed()) {
-            Some(left) if awaited => wait(header, bell, Some(left)),
+        match patience.checked_sub(start.elapsed()) {
+            Some(left) if awaited() => wait(header, bell, Some(left)),
             _ => return,
         }
     }
+}
+
+/// Wakes the agent's thread.
+pub fn ring(header: &Header) {
+    header.bell.fetch_add(1, SeqCst);
+    let _ = futex::wake(&header.bell, futex::Flags::empty(), i32::MAX as u32);
 }
 
 fn wait(header: &Header, bell: u32, limit: Option<Duration>) {

@@ -4,6 +4,7 @@
 //! lets a panic or an exception out, and never waits long for a profiler that may be dead.
 
 mod agent;
+mod allocations;
 mod classfile;
 mod hooks;
 mod jvm;
@@ -12,6 +13,7 @@ mod map_file;
 mod memory;
 mod notes;
 mod perf_map;
+mod queues;
 mod sites;
 mod slots;
 mod steals;

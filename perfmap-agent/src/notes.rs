@@ -9,7 +9,7 @@ use jni::Env;
 use jni::objects::JObject;
 use jni::refs::Weak;
 
-use crate::lock;
+use crate::{lease, lock};
 
 pub struct Description {
     pub java_id: u64,
@@ -53,7 +53,22 @@ impl Notes {
         pools.last_id += 1;
         let id = pools.last_id;
         pools.live.push((env.new_weak_ref(pool)?, id));
+        // The agent's thread has queues to read now.
+        lease::ring(&self.shared.header);
         Ok(id)
+    }
+
+    pub fn has_pools(&self) -> bool {
+        !lock(&self.pools).live.is_empty()
+    }
+
+    /// The newest of the pools that are still alive, with their ids.
+    pub fn pools<'local>(&self, env: &mut Env<'local>, most: usize) -> Result<Vec<(JObject<'local>, u32)>> {
+        let mut found = Vec::new();
+        for (known, id) in lock(&self.pools).live.iter().rev().take(most) {
+            found.extend(known.upgrade_local(env)?.map(|pool| (pool, *id)));
+        }
+        Ok(found)
     }
 
     pub fn write(&self, thread: &Description) {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use fjbpf_common::agent::LEASE;
+use anyhow::{Context, Result, bail};
+use fjbpf_common::agent::{LEASE, extra};
+use fjbpf_common::kernel::Notice;
 use rustc_hash::FxHashMap;
 
 use super::address_space::Sources;
@@ -11,11 +12,11 @@ use super::image::Image;
 use crate::event::TaskType;
 use crate::jvm::attach::Attempt;
 use crate::jvm::{Lease, Link};
-use crate::kernel::{Kernel, Maps, Probe};
+use crate::kernel::{Action, Kernel, Maps, Probe, Usdt};
 use crate::units::{Nanos, Pid, TaskTypeId};
 
 /// A process that is not a JVM yet is looked at less often as it gets older.
-const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(1000));
+const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(1), Nanos::millis(1000));
 
 const AGENT_NEEDS: &str =
     "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 32 MB";
@@ -40,6 +41,8 @@ pub struct Agent {
     /// The other profiler's heartbeat when we first found the lease taken, and the time.
     rival: Option<(u64, Nanos)>,
     probe: Option<Probe>,
+    /// The [`extra`]s that need a probe which could not be put in.
+    unprobed: u32,
     types: FxHashMap<TaskTypeId, Arc<TaskType>>,
 }
 
@@ -54,6 +57,10 @@ impl Attachment {
         if let Self::Linked(agent) = self { Some(agent) } else { None }
     }
 
+    pub fn wanted_since(&self) -> Option<Nanos> {
+        if let Self::Wanted { since, .. } = self { Some(*since) } else { None }
+    }
+
     pub fn is_under_way(&self) -> bool {
         matches!(self, Self::Loading(_)) || matches!(self, Self::Linked(agent) if !agent.hooked)
     }
@@ -63,18 +70,30 @@ impl Attachment {
         let Self::Wanted { since, next_look } = self else { return false };
         let due = now >= *next_look;
         if due {
-            *next_look = now + Nanos((now - *since).0 / 8).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
+            *next_look = now + Nanos((now - *since).0 / 16).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
         }
         due
     }
 
     /// An error gives the cause and the remedy. After it, the JVM is only observed.
-    pub fn advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
-        self.try_advance(image, sources, kernel)
+    pub fn advance(
+        &mut self,
+        image: &mut Image,
+        sources: &mut Sources,
+        kernel: &mut Kernel,
+        extras: u32,
+    ) -> Result<()> {
+        self.try_advance(image, sources, kernel, extras)
             .inspect_err(|_| self.end(sources.pid, &mut kernel.maps, Self::Refused))
     }
 
-    fn try_advance(&mut self, image: &mut Image, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+    fn try_advance(
+        &mut self,
+        image: &mut Image,
+        sources: &mut Sources,
+        kernel: &mut Kernel,
+        extras: u32,
+    ) -> Result<()> {
         let Some(process) = sources.process else { return Ok(()) };
         // By the time it can run Java, a JVM has read its options and loaded the agents among them.
         let is_ready = |image: &mut Image| {
@@ -90,6 +109,12 @@ impl Attachment {
                     }
                 }
             }
+            // A launched JVM's agent holds it back until its lease is taken.
+            Self::Wanted { .. } if image.jvm.is_some() => {
+                if let Some(link) = Link::find(process)? {
+                    *self = Self::linked(link);
+                }
+            }
             Self::Loading(attempt) => {
                 let Some(answer) = attempt.outcome().transpose()? else { return Ok(()) };
                 let Some(link) = Link::find(process)? else {
@@ -99,7 +124,7 @@ impl Attachment {
             }
             _ => {}
         }
-        self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel))
+        self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel, extras))
     }
 
     fn linked(link: Link) -> Self {
@@ -108,23 +133,33 @@ impl Attachment {
             hooked: false,
             rival: None,
             probe: None,
+            unprobed: 0,
             types: FxHashMap::default(),
         }))
     }
 
     /// Clears up what the kernel holds for the agent, and gives the lease back.
     pub fn end(&mut self, pid: Pid, maps: &mut Maps, next: Self) {
-        if let Self::Linked(agent) = std::mem::replace(self, next) {
+        if let Self::Linked(_) = std::mem::replace(self, next) {
             maps.set_slots(pid, None);
-            // Detaching a probe waits for every CPU, and the collector must not.
-            let probe = agent.probe;
-            let _ = std::thread::Builder::new().spawn(move || drop(probe));
         }
     }
 }
 
 impl Agent {
-    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel) -> Result<()> {
+    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel, extras: u32) -> Result<()> {
+        if self.probe.is_none() && self.link.is_free() {
+            kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
+            // Steals are counted without the probe too. The report then says that none was timed.
+            self.probe = Some(self.probe(sources, kernel, extras).unwrap_or_else(|error| {
+                log::debug!("no probes in the agent: {error:#}");
+                self.unprobed = extra::ALLOCATIONS;
+                Probe::default()
+            }));
+        }
+        if self.probe.is_some() {
+            self.link.take_lease(extras & !self.unprobed);
+        }
         let lease = self.link.lease();
         self.hooked = lease == Lease::Hooked;
         match lease {
@@ -137,26 +172,28 @@ impl Agent {
                 if heartbeat != first || sources.now - since > Nanos::from(2 * LEASE) {
                     bail!("another fjbpf is attached to it; stop that one first");
                 }
-                return Ok(());
             }
             Lease::Hooking | Lease::Hooked => self.rival = None,
         }
-        if self.probe.is_none() {
-            kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
-            // The library may be newer than the mappings that the unwinder has.
-            let mut mappings =
-                sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
-            let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
-            let library = mapping.and_then(|mapping| sources.files.open(sources.process, &mapping));
-            let probe = library.map(|library| kernel.probe_steals(sources.pid, &library));
-            // Steals are counted without the probe too. The report then says that none was timed.
-            self.probe = Some(
-                probe
-                    .and_then(|it| it.inspect_err(|error| log::debug!("no steal probe: {error:#}")).ok())
-                    .unwrap_or_default(),
+        Ok(())
+    }
+
+    fn probe(&self, sources: &mut Sources, kernel: &mut Kernel, extras: u32) -> Result<Probe> {
+        // The library may be newer than the mappings that the unwinder has.
+        let mut mappings = sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
+        let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
+        let library = mapping.and_then(|mapping| sources.files.open(sources.process, &mapping));
+        let library = library.context("its library cannot be opened")?;
+        let usdt = Usdt::of(&library);
+        let mut sites =
+            usdt.sites("fjbpf:steal", Action::Notify(Notice::STEAL), &[0, 1]).context("no steal probe")?;
+        if extras & extra::ALLOCATIONS != 0 {
+            sites.extend(
+                usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
+                    .context("no allocation probe")?,
             );
         }
-        Ok(())
+        kernel.probe(sources.pid, &library, &sites)
     }
 
     pub fn task_type(&mut self, pid: Pid, id: TaskTypeId) -> Option<Arc<TaskType>> {

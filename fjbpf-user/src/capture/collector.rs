@@ -5,12 +5,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use anyhow::Result;
-use fjbpf_common::kernel::{Identity, Interest, Notice};
+use fjbpf_common::agent::extra;
+use fjbpf_common::kernel::{Identity, Interest, Notice, occasion};
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit};
 
 use super::fact::Fact;
 use super::history::History;
+use super::tallies::Tallies;
 use super::tracked::{Common, Tracked};
 use super::{Plan, Request, Target, target};
 use crate::event::{Event, Session, Tick};
@@ -21,6 +23,11 @@ use crate::units::{Nanos, Pid};
 
 /// Compiled code can be freed and its place reused, so samples must not wait much longer than this.
 const POLL: Duration = Duration::from_millis(5);
+/// A launched JVM waits for fjbpf to find it.
+const EAGER_POLL: Duration = Duration::from_micros(500);
+const EAGER_FOR: Nanos = Nanos::millis(300);
+/// The most time that one reading spends on the stacks of threads that are already asleep.
+const SNAPSHOTS_FOR: Nanos = Nanos::millis(50);
 const TICK: Nanos = Nanos::millis(250);
 /// How long the start waits for hooks to go in, and the end for them to come off.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
@@ -32,6 +39,9 @@ pub struct Collector {
     common: Common,
     /// The processes that were named. The run ends with the last of them.
     named: Option<Vec<Pid>>,
+    start: Nanos,
+    last_tick: Nanos,
+    tallies: Tallies,
     deadline: Option<Nanos>,
     /// The kernel's counts of lost samples and notices at the last tick.
     losses: (u64, u64),
@@ -81,7 +91,7 @@ impl Collector {
             Rlimit { current: usual_limit.maximum, ..usual_limit },
         );
 
-        let kernel = Kernel::load(plan.target.scope(), plan.counter, plan.frequency)?;
+        let kernel = Kernel::load(plan.target.scope(), plan.counter, plan.frequency, plan.allocations)?;
         let side_band = match plan.target {
             Target::Processes(_) => None,
             Target::Command(_) => SideBand::open(false).ok(),
@@ -92,10 +102,22 @@ impl Collector {
             files: Default::default(),
             facts: Vec::new(),
             events_lost: 0,
+            extras: if plan.allocations { extra::ALLOCATIONS } else { 0 },
+            vm_sites: Default::default(),
         };
         let processes = Processes { by_pid: FxHashMap::default(), attach: plan.attach };
-        let mut collector =
-            Self { kernel, processes, common, named: None, deadline: None, losses: (0, 0), invitation: None };
+        let mut collector = Self {
+            kernel,
+            processes,
+            common,
+            named: None,
+            start: Nanos(0),
+            last_tick: Nanos(0),
+            tallies: Tallies::default(),
+            deadline: None,
+            losses: (0, 0),
+            invitation: None,
+        };
         let mut command = None;
         match plan.target {
             Target::Everything => collector.survey(Handle::all()),
@@ -109,14 +131,17 @@ impl Collector {
         collector.wait_for_hooks();
 
         let start = now();
+        (collector.start, collector.last_tick) = (start, start);
+        collector.common.facts.retain(|fact| !matches!(fact, Fact::Event(Event::Queues(_))));
         for pid in collector.named.iter().flatten() {
-            collector.kernel.maps.watch(*pid, Interest::SAMPLE | Interest::SCHEDULE, start)?;
+            collector.kernel.maps.watch(*pid, Interest::SAMPLE, start)?;
         }
         for process in collector.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut collector.kernel.maps, start);
             process.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
         }
         collector.kernel.counters.enable(true)?;
+        collector.survey_threads();
         collector.deadline = plan.duration.map(|duration| start + duration.into());
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
         let session =
@@ -138,7 +163,7 @@ impl Collector {
     fn wait_for_hooks(&mut self) {
         let start = now();
         loop {
-            self.tend_agents(now());
+            self.tend(now());
             let processes = self.processes.by_pid.values_mut();
             processes.filter_map(|process| process.attachment.agent()).for_each(|agent| agent.link.beat());
             if now() - start > HOOK_PATIENCE
@@ -165,15 +190,16 @@ impl Collector {
     pub fn run(mut self, requests: &Receiver<Request>, out: &SyncSender<Vec<Fact>>) {
         // Being late costs stacks, and the work is light. This is for the calling thread only.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
-        let mut next_tick = now() + TICK;
+
         loop {
             let time = now();
             let dying = self.dying();
-            self.drain(time);
-            if time >= next_tick || !dying.is_empty() {
-                self.tick(time);
-                next_tick = time + TICK;
+            if time >= self.last_tick + TICK || !dying.is_empty() {
+                self.tick(time, false);
+            } else {
+                self.drain();
             }
+            self.survey_threads();
             for pid in dying {
                 self.processes
                     .by_pid
@@ -185,7 +211,13 @@ impl Collector {
             if !facts.is_empty() && out.send(facts).is_err() || self.is_over(time) {
                 break;
             }
-            match requests.recv_timeout(POLL) {
+            let is_awaited = self.invitation.is_some()
+                && self
+                    .processes
+                    .by_pid
+                    .values()
+                    .any(|it| it.attachment.wanted_since().is_some_and(|since| time - since < EAGER_FOR));
+            match requests.recv_timeout(if is_awaited { EAGER_POLL } else { POLL }) {
                 Ok(Request::Attach(pid)) => {
                     self.processes.by_pid.get_mut(&pid).into_iter().for_each(|it| it.attachment.want(time))
                 }
@@ -210,19 +242,50 @@ impl Collector {
         self.processes.by_pid.iter_mut().filter_map(waiting).collect()
     }
 
-    fn tend_agents(&mut self, now: Nanos) {
+    fn tend(&mut self, now: Nanos) {
         for process in self.processes.by_pid.values_mut().filter(|process| process.exited.is_none()) {
-            process.tend_agent(&mut self.common, &mut self.kernel, now);
+            process.tend(&mut self.common, &mut self.kernel, now);
         }
     }
 
-    fn drain(&mut self, time: Nanos) {
-        // The agents' notes are read in between, so a thread is described before its exit is handled.
-        let notices = self.kernel.maps.drain_notices();
-        self.common.history.update();
-        self.tend_agents(time);
-        notices.iter().for_each(|notice| self.notice(notice));
+    /// Takes the stacks of a new JVM's sleeping threads at once, before they wake.
+    fn survey_threads(&mut self) {
+        match self.kernel.survey() {
+            Ok(true) => self.read_schedules(now(), false),
+            Ok(false) => {}
+            Err(error) => {
+                let warning = format!(
+                    "threads that never wake are missing, since the kernel would not list them: {error:#}"
+                );
+                self.common.facts.push(Fact::Event(Event::Warning(warning)));
+            }
+        }
+    }
 
+    /// Each source is read after those that may refer to it, and handled before them.
+    fn drain(&mut self) {
+        let exits = self.kernel.maps.drain_exits();
+        let (spells, notices): (Vec<_>, Vec<_>) =
+            self.kernel.maps.drain_notices().into_iter().partition(|notice| notice.kind == Notice::SPELL);
+        let time = now();
+        self.common.history.update();
+        self.tend(time);
+        notices.iter().for_each(|notice| self.notice(notice));
+        self.drain_stacks(time);
+        spells.iter().for_each(|notice| self.notice(notice));
+        for exit in &exits {
+            if let Some(process) = self.processes.by_pid.get_mut(&Pid(exit.who.pid)) {
+                process.thread_exited(exit, &mut self.common);
+            }
+        }
+        self.processes
+            .by_pid
+            .values_mut()
+            .for_each(|process| process.read_gauges(&mut self.common, time, false));
+        self.kernel.flush_log();
+    }
+
+    fn drain_stacks(&mut self, time: Nanos) {
         let (processes, common, Kernel { samples, maps, counters, .. }) =
             (&mut self.processes, &mut self.common, &mut self.kernel);
         samples.drain(time, |sample, stack| {
@@ -231,32 +294,61 @@ impl Collector {
                 common.history.update();
             }
             match processes.of(&sample.who, common, maps, taken) {
-                Some((process, is_current)) => {
+                Some((process, is_current)) if sample.occasion == occasion::TICK => {
                     process.sample(
                         sample,
                         stack,
-                        counters.weigher.weigh(Nanos(sample.gap)),
+                        counters.weigher.weigh(Nanos(sample.values[0])),
                         is_current,
                         common,
                     );
                     process.schedule_if_jvm(maps, time);
                 }
+                Some((process, true)) if taken >= self.start => drop(process.occasion(sample, stack, common)),
+                Some(_) => {}
                 None => common.events_lost += 1,
             }
         });
-        self.kernel.flush_log();
     }
 
     fn notice(&mut self, notice: &Notice) {
-        let (time, common) = (Nanos(notice.time), &mut self.common);
-        let Some((process, _)) = self.processes.of(&notice.who, common, &mut self.kernel.maps, time) else {
-            return;
+        let (time, common, pid) = (Nanos(notice.time), &mut self.common, Pid(notice.who.pid));
+        // The scheduler's copy of an identity is from before any `exec`, and it reports no process first.
+        let process = match notice.kind {
+            Notice::SPELL | Notice::BURST => self.processes.by_pid.get_mut(&pid),
+            _ => self
+                .processes
+                .of(&notice.who, common, &mut self.kernel.maps, time)
+                .map(|(process, _)| process),
         };
+        let Some(process) = process else { return };
         match notice.kind {
+            Notice::PROCESS_EXIT => self.exited(pid, time),
+            _ if time < self.start => {}
             Notice::STEAL => drop(process.steal(notice, common)),
-            Notice::THREAD_EXIT => process.schedule(&notice.who, notice.values, true, common, time),
-            Notice::PROCESS_EXIT => self.exited(Pid(notice.who.pid), time),
-            _ => {}
+            Notice::SPELL => process.spell(notice, common),
+            Notice::BURST => process.burst(notice, common),
+            _ => drop(process.vm_notice(notice, common)),
+        }
+    }
+
+    /// Drains the kernel too, so that all which came before the reading has been handled.
+    fn read_schedules(&mut self, time: Nanos, is_last: bool) {
+        let schedules = self.kernel.maps.schedules();
+        self.drain();
+        let (maps, deadline) = (&self.kernel.maps, now() + SNAPSHOTS_FOR);
+        for (key, schedule) in &schedules {
+            if let Some(process) = self.processes.by_pid.get_mut(&Pid(schedule.who.pid)) {
+                let sleeps_on = || maps.schedule(*key).is_some_and(|it| it.since == schedule.since);
+                // One that must wait for its stack is left for the next reading.
+                if process.lacks_stack(schedule, time) {
+                    if !is_last && now() > deadline {
+                        continue;
+                    }
+                    process.snapshot(schedule, sleeps_on, &mut self.common, time);
+                }
+                process.schedule(schedule, is_last, &mut self.common, time);
+            }
         }
     }
 
@@ -272,17 +364,17 @@ impl Collector {
         }
     }
 
-    fn tick(&mut self, time: Nanos) {
-        for schedule in self.kernel.maps.schedules().collect::<Vec<_>>() {
-            if let Some(process) = self.processes.by_pid.get_mut(&Pid(schedule.who.pid)) {
-                let mut totals = schedule.totals;
-                totals[schedule.state as usize % totals.len()] += time.0.saturating_sub(schedule.since);
-                process.schedule(&schedule.who, totals, false, &mut self.common, time);
-            }
+    fn tick(&mut self, time: Nanos, is_last: bool) {
+        let period = (std::mem::replace(&mut self.last_tick, time), time);
+        let tallies = self.tallies.read(&mut self.kernel.maps, time);
+        self.read_schedules(time, is_last);
+        for (key, new) in tallies {
+            let process = self.processes.by_pid.get_mut(&Pid(key.pid));
+            process.and_then(|process| process.tally(key, new, period, &mut self.common));
         }
         for process in self.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut self.kernel.maps, time);
-            process.tick(&mut self.common, time);
+            process.tick(&mut self.common, time, period.1 - period.0);
         }
 
         let (samples_lost, notices_lost) = self.kernel.maps.losses();
@@ -313,8 +405,7 @@ impl Collector {
         let _ = self.kernel.counters.enable(false);
         self.invitation = None;
         let end = now();
-        self.drain(end);
-        self.tick(end);
+        self.tick(end, true);
         self.common.facts.push(Fact::Event(Event::End));
         let _ = out.send(std::mem::take(&mut self.common.facts));
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::fact::{Fact, RawSample};
+use super::fact::{Fact, Occasion, Trace};
 use crate::event::{
-    Begin, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Stack, StackId, TaskType, Thread,
+    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare, Spell,
+    Stack, StackId, State, TaskType, Thread,
 };
 use crate::kernel;
-use crate::symbols::Symbols;
+use crate::symbols::{self, Symbols};
 use crate::units::{Nanos, Pid, TaskTypeId, Tid};
 use crate::unwind::{Gap, RawFrame};
 
@@ -48,6 +49,7 @@ enum Place {
     Generated(Tid, u64),
     Kernel(u64),
     Gap(Gap),
+    Class(Arc<str>),
 }
 
 fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: &Arc<V>) -> bool {
@@ -73,11 +75,12 @@ impl Encoder {
                 Fact::Thread(it) if is_news(&mut stretch.threads, it.tid, &it) => {
                     self.out.push(Event::Thread((*it).clone()))
                 }
-                Fact::TaskType(it) if is_news(&mut stretch.task_types, (it.pid, it.id), &it) => {
-                    self.out.push(Event::TaskType((*it).clone()));
+                Fact::Process(_) | Fact::Thread(_) => {}
+                Fact::TaskType(it) => drop(self.task_type(&it)),
+                Fact::Traced(tid, trace, occasion) => {
+                    let event = self.traced(tid, &trace, occasion);
+                    self.out.extend(event);
                 }
-                Fact::Process(_) | Fact::Thread(_) | Fact::TaskType(_) => {}
-                Fact::Sample(sample) => self.sample(&sample),
                 Fact::Event(Event::Tick(tick)) => {
                     self.out.push(Event::Tick(tick));
                     self.last_tick = tick.time;
@@ -101,28 +104,54 @@ impl Encoder {
         self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock }));
     }
 
-    fn sample(&mut self, sample: &RawSample) {
+    fn task_type(&mut self, it: &Arc<TaskType>) -> TaskTypeId {
+        if is_news(&mut self.stretch.task_types, (it.pid, it.id), it) {
+            self.out.push(Event::TaskType((**it).clone()));
+        }
+        it.id
+    }
+
+    fn traced(&mut self, tid: Tid, trace: &Trace, occasion: Occasion) -> Option<Event> {
+        let mut stack = self.stack(tid, trace);
+        if let Occasion::Allocation { class, .. } = &occasion {
+            stack = self.push(stack, Place::Class(class.clone()), |_| {
+                vec![symbols::frame(&**class, FrameKind::Class)]
+            });
+        }
+        let stack = stack.or_else(|| self.push(None, Place::Kernel(0), |symbols| vec![symbols.kernel(0)]))?;
+        let [executing, unforked] =
+            [&trace.executing, &trace.unforked].map(|it| Some(self.task_type(it.as_ref()?)));
+        let context = Context { stack, executing, unforked };
+        Some(match occasion {
+            Occasion::Sample { time, cpu, cycles } => {
+                let complete = !trace.frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
+                Event::Sample(Sample { time, tid, context, complete, cpu, cycles })
+            }
+            Occasion::Sleep(spell) => Event::Spell(Spell { state: State::Asleep(context), ..spell }),
+            Occasion::Spare { time } => Event::Spare(Spare { time, tid, context }),
+            Occasion::Allocation { time, bytes, objects, .. } => {
+                Event::Allocation(Allocation { time, tid, context, bytes, objects })
+            }
+        })
+    }
+
+    fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
         let mut stack = None;
-        for raw in shown(&sample.frames).rev() {
+        for raw in shown(&trace.frames).rev() {
             let place = match raw {
                 RawFrame::Java { method, line, kind } => Place::Java(method.id, *line, *kind),
                 RawFrame::Native { file, address } => Place::Native(file.id, *address),
-                RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(sample.tid, *pc),
+                RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, *pc),
                 RawFrame::Gap(gap) => Place::Gap(*gap),
             };
-            stack = self.push(stack, place, |symbols| symbols.user(raw, sample.perf_map.as_ref()));
+            stack = self.push(stack, place, |symbols| symbols.user(raw, trace.perf_map.as_ref()));
         }
-        for (depth, address) in sample.kernel.iter().enumerate().rev() {
+        for (depth, address) in trace.kernel.iter().enumerate().rev() {
             // A return address may be the first byte of the next function.
             let address = address.wrapping_sub((depth > 0).into());
             stack = self.push(stack, Place::Kernel(address), |symbols| vec![symbols.kernel(address)]);
         }
-        let stack = stack.or_else(|| self.push(None, Place::Kernel(0), |symbols| vec![symbols.kernel(0)]));
-        let RawSample { time, tid, cpu, cycles, executing, unforked, .. } = *sample;
-        let complete = !sample.frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
-        self.out.extend(stack.map(|stack| {
-            Event::Sample(Sample { time, tid, stack, complete, cpu, cycles, executing, unforked })
-        }));
+        stack
     }
 
     fn push(

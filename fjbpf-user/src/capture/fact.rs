@@ -2,29 +2,60 @@
 
 use std::sync::Arc;
 
-use crate::event::{Event, Process, TaskType, Thread};
+use crate::event::{Event, Process, Spell, TaskType, Thread};
 use crate::symbols::PerfMapSource;
-use crate::units::{Nanos, TaskTypeId, Tid};
-use crate::unwind::RawFrame;
+use crate::units::{Nanos, Tid};
+use crate::unwind::{Gap, RawFrame};
 
 /// Processes, threads and task types come before each use. The encoder drops the repeats.
 pub enum Fact {
     Process(Arc<Process>),
     Thread(Arc<Thread>),
     TaskType(Arc<TaskType>),
-    Sample(RawSample),
+    /// An event whose stack is yet to be named.
+    Traced(Tid, Arc<Trace>, Occasion),
     Event(Event),
 }
 
-pub struct RawSample {
-    pub time: Nanos,
-    pub tid: Tid,
+pub enum Occasion {
+    Sample {
+        time: Nanos,
+        cpu: Nanos,
+        cycles: u64,
+    },
+    /// Its state is yet to be set.
+    Sleep(Spell),
+    Spare {
+        time: Nanos,
+    },
+    Allocation {
+        time: Nanos,
+        class: Arc<str>,
+        bytes: u64,
+        objects: u64,
+    },
+}
+
+/// A thread's stack, and what its slot held.
+#[derive(Default)]
+pub struct Trace {
     /// Leaf first, as are the user's frames.
     pub kernel: Vec<u64>,
     pub frames: Vec<RawFrame>,
     pub perf_map: Option<Arc<PerfMapSource>>,
-    pub cpu: Nanos,
-    pub cycles: u64,
-    pub executing: Option<TaskTypeId>,
-    pub unforked: Option<TaskTypeId>,
+    pub executing: Option<Arc<TaskType>>,
+    pub unforked: Option<Arc<TaskType>>,
+}
+
+impl Trace {
+    pub fn not_taken([executing, unforked]: [Option<Arc<TaskType>>; 2]) -> Arc<Self> {
+        Arc::new(Self { frames: vec![RawFrame::Gap(Gap::NotTaken)], executing, unforked, ..Self::default() })
+    }
+
+    pub fn java_methods(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.frames.iter().filter_map(|frame| match frame {
+            RawFrame::Java { method, .. } => Some(&*method.name),
+            _ => None,
+        })
+    }
 }

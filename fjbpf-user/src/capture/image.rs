@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use fjbpf_common::kernel::Sample;
 
 use super::address_space::{AddressSpace, Sources};
 use crate::jvm::hotspot::{self, HotSpot};
+use crate::process::ElfFile;
 use crate::symbols::PerfMapSource;
 use crate::units::Nanos;
 use crate::unwind::{self, RawFrame, Registers, StackCopy};
@@ -20,6 +20,8 @@ const LOOK_EVERY: Nanos = Nanos::millis(2);
 pub struct Image {
     pub space: AddressSpace,
     pub jvm: Option<HotSpot>,
+    /// That JVM's library, with its bias.
+    pub library: Option<(Arc<ElfFile>, u64)>,
     pub has_unreadable_jvm: bool,
     search: Search,
     perf_map: Option<Arc<PerfMapSource>>,
@@ -45,12 +47,17 @@ impl Image {
         else {
             return Ok(());
         };
-        let Some(exports) = libraries.iter().find_map(|(file, bias)| hotspot::exports(file, *bias)) else {
+        let Some((exports, library)) =
+            libraries.into_iter().find_map(|it| Some((hotspot::exports(&it.0, it.1)?, it)))
+        else {
             self.search.over = true;
             return Ok(());
         };
         match HotSpot::open(process, &exports) {
-            Ok(jvm) => (self.jvm, self.search.over, self.perf_map) = (Some(jvm), true, None),
+            Ok(jvm) => {
+                (self.jvm, self.library, self.search.over, self.perf_map) =
+                    (Some(jvm), Some(library), true, None)
+            }
             Err(error)
                 if sources.now - *self.search.failing_since.get_or_insert(sources.now) > STARTING_FOR =>
             {
@@ -62,10 +69,8 @@ impl Image {
         Ok(())
     }
 
-    pub fn unwind(&mut self, sample: &Sample, stack: &[u8], sources: &mut Sources) -> Vec<RawFrame> {
-        let stack =
-            StackCopy { start: sample.stack_start, bytes: stack, cut: sample.flags & Sample::CUT != 0 };
-        let (registers, now) = (Registers::from_kernel(&sample.registers), sources.now);
+    pub fn unwind(&mut self, registers: Registers, stack: StackCopy, sources: &mut Sources) -> Vec<RawFrame> {
+        let now = sources.now;
         unwind::walk(registers, stack, self.jvm.as_mut(), &mut (&mut self.space, sources), now)
     }
 

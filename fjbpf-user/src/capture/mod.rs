@@ -10,9 +10,14 @@ mod encoder;
 mod fact;
 mod history;
 mod image;
+mod ledger;
+mod pools;
+mod tallies;
 mod target;
 mod threads;
 mod tracked;
+mod vm_sites;
+mod vm_watch;
 
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -37,6 +42,7 @@ pub struct Plan {
     pub counter: Option<Counter>,
     /// Load the agent into every JVM among the targets.
     pub attach: bool,
+    pub allocations: bool,
 }
 
 enum Request {

@@ -60,13 +60,23 @@ pub struct CaptureArgs {
     /// Change no JVM: only observe
     #[arg(long)]
     pub no_attach: bool,
+    /// Sample allocations too, on JDK 11 and later; this loads the agent
+    #[arg(long, conflicts_with = "no_attach")]
+    alloc: bool,
 }
 
 impl CaptureArgs {
     pub fn plan(&self, target: Target) -> Plan {
         let chosen = matches!(target, Target::Processes(_) | Target::Command(_));
-        let attach = self.attach || chosen && !self.no_attach;
-        Plan { target, duration: self.duration, frequency: self.frequency, counter: self.event, attach }
+        let attach = self.attach || self.alloc || chosen && !self.no_attach;
+        Plan {
+            target,
+            duration: self.duration,
+            frequency: self.frequency,
+            counter: self.event,
+            attach,
+            allocations: self.alloc,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::files::{self, DEFAULT_RECORDING, Output};
+use super::reading_args::ReadingArgs;
 use super::wrong_usage;
 use crate::export::folded;
 
@@ -34,6 +35,8 @@ pub struct Args {
     /// Mark frames: _[0] interpreted, _[j] compiled, _[i] inlined, _[k] kernel
     #[arg(long)]
     tiers: bool,
+    #[command(flatten)]
+    reading: ReadingArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -47,12 +50,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         wrong_usage("the output would replace the recording; choose another file with -o");
     }
     let (profile, _) = files::load(&args.file)?;
+    let measure = args.reading.measure(&profile)?;
     let (mut output, file) = Output::create(&args.output)?;
     let mut out = BufWriter::new(file);
     let written = match format {
-        Format::Folded => {
-            folded::write(&profile, folded::Detail { lines: args.lines, tiers: args.tiers }, &mut out)
-        }
+        Format::Folded => folded::write(
+            &profile,
+            measure,
+            folded::Detail { lines: args.lines, tiers: args.tiers },
+            &mut out,
+        ),
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
     output.publish(false).map(|()| ExitCode::SUCCESS)

@@ -6,6 +6,7 @@ mod doctor;
 mod export;
 mod files;
 mod live;
+mod reading_args;
 mod record;
 mod report;
 mod top;

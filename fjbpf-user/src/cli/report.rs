@@ -7,9 +7,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::files::{self, DEFAULT_RECORDING};
+use super::reading_args::ReadingArgs;
 use crate::profile::summary::Summary;
-use crate::report;
+use crate::report::{self, tables};
 use crate::text::printable;
+
+const ROWS: usize = 10;
+const TREE: usize = 40;
+const TREE_ALONE: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,20 +23,34 @@ pub struct Args {
     /// Print every figure, as JSON
     #[arg(long)]
     json: bool,
-    /// Rows to show of each table
-    #[arg(short = 'n', long, default_value_t = 20, conflicts_with = "json")]
-    rows: usize,
+    /// Show the call tree alone, and more of it; with --json, add all of it
+    #[arg(long)]
+    tree: bool,
+    /// Rows to show of each table [default: 10, 40 of the call tree, or 200 with --tree]
+    #[arg(short = 'n', long, conflicts_with = "json")]
+    rows: Option<usize>,
+    #[command(flatten)]
+    reading: ReadingArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (profile, truncated) = files::load(&args.file)?;
-    let summary = Summary { truncated, ..profile.summary() };
+    let measure = args.reading.measure(&profile)?;
+    let call_tree = (args.tree || !args.json).then(|| profile.call_tree(measure));
+    let summary = Summary { truncated, call_tree, ..profile.summary(measure) };
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         serde_json::to_writer_pretty(&mut out, &summary).map_err(io::Error::from)?;
         writeln!(out)?;
     } else {
-        report::write(&summary, args.rows, &mut out)?;
+        let (others, calls) = if args.tree { (&[][..], TREE_ALONE) } else { (&tables::REPORT[..], TREE) };
+        report::write(&summary, others, args.rows.unwrap_or(ROWS), &mut out)?;
+        let tree = tables::call_tree(
+            summary.call_tree.as_deref().unwrap_or_default(),
+            measure,
+            args.rows.unwrap_or(calls),
+        );
+        report::write_table(&tree, usize::MAX, &mut out)?;
         summary.warnings.iter().try_for_each(|warning| writeln!(out, "\nNote: {}", printable(warning)))?;
     }
     out.flush()?;

@@ -10,8 +10,8 @@ use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
 use super::say;
 use crate::event::Event;
-use crate::profile::Profile;
-use crate::report;
+use crate::profile::{Measure, Profile};
+use crate::report::{self, tables};
 use crate::tui::{self, Source, Start};
 use crate::units::Nanos;
 
@@ -35,11 +35,21 @@ pub struct ViewArgs {
     /// Rows of each plain table
     #[arg(short = 'n', long, default_value_t = 20)]
     rows: usize,
+    /// Start with the time that stacks were blocked, in place of CPU time
+    #[arg(long)]
+    off_cpu: bool,
+}
+
+impl ViewArgs {
+    pub fn measure(&self) -> Measure {
+        if self.off_cpu { Measure::OffCpu } else { Measure::Cpu }
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let plan = args.capture.plan(args.target.resolve()?);
-    let start = Start { tab: 0, offer_attach: !plan.attach && !args.capture.no_attach };
+    let start =
+        Start { tab: 0, measure: args.view.measure(), offer_attach: !plan.attach && !args.capture.no_attach };
     let mut live = Live::start(plan)?;
     let shown = show(&mut live, &args.view, start);
     let status = live.finish();
@@ -48,19 +58,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
     if args.batch || !io::stdout().is_terminal() {
-        return Ok(batch(live, args.rows)?);
+        return Ok(batch(live, args)?);
     }
     let ending = tui::run(live, start)?;
     // The view is gone from the screen, so a run that ended by itself leaves its result there.
     if ending.ran_out {
-        report::write(&ending.summary, args.rows.min(10), &mut io::stdout().lock())?;
+        report::write(&ending.summary, &tables::TABS, args.rows.min(10), &mut io::stdout().lock())?;
     }
     ending.summary.warnings.iter().for_each(say);
     Ok(())
 }
 
 /// Each printing covers the run so far.
-fn batch(live: &mut Live, rows: usize) -> io::Result<()> {
+fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
     let mut profile = Profile::default();
     let mut printed = Nanos(0);
     while let Some(events) = live.next(Duration::MAX) {
@@ -74,7 +84,7 @@ fn batch(live: &mut Live, rows: usize) -> io::Result<()> {
         if ended || profile.duration() - printed >= BATCH_EVERY {
             printed = profile.duration();
             let mut text = Vec::new();
-            report::write(&profile.summary(), rows, &mut text)?;
+            report::write(&profile.summary(args.measure()), &tables::REPORT, args.rows, &mut text)?;
             writeln!(text)?;
             io::stdout().write_all(&text)?;
         }

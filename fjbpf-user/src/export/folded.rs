@@ -1,10 +1,10 @@
-//! Folded stacks: one line for each, with its frames from root to leaf and its number of samples.
+//! Folded stacks: one line for each, with its frames from root to leaf and its weight.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use crate::event::{Frame, FrameKind};
-use crate::profile::Profile;
+use crate::profile::{Measure, Profile};
 use crate::text::printable;
 
 /// What to add to each frame's name.
@@ -14,15 +14,18 @@ pub struct Detail {
     pub tiers: bool,
 }
 
-pub fn write(profile: &Profile, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+/// Weights are samples on the CPU, microseconds off it, or bytes.
+pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
     let mut lines: BTreeMap<String, u64> = BTreeMap::new();
-    for (stack, weight) in profile.weights() {
+    for (stack, weight) in profile.weights(measure) {
         let mut names: Vec<_> =
             profile.stacks().leaf_to_root(stack).map(|frame| name(frame, detail)).collect();
         names.reverse();
-        *lines.entry(names.join(";")).or_default() += weight.samples;
+        *lines.entry(names.join(";")).or_default() +=
+            if measure == Measure::Cpu { weight.count } else { weight.amount };
     }
-    lines.iter().try_for_each(|(stack, samples)| writeln!(out, "{stack} {samples}"))
+    let unit = if measure == Measure::OffCpu { 1000 } else { 1 };
+    lines.iter().try_for_each(|(stack, weight)| writeln!(out, "{stack} {}", weight.div_ceil(unit)))
 }
 
 fn name(frame: &Frame, detail: Detail) -> String {
@@ -37,7 +40,7 @@ fn name(frame: &Frame, detail: Detail) -> String {
         FrameKind::Compiled | FrameKind::ForeignJit => "_[j]",
         FrameKind::Inlined => "_[i]",
         FrameKind::Kernel => "_[k]",
-        FrameKind::Stub | FrameKind::Native | FrameKind::Gap => "",
+        FrameKind::Stub | FrameKind::Native | FrameKind::Gap | FrameKind::Class => "",
     }
 }
 
@@ -49,7 +52,8 @@ mod tests {
     #[test]
     fn a_name_cannot_add_a_frame_or_a_line() {
         let mut out = Vec::new();
-        write(&profile(&[("M.main M.a;b\nc", 2), ("M.main", 1)]), Detail::default(), &mut out).unwrap();
+        write(&profile(&[("M.main M.a;b\nc", 2), ("M.main", 1)]), Measure::Cpu, Detail::default(), &mut out)
+            .unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "M.main 1\nM.main;M.a:b\\nc 2\n");
     }
 }

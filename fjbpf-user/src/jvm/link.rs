@@ -7,14 +7,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use anyhow::Result;
-use fjbpf_common::agent::{MEMFD_NAME, NOTES, Shared, Text, UNCLAIMED};
+use fjbpf_common::agent::{MEMFD_NAME, NOTES, READINGS, Shared, Text, UNCLAIMED};
 use fjbpf_common::kernel::SlotTable;
 use rustix::thread::futex;
 
 use super::shared_memory::SharedMemory;
-use crate::event::Counts;
+use crate::event::{Counts, Queues};
 use crate::process::Handle;
-use crate::units::TaskTypeId;
+use crate::units::{Nanos, Pid, TaskTypeId};
 
 #[derive(Debug, PartialEq)]
 pub enum Lease {
@@ -42,6 +42,7 @@ pub struct Link {
     shared: SharedMemory,
     token: u64,
     notes_read: u64,
+    readings_read: u64,
     counters: Vec<Counts>,
     /// Each pair's generation and count.
     pairs: Vec<(u32, u64)>,
@@ -70,6 +71,7 @@ impl Link {
             shared,
             token: RandomState::new().hash_one(std::process::id()).max(UNCLAIMED + 1),
             notes_read: 0,
+            readings_read: 0,
             counters: Vec::new(),
             pairs: Vec::new(),
             agent_lost: 0,
@@ -77,23 +79,31 @@ impl Link {
         }))
     }
 
-    /// Takes the lease if it is free, and tells how things stand.
-    pub fn lease(&mut self) -> Lease {
-        match self.shared.header.owner.load(SeqCst) {
-            owner if owner == self.token => {}
-            owner @ (0 | UNCLAIMED) => {
-                // A launched JVM has been counting for us from its start. What any other holds is old.
-                if owner == 0 {
-                    self.notes_read = self.shared.header.notes_written.load(Acquire);
-                    self.skip_counts();
-                }
-                let _ = self.shared.header.owner.compare_exchange(owner, self.token, SeqCst, SeqCst);
-                self.ring();
-            }
-            _ => return Lease::Taken { heartbeat: self.shared.header.heartbeat.load(Relaxed) },
+    /// Takes the lease if it is free, and asks for these `extra`s.
+    pub fn take_lease(&mut self, extras: u32) {
+        let owner = self.shared.header.owner.load(SeqCst);
+        // A launched JVM has been counting for us from its start. What any other holds is old.
+        if owner == 0 {
+            self.notes_read = self.shared.header.notes_written.load(Acquire);
+            self.skip_counts();
         }
+        if owner <= UNCLAIMED {
+            self.shared.header.wanted.store(extras, SeqCst);
+            let _ = self.shared.header.owner.compare_exchange(owner, self.token, SeqCst, SeqCst);
+            self.ring();
+        }
+    }
+
+    pub fn granted(&self) -> u32 {
+        self.shared.header.granted.load(SeqCst)
+    }
+
+    pub fn lease(&self) -> Lease {
         let header = &self.shared.header;
-        if [self.token, UNCLAIMED].contains(&header.hooked_for.load(Acquire)) {
+        if !self.holds_lease() && !self.is_free() {
+            return Lease::Taken { heartbeat: header.heartbeat.load(Relaxed) };
+        }
+        if header.hooked_for.load(Acquire) == self.token {
             Lease::Hooked
         } else if header.failed_for.load(Acquire) == self.token {
             Lease::Failed(text(&header.error))
@@ -104,7 +114,7 @@ impl Link {
 
     /// Leaves out all that has been counted so far.
     pub fn skip_counts(&mut self) {
-        let _ = (self.new_counts(), self.new_takes(), self.new_losses());
+        let _ = (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings());
     }
 
     pub fn is_free(&self) -> bool {
@@ -181,6 +191,21 @@ impl Link {
             }
         };
         (first..written).map(note).collect()
+    }
+
+    /// With the agent's ids for the pools, and no time or pid.
+    pub fn new_readings(&mut self) -> Vec<Queues> {
+        let written = self.shared.header.readings_written.load(Acquire);
+        let first =
+            std::mem::replace(&mut self.readings_read, written).max(written.saturating_sub(READINGS as u64));
+        let reading = |number: u64| {
+            let reading = &self.shared.readings[number as usize % READINGS];
+            let [pool, queued, submitted] =
+                [&reading.pool, &reading.queued, &reading.submitted].map(|it| it.load(Relaxed));
+            let [waited, covers] = [&reading.waited, &reading.covers].map(|it| Nanos(it.load(Relaxed)));
+            Queues { time: Nanos(0), pid: Pid(0), pool, queued, submitted, waited, covers }
+        };
+        (first..written).map(reading).collect()
     }
 
     pub fn new_counts(&mut self) -> BTreeMap<TaskTypeId, Counts> {

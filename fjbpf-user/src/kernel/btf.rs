@@ -33,6 +33,8 @@ pub fn offsets() -> Result<Offsets> {
         task_exec_id: at("task_struct.self_exec_id")?,
         task_comm: at("task_struct.comm")?,
         task_tls_base: at("task_struct.thread.fsbase")?,
+        task_runtime: at("task_struct.se.sum_exec_runtime")?,
+        task_run_delay: btf.offset("task_struct.sched_info.run_delay").unwrap_or(0),
         mm_start_stack: at("mm_struct.start_stack")?,
         signal_live: at("signal_struct.live")?,
         pid_level: at("pid.level")?,

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::programs::{Program, ProgramError};
-use aya::{Ebpf, EbpfLoader};
+use aya::{Btf, Ebpf, EbpfLoader};
 use fjbpf_common::kernel::{Config, scope};
 use rustix::thread::CapabilitySet;
 
@@ -35,7 +35,7 @@ pub fn check_rights() -> Result<()> {
     Ok(())
 }
 
-pub fn object(scope: Scope, verbose: bool) -> Result<Ebpf> {
+pub fn object(scope: Scope, verbose: bool) -> Result<(Ebpf, Btf)> {
     let own_pid =
         std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == &*std::process::id().to_string());
     ensure!(
@@ -55,19 +55,24 @@ pub fn object(scope: Scope, verbose: bool) -> Result<Ebpf> {
         verbose: verbose.into(),
         offsets: btf::offsets()?,
     };
+    // The loader parses the kernel's BTF too, but keeps it to itself.
+    let btf = std::thread::spawn(Btf::from_sys_fs);
     let mut loader = EbpfLoader::new();
-    loader
-        .override_global("CONFIG", bytemuck::bytes_of(&config), true)
-        .load(OBJECT)
-        .map_err(|it| explain(it.into()))
+    let ebpf = loader.override_global("CONFIG", bytemuck::bytes_of(&config), true).load(OBJECT);
+    Ok((
+        ebpf.map_err(|it| explain(it.into()))?,
+        btf.join().map_err(|_| anyhow!("cannot parse the kernel's BTF"))??,
+    ))
 }
 
-pub fn programs(ebpf: &mut Ebpf) -> Result<()> {
-    for (name, program) in ebpf.programs_mut() {
+/// Those that are not needed are left out, since the verifier takes time over each.
+pub fn programs(ebpf: &mut Ebpf, btf: &Btf, needed: impl Fn(&str) -> bool) -> Result<()> {
+    for (name, program) in ebpf.programs_mut().filter(|(name, _)| needed(name)) {
         let loaded = match program {
             Program::PerfEvent(program) => program.load(),
             Program::RawTracePoint(program) => program.load(),
             Program::UProbe(program) => program.load(),
+            Program::Iter(program) => program.load("task", btf),
             _ => Err(ProgramError::UnexpectedProgramType),
         };
         loaded.map_err(|error| explain(anyhow!(error).context(format!("program {name}"))))?;

@@ -5,7 +5,7 @@ use aya::Ebpf;
 use aya::maps::{ArrayOfMaps, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
 use bytemuck::{Pod, cast};
-use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotTable};
+use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotTable, Tally, TallyKey};
 
 use crate::units::{Nanos, Pid};
 
@@ -18,13 +18,17 @@ type Bytes<const N: usize> = [u8; N];
 
 pub struct Maps {
     notices: RingBuf<MapData>,
+    exits: RingBuf<MapData>,
+    tallies: HashMap<MapData, Bytes<{ size_of::<TallyKey>() }>, Bytes<{ size_of::<Tally>() }>>,
+    /// A process has been watched whose threads the kernel may not have met.
+    pub(super) needs_survey: bool,
     cpus: PerCpuArray<MapData, Bytes<{ size_of::<CpuState>() }>>,
     interests: HashMap<MapData, u32, Bytes<{ size_of::<Interest>() }>>,
     schedules: HashMap<MapData, u32, Bytes<{ size_of::<Schedule>() }>>,
     slots: HashMap<MapData, u32, Bytes<{ size_of::<SlotTable>() }>>,
 }
 
-fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+pub(super) fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
     Ok(ebpf.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
 }
 
@@ -37,6 +41,9 @@ impl Maps {
     pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
         Ok(Self {
             notices: take(ebpf, "NOTICES")?,
+            exits: take(ebpf, "EXITS")?,
+            tallies: take(ebpf, "TALLIES")?,
+            needs_survey: false,
             cpus: take(ebpf, "CPUS")?,
             interests: take(ebpf, "INTERESTS")?,
             schedules: take(ebpf, "SCHEDULES")?,
@@ -48,6 +55,11 @@ impl Maps {
         std::iter::from_fn(|| Some(*split::<Notice>(&self.notices.next()?)?.0)).collect()
     }
 
+    /// The last state of each thread that has exited.
+    pub fn drain_exits(&mut self) -> Vec<Schedule> {
+        std::iter::from_fn(|| Some(*split::<Schedule>(&self.exits.next()?)?.0)).collect()
+    }
+
     /// The samples and the notices lost so far.
     pub fn losses(&self) -> (u64, u64) {
         let cpus = self.cpus.get(&0, 0).map(|values| values.to_vec()).unwrap_or_default();
@@ -55,18 +67,31 @@ impl Maps {
         states.fold((0, 0), |sum, cpu| (sum.0 + cpu.samples_lost, sum.1 + cpu.notices_lost))
     }
 
-    pub fn schedules(&self) -> impl Iterator<Item = Schedule> {
-        self.schedules.iter().flatten().map(|(_, schedule)| cast(schedule))
+    /// Each with its key. One may come twice, if threads exit meanwhile.
+    pub fn schedules(&self) -> Vec<(u32, Schedule)> {
+        self.schedules.iter().flatten().map(|(key, schedule)| (key, cast(schedule))).collect()
     }
 
-    /// Adds [`Interest`] flags to a process, and returns since when the kernel has had any.
-    pub fn watch(&mut self, pid: Pid, flags: u64, now: Nanos) -> Result<Nanos> {
+    pub fn schedule(&self, key: u32) -> Option<Schedule> {
+        self.schedules.get(&key, 0).ok().map(cast)
+    }
+
+    pub fn tallies(&self) -> Vec<(TallyKey, Tally)> {
+        self.tallies.iter().flatten().map(|(key, tally)| (cast(key), cast(tally))).collect()
+    }
+
+    pub fn remove_tally(&mut self, key: TallyKey) {
+        let _ = self.tallies.remove(&cast(key));
+    }
+
+    /// Adds [`Interest`] flags to a process.
+    pub fn watch(&mut self, pid: Pid, flags: u64, now: Nanos) -> Result<()> {
         let old = self.interests.get(&pid.0, 0).map_or(Interest { since: now.0, flags: 0 }, cast);
-        let interest = Interest { flags: old.flags | flags, ..old };
-        self.interests
-            .insert(pid.0, cast::<_, Bytes<_>>(interest), 0)
-            .context("too many processes to watch")?;
-        Ok(Nanos(interest.since))
+        let starts_schedule = flags & !old.flags & Interest::SCHEDULE != 0;
+        self.needs_survey |= starts_schedule;
+        let interest =
+            Interest { since: if starts_schedule { now.0 } else { old.since }, flags: old.flags | flags };
+        self.interests.insert(pid.0, cast::<_, Bytes<_>>(interest), 0).context("too many processes to watch")
     }
 
     pub fn forget(&mut self, pid: Pid) {

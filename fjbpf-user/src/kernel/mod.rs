@@ -5,6 +5,7 @@ mod clock;
 mod counter;
 mod load;
 mod maps;
+mod probes;
 mod sideband;
 mod usdt;
 
@@ -12,20 +13,22 @@ use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::programs::{PerfEvent, RawTracePoint};
+use aya::programs::{Iter, PerfEvent, RawTracePoint};
 pub use clock::{birth, now, wall_clock};
 pub use counter::Counters;
 pub use load::{Scope, check_rights};
 pub use maps::{Maps, Samples};
+pub use probes::{Action, Probe, ProbeSite};
 pub use sideband::{Change, SideBand};
-pub use usdt::count_probes;
+pub use usdt::{Usdt, register};
 
 use crate::event::Counter;
 use crate::process::ElfFile;
 use crate::units::Pid;
 
 /// Each program with the tracepoints that it is attached to.
-const TRACEPOINTS: [(&str, &[&str]); 5] = [
+const TRACEPOINTS: [(&str, &[&str]); 6] = [
+    ("sched_waking", &["sched_waking"]),
     ("sched_switch", &["sched_switch"]),
     ("sched_wakeup", &["sched_wakeup", "sched_wakeup_new"]),
     ("sched_process_fork", &["sched_process_fork"]),
@@ -39,12 +42,9 @@ pub struct Kernel {
     pub maps: Maps,
     pub samples: Samples,
     ebpf: Ebpf,
+    specs: probes::Specs,
     log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
 }
-
-/// A USDT probe, attached until this is dropped.
-#[derive(Default)]
-pub struct Probe(#[expect(dead_code, reason = "held for its drop")] Vec<aya::programs::uprobe::UProbeLink>);
 
 pub fn check_btf() -> Result<()> {
     btf::offsets().map(drop)
@@ -52,13 +52,14 @@ pub fn check_btf() -> Result<()> {
 
 impl Kernel {
     /// Nothing is sampled until the counters are enabled.
-    pub fn load(scope: Scope, counter: Option<Counter>, frequency: u32) -> Result<Self> {
+    pub fn load(scope: Scope, counter: Option<Counter>, frequency: u32, allocations: bool) -> Result<Self> {
         check_rights()?;
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error).context("cannot list the CPUs")?;
         let verbose = log::log_enabled!(log::Level::Debug);
-        let mut ebpf = load::object(scope, verbose)?;
+        let (mut ebpf, btf) = load::object(scope, verbose)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
-        load::programs(&mut ebpf)?;
+        load::programs(&mut ebpf, &btf, |name| allocations || name != Action::Allocation.program())?;
+        let specs = probes::Specs::take(&mut ebpf)?;
         let maps = Maps::take(&mut ebpf)?;
         let samples = Samples::create(&mut ebpf, &cpus).map_err(load::explain)?;
         for (name, tracepoints) in TRACEPOINTS {
@@ -69,12 +70,23 @@ impl Kernel {
         }
         let sampler: &mut PerfEvent = load::program(&mut ebpf, "sample")?;
         let counters = Counters::open(counter, frequency, &cpus, sampler.fd()?.as_fd())?;
-        Ok(Self { counters, maps, samples, ebpf, log })
+        Ok(Self { counters, maps, samples, ebpf, specs, log })
     }
 
-    /// Catches the steals that the agent in `library` reports in process `pid`.
-    pub fn probe_steals(&mut self, pid: Pid, library: &ElfFile) -> Result<Probe> {
-        usdt::attach(load::program(&mut self.ebpf, "steal")?, pid, library, "fjbpf", "steal").map(Probe)
+    /// Puts probes in `library`, for process `pid` alone.
+    pub fn probe(&mut self, pid: Pid, library: &ElfFile, sites: &[ProbeSite]) -> Result<Probe> {
+        probes::attach(&mut self.ebpf, &mut self.specs, pid, library, sites)
+    }
+
+    /// Has the kernel note the state of each thread of the newly watched processes. Returns whether there were any.
+    pub fn survey(&mut self) -> Result<bool> {
+        if !std::mem::take(&mut self.maps.needs_survey) {
+            return Ok(false);
+        }
+        let program: &mut Iter = load::program(&mut self.ebpf, "survey")?;
+        let link = program.attach()?;
+        std::io::copy(&mut program.take_link(link)?.into_file()?, &mut std::io::sink())?;
+        Ok(true)
     }
 
     /// Passes on what the programs logged.

@@ -1,53 +1,79 @@
-//! Attaches to USDT probes, which aya does not know: each is a `nop` that an ELF note describes.
+//! Finds USDT probes, which aya does not know: each is a `nop` that an ELF note describes.
 
-use std::num::NonZeroU32;
-use std::os::fd::AsRawFd;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeLink, UProbeScope};
+use fjbpf_common::kernel::Argument;
 
+use super::probes::{Action, ProbeSite};
 use crate::process::ElfFile;
-use crate::units::Pid;
 
 const NOTE_OWNER: &[u8] = b"stapsdt\0";
-/// In the order of the kernel's `struct pt_regs`.
-const REGISTERS: [&str; 15] =
-    ["r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx", "rsi", "rdi"];
+/// In the order of the kernel's `struct pt_regs`, each with the names of its parts.
+const REGISTERS: [&str; 20] = [
+    "r15 r15d r15w r15b",
+    "r14 r14d r14w r14b",
+    "r13 r13d r13w r13b",
+    "r12 r12d r12w r12b",
+    "rbp ebp bp bpl",
+    "rbx ebx bx bl",
+    "r11 r11d r11w r11b",
+    "r10 r10d r10w r10b",
+    "r9 r9d r9w r9b",
+    "r8 r8d r8w r8b",
+    "rax eax ax al",
+    "rcx ecx cx cl",
+    "rdx edx dx dl",
+    "rsi esi si sil",
+    "rdi edi di dil",
+    "",
+    "",
+    "",
+    "",
+    "rsp esp",
+];
 
-#[derive(Debug, PartialEq)]
-struct Site {
-    address: u64,
-    /// A byte for each argument: the index of its register.
-    cookie: u64,
+/// One library's probes.
+pub struct Usdt(Arc<[u8]>);
+
+impl Usdt {
+    pub fn of(elf: &ElfFile) -> Self {
+        Self(elf.parse(|parsed| ElfFile::section(parsed, ".note.stapsdt")).unwrap_or_default())
+    }
+
+    pub fn count(&self) -> usize {
+        probes(&self.0).count()
+    }
+
+    /// Every site of `provider:name`, passing on the `wanted` arguments. `None` unless there is one and all
+    /// are understood.
+    pub fn sites(&self, probe: &str, action: Action, wanted: &[usize]) -> Option<Vec<ProbeSite>> {
+        let site = |(address, [.., arguments]): (u64, [&str; 3])| {
+            let arguments = wanted.iter().map(|index| argument(arguments.split_whitespace().nth(*index)?));
+            Some(ProbeSite { address, action, arguments: arguments.collect::<Option<_>>()? })
+        };
+        let named = probes(&self.0)
+            .filter(|(_, [provider, name, _])| probe.split_once(':') == Some((provider, name)));
+        named.map(site).collect::<Option<Vec<_>>>().filter(|sites| !sites.is_empty())
+    }
 }
 
-pub fn attach(
-    program: &mut UProbe,
-    pid: Pid,
-    elf: &ElfFile,
-    provider: &str,
-    name: &str,
-) -> Result<Vec<UProbeLink>> {
-    let sites = sites(&notes(elf), provider, name).unwrap_or_default();
-    ensure!(!sites.is_empty(), "{} has no usable probe {provider}:{name}", elf.name);
-    let scope = UProbeScope::OneProcess(NonZeroU32::new(pid.0).context("pid 0")?);
-    let path = format!("/proc/self/fd/{}", elf.file().as_raw_fd());
-    let attach = |site: Site| {
-        let location =
-            UProbeAttachLocation::AbsoluteOffset(elf.offset_of(site.address).context("not in the code")?);
-        let id = program.attach(UProbeAttachPoint { location, cookie: Some(site.cookie) }, &path, scope)?;
-        Ok(program.take_link(id)?)
-    };
-    sites.into_iter().map(attach).collect()
+/// The whole of a register, as `rdi`.
+pub fn register(name: &str) -> Option<Argument> {
+    let place = REGISTERS.iter().position(|names| names.split_whitespace().any(|known| known == name))?;
+    Some(Argument { offset: 0, register: place as u16, in_memory: 0, size: 8 })
 }
 
-pub fn count_probes(elf: &ElfFile) -> usize {
-    probes(&notes(elf)).count()
-}
-
-fn notes(elf: &ElfFile) -> std::sync::Arc<[u8]> {
-    elf.parse(|parsed| ElfFile::section(parsed, ".note.stapsdt")).unwrap_or_default()
+/// As `8@%rdi` or `-4@-320(%rbp)`. The sign, which marks a signed value, is ignored.
+fn argument(text: &str) -> Option<Argument> {
+    let (size, place) = text.trim_start_matches('-').split_once('@')?;
+    let size = size.parse().ok().filter(|size| (1..=8).contains(size))?;
+    match place.strip_suffix(')').and_then(|place| place.split_once("(%")) {
+        Some((offset, base)) => {
+            let offset = if offset.is_empty() { 0 } else { offset.parse().ok()? };
+            Some(Argument { offset, in_memory: 1, size, ..register(base)? })
+        }
+        None => Some(Argument { size, ..register(place.strip_prefix('%')?)? }),
+    }
 }
 
 /// Each probe's address, and its provider, name and arguments, up to the first malformed note.
@@ -67,19 +93,6 @@ fn probes(mut notes: &[u8]) -> impl Iterator<Item = (u64, [&str; 3])> {
     })
 }
 
-/// `None` if one of the probe's arguments is not in a register.
-fn sites(notes: &[u8], provider: &str, name: &str) -> Option<Vec<Site>> {
-    let site = |(address, [.., arguments]): (u64, [&str; 3])| {
-        let mut cookie = [0; 8];
-        for (byte, argument) in cookie.iter_mut().zip(arguments.split_whitespace()) {
-            let register = argument.split_once("@%")?.1;
-            *byte = REGISTERS.iter().position(|known| *known == register)? as u8;
-        }
-        Some(Site { address, cookie: u64::from_le_bytes(cookie) })
-    };
-    probes(notes).filter(|(_, strings)| strings[..2] == [provider, name]).map(site).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,10 +105,24 @@ mod tests {
     }
 
     #[test]
-    fn each_argument_is_traced_to_its_register() {
-        let notes =
-            [note(1, "other\0probe\0-4@8(%rsp)\0"), note(0x40, "fjbpf\0steal\0-8@%rdi -8@%rax\0")].concat();
-        assert_eq!(sites(&notes, "fjbpf", "steal").unwrap(), [Site { address: 0x40, cookie: 10 << 8 | 14 }]);
-        assert_eq!(sites(&notes, "other", "probe"), None);
+    fn each_wanted_argument_is_traced_to_its_register_or_its_memory() {
+        let notes = [
+            note(1, "vm\0other\08@8(%rax,%rbx,8)\0"),
+            note(0x40, "vm\0init\08@-320(%rbp) -4@$-1 -4@%r14d\0"),
+        ];
+        let usdt = Usdt(notes.concat().into());
+        let arguments = vec![
+            Argument { offset: -320, register: 4, in_memory: 1, size: 8 },
+            Argument { offset: 0, register: 1, in_memory: 0, size: 4 },
+        ];
+        let action = Action::Notify(7);
+        assert_eq!(
+            usdt.sites("vm:init", action, &[0, 2]).unwrap(),
+            [ProbeSite { address: 0x40, action, arguments }]
+        );
+        assert_eq!(
+            [usdt.sites("vm:other", action, &[0]), usdt.sites("vm:absent", action, &[])],
+            [None, None]
+        );
     }
 }

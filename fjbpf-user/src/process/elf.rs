@@ -2,6 +2,7 @@
 //!
 //! They are read and never mapped, because their owner could cut them short and so kill fjbpf.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
@@ -9,8 +10,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use object::elf::{FileHeader64, PF_X, PT_LOAD};
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::elf::{FileHeader64, PF_X, PT_LOAD, Sym64};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps};
 use rustc_hash::FxHashMap;
 use rustix::fs::MemfdFlags;
@@ -148,6 +149,27 @@ impl ElfFile {
             )
         });
         exports.unwrap_or_default()
+    }
+
+    /// Defined symbols, each with the addresses that it covers as linked. `wanted` sees the string table from
+    /// a symbol's name on.
+    pub fn symbols(&self, wanted: impl Fn(&[u8]) -> bool) -> Vec<(String, Range<u64>)> {
+        let symbols = self.parse(|parsed| {
+            let names = Self::section(parsed, ".strtab")?;
+            let found = |symbol: &Sym64<LittleEndian>| {
+                let rest = names.get(symbol.st_name(LittleEndian) as usize..).filter(|rest| wanted(rest))?;
+                let name = CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?.to_owned();
+                let start = Some(symbol.st_value(LittleEndian)).filter(|start| *start != 0)?;
+                Some((name, start..start.checked_add(symbol.st_size(LittleEndian))?))
+            };
+            Some(parsed.elf_symbol_table().symbols().iter().filter_map(found).collect())
+        });
+        symbols.unwrap_or_default()
+    }
+
+    /// The instructions that were linked at these addresses.
+    pub fn code(&self, addresses: &Range<u64>) -> Option<Vec<u8>> {
+        self.file.bytes(self.offset_of(addresses.start)?, addresses.end - addresses.start)
     }
 
     /// A section's content, inflated if need be.

@@ -1,5 +1,6 @@
 //! Another process, seen through `/proc`. fjbpf is root and the process is not, so all of it is input.
 
+mod cgroup;
 mod command_line;
 mod elf;
 mod files;
@@ -11,6 +12,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 
+pub use cgroup::CpuLimit;
 pub use elf::{ElfFile, ElfFiles, Parsed};
 pub use files::{Root, open_regular};
 pub use launch::{Caller, StartError, become_user, launch};
@@ -36,7 +38,6 @@ pub struct Listed {
     pub inner_tid: u32,
     pub birth: Birth,
     pub comm: String,
-    pub running: bool,
 }
 
 impl Handle {
@@ -108,13 +109,7 @@ impl Handle {
         let status =
             procfs::FromBufRead::from_buf_read(self.read(&format!("task/{tid}/status")).ok()?.as_bytes());
         let inner_tid = innermost(status.ok()).unwrap_or(tid.0);
-        Some(Listed {
-            tid,
-            inner_tid,
-            birth: Birth(stat.starttime),
-            comm: stat.comm,
-            running: stat.state == 'R',
-        })
+        Some(Listed { tid, inner_tid, birth: Birth(stat.starttime), comm: stat.comm })
     }
 
     /// The executable mappings.

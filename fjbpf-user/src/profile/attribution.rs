@@ -11,10 +11,45 @@ use crate::event::{Frame, FrameKind, Role};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<T> {
     Task(T),
-    /// Forking, joining, scanning and the like, and the agent's hooks.
+    /// Forking, joining and the like, and the agent's hooks.
     Pool,
+    /// The pool's code too, but looking for work or about to wait for it.
+    Scanning,
     Neither,
 }
+
+impl<T> Owner<T> {
+    pub fn task(self) -> Option<T> {
+        if let Self::Task(task) = self { Some(task) } else { None }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Owner<U> {
+        match self {
+            Self::Task(task) => Owner::Task(change(task)),
+            Self::Pool => Owner::Pool,
+            Self::Scanning => Owner::Scanning,
+            Self::Neither => Owner::Neither,
+        }
+    }
+}
+
+/// The pool's methods that look for a task, on one JDK or another.
+const SCANS: [&str; 12] = [
+    "runWorker",
+    "scan",
+    "awaitWork",
+    "deactivate",
+    "awaitJoin",
+    "helpJoin",
+    "helpStealer",
+    "helpComplete",
+    "helpQuiesce",
+    "helpQuiescePool",
+    "tryCompensate",
+    "awaitDone",
+];
+/// Those that run one that they have found.
+const RUNS: [&str; 6] = ["doExec", "topLevelExec", "runTask", "fork", "tryRemoveAndExec", "tryUnpush"];
 
 /// A task type that the thread's slot named.
 #[derive(Clone, Copy)]
@@ -23,15 +58,17 @@ pub struct Slot<'a> {
     pub body: Option<&'a str>,
 }
 
+/// With `through_pool`, the pool's code above a body is that task's too.
 pub fn owner<'a>(
     leaf_to_root: impl Iterator<Item = &'a Frame>,
     executing: Option<Slot<'a>>,
     unforked: Option<Slot<'a>>,
+    through_pool: bool,
 ) -> Owner<&'a str> {
     let mut frames = leaf_to_root.filter(|frame| frame.kind.is_java() || frame.kind == FrameKind::Gap);
     let mut above: Vec<&Frame> = Vec::new();
     // Pool code also calls back, as with `onCompletion` and `ManagedBlocker`, and that is the task's work.
-    let mut called_back = false;
+    let mut called_back = through_pool;
     while let Some(frame) = frames.next() {
         let (class, method) = split(frame);
         if frame.kind == FrameKind::Gap {
@@ -43,7 +80,14 @@ pub fn owner<'a>(
             let direct = caller.is_some_and(|caller| !is_jdk_class(split(caller).0) || !is_exec(caller));
             return Owner::Task(in_user_body(class, direct, &above, executing, unforked));
         } else if is_pool_code(class, method) && !called_back {
-            return Owner::Pool;
+            let pools = std::iter::once(frame).chain(frames).take_while(|frame| frame.role.is_none());
+            let telling =
+                pools.map(|frame| split(frame).1).find(|name| SCANS.contains(name) || RUNS.contains(name));
+            return if telling.is_some_and(|name| SCANS.contains(&name)) {
+                Owner::Scanning
+            } else {
+                Owner::Pool
+            };
         }
         called_back |= !is_jdk_class(class) || method == "onCompletion";
         above.push(frame);
@@ -51,7 +95,7 @@ pub fn owner<'a>(
     Owner::Neither
 }
 
-fn split(frame: &Frame) -> (&str, &str) {
+pub fn split(frame: &Frame) -> (&str, &str) {
     frame.name.rsplit_once('.').unwrap_or(("", &frame.name))
 }
 
@@ -130,7 +174,7 @@ mod tests {
 
     fn check(stack: &str, executing: Option<Slot>, unforked: Option<Slot>, expected: Owner<&str>) {
         let frames = frames(&format!("{RUN} {stack}"));
-        assert_eq!(owner(frames.iter().rev(), executing, unforked), expected, "{stack}");
+        assert_eq!(owner(frames.iter().rev(), executing, unforked, false), expected, "{stack}");
     }
 
     fn slot<'a>(name: &'a str, body: &'a str) -> Option<Slot<'a>> {
@@ -163,6 +207,13 @@ mod tests {
             None,
             Owner::Task("A"),
         );
+    }
+
+    #[test]
+    fn looking_for_work_is_told_from_running_what_was_found() {
+        let joining = "*A.compute c.ForkJoinTask.join c.ForkJoinTask.awaitDone c.ForkJoinPool.helpJoin";
+        check(&format!("{joining} c.ForkJoinPool.signalWork"), None, None, Owner::Scanning);
+        check(&format!("{joining} c.ForkJoinTask.doExec c.ForkJoinTask.setDone"), None, None, Owner::Pool);
     }
 
     #[test]

@@ -1,42 +1,43 @@
 //! Adds up events into hot spots, tasks and workers. Pure: it cannot tell a live run from a recording.
 
 mod attribution;
+mod gc;
+mod intake;
+mod jvms;
+mod pools;
+mod sleeps;
 mod stacks;
 mod summarise;
 pub mod summary;
 #[cfg(test)]
 pub mod testing;
+mod threads;
+mod timeline;
+mod tree;
+mod weight;
 
-use attribution::{Owner, Slot};
+use attribution::Owner;
 use indexmap::{IndexMap, IndexSet};
+use intake::{Situation, Sleep};
+use jvms::JvmTotals;
+use pools::{PoolKey, PoolTotals};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+pub use sleeps::Cause;
 pub use stacks::Stacks;
+use threads::ThreadTotals;
+use weight::group;
+pub use weight::{Measure, Weight};
 
-use crate::event::{Counts, Event, FrameId, Process, Sample, Session, Stack, StackId, Thread};
+use crate::event::{Counts, Event, FrameId, Process, Session, Stack, StackId, Thread};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
 
 /// Positions in the profile's tables, which unlike pids and tids are never reused.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ProcessIndex(usize);
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ThreadIndex(usize);
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct TaskIndex(usize);
-
-#[derive(Clone, Copy, Default)]
-pub struct Weight {
-    pub samples: u64,
-    pub cpu: Nanos,
-    pub cycles: u64,
-}
-
-impl std::ops::AddAssign for Weight {
-    fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.cpu += other.cpu;
-        self.cycles = self.cycles.saturating_add(other.cycles);
-    }
-}
 
 #[derive(Default)]
 pub struct Profile {
@@ -48,19 +49,18 @@ pub struct Profile {
     /// For those that the agent named.
     bodies: FxHashMap<TaskIndex, String>,
     stacks: Stacks,
-    owners: FxHashMap<Situation, Owner<TaskIndex>>,
+    owners: FxHashMap<(Situation, bool), Owner<TaskIndex>>,
+    sleeps: FxHashMap<Situation, Sleep>,
     stretch: Stretch,
     totals: Totals,
     end: Nanos,
     warnings: Vec<String>,
 }
 
-/// All that decides whose a sample is: its stack, and the types executing and last unforked.
-type Situation = (ProcessIndex, StackId, Option<TaskIndex>, Option<TaskIndex>);
-
 struct KnownProcess {
     latest: Process,
     ever_hooked: bool,
+    ever_sampled_allocations: bool,
 }
 
 /// What the current stretch's ids refer to.
@@ -73,6 +73,13 @@ struct Stretch {
     stacks: Vec<StackId>,
 }
 
+impl Stretch {
+    /// Fails for a thread that is named but not declared.
+    fn thread(&self, tid: Option<Tid>) -> Option<Option<ThreadIndex>> {
+        tid.map_or(Some(None), |tid| Some(Some(self.threads.get(&tid)?.1)))
+    }
+}
+
 #[derive(Default)]
 struct Totals {
     /// When they were last reset, if ever.
@@ -82,21 +89,18 @@ struct Totals {
     java_complete: u64,
     samples_lost: u64,
     events_lost: u64,
-    stacks: FxHashMap<StackId, Weight>,
+    /// By [`Measure`].
+    stacks: [FxHashMap<StackId, Weight>; 3],
+    blocking: FxHashMap<(ProcessIndex, Option<TaskIndex>, Cause, StackId), Weight>,
+    allocations: FxHashMap<(ProcessIndex, Option<TaskIndex>, StackId), Weight>,
+    jvms: FxHashMap<ProcessIndex, JvmTotals>,
+    pools: FxHashMap<PoolKey, PoolTotals>,
+    /// By the woken thread and its waker.
+    wakes: FxHashMap<ThreadIndex, FxHashMap<Option<ThreadIndex>, u64>>,
     threads: FxHashMap<ThreadIndex, ThreadTotals>,
     tasks: FxHashMap<TaskIndex, TaskTotals>,
     /// By thief and victim.
     takes: FxHashMap<(ThreadIndex, Option<ThreadIndex>), u64>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct ThreadTotals {
-    sampled: Nanos,
-    in_pool: Nanos,
-    /// On the CPU, runnable and sleeping.
-    states: Option<[Nanos; 3]>,
-    /// As the victim.
-    steals_timed: u64,
 }
 
 #[derive(Default)]
@@ -105,6 +109,8 @@ struct TaskTotals {
     /// The part of the CPU time that was spent while tasks were being counted.
     counted_cpu: Nanos,
     counts: Option<Counts>,
+    blocked: Nanos,
+    allocated: u64,
 }
 
 impl Profile {
@@ -121,15 +127,20 @@ impl Profile {
     }
 
     pub fn duration(&self) -> Nanos {
-        self.end - self.totals.since.max(self.session.map(|session| session.start)).unwrap_or(self.end)
+        self.offset(self.end)
     }
 
     pub fn stacks(&self) -> &Stacks {
         &self.stacks
     }
 
-    pub fn weights(&self) -> impl Iterator<Item = (StackId, Weight)> {
-        self.totals.stacks.iter().map(|(stack, weight)| (*stack, *weight))
+    pub fn weights(&self, measure: Measure) -> impl Iterator<Item = (StackId, Weight)> {
+        self.totals.stacks[measure as usize].iter().map(|(stack, weight)| (*stack, *weight))
+    }
+
+    /// Whether the run took this measure at all.
+    pub fn has(&self, measure: Measure) -> bool {
+        measure != Measure::Alloc || self.processes.values().any(|known| known.ever_sampled_allocations)
     }
 
     fn try_apply(&mut self, event: Event) -> Option<()> {
@@ -142,10 +153,14 @@ impl Profile {
             }
             Event::Process(process) => {
                 let (pid, key) = (process.pid, (process.pid, process.birth));
-                let ever_hooked =
-                    process.hooked || self.processes.get(&key).is_some_and(|known| known.ever_hooked);
-                let (index, _) =
-                    self.processes.insert_full(key, KnownProcess { latest: process, ever_hooked });
+                let before = self.processes.get(&key);
+                let ever_hooked = process.hooked || before.is_some_and(|known| known.ever_hooked);
+                let ever_sampled_allocations =
+                    process.samples_allocations || before.is_some_and(|known| known.ever_sampled_allocations);
+                let (index, _) = self.processes.insert_full(
+                    key,
+                    KnownProcess { latest: process, ever_hooked, ever_sampled_allocations },
+                );
                 stretch.processes.insert(pid, ProcessIndex(index));
             }
             Event::Thread(thread) => {
@@ -175,23 +190,49 @@ impl Profile {
                 *counts = counts.combine(event.counts, u64::saturating_add);
             }
             Event::Takes(takes) => {
-                let victim = match takes.victim {
-                    Some(victim) => Some(stretch.threads.get(&victim)?.1),
-                    None => None,
-                };
+                let victim = stretch.thread(takes.victim)?;
                 let count = totals.takes.entry((stretch.threads.get(&takes.thief)?.1, victim)).or_default();
                 *count = count.saturating_add(takes.count);
             }
             Event::Steal(steal) => {
-                totals.threads.entry(stretch.threads.get(&steal.victim)?.1).or_default().steals_timed += 1
+                let (time, threads) = (self.offset(steal.time), &mut self.totals.threads);
+                threads.entry(self.stretch.threads.get(&steal.victim)?.1).or_default().steals_timed += 1;
+                threads.entry(self.stretch.threads.get(&steal.thief)?.1).or_default().add_steal(time);
             }
             Event::ThreadTimes(times) => {
-                let thread = totals.threads.entry(stretch.threads.get(&times.tid)?.1).or_default();
-                let [on_cpu, runnable, sleeping] = thread.states.unwrap_or_default();
-                thread.states =
-                    Some([on_cpu + times.on_cpu, runnable + times.runnable, sleeping + times.sleeping]);
+                totals.threads.entry(stretch.threads.get(&times.tid)?.1).or_default().add_times(times)
+            }
+            Event::Spell(spell) => self.add_spell(&spell)?,
+            Event::Spare(spare) => self.add_spare(&spare)?,
+            Event::Allocation(allocation) => self.add_allocation(&allocation)?,
+            Event::Wakes(wakes) => {
+                let wakers = totals.wakes.entry(stretch.threads.get(&wakes.woken)?.1).or_default();
+                let count = wakers.entry(stretch.thread(wakes.waker)?).or_default();
+                *count = count.saturating_add(wakes.count);
+            }
+            Event::Burst(burst) => {
+                let (process, worker) = *stretch.threads.get(&burst.tid)?;
+                totals.jvms.entry(process).or_default().phases.add_burst(worker, burst);
+            }
+            Event::Activity(activity) => {
+                totals.jvms.entry(stretch.threads.get(&activity.tid)?.0).or_default().add_activity(activity)
+            }
+            Event::Queues(queues) => {
+                let (pool, time) =
+                    ((*stretch.processes.get(&queues.pid)?, queues.pool), self.offset(queues.time));
+                self.totals.pools.entry(pool).or_default().add_queues(time, &queues);
+            }
+            Event::CpuLimit(limit) => self.jvm(limit.pid)?.add_limit(&limit),
+            Event::Collections(more) => {
+                let collections = &mut self.jvm(more.pid)?.collections;
+                *collections = collections.saturating_add(more.count);
+            }
+            Event::Gauges(gauges) => {
+                let time = self.offset(gauges.time);
+                self.jvm(gauges.pid)?.add_gauges(time, &gauges);
             }
             Event::Tick(tick) => {
+                totals.jvms.values_mut().for_each(|jvm| jvm.phases.settle(tick.time));
                 self.end = self.end.max(tick.time);
                 totals.samples_lost = totals.samples_lost.saturating_add(tick.samples_lost);
                 totals.events_lost = totals.events_lost.saturating_add(tick.events_lost);
@@ -202,56 +243,12 @@ impl Profile {
         Some(())
     }
 
-    fn add_sample(&mut self, sample: &Sample) -> Option<()> {
-        let (process, thread) = *self.stretch.threads.get(&sample.tid)?;
-        let stack = *self.stretch.stacks.get(sample.stack.0 as usize)?;
-        let task = |id: Option<TaskTypeId>| self.stretch.tasks.get(&(process, id?)).copied();
-        let owner = self.owner(process, stack, task(sample.executing), task(sample.unforked));
-
-        let weight = Weight { samples: 1, cpu: sample.cpu, cycles: sample.cycles };
-        let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
-        // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
-        let java = self.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
-        totals.complete += u64::from(sample.complete);
-        totals.java += u64::from(java);
-        totals.java_complete += u64::from(java && sample.complete);
-        *totals.stacks.entry(stack).or_default() += weight;
-        let thread = totals.threads.entry(thread).or_default();
-        thread.sampled += sample.cpu;
-        match owner {
-            Owner::Task(task) => {
-                let task = totals.tasks.entry(task).or_default();
-                task.weight += weight;
-                task.counted_cpu += if process.hooked { sample.cpu } else { Nanos(0) };
-            }
-            Owner::Pool => thread.in_pool += sample.cpu,
-            Owner::Neither => {}
-        }
-        Some(())
+    /// From the start of the totals.
+    fn offset(&self, time: Nanos) -> Nanos {
+        time - self.totals.since.max(self.session.map(|session| session.start)).unwrap_or(time)
     }
 
-    fn owner(
-        &mut self,
-        process: ProcessIndex,
-        stack: StackId,
-        executing: Option<TaskIndex>,
-        unforked: Option<TaskIndex>,
-    ) -> Owner<TaskIndex> {
-        *self.owners.entry((process, stack, executing, unforked)).or_insert_with(|| {
-            let slot = |task: Option<TaskIndex>| {
-                task.map(|task| Slot {
-                    name: &self.tasks[task.0].1,
-                    body: self.bodies.get(&task).map(String::as_str),
-                })
-            };
-            match attribution::owner(self.stacks.leaf_to_root(stack), slot(executing), slot(unforked)) {
-                Owner::Task(name) => {
-                    let key = (process, name.to_owned());
-                    Owner::Task(TaskIndex(self.tasks.insert_full(key).0))
-                }
-                Owner::Pool => Owner::Pool,
-                Owner::Neither => Owner::Neither,
-            }
-        })
+    fn jvm(&mut self, pid: Pid) -> Option<&mut JvmTotals> {
+        Some(self.totals.jvms.entry(*self.stretch.processes.get(&pid)?).or_default())
     }
 }

@@ -53,8 +53,15 @@ impl Stacks {
         self.frames.get_index(id.0 as usize).expect("frame ids come from this table").0
     }
 
-    pub fn leaf_to_root(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
-        self.chain(Some(stack)).map(|(stack, _)| self.frame(stack.frame))
+    pub fn leaf_to_root(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
+        self.upwards(stack).map(|(_, frame)| frame)
+    }
+
+    /// Each frame with the stack that it is the leaf of.
+    pub fn upwards(&self, stack: StackId) -> impl Iterator<Item = (StackId, &Frame)> + Clone {
+        let node = |id: StackId| Some((id, *self.nodes.get_index(id.0 as usize)?.0));
+        let chain = std::iter::successors(node(stack), move |(_, stack)| node(stack.callers?));
+        chain.map(|(id, stack)| (id, self.frame(stack.frame)))
     }
 
     /// By [`MethodId`].

@@ -1,29 +1,32 @@
 //! Derives the summary from a profile's running totals.
 
-use std::cmp::Reverse;
+use fjbpf_common::names::is_jdk_class;
 
-use rustc_hash::FxHashMap;
-
-use super::summary::{Jvm, Method, Pool, Process, Samples, Steals, Summary, Task, Worker};
-use super::{ProcessIndex, Profile, ThreadIndex};
-use crate::event::{Counter, FrameKind, Thread};
+use super::summary::{
+    AllocatedClass, AllocatingPlace, Allocations, Blocking, Method, Process, Samples, Summary, Task, Tiers,
+};
+use super::timeline::Steps;
+use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, group};
+use crate::event::{Counter, Frame, FrameKind, StackId, Thread};
 use crate::units::Nanos;
 
 const SCHEMA: u32 = 1;
 
 impl Profile {
-    pub fn summary(&self) -> Summary {
-        let totals = &self.totals;
+    pub fn summary(&self, measure: Measure) -> Summary {
+        let (totals, steps) = (&self.totals, Steps::covering(self.duration()));
         let source =
             |counter| if counter == Counter::CpuClock { "estimated" } else { Counter::name(counter) };
         Summary {
             schema: SCHEMA,
             event: self.session.map(|session| session.counter.name()),
             frequency: self.session.map(|session| session.frequency),
-            duration_ns: self.duration(),
+            duration_ns: steps.duration,
+            step_ns: steps.length,
+            measure,
             cycles_source: self.session.map(|session| source(session.counter)),
             samples: Samples {
-                total: totals.stacks.values().map(|weight| weight.samples).sum(),
+                total: self.weights(Measure::Cpu).map(|(_, weight)| weight.count).sum(),
                 complete: totals.complete,
                 lost: totals.samples_lost,
                 java: totals.java,
@@ -31,16 +34,18 @@ impl Profile {
             },
             events_lost: totals.events_lost,
             processes: self.process_rows(),
-            methods: self.method_rows(),
+            methods: self.method_rows(measure),
             tasks: self.task_rows(),
-            pools: self.pool_rows(),
-            jvms: self.jvm_rows(),
+            pools: self.pool_rows(steps),
+            jvms: self.jvm_rows(steps),
+            blocking: self.blocking_rows(),
+            allocations: self.has(Measure::Alloc).then(|| self.allocation_rows()),
             warnings: self.warnings.clone(),
             ..Summary::default()
         }
     }
 
-    fn thread(&self, index: ThreadIndex) -> (ProcessIndex, &Thread) {
+    pub(super) fn thread(&self, index: ThreadIndex) -> (ProcessIndex, &Thread) {
         let ((process, ..), thread) = self.threads.get_index(index.0).expect("indices come from this table");
         (*process, thread)
     }
@@ -56,43 +61,127 @@ impl Profile {
         rows
     }
 
-    fn jvm_rows(&self) -> Vec<Jvm> {
-        let row = |known: &super::KnownProcess| {
-            let version = known.latest.jvm_version.clone()?;
-            Some(Jvm { pid: known.latest.pid, version, attached: known.ever_hooked, ..Jvm::default() })
-        };
-        let mut rows: Vec<_> = self.processes.values().filter_map(row).collect();
-        rows.sort_by_key(|jvm| jvm.pid);
-        rows
+    pub(super) fn weight(&self, measure: Measure, stack: StackId) -> Weight {
+        self.totals.stacks[measure as usize].get(&stack).copied().unwrap_or_default()
     }
 
-    fn method_rows(&self) -> Vec<Method> {
-        let mut rows = vec![Method::default(); self.stacks.method_names().len()];
-        let mut subtree = vec![Nanos(0); self.stacks.nodes().len()];
+    /// Each stack's amount with that of all the stacks on top of it.
+    pub(super) fn subtotals(&self, measure: Measure) -> Vec<u64> {
+        let mut subtotals = vec![0_u64; self.stacks.nodes().len()];
+        self.weights(measure).for_each(|(stack, weight)| subtotals[stack.0 as usize] = weight.amount);
         // Callees first, so that each node's subtree is complete when it is reached.
-        for (index, (stack, node)) in self.stacks.nodes().enumerate().rev() {
-            let own =
-                self.totals.stacks.get(&crate::event::StackId(index as u32)).copied().unwrap_or_default();
-            let total = subtree[index] + own.cpu;
-            if let Some(callers) = stack.callers {
-                subtree[callers.0 as usize] += total;
+        for (index, (stack, _)) in self.stacks.nodes().enumerate().rev() {
+            if let Some(callers) = stack.callers.map(|callers| callers.0 as usize) {
+                subtotals[callers] = subtotals[callers].saturating_add(subtotals[index]);
             }
-            let row = &mut rows[node.method.0];
-            row.total_ns += if node.recursive { Nanos(0) } else { total };
-            row.self_ns += own.cpu;
-            row.self_cycles = row.self_cycles.saturating_add(own.cycles);
+        }
+        subtotals
+    }
+
+    fn method_rows(&self, measure: Measure) -> Vec<Method> {
+        let mut sums = vec![(Weight::default(), 0_u64, None::<Tiers>); self.stacks.method_names().len()];
+        let subtotals = self.subtotals(measure);
+        for (index, (stack, node)) in
+            self.stacks.nodes().enumerate().filter(|(index, _)| subtotals[*index] > 0)
+        {
+            let (weight, (own, total, tiers)) =
+                (self.weight(measure, StackId(index as u32)), &mut sums[node.method.0]);
+            *own += weight;
+            *total = total.saturating_add(if node.recursive { 0 } else { subtotals[index] });
             match self.stacks.frame(stack.frame).kind {
-                FrameKind::Interpreted => row.tiers.get_or_insert_default().interpreted_ns += own.cpu,
-                FrameKind::Compiled => row.tiers.get_or_insert_default().compiled_ns += own.cpu,
-                FrameKind::Inlined => row.tiers.get_or_insert_default().inlined_ns += own.cpu,
+                FrameKind::Interpreted => {
+                    tiers.get_or_insert_default().interpreted_ns += Nanos(weight.amount)
+                }
+                FrameKind::Compiled => tiers.get_or_insert_default().compiled_ns += Nanos(weight.amount),
+                FrameKind::Inlined => tiers.get_or_insert_default().inlined_ns += Nanos(weight.amount),
                 _ => {}
             }
         }
-        let sampled =
-            rows.into_iter().zip(self.stacks.method_names()).filter(|(row, _)| row.total_ns > Nanos(0));
-        let mut rows: Vec<_> = sampled.map(|(row, name)| Method { name: name.clone(), ..row }).collect();
-        rows.sort_by(|a, b| (b.self_ns, &a.name).cmp(&(a.self_ns, &b.name)));
+        let row = |((own, total, tiers), name): ((Weight, u64, Option<Tiers>), &String)| Method {
+            name: name.clone(),
+            cost: measure.cost(own.amount, total),
+            self_cycles: (measure == Measure::Cpu).then_some(own.cycles),
+            calls: Default::default(),
+            tiers: tiers.filter(|_| measure != Measure::Alloc),
+        };
+        let mut rows: Vec<_> = sums
+            .into_iter()
+            .zip(self.stacks.method_names())
+            .filter(|((_, total, _), _)| *total > 0)
+            .map(row)
+            .collect();
+        rows.sort_by(|a, b| (b.cost.amounts()[0], &a.name).cmp(&(a.cost.amounts()[0], &b.name)));
         rows
+    }
+
+    /// The innermost line of the user's code.
+    pub(super) fn place(&self, stack: StackId) -> Option<String> {
+        self.stacks
+            .leaf_to_root(stack)
+            .find(|frame| frame.kind.is_java() && !is_jdk_class(&frame.name))
+            .map(Frame::with_line)
+    }
+
+    /// Root first.
+    pub(super) fn names(&self, stack: StackId) -> Vec<String> {
+        let mut names: Vec<_> = self.stacks.leaf_to_root(stack).map(Frame::with_line).collect();
+        names.reverse();
+        names
+    }
+
+    pub(super) fn task_name(&self, task: Option<TaskIndex>) -> Option<String> {
+        task.map(|task| self.tasks[task.0].1.clone())
+    }
+
+    fn blocking_rows(&self) -> Vec<Blocking> {
+        let sleeps = self.totals.blocking.iter();
+        let places = group(sleeps.map(|((process, task, cause, stack), weight)| {
+            ((self.place(*stack), *cause, *process, *task), *stack, *weight)
+        }));
+        let row =
+            |((place, cause, process, task), stack, weight): ((_, _, ProcessIndex, _), _, Weight)| Blocking {
+                time_ns: Nanos(weight.amount),
+                count: weight.count,
+                pid: self.processes[process.0].latest.pid,
+                cause,
+                task: self.task_name(task),
+                place,
+                stack: self.names(stack),
+            };
+        places.map(row).collect()
+    }
+
+    fn allocation_rows(&self) -> Allocations {
+        let class = |stack| {
+            self.stacks.leaf_to_root(stack).next().map(|frame| frame.name.clone()).unwrap_or_default()
+        };
+        let classes =
+            group(self.weights(Measure::Alloc).map(|(stack, weight)| (class(stack), stack, weight)));
+        let all = self.totals.allocations.iter();
+        let places = group(all.map(|((process, task, stack), weight)| {
+            ((self.place(*stack), class(*stack), *process, *task), *stack, *weight)
+        }));
+        let row = |((place, class, process, task), stack, weight): ((_, _, ProcessIndex, _), _, Weight)| {
+            AllocatingPlace {
+                bytes: weight.amount,
+                objects: weight.count,
+                pid: self.processes[process.0].latest.pid,
+                class,
+                task: self.task_name(task),
+                place,
+                stack: self.names(stack),
+            }
+        };
+        Allocations {
+            classes: classes
+                .map(|(class, _, weight)| AllocatedClass {
+                    bytes: weight.amount,
+                    objects: weight.count,
+                    class,
+                })
+                .collect(),
+            places: places.map(row).collect(),
+        }
     }
 
     fn task_rows(&self) -> Vec<Task> {
@@ -106,98 +195,43 @@ impl Profile {
             rows.push(Task {
                 pid: process.latest.pid,
                 name: name.clone(),
-                cpu_ns: totals.weight.cpu,
+                cpu_ns: Nanos(totals.weight.amount),
                 cycles: totals.weight.cycles,
                 count: counts.map(|counts| counts.executed),
                 stolen: counts.map(|counts| counts.stolen),
                 forked: counts.map(|counts| counts.forked),
                 unforked: counts.map(|counts| counts.unforked),
                 mean_ns: runs.and_then(|runs| totals.counted_cpu.0.checked_div(runs)).map(Nanos),
+                blocked_ns: Some(totals.blocked),
+                alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 ..Task::default()
             });
         }
         rows.sort_by(|a, b| (b.cpu_ns, &a.name, a.pid).cmp(&(a.cpu_ns, &b.name, b.pid)));
         rows
     }
-
-    fn pool_rows(&self) -> Vec<Pool> {
-        let mut pools: FxHashMap<(ProcessIndex, u32), Pool> = FxHashMap::default();
-        for (index, ((process, ..), thread)) in self.threads.iter().enumerate() {
-            let Some(pool) = &thread.pool else { continue };
-            let counted = self.processes[process.0].ever_hooked.then_some(0);
-            let row = pools.entry((*process, pool.id)).or_insert_with(|| Pool {
-                pid: thread.pid,
-                id: pool.id,
-                name: pool.name.clone(),
-                steals: counted,
-                steals_timed: counted,
-                submissions: counted,
-                steal_matrix: counted.map(|_| Vec::new()),
-                ..Pool::default()
-            });
-            let totals = self.totals.threads.get(&ThreadIndex(index)).copied().unwrap_or_default();
-            row.parallelism = pool.parallelism.or(row.parallelism);
-            row.overhead_ns += totals.in_pool;
-            add(&mut row.steals_timed, totals.steals_timed);
-            row.workers.push(Worker {
-                tid: thread.tid,
-                name: thread.name.clone(),
-                on_cpu_ns: totals.states.map(|states| states[0]),
-                runnable_ns: totals.states.map(|states| states[1]),
-                sleeping_ns: totals.states.map(|states| states[2]),
-                observed_ns: totals.states.map(|states| states.into_iter().sum()),
-                ..Worker::default()
-            });
-        }
-        for (&(thief, victim), &count) in &self.totals.takes {
-            // A steal is its victim's pool's, since the thief may be an outside thread.
-            let (process, worker) = self.thread(victim.unwrap_or(thief));
-            let Some(row) = worker.pool.as_ref().and_then(|pool| pools.get_mut(&(process, pool.id))) else {
-                continue;
-            };
-            if victim.is_some() {
-                add(&mut row.steals, count);
-                let cell = Steals { count, thief_tid: self.thread(thief).1.tid, victim_tid: worker.tid };
-                row.steal_matrix.get_or_insert_default().push(cell);
-            } else {
-                add(&mut row.submissions, count);
-            }
-        }
-        let mut rows: Vec<_> = pools.into_values().collect();
-        for row in &mut rows {
-            row.workers.sort_by(|a, b| (b.on_cpu_ns, &a.name).cmp(&(a.on_cpu_ns, &b.name)));
-            if let Some(matrix) = &mut row.steal_matrix {
-                matrix.sort_by_key(|cell| (Reverse(cell.count), cell.thief_tid, cell.victim_tid));
-            }
-        }
-        rows.sort_by(|a, b| {
-            (b.overhead_ns, &a.name, a.pid, a.id).cmp(&(a.overhead_ns, &b.name, b.pid, b.id))
-        });
-        rows
-    }
-}
-
-fn add(measured: &mut Option<u64>, more: u64) {
-    *measured = measured.map(|count| count.saturating_add(more));
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::profile::Measure;
     use crate::profile::testing::profile;
     use crate::units::Nanos;
 
     #[test]
     fn recursion_counts_once_in_a_methods_total() {
-        let summary =
-            profile(&[("M.main M.fib M.fib M.fib", 3), ("M.main M.fib M.add", 2), ("M.main", 1)]).summary();
-        let rows: Vec<_> = summary.methods.iter().map(|it| (&*it.name, it.self_ns, it.total_ns)).collect();
+        let summary = profile(&[("M.main M.fib M.fib M.fib", 3), ("M.main M.fib M.add", 2), ("M.main", 1)])
+            .summary(Measure::Cpu);
+        let rows: Vec<_> =
+            summary.methods.iter().map(|it| (&*it.name, it.cost.amounts().map(Nanos))).collect();
         let ms = Nanos::millis;
-        assert_eq!(rows, [("M.fib", ms(3), ms(5)), ("M.add", ms(2), ms(2)), ("M.main", ms(1), ms(6))]);
+        assert_eq!(rows, [("M.fib", [ms(3), ms(5)]), ("M.add", [ms(2), ms(2)]), ("M.main", [ms(1), ms(6)])]);
     }
 
     #[test]
     fn a_tasks_mean_is_its_own_time_over_executions_and_unforks() {
-        let summary = profile(&[("*Tile.compute", 80), ("*Tile.compute c.ForkJoinTask.fork", 5)]).summary();
+        let summary =
+            profile(&[("*Tile.compute", 80), ("*Tile.compute c.ForkJoinTask.fork", 5)]).summary(Measure::Cpu);
         assert_eq!(
             (summary.tasks[0].cpu_ns, summary.tasks[0].mean_ns),
             (Nanos::millis(80), Some(Nanos::millis(2)))

@@ -4,11 +4,12 @@ use super::Profile;
 use crate::event::*;
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
 
-/// Root first. `c.` is `java.util.concurrent.`, `*` marks a body, `=` a bridge, and `<Base` a superclass.
+/// Root first. `c.` is `java.util.concurrent.`, `*` marks a body, `=` a bridge, `!` native code, and `<Base` a superclass.
 pub fn frames(stack: &str) -> Vec<Frame> {
     let frame = |word: &str| {
         let (name, role) = match (word.split_at(1), word.split_once('<')) {
             (("*", name), _) => (name, Some(Role::Body)),
+            (("!", name), _) => (name, None),
             (("=", name), _) => (name, Some(Role::Bridge)),
             (_, Some((name, parent))) if parent != "init>" => {
                 (name, Some(Role::Extends(vec![parent.into()])))
@@ -16,7 +17,8 @@ pub fn frames(stack: &str) -> Vec<Frame> {
             _ => (word, None),
         };
         let name = name.strip_prefix("c.").map_or(name.into(), |name| format!("java.util.concurrent.{name}"));
-        Frame { name, kind: FrameKind::Compiled, line: None, role }
+        let kind = if word.starts_with('!') { FrameKind::Native } else { FrameKind::Compiled };
+        Frame { name, kind, line: None, role, locks: false }
     };
     stack.split(' ').map(frame).collect()
 }
@@ -28,7 +30,14 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
     let session = Session { start: Nanos(0), counter: Counter::CpuClock, frequency: 1000 };
     profile.apply(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));
-    profile.apply(Event::Process(Process { pid, birth: Birth(1), name, jvm_version, hooked: true }));
+    profile.apply(Event::Process(Process {
+        pid,
+        birth: Birth(1),
+        name,
+        jvm_version,
+        hooked: true,
+        ..Process::default()
+    }));
     for tid in [Tid(41), Tid(42)] {
         let pool = Some(Pool { id: 1, name: "render".into(), parallelism: Some(2) });
         profile.apply(Event::Thread(Thread {
@@ -38,8 +47,11 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
             name: format!("render-{tid}"),
             pool,
         }));
-        let [on_cpu, runnable, sleeping] = [700, 100, 200].map(Nanos::millis);
-        profile.apply(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, sleeping }));
+        let [on_cpu, runnable] = [900, 100].map(Nanos::millis);
+        profile.apply(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, ..Default::default() }));
+        for (state, start, end) in [(State::OnCpu, Nanos(0), on_cpu), (State::Runnable, on_cpu, time)] {
+            profile.apply(Event::Spell(Spell { tid, start, end, state, ended: 1, thinned: None }));
+        }
     }
     let task_type = TaskTypeId(2);
     profile.apply(Event::TaskType(TaskType {
@@ -66,12 +78,10 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
         let sample = Sample {
             time,
             tid: Tid(41),
-            stack,
+            context: Context { stack, executing: None, unforked: None },
             complete: true,
             cpu,
             cycles: 3_000_000,
-            executing: None,
-            unforked: None,
         };
         (0..*samples).for_each(|_| profile.apply(Event::Sample(sample)));
     }

@@ -1,7 +1,8 @@
 //! A summary as tables, and those as plain text.
 
 mod plain;
+mod strip;
 pub mod table;
 pub mod tables;
 
-pub use plain::{headline, write};
+pub use plain::{headline, write, write_table};

@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use super::table::Table;
-use super::tables;
+use super::tables::Maker;
 use crate::profile::summary::Summary;
 use crate::text::{count, duration, printable};
+
+const STRIP: usize = 64;
 
 /// What was profiled, and the figures that say how far to trust the rest.
 pub fn headline(summary: &Summary) -> [String; 2] {
@@ -35,25 +37,60 @@ pub fn headline(summary: &Summary) -> [String; 2] {
     [format!("{}   {}   cpu {cpu}", printable(&target), duration(summary.duration_ns)), quality]
 }
 
-/// Shows at most `limit` rows of each table.
-pub fn write(summary: &Summary, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+/// Shows at most `limit` rows of each table, and leaves out those with nothing in them.
+pub fn write(summary: &Summary, tables: &[Maker], limit: usize, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", headline(summary).join("\n"))?;
-    tables::ALL.iter().try_for_each(|table| write_table(&table(summary), limit, out))
+    if summary.samples.total == 0 {
+        writeln!(out, "\nNo samples: the target has used no CPU. Give it some work.")?;
+    }
+    tables.iter().try_for_each(|table| write_table(&table(summary), limit, out))
 }
 
-fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    if table.rows.is_empty() && table.lead.is_empty() {
+        return Ok(());
+    }
     writeln!(out, "\n{}", table.title)?;
+    table.lead.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
     if table.rows.is_empty() {
-        return writeln!(out, "  {}", table.if_empty);
+        return Ok(());
+    }
+    if !table.lead.is_empty() {
+        writeln!(out)?;
     }
     let rows = &table.rows[..table.rows.len().min(limit)];
     let widths = table.widths(rows);
-    let mut line = |cells: Vec<String>, name: &str| {
-        cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
-        writeln!(out, "  {name}")
+    let figures = |cells: Vec<String>| -> String {
+        cells.iter().zip(&widths).map(|(cell, width)| format!("  {cell:>width$}")).collect()
     };
-    line(table.columns.iter().map(|heading| heading.to_string()).collect(), table.subject)?;
-    rows.iter().try_for_each(|row| line(row.cells.iter().map(|cell| cell.text()).collect(), &row.name))?;
+    let strips: Vec<_> = rows
+        .iter()
+        .map(|row| row.strip.as_ref().map(|strip| strip.draw(STRIP)).unwrap_or_default())
+        .collect();
+    let strip_width =
+        strips.iter().map(Vec::len).max().filter(|width| *width > 0).map_or(0, |width| width + 2);
+    let mut line =
+        |figures: String, strip: String, name: &str| writeln!(out, "{figures}  {strip:<strip_width$}{name}");
+    line(
+        figures(table.columns.iter().map(|heading| heading.to_string()).collect()),
+        String::new(),
+        table.subject,
+    )?;
+    for (row, strip) in rows.iter().zip(strips) {
+        line(
+            figures(row.cells.iter().map(|cell| cell.text()).collect()),
+            strip.iter().map(|it| it.0).collect(),
+            &row.name,
+        )?;
+        if strip.iter().any(|(_, steals)| *steals > 0) {
+            let mark = |(_, steals): &(char, u64)| b" 123456789+"[(*steals).min(10) as usize] as char;
+            line(
+                figures(vec![String::new(); widths.len()]),
+                strip.iter().map(mark).collect(),
+                "  its steals",
+            )?;
+        }
+    }
     if rows.len() < table.rows.len() {
         writeln!(out, "  ... and {} more", table.rows.len() - rows.len())?;
     }

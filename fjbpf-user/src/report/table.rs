@@ -2,11 +2,14 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::strip::Strip;
 use crate::text;
 use crate::units::Nanos;
 
 pub struct Table {
     pub title: &'static str,
+    /// Lines that come before the rows, already safe to print.
+    pub lead: Vec<String>,
     /// The heading of the name, which is drawn last and takes the room that is left.
     pub subject: &'static str,
     /// The figures' headings, from most to least needed.
@@ -23,11 +26,12 @@ pub struct Row {
     /// Already safe to print.
     pub name: String,
     pub cells: Vec<Cell>,
+    pub strip: Option<Strip>,
 }
 
 impl Row {
     pub fn new(id: impl std::fmt::Display, name: &str, cells: Vec<Cell>) -> Self {
-        Self { key: format!("{id} {name}"), name: text::printable(name).into_owned(), cells }
+        Self { key: format!("{id} {name}"), name: text::printable(name).into_owned(), cells, strip: None }
     }
 }
 
@@ -39,7 +43,10 @@ pub enum Cell {
     Time(Nanos),
     Count(u64),
     Amount(f64),
+    Bytes(u64),
+    Ratio(f64),
     Id(u32),
+    Word(&'static str),
 }
 
 impl Cell {
@@ -58,7 +65,10 @@ impl Cell {
             Self::Time(time) => text::duration(time),
             Self::Count(count) => text::count(count),
             Self::Amount(amount) => text::amount(amount),
+            Self::Bytes(bytes) => text::bytes(bytes),
+            Self::Ratio(ratio) => format!("{ratio:.2}"),
             Self::Id(id) => id.to_string(),
+            Self::Word(word) => word.into(),
         }
     }
 
@@ -66,14 +76,31 @@ impl Cell {
     pub fn value(self) -> f64 {
         match self {
             Self::Missing => -1.0,
-            Self::Share(value) | Self::Amount(value) => value,
-            Self::Time(Nanos(value)) | Self::Count(value) => value as f64,
+            Self::Word(word) => -f64::from(word.bytes().next().unwrap_or(0)),
+            Self::Share(value) | Self::Amount(value) | Self::Ratio(value) => value,
+            Self::Time(Nanos(value)) | Self::Count(value) | Self::Bytes(value) => value as f64,
             Self::Id(id) => id.into(),
         }
     }
 }
 
 impl Table {
+    pub fn new(
+        title: &'static str,
+        subject: &'static str,
+        columns: &[&'static str],
+        rows: impl IntoIterator<Item = Row>,
+    ) -> Self {
+        let (columns, rows) = (columns.into(), rows.into_iter().collect());
+        Self { title, lead: Vec::new(), subject, columns, rows, if_empty: "", notes: Vec::new() }
+    }
+
+    /// By the first column, descending.
+    pub fn sorted(mut self) -> Self {
+        self.rows.sort_by(|a, b| b.cells[0].value().total_cmp(&a.cells[0].value()));
+        self
+    }
+
     /// The width that each column needs to show these rows.
     pub fn widths(&self, rows: &[Row]) -> Vec<usize> {
         let width = |(column, heading): (usize, &&str)| {

@@ -24,8 +24,8 @@ pub struct Symbols {
     maps: FxHashMap<u64, (Weak<PerfMapSource>, PerfMap)>,
 }
 
-fn frame(name: impl Into<String>, kind: FrameKind) -> Frame {
-    Frame { name: name.into(), kind, line: None, role: None }
+pub fn frame(name: impl Into<String>, kind: FrameKind) -> Frame {
+    Frame { name: name.into(), kind, line: None, role: None, locks: false }
 }
 
 impl Symbols {
@@ -45,9 +45,12 @@ impl Symbols {
             map.find(source, pc)
         };
         vec![match raw {
-            RawFrame::Java { method, line, kind } => {
-                Frame { line: *line, role: method.role.clone(), ..frame(&method.name, *kind) }
-            }
+            RawFrame::Java { method, line, kind } => Frame {
+                line: *line,
+                role: method.role.clone(),
+                locks: method.locks_at(*line),
+                ..frame(&method.name, *kind)
+            },
             RawFrame::Stub { blob, pc } => {
                 frame(mapped(*pc).unwrap_or_else(|| blob.to_string()), FrameKind::Stub)
             }

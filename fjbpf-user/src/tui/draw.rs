@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::keys::{self, Mode};
 use super::state::View;
+use crate::profile::Measure;
 use crate::report::headline;
 use crate::report::table::{Cell, Row};
 use crate::text::{printable, shorten};
@@ -36,6 +37,11 @@ pub fn view(frame: &mut Frame, view: &mut View) {
     let [target, quality] =
         view.summary.as_ref().map_or_else(|| ["starting".into(), String::new()], headline);
     let frozen = if view.frozen { "   FROZEN" } else { "" };
+    let frozen = match view.measure {
+        Measure::Cpu => frozen.to_owned(),
+        Measure::OffCpu => format!("   OFF CPU{frozen}"),
+        Measure::Alloc => format!("   ALLOCATION{frozen}"),
+    };
     let head_lines =
         vec![Line::from(vec![" fjbpf  ".bold(), target.into(), frozen.bold()]), format!(" {quality}").into()];
     frame.render_widget(Paragraph::new(head_lines), head);
@@ -49,7 +55,8 @@ pub fn view(frame: &mut Frame, view: &mut View) {
 
 fn tab_bar(view: &View) -> Line<'static> {
     let tabs = view.tables.iter().enumerate().map(|(index, table)| {
-        let label = Span::from(format!(" {} {} ", index + 1, table.title));
+        let label =
+            Span::from(format!(" {} {} ", index + 1, table.title.split(',').next().unwrap_or_default()));
         if index == view.tab { label.reversed().bold() } else { label }
     });
     tabs.collect()
@@ -71,6 +78,7 @@ fn help() -> Vec<Line<'static>> {
         " Figures cover the time since the start, or since r. A dash: not measured.",
         " CPU, SELF and TOTAL are shares of all samples. MEAN is one task's own CPU time.",
         " RUNNABLE is time spent waiting for a CPU. ROBBED counts tasks stolen from it.",
+        " On the timeline, a moment with steals is underlined.",
     ];
     [Line::default()].into_iter().chain(keys).chain(legend.map(Line::from)).collect()
 }
@@ -106,11 +114,17 @@ fn below_table(view: &View) -> Vec<Line<'static>> {
 fn table(view: &mut View, area: Rect) -> Vec<Line<'static>> {
     let selected = view.selected_row();
     let (table, cursor) = (&view.tables[view.tab], &mut view.cursors[view.tab]);
+    let lead: Vec<_> = table
+        .lead
+        .iter()
+        .take(usize::from(area.height / 2))
+        .map(|line| Line::from(format!(" {line}")))
+        .collect();
     if table.rows.is_empty() {
         let why = if view.summary.is_some() { table.if_empty } else { "Waiting for the first samples." };
-        return vec![Line::default(), format!(" {why}").into()];
+        return lead.into_iter().chain([Line::default(), format!(" {why}").into()]).collect();
     }
-    let height = usize::from(area.height.saturating_sub(1)).max(1);
+    let height = usize::from(area.height).saturating_sub(1 + lead.len()).max(1);
     cursor.first_shown =
         selected.map_or(0, |row| cursor.first_shown.clamp((row + 1).saturating_sub(height), row));
     let rows = &table.rows[cursor.first_shown..table.rows.len().min(cursor.first_shown + height)];
@@ -130,6 +144,9 @@ fn table(view: &mut View, area: Rect) -> Vec<Line<'static>> {
         columns.remove(spare);
     }
     let left = room.saturating_sub(figures(&columns));
+    let strip =
+        if rows.iter().any(|row| row.strip.is_some()) { left.saturating_sub(MIN_NAME + GAP) } else { 0 };
+    let left = left.saturating_sub(strip + usize::from(strip > 0) * GAP);
     let bar = if left >= MIN_NAME + 2 * BAR { BAR } else { 0 };
     let name_width = left.saturating_sub(bar + usize::from(bar > 0)).min(MAX_NAME);
 
@@ -150,10 +167,17 @@ fn table(view: &mut View, area: Rect) -> Vec<Line<'static>> {
     };
     let row = |(index, row): (usize, &Row)| {
         let share = if let Cell::Share(share) = row.cells[0] { share } else { 0.0 };
-        let line = line(&row.name, share, &|column| row.cells[column].text());
+        let mut line = line(&row.name, share, &|column| row.cells[column].text());
+        let marks = row.strip.iter().flat_map(|it| [(' ', 0); GAP].into_iter().chain(it.draw(strip)));
+        line.extend(marks.map(|(mark, steals)| {
+            if steals > 0 { mark.to_string().cyan().underlined() } else { mark.to_string().into() }
+        }));
         if selected == Some(cursor.first_shown + index) { line.reversed() } else { line }
     };
-    [line(table.subject, 0.0, &heading).bold()].into_iter().chain(rows.iter().enumerate().map(row)).collect()
+    lead.into_iter()
+        .chain([line(table.subject, 0.0, &heading).bold()])
+        .chain(rows.iter().enumerate().map(row))
+        .collect()
 }
 
 fn share_bar(share: f64) -> String {
@@ -167,6 +191,7 @@ mod tests {
     use ratatui::backend::TestBackend;
 
     use super::*;
+    use crate::profile::Measure;
     use crate::profile::testing::profile;
     use crate::tui::Start;
     use crate::tui::keys::Action;
@@ -188,10 +213,10 @@ mod tests {
     }
 
     fn example() -> View {
-        let mut view = View::new(Start { tab: 0, offer_attach: false });
+        let mut view = View::new(Start { tab: 0, measure: Measure::Cpu, offer_attach: false });
         view.update(
             profile(&[("*Tile.compute M.hot\x1b[2J", 80), ("*Tile.compute c.ForkJoinTask.fork", 20)])
-                .summary(),
+                .summary(Measure::Cpu),
         );
         view
     }
@@ -202,11 +227,22 @@ mod tests {
         for expected in [
             "M.hot\\u{1b}[2J 80.0% 80.0% 80.0 ms 240 M",
             "Tile 80.0% 40 2.00 ms 30 3",
-            "render-41 70.0% 10.0% 20.0% 0 3",
+            "render-41 90.0% 10.0% 0.0% 0.0% 0.0%",
+            "render-41 90.0% ████████████████████████████████████░░░░",
+            "",
+            "Render, pid 40, JDK 21.0.1: elapsed 1.00 s",
             "Render (JDK 21.0.1, attached) 100.0% ██████████ 100 ms 40",
         ] {
             let lines = screen(&mut view, 80, 24);
-            assert_eq!(lines[4], expected, "{lines:#?}");
+            assert_eq!(
+                lines[if expected.starts_with("Render,") { 3 } else { 4 }],
+                if expected.is_empty() {
+                    "No task or other code of the user's has blocked."
+                } else {
+                    expected
+                },
+                "{lines:#?}"
+            );
             assert_eq!(lines[1], "cpu-clock 1000 Hz samples 100 lost 0 whole stacks 100.0%");
             assert!(lines[23].ends_with("q quit"));
             view.act(Action::TurnTab(1));

@@ -11,6 +11,7 @@ pub enum Action {
     TurnTab(isize),
     Move(isize),
     Sort,
+    Measure,
     Freeze,
     Reset,
     Offer,
@@ -41,7 +42,7 @@ pub struct Binding {
 const BROWSING: &[Mode] = &[Mode::Tables, Mode::Asking];
 const PAGE: isize = 15;
 
-static BINDINGS: [Binding; 13] = [
+static BINDINGS: [Binding; 14] = [
     Binding {
         keys: &[(Char('y'), Action::Attach), (Char('Y'), Action::Attach), (Enter, Action::Attach)],
         modes: &[Mode::Asking],
@@ -69,9 +70,12 @@ static BINDINGS: [Binding; 13] = [
             (Char('2'), Action::Tab(1)),
             (Char('3'), Action::Tab(2)),
             (Char('4'), Action::Tab(3)),
+            (Char('5'), Action::Tab(4)),
+            (Char('6'), Action::Tab(5)),
+            (Char('7'), Action::Tab(6)),
         ],
         modes: BROWSING,
-        label: "1-4",
+        label: "1-7",
         brief: "tab",
         help: "go to that tab",
     },
@@ -119,6 +123,13 @@ static BINDINGS: [Binding; 13] = [
         label: "s",
         brief: "sort",
         help: "sort by the next column",
+    },
+    Binding {
+        keys: &[(Char('m'), Action::Measure)],
+        modes: &[Mode::Tables],
+        label: "m",
+        brief: "measure",
+        help: "hot spots by CPU time, by blocked time, or by allocation",
     },
     Binding {
         keys: &[(Char(' '), Action::Freeze)],

@@ -13,8 +13,8 @@ use keys::Action;
 use state::View;
 
 use crate::event::Event;
-use crate::profile::Profile;
 use crate::profile::summary::Summary;
+use crate::profile::{Measure, Profile};
 use crate::units::{Nanos, Pid};
 
 const KEY_POLL: Duration = Duration::from_millis(25);
@@ -31,6 +31,7 @@ pub trait Source {
 #[derive(Clone, Copy)]
 pub struct Start {
     pub tab: usize,
+    pub measure: Measure,
     /// Ask whether to attach to JVMs whose workers are busy.
     pub offer_attach: bool,
 }
@@ -59,7 +60,7 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
     loop {
         loop {
             let Some(events) = source.next(Duration::ZERO) else {
-                return Ok(Ending { summary: profile.summary(), ran_out: true });
+                return Ok(Ending { summary: profile.summary(view.measure), ran_out: true });
             };
             let ticked = events.iter().any(|event| matches!(event, Event::Tick(_)));
             if events.is_empty() {
@@ -69,7 +70,7 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
             // Only at a tick do the samples, the counts and the clock agree.
             if ticked && !view.frozen && refreshed.is_none_or(|last| profile.duration() - last >= REFRESH) {
                 (refreshed, stale) = (Some(profile.duration()), true);
-                view.update(profile.summary());
+                view.update(profile.summary(view.measure));
                 break;
             }
         }
@@ -82,11 +83,19 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
         stale = true;
         let Input::Key(key) = event::read()? else { continue };
         match keys::action(key, view.mode()).filter(|_| key.kind != KeyEventKind::Release) {
-            Some(Action::Quit) => return Ok(Ending { summary: profile.summary(), ran_out: false }),
+            Some(Action::Quit) => {
+                return Ok(Ending { summary: profile.summary(view.measure), ran_out: false });
+            }
             Some(Action::Attach) => view.take_offer().into_iter().for_each(|pid| source.attach(pid)),
             Some(Action::Reset) => {
                 profile.reset();
                 (refreshed, view.frozen) = (None, false);
+            }
+            Some(Action::Measure) => {
+                let later = Measure::ALL.into_iter().cycle().skip(view.measure as usize + 1);
+                view.measure = later.into_iter().find(|measure| profile.has(*measure)).unwrap_or_default();
+                (view.tab, view.frozen) = (0, false);
+                view.update(profile.summary(view.measure));
             }
             Some(Action::Redraw) => terminal.clear()?,
             Some(action) => view.act(action),

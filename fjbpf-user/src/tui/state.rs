@@ -2,6 +2,7 @@
 
 use super::Start;
 use super::keys::{Action, Mode};
+use crate::profile::Measure;
 use crate::profile::summary::Summary;
 use crate::report::table::Table;
 use crate::report::tables;
@@ -16,7 +17,8 @@ pub struct View {
     pub summary: Option<Summary>,
     pub tables: Vec<Table>,
     pub tab: usize,
-    pub cursors: [Cursor; tables::ALL.len()],
+    pub measure: Measure,
+    pub cursors: [Cursor; tables::TABS.len()],
     pub frozen: bool,
     /// The JVMs that the question on screen is about.
     pub offer: Vec<Pid>,
@@ -37,8 +39,9 @@ impl View {
     pub fn new(start: Start) -> Self {
         Self {
             summary: None,
-            tables: tables::ALL.map(|table| table(&Summary::default())).into(),
+            tables: tables::TABS.map(|table| table(&Summary::default())).into(),
             tab: start.tab,
+            measure: start.measure,
             cursors: Default::default(),
             frozen: false,
             offer: Vec::new(),
@@ -57,7 +60,7 @@ impl View {
     }
 
     pub fn update(&mut self, summary: Summary) {
-        self.tables = tables::ALL.map(|table| table(&summary)).into();
+        self.tables = tables::TABS.map(|table| table(&summary)).into();
         (0..self.tables.len()).for_each(|tab| self.sort(tab));
         let is_time_to_ask = !self.asked && summary.duration_ns >= ASK_AFTER;
         self.summary = Some(summary);
@@ -111,7 +114,7 @@ impl View {
             Action::Dismiss => self.offer.clear(),
             Action::Help => self.help = !self.help,
             // These act on more than the view.
-            Action::Attach | Action::Reset | Action::Redraw | Action::Quit => {}
+            Action::Attach | Action::Measure | Action::Reset | Action::Redraw | Action::Quit => {}
         }
     }
 
@@ -128,21 +131,21 @@ mod tests {
 
     #[test]
     fn the_selection_follows_its_row_when_the_order_changes() {
-        let mut view = View::new(Start { tab: 0, offer_attach: false });
-        view.update(profile(&[("M.a", 9), ("M.b", 5)]).summary());
+        let mut view = View::new(Start { tab: 0, measure: Measure::Cpu, offer_attach: false });
+        view.update(profile(&[("M.a", 9), ("M.b", 5)]).summary(Measure::Cpu));
         [1, 1].into_iter().for_each(|by| view.act(Action::Move(by)));
-        view.update(profile(&[("M.a", 9), ("M.b", 50)]).summary());
+        view.update(profile(&[("M.a", 9), ("M.b", 50)]).summary(Measure::Cpu));
         assert_eq!((view.selected_row(), &*view.tables[0].rows[0].name), (Some(0), "M.b"));
     }
 
     #[test]
     fn the_question_about_attaching_is_asked_once() {
         let observed = || {
-            let mut summary = profile(&[("M.a", 1)]).summary();
+            let mut summary = profile(&[("M.a", 1)]).summary(Measure::Cpu);
             summary.jvms[0].attached = false;
             summary
         };
-        let mut view = View::new(Start { tab: 0, offer_attach: true });
+        let mut view = View::new(Start { tab: 0, measure: Measure::Cpu, offer_attach: true });
         view.update(observed());
         assert_eq!(view.offer, [Pid(40)]);
         view.act(Action::Dismiss);

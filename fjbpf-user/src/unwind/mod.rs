@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use cfi::{CallFrames, Step};
 pub use walk::walk;
-pub use x86::Registers;
+pub use x86::{Registers, exits};
 
 use crate::event::FrameKind;
 use crate::jvm::hotspot::Method;
@@ -74,6 +74,8 @@ pub enum Gap {
     BadNativeFrame,
     /// A virtual thread's older frames are in the heap until it returns to them.
     Unmounted,
+    /// A sleep was over before its stack could be taken.
+    NotTaken,
 }
 
 impl Gap {
@@ -83,6 +85,7 @@ impl Gap {
             Self::UnknownCode => "[unknown code]",
             Self::BadJavaFrame => "[Java frame not unwound]",
             Self::BadNativeFrame => "[native frame not unwound]",
+            Self::NotTaken => "[stack not taken]",
             Self::Unmounted => "[virtual thread frames in the heap]",
         }
     }

@@ -165,7 +165,7 @@ fn save_stacks() {
 
 /// The chain's thread, once at each instruction that it is caught at, however the walk from there goes.
 fn distinct_samples(pid: Pid) -> Vec<([u64; REGISTER_WORDS], u64, ByteVec)> {
-    let mut kernel = Kernel::load(Scope::Listed, None, 5000).unwrap();
+    let mut kernel = Kernel::load(Scope::Listed, None, 5000, false).unwrap();
     kernel.maps.watch(pid, Interest::SAMPLE, kernel::now()).unwrap();
     kernel.counters.enable(true).unwrap();
     // The first seconds go by while the JIT is still replacing code.

@@ -37,7 +37,7 @@ impl Registers {
         Self { pc: words[16], general: order.map(|index| Some(words[index])), system_call: Some(words[15]) }
     }
 
-    pub(super) fn at(cursor: Cursor) -> Self {
+    pub fn at(cursor: Cursor) -> Self {
         let mut general = [None; 16];
         (general[RSP], general[RBP]) = (Some(cursor.sp), Some(cursor.fp));
         Self { pc: cursor.pc, general, system_call: None }
@@ -300,9 +300,43 @@ pub(super) fn ends_in_call(before: &[u8]) -> bool {
     matches!(before, [.., 0xe8, _, _, _, _] | [.., 0xff, 0xd0..=0xd7] | [.., 0xff, 0x15, _, _, _, _])
 }
 
+/// The instructions by which the C++ function at `start` ends: its returns and its tail calls.
+///
+/// A return probe would not do, since it replaces the return address on the stack. `None` unless all of
+/// `code` decodes, because a probe inside an instruction would break it.
+pub fn exits(code: &[u8], start: u64) -> Option<Vec<u64>> {
+    let (mut exits, mut torn_down) = (Vec::new(), true);
+    for instruction in Decoder::with_ip(64, code, start, DecoderOptions::NONE) {
+        let leaves = instruction.near_branch_target().wrapping_sub(start) >= code.len() as u64;
+        match instruction.flow_control() {
+            _ if instruction.is_invalid() => return None,
+            FlowControl::Return => exits.push(instruction.ip()),
+            // With the frame still in place, it is a jump to the function's seldom used part, or a switch.
+            FlowControl::UnconditionalBranch | FlowControl::IndirectBranch if leaves && torn_down => {
+                exits.push(instruction.ip())
+            }
+            _ => {}
+        }
+        let is_pop = matches!(instruction.mnemonic(), Mnemonic::Pop | Mnemonic::Leave);
+        torn_down = is_pop && (instruction.op_count() == 0 || instruction.op0_register() == Register::RBP)
+            || torn_down
+                && instruction.flow_control() == FlowControl::Next
+                && instruction.mnemonic() != Mnemonic::Push;
+    }
+    Some(exits)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_function_exits_by_returns_and_tail_calls_but_not_by_jumps_to_its_cold_part() {
+        // push rbp; jmp cold; pop rbp; ret; pop rbp; mov edi, 1; jmp other
+        let code = [0x55, 0xeb, 0x70, 0x5d, 0xc3, 0x5d, 0xbf, 1, 0, 0, 0, 0xeb, 0x70];
+        assert_eq!(exits(&code, 0x40), Some(vec![0x44, 0x4b]));
+        assert_eq!(exits(&code[..9], 0x40), None);
+    }
 
     /// The return address and the caller's frame pointer, found by running `code` to its return.
     fn returns(code: &[u8], stack: &[u64]) -> Option<(u64, u64)> {

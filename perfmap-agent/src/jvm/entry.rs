@@ -78,6 +78,7 @@ unsafe fn environment(vm: *mut jni::sys::JavaVM) -> Result<Jvmti> {
     callbacks.ClassFileLoadHook = Some(class_file);
     callbacks.CompiledMethodLoad = Some(compiled_method);
     callbacks.DynamicCodeGenerated = Some(generated_code);
+    callbacks.SampledObjectAlloc = Some(allocated);
     jvmti.set_up(&callbacks)?;
     Ok(jvmti)
 }
@@ -111,6 +112,20 @@ unsafe extern "system" fn thread_start(_: *mut sys::jvmtiEnv, env: *mut JNIEnv, 
                 hooks.describe(env, &thread)
             })
         }
+    });
+}
+
+unsafe extern "system" fn allocated(
+    _: *mut sys::jvmtiEnv,
+    _: *mut JNIEnv,
+    _: jobject,
+    _: jobject,
+    class: jclass,
+    size: i64,
+) {
+    guard((), || {
+        let agent = agent()?;
+        agent.allocations.sampled(size.cast_unsigned(), || agent.jvmti.raw_class_name(class))
     });
 }
 

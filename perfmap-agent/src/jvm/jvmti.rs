@@ -31,6 +31,7 @@ pub enum Event {
     ClassFileLoadHook = 54,
     CompiledMethodLoad = 68,
     DynamicCodeGenerated = 70,
+    SampledObjectAlloc = 86,
 }
 
 const ACC_ABSTRACT: i32 = 0x400;
@@ -44,6 +45,12 @@ macro_rules! call {
         let error = unsafe { function($jvmti.0 $(, $argument)*) };
         ensure!(error == sys::jvmtiError::NONE, "{} failed with {error:?}", stringify!($name));
     }};
+}
+
+fn allocation_sampler() -> sys::jvmtiCapabilities {
+    let mut capability = sys::jvmtiCapabilities::default();
+    capability.set_can_generate_sampled_object_alloc_events(true);
+    capability
 }
 
 impl Jvmti {
@@ -62,6 +69,19 @@ impl Jvmti {
         wanted.set_can_get_constant_pool(true);
         call!(self, AddCapabilities, &wanted);
         call!(self, SetEventCallbacks, callbacks, size_of_val(callbacks) as i32);
+        Ok(())
+    }
+
+    pub fn hold_allocation_sampler(self, interval: u32) -> Result<()> {
+        // An older JVM's table of functions ends sooner.
+        ensure!(self.java_version()? >= 11, "this JVM cannot sample allocations");
+        call!(self, AddCapabilities, &allocation_sampler());
+        call!(self, SetHeapSamplingInterval, interval.cast_signed());
+        Ok(())
+    }
+
+    pub fn release_allocation_sampler(self) -> Result<()> {
+        call!(self, RelinquishCapabilities, &allocation_sampler());
         Ok(())
     }
 
@@ -123,7 +143,7 @@ impl Jvmti {
         self.raw_class_name(class.as_raw().cast())
     }
 
-    fn raw_class_name(self, class: *mut std::ffi::c_void) -> Result<String> {
+    pub(super) fn raw_class_name(self, class: *mut std::ffi::c_void) -> Result<String> {
         let mut signature = null_mut();
         call!(self, GetClassSignature, class, &mut signature, null_mut());
         // SAFETY: the call gave a new string.

@@ -1,10 +1,12 @@
 //! The edge of the JVM: everything that crosses JNI or JVMTI, and so all of that `unsafe`.
 #![allow(unsafe_code)]
 
+mod daemon;
 mod entry;
 mod jvmti;
 pub mod natives;
 
+pub use daemon::Daemon;
 pub use jvmti::{Event, Jvmti, MethodId};
 
 /// Runs code that the JVM called. A panic must not cross into it.

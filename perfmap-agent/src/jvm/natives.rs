@@ -20,6 +20,7 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
         (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
+        (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
         (
             jni_str!("describe"),
             jni_str!("(JJZLjava/lang/String;Ljava/lang/Object;I)V"),
@@ -66,6 +67,20 @@ extern "system" fn caller_type(_: *mut JNIEnv, _: jclass) -> i32 {
 
 extern "system" fn took(_: *mut JNIEnv, _: jclass, thief: i64, victim: i64, task_type: i32) {
     guard((), || agent()?.steals.count(thief as u64, victim as u64, task_type as u32));
+}
+
+extern "system" fn queues(
+    _: *mut JNIEnv,
+    _: jclass,
+    pool: u32,
+    queued: u32,
+    submitted: u32,
+    waited: u64,
+    covers: u64,
+) {
+    guard((), || {
+        agent().map(|agent| crate::queues::write(agent.shared, [pool, queued, submitted], waited, covers))
+    });
 }
 
 unsafe extern "system" fn describe(

@@ -19,6 +19,10 @@ pub struct Layout {
     pub flags: Option<Flags>,
     /// From a `JavaThread` to its `OSThread`, and from there to its tid.
     pub thread_id: Option<(Field, Field)>,
+    /// From a `CompileTask` to its method.
+    pub compiled_method: Option<Field>,
+    /// The address of a pointer to the performance counters.
+    pub counters: Option<u64>,
 }
 
 pub struct Heaps {
@@ -145,6 +149,8 @@ impl Layout {
             method: method(tables)?,
             flags: flags(tables).ok(),
             thread_id: os_thread.zip(tables.field("OSThread::_thread_id").ok()),
+            compiled_method: tables.field("CompileTask::_method").ok(),
+            counters: tables.place("PerfMemory::_prologue").ok(),
         })
     }
 }

@@ -20,6 +20,7 @@ const TASK: &str = "java.util.concurrent.ForkJoinTask";
 const MAX_ANCESTORS: usize = 32;
 const HAS_LINES: u64 = 1;
 const ACC_STATIC: u64 = 0x8;
+const ACC_SYNCHRONIZED: u64 = 0x20;
 const ACC_BRIDGE: u64 = 0x40;
 const ACC_ABSTRACT: u64 = 0x400;
 
@@ -32,11 +33,22 @@ pub struct Method {
     bytecode: Range<u64>,
     /// Pairs of the first bytecode index and the line, in order.
     lines: Vec<(u32, u32)>,
+    /// The bytecode indices at which it holds a monitor.
+    locked: Vec<Range<u32>>,
 }
 
 impl Method {
     pub fn line(&self, index: u32) -> Option<u32> {
         self.lines[..self.lines.partition_point(|(first, _)| *first <= index)].last().map(|(_, line)| *line)
+    }
+
+    /// Whether it holds a monitor anywhere on this line.
+    pub fn locks_at(&self, line: Option<u32>) -> bool {
+        self.locked.iter().any(|range| {
+            line.is_none()
+                || self.line(range.start) == line
+                || self.lines.iter().any(|(first, its)| range.contains(first) && Some(*its) == line)
+        })
     }
 
     /// The index of the bytecode at `address`, if it is this method's.
@@ -84,6 +96,31 @@ impl Methods {
     }
 }
 
+/// A class's name as `Class.getName()` gives it, less any suffix that changes between runs.
+pub fn dotted(internal: &str) -> String {
+    stable_class_name(internal).replace('/', ".")
+}
+
+pub fn symbol(memory: &dyn Memory, layout: &Layout, address: u64) -> Option<String> {
+    Reader { memory, fields: &layout.method }.symbol(address)
+}
+
+/// Compilers open a block with `dup, astore, monitorenter`, and close it with a handler that ends in
+/// `monitorexit, aload, athrow`.
+fn synchronized_blocks(code: &[u8]) -> Vec<Range<u32>> {
+    let (mut open, mut blocks) = (Vec::new(), Vec::new());
+    for at in 0..code.len() {
+        match code[at..] {
+            [0x59, 0x4b..=0x4e, 0xc2, ..] | [0x59, 0x3a, _, 0xc2, ..] => open.push(at as u32),
+            [0xc3, 0x2b..=0x2d, 0xbf, ..] | [0xc3, 0x19, _, 0xbf, ..] => {
+                blocks.extend(open.pop().map(|start| start..at as u32))
+            }
+            _ => {}
+        }
+    }
+    blocks
+}
+
 /// Enough of a method to tell whether it is still the same one.
 struct Head {
     name: String,
@@ -123,9 +160,19 @@ impl Reader<'_> {
             id: LAST_ID.fetch_add(1, Ordering::Relaxed),
             role: self.role(address, &head),
             lines: self.lines(&head, excluded).unwrap_or_default(),
+            locked: self.locked(address, &head).unwrap_or_default(),
             name: head.name,
             bytecode: head.bytecode,
         }
+    }
+
+    fn locked(&self, address: u64, head: &Head) -> Option<Vec<Range<u32>>> {
+        if self.fields.access.read(self.memory, address)? & ACC_SYNCHRONIZED != 0 {
+            return Some(std::iter::once(0..u32::MAX).collect());
+        }
+        Some(synchronized_blocks(
+            &self.memory.bytes(head.bytecode.start, head.bytecode.end - head.bytecode.start)?,
+        ))
     }
 
     fn constant(&self, constant: &[u8], index: u64) -> Option<String> {
@@ -140,10 +187,7 @@ impl Reader<'_> {
     }
 
     fn class_name(&self, class: u64) -> Option<String> {
-        Some(
-            stable_class_name(&self.symbol(self.fields.class_name.read(self.memory, class)?)?)
-                .replace('/', "."),
-        )
+        self.symbol(self.fields.class_name.read(self.memory, class)?).as_deref().map(dotted)
     }
 
     /// `None` unless it is text, which shows up most wild pointers.

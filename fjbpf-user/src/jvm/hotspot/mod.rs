@@ -4,6 +4,7 @@
 //! entries are checked again when they are older than a few milliseconds, and kept if the JVM is gone.
 
 mod code;
+mod counters;
 mod layout;
 mod methods;
 mod scopes;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use code::CodeCache;
 pub use code::{Blob, BlobKind, Compiled};
+pub use counters::Readings;
 use layout::Layout;
-pub use methods::Method;
 use methods::Methods;
+pub use methods::{Method, dotted};
 pub use scopes::Scope;
 use vmstructs::VmStructs;
 
@@ -45,6 +47,7 @@ pub struct HotSpot {
     layout: Layout,
     code: CodeCache,
     methods: Methods,
+    counters: counters::Counters,
     entry_return: u64,
 }
 
@@ -63,7 +66,14 @@ impl HotSpot {
         let layout = VmStructs::read(tables, exports).context("its tables for debuggers cannot be read");
         let layout = layout.and_then(|structs| Layout::new(&structs, tables));
         let layout = layout.map_err(|error| anyhow!("{error}; use a JDK from 8 to 25"))?;
-        Ok(Self { memory, layout, code: CodeCache::default(), methods: Methods::default(), entry_return: 0 })
+        Ok(Self {
+            memory,
+            layout,
+            code: CodeCache::default(),
+            methods: Methods::default(),
+            counters: Default::default(),
+            entry_return: 0,
+        })
     }
 
     /// As `17.0.15`, or `1.8.0_472`.
@@ -126,6 +136,29 @@ impl HotSpot {
     pub fn inner_tid(&self, java_thread: u64) -> Option<u32> {
         let (os_thread, id) = self.layout.thread_id.as_ref()?;
         id.read(&*self.memory, os_thread.read(&*self.memory, java_thread)?).map(|tid| tid as u32)
+    }
+
+    /// `None` under `-XX:-UsePerfData`, and until the JVM has made its counters.
+    pub fn readings(&mut self) -> Option<Readings> {
+        self.counters.read(&*self.memory, self.memory.word(self.layout.counters?)?)
+    }
+
+    /// The offsets of a `Klass`'s name and of a `CompileTask`'s method.
+    pub fn probed_fields(&self) -> (u64, Option<u64>) {
+        (self.layout.method.class_name.offset, self.layout.compiled_method.map(|field| field.offset))
+    }
+
+    pub fn symbol(&self, address: u64) -> Option<String> {
+        methods::symbol(&*self.memory, &self.layout, address)
+    }
+
+    pub fn text(&self, address: u64, len: u64) -> Option<String> {
+        let bytes = self.bytes(address, len.min(u16::MAX.into()))?;
+        simd_cesu8::mutf8::decode(&bytes).ok().map(String::from)
+    }
+
+    pub fn bytes(&self, address: u64, len: u64) -> Option<Vec<u8>> {
+        self.memory.bytes(address, len)
     }
 
     /// Drops what has not been on a stack since `before`.

@@ -23,6 +23,8 @@ public final class Natives1 {
     /** Counts a take from a worker's queue, or with victim 0 from a submission queue. */
     public static native void took(long thief, long victim, int type);
 
+    public static native void queues(int pool, int queued, int submitted, long waited, long covers);
+
     public static native void describe(
             long id, long vmThread, boolean current, String name, Object pool, int parallelism);
 }

@@ -12,6 +12,8 @@ public abstract class Unsafe {
 
     public abstract int getInt(Object holder, long offset);
 
+    public abstract int getIntVolatile(Object holder, long offset);
+
     public abstract long getLong(Object holder, long offset);
 
     public abstract void putLong(Object holder, long offset, long value);

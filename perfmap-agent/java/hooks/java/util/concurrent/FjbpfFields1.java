@@ -18,7 +18,10 @@ final class FjbpfFields1 {
     private static final long ID = offset(Thread.class, "tid");
     private static final long VM_THREAD = offset(Thread.class, "eetop");
     private static final long POOL = offset(ForkJoinWorkerThread.class, "pool");
-    private static final long QUEUES = offset(ForkJoinPool.class, "queues");
+    private static final long QUEUES =
+            Math.max(offset(ForkJoinPool.class, "queues"), offset(ForkJoinPool.class, "workQueues"));
+    private static final long BASE = offset(load(QUEUE), "base");
+    private static final long TOP = offset(load(QUEUE), "top");
     private static final long OWNER = offset(load(QUEUE), "owner");
     private static final long SOURCE = offset(load(QUEUE), "source");
     private static final long TAKES = offset(load(QUEUE), "nsteals");
@@ -61,6 +64,19 @@ final class FjbpfFields1 {
 
     static int takes(Object queue) {
         return U.getInt(queue, TAKES);
+    }
+
+    /** Null before the pool's first task. Workers' queues have odd indices. */
+    static Object[] queues(ForkJoinPool pool) {
+        return QUEUES < 0 || BASE < 0 || TOP < 0 ? null : (Object[]) U.getReference(pool, QUEUES);
+    }
+
+    static int base(Object queue) {
+        return U.getIntVolatile(queue, BASE);
+    }
+
+    static int top(Object queue) {
+        return U.getIntVolatile(queue, TOP);
     }
 
     /** The queue that a worker's queue last took from. */

@@ -1,0 +1,117 @@
+//! Copies the current thread's registers and the used part of its stack into this CPU's ring.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::helpers::bpf_probe_read_user;
+use aya_ebpf::helpers::generated as bpf;
+use fjbpf_common::kernel::{PAGE, REGISTER_SP, Sample, SlotTable, occasion};
+
+use crate::maps::{SAMPLES, SLOTS, config, cpu};
+use crate::task::{Registers, Task, read};
+
+/// The most that is copied where the scheduler may be holding a lock.
+pub const BRIEF: u64 = 128 * 1024;
+/// A top further than this above the stack pointer belongs to some other stack.
+const MAX_STACK: u64 = 1 << 30;
+/// Copied when the stack's top is unknown, as with coroutines and signal stacks.
+const BLIND_COPY: u64 = 32 * 1024;
+
+/// Copies at most `MOST` bytes. Returns whether the ring had room.
+#[inline(always)]
+pub fn take<const MOST: u64>(
+    ctx: &impl EbpfContext,
+    task: Task,
+    pid: u32,
+    time: u64,
+    occasion: u64,
+    values: [u64; 4],
+) -> bool {
+    let registers = Registers::current();
+    let sp = registers.get(REGISTER_SP);
+    let top = top(task, sp);
+    let span = top.map_or(0, |top| top - (sp & !(PAGE - 1)));
+    // A reservation's size must be a constant to the verifier, which follows each doubling as its own path.
+    let mut room = PAGE;
+    while room < span && room < MOST {
+        room *= 2;
+    }
+    let Some(ring) = SAMPLES.get(cpu()) else { return false };
+    let Some(mut entry) = ring.reserve_bytes(size_of::<Sample>() + room as usize, 0) else { return false };
+    let head = entry.as_mut_ptr();
+    // SAFETY: the reservation is 8-byte aligned, and holds a `Sample` and `room` more bytes.
+    let (sample, stack) = unsafe { (&mut *head.cast::<Sample>(), head.add(size_of::<Sample>())) };
+    (sample.time, sample.occasion, sample.values) = (time, occasion, values);
+    sample.who = task.identity(pid);
+    sample.task_types = running_task_types(pid, sample.who.inner_tid).unwrap_or(0);
+    // SAFETY: each helper is given a field of the sample and that field's size.
+    let kernel_bytes = unsafe {
+        let (into, size) = (&raw mut sample.registers, size_of_val(&sample.registers));
+        bpf::bpf_probe_read_kernel(into.cast(), size as u32, registers.0 as _);
+        let (into, size) = (&raw mut sample.kernel, size_of_val(&sample.kernel));
+        if occasion == occasion::TICK {
+            bpf::bpf_get_stack(ctx.as_ptr(), into.cast(), size as u32, 0)
+        } else {
+            0
+        }
+    };
+    sample.kernel_len = kernel_bytes.max(0) as u32 / 8;
+    match top {
+        Some(top) => {
+            sample.flags = if span > room { Sample::CUT } else { 0 };
+            (sample.stack_start, sample.stack_len) = copy_stack(stack, room, sp, top);
+        }
+        None => (sample.flags, sample.stack_start, sample.stack_len) = (Sample::KERNEL_ONLY, 0, 0),
+    }
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    true
+}
+
+/// A thread's stack ends at its thread-local storage, except the first thread's.
+#[inline(always)]
+pub fn top(task: Task, sp: u64) -> Option<u64> {
+    let mm = task.user_memory()?;
+    let top: u64 = if task.leader().0 == task.0 {
+        read::<u64>(mm, config!(offsets.mm_start_stack)) + 8
+    } else {
+        read(task.0, config!(offsets.task_tls_base))
+    };
+    Some(if top.wrapping_sub(sp) < MAX_STACK { top } else { sp + BLIND_COPY })
+}
+
+/// Returns the address that the copy starts at, and its length.
+#[inline(always)]
+fn copy_stack(into: *mut u8, room: u64, sp: u64, top: u64) -> (u64, u32) {
+    let mut len = top - sp;
+    if len > room {
+        len = room;
+    }
+    // SAFETY: `into` has `room` bytes, and the helper survives any source address.
+    if unsafe { bpf::bpf_probe_read_user(into.cast(), len as u32, sp as _) } == 0 {
+        return (sp, len as u32);
+    }
+    // One absent page fails a whole read, so go by pages. The helper fills an absent one with zeroes.
+    let first_page = sp & !(PAGE - 1);
+    let mut at = 0;
+    while at < room {
+        // SAFETY: as above; `room` is a whole number of pages.
+        unsafe {
+            bpf::bpf_probe_read_user(into.add(at as usize).cast(), PAGE as u32, (first_page + at) as _)
+        };
+        at += PAGE;
+    }
+    (first_page, (top - first_page).min(room) as u32)
+}
+
+#[inline(always)]
+pub fn running_task_types(pid: u32, inner_tid: u32) -> Option<u32> {
+    // SAFETY: a map value stays readable until the program ends, and the helper survives any address.
+    let [task_types, tid] = unsafe {
+        let table = *SLOTS.get_ptr(pid)?;
+        let entry = table.index + 2 * (inner_tid as usize % SlotTable::INDEX_LEN) as u64;
+        let slot = bpf_probe_read_user(entry as *const u16).ok()?;
+        bpf_probe_read_user((table.slots + u64::from(slot) * SlotTable::SLOT_SIZE as u64) as *const [u32; 2])
+            .ok()?
+    };
+    // The thread may have no slot, or share its place in the index with another.
+    (tid == inner_tid).then_some(task_types)
+}

@@ -1,0 +1,206 @@
+//! Where to probe one build of HotSpot: at its USDT probes if it has them, and else at its symbols.
+
+use std::ops::Range;
+
+use fjbpf_common::kernel::{Argument, Notice};
+use rustc_hash::FxHashMap;
+
+use crate::event::{ActivityKind, Probes};
+use crate::jvm::hotspot::HotSpot;
+use crate::kernel::{Action, ProbeSite, Usdt, register};
+use crate::process::ElfFile;
+use crate::unwind;
+
+/// What a probe's firing means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signal {
+    Begin(ActivityKind, Name),
+    End(ActivityKind),
+    /// The value tells whether the collection is counted.
+    Collected,
+}
+
+/// How a probe's values lead to a name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Name {
+    None,
+    /// An address and a length, and for a method another pair.
+    Text,
+    Symbol,
+    Method,
+    /// An operation's virtual table, whose symbol names its class.
+    Table,
+}
+
+use ActivityKind::{ClassInit, Compilation, Operation, Safepoint};
+
+/// In the order of their notices' kinds.
+const SIGNALS: [Signal; 12] = [
+    Signal::Begin(Safepoint, Name::None),
+    Signal::Begin(Operation, Name::Text),
+    Signal::Begin(Operation, Name::Table),
+    Signal::Begin(Compilation, Name::Text),
+    Signal::Begin(Compilation, Name::Method),
+    Signal::Begin(ClassInit, Name::Text),
+    Signal::Begin(ClassInit, Name::Symbol),
+    Signal::End(Safepoint),
+    Signal::End(Operation),
+    Signal::End(Compilation),
+    Signal::End(ClassInit),
+    Signal::Collected,
+];
+
+const SAFEPOINT_BEGIN: &str = "_ZN20SafepointSynchronize5beginEv";
+const SAFEPOINT_END: &str = "_ZN20SafepointSynchronize3endEv";
+const EVALUATE: &str = "_ZN12VM_Operation8evaluateEv";
+const COMPILE: &str = "_ZN13CompileBroker25invoke_compiler_on_methodEP11CompileTask";
+const INITIALISE: &str = "_ZN13InstanceKlass22call_class_initializerEP";
+/// No USDT probe fires for every collection that the MXBeans count.
+const GC_END: &str = "_ZN15GCMemoryManager6gc_endEbbbb";
+const PARK: &str = "Unsafe_Park";
+const FUNCTIONS: [&str; 7] = [SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK];
+/// An object points past the first two words of its virtual table.
+const TABLE_HEAD: u64 = 16;
+
+impl Signal {
+    pub fn of(kind: u32) -> Option<Self> {
+        SIGNALS.get(kind.checked_sub(Notice::FIRST_PROBE)? as usize).copied()
+    }
+
+    fn action(self) -> Action {
+        let place = SIGNALS.iter().position(|known| *known == self).expect("all signals are listed");
+        Action::Notify(Notice::FIRST_PROBE + place as u32)
+    }
+}
+
+pub struct VmSites {
+    pub probes: Probes,
+    pub sites: Vec<ProbeSite>,
+    /// Apart, because they come off in a storm.
+    pub parks: Vec<ProbeSite>,
+    /// VM operations, by their virtual tables' addresses as linked.
+    pub operations: FxHashMap<u64, String>,
+}
+
+struct Finder<'a> {
+    library: &'a ElfFile,
+    usdt: Usdt,
+    symbols: Vec<(String, Range<u64>)>,
+}
+
+type Found = Option<Vec<ProbeSite>>;
+
+impl VmSites {
+    pub fn find(library: &ElfFile, jvm: &HotSpot) -> Self {
+        let wanted = |name: &[u8]| {
+            operation(name).is_some() || FUNCTIONS.iter().any(|it| name.starts_with(it.as_bytes()))
+        };
+        let it = Finder { library, usdt: Usdt::of(library), symbols: library.symbols(wanted) };
+        let (class_name, compiled_method) = jvm.probed_fields();
+        let field = |offset: u64| {
+            Some(Argument { offset: offset.try_into().ok()?, in_memory: 1, ..register("rdi")? })
+        };
+
+        let safepoints = it
+            .usdt(Signal::Begin(Safepoint, Name::None), "safepoint__begin", &[], &["safepoint__end"])
+            .or_else(|| {
+                let begin = it.entry(SAFEPOINT_BEGIN, Signal::Begin(Safepoint, Name::None).action(), None);
+                both(begin, it.entry(SAFEPOINT_END, Signal::End(Safepoint).action(), None))
+            });
+        let operations = it
+            .usdt(Signal::Begin(Operation, Name::Text), "vmops__begin", &[0, 1], &["vmops__end"])
+            .or_else(|| it.around(EVALUATE, Operation, Name::Table, field(0)?));
+        let compilations = it
+            .usdt(
+                Signal::Begin(Compilation, Name::Text),
+                "method__compile__begin",
+                &[2, 3, 4, 5],
+                &["method__compile__end"],
+            )
+            .or_else(|| it.around(COMPILE, Compilation, Name::Method, field(compiled_method?)?));
+        let ends = ["class__initialization__end", "class__initialization__error"];
+        let class_inits = it
+            .usdt(Signal::Begin(ClassInit, Name::Text), "class__initialization__clinit", &[0, 1], &ends)
+            .or_else(|| it.around(INITIALISE, ClassInit, Name::Symbol, field(class_name)?));
+        let is_counted = register("r8").map(|whole| Argument { size: 1, ..whole });
+        let collections = it.entry(GC_END, Signal::Collected.action(), is_counted);
+        let parks = it
+            .usdt
+            .sites("hotspot:thread__park__begin", Action::CountPark, &[])
+            .or_else(|| it.entry(PARK, Action::CountPark, None));
+
+        let safepoints = both(safepoints, operations);
+        let probes = Probes {
+            usdt: it.usdt.count() > 0,
+            safepoints: safepoints.is_some(),
+            collections: collections.is_some(),
+            compilations: compilations.is_some(),
+            class_inits: class_inits.is_some(),
+            parks: parks.is_some(),
+        };
+        let tables = it.symbols.iter().filter_map(|(name, place)| {
+            let name = str::from_utf8(operation(name.as_bytes())?).ok()?;
+            Some((place.start.wrapping_add(TABLE_HEAD), name.to_owned()))
+        });
+        Self {
+            probes,
+            // A launched JVM initialises classes first.
+            sites: [class_inits, safepoints, collections, compilations]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
+            parks: parks.unwrap_or_default(),
+            operations: tables.collect(),
+        }
+    }
+}
+
+/// From `_ZTV16VM_G1CollectFull` to `G1CollectFull`.
+fn operation(symbol: &[u8]) -> Option<&[u8]> {
+    let rest = symbol.strip_prefix(b"_ZTV")?;
+    rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..].strip_prefix(b"VM_")
+}
+
+fn both(first: Found, second: Found) -> Found {
+    Some([first?, second?].concat())
+}
+
+impl Finder<'_> {
+    fn usdt(&self, begin: Signal, probe: &str, arguments: &[usize], ends: &[&str]) -> Found {
+        let Signal::Begin(kind, _) = begin else { return None };
+        let sites = |name: &str, signal: Signal, arguments| {
+            self.usdt.sites(&format!("hotspot:{name}"), signal.action(), arguments)
+        };
+        ends.iter().fold(sites(probe, begin, arguments), |found, end| {
+            both(found, sites(end, Signal::End(kind), &[]))
+        })
+    }
+
+    /// Not the compiler's copies and fragments, whose names have a dot and whose arguments may differ.
+    fn function(&self, name: &str) -> Option<&Range<u64>> {
+        self.symbols
+            .iter()
+            .find(|(symbol, _)| symbol.starts_with(name) && !symbol.contains('.'))
+            .map(|it| &it.1)
+    }
+
+    fn entry(&self, name: &str, action: Action, argument: Option<Argument>) -> Found {
+        Some(vec![ProbeSite {
+            address: self.function(name)?.start,
+            action,
+            arguments: argument.into_iter().collect(),
+        }])
+    }
+
+    fn around(&self, function: &str, kind: ActivityKind, name: Name, argument: Argument) -> Found {
+        let place = self.function(function)?;
+        let exits =
+            unwind::exits(&self.library.code(place)?, place.start).filter(|exits| !exits.is_empty())?;
+        let exit = |address| ProbeSite { address, action: Signal::End(kind).action(), arguments: Vec::new() };
+        both(
+            self.entry(function, Signal::Begin(kind, name).action(), Some(argument)),
+            Some(exits.into_iter().map(exit).collect()),
+        )
+    }
+}

@@ -1,0 +1,190 @@
+//! Watches what one JVM does for itself: through probes, its performance counters, and its cgroup.
+
+use std::sync::Arc;
+
+use fjbpf_common::kernel::Notice;
+use rustc_hash::FxHashMap;
+
+use super::vm_sites::{Name, Signal, VmSites};
+use crate::event::{self, Activity, ActivityKind, Collections, Event, Gauges, Probes};
+use crate::jvm::hotspot::{HotSpot, Readings, dotted};
+use crate::kernel::{Kernel, Probe};
+use crate::process::{CpuLimit, ElfFile, Handle};
+use crate::units::{Nanos, Pid, Tid};
+
+/// Each park costs its thread a microsecond or two while the probe is in. It comes off above this rate.
+const MAX_PARKS_A_SECOND: f64 = 4000.0;
+/// The gauges are read more often in the first seconds, for the sake of short runs.
+const READ_EVERY: (Nanos, Nanos) = (Nanos::millis(10), Nanos::millis(250));
+/// A quota can be changed, and a process moved.
+const LIMIT_TRUSTED_FOR: Nanos = Nanos::millis(5000);
+/// Activities whose ends were lost must not pile up.
+const MAX_NESTING: usize = 256;
+const UNKNOWN: &str = "[unknown]";
+
+pub struct VmWatch {
+    pid: Pid,
+    pub probes: Probes,
+    sites: Arc<VmSites>,
+    bias: u64,
+    _probe: Probe,
+    park_probe: Option<Probe>,
+    /// Parks since the last tick.
+    pub parks: u64,
+    /// Each thread's unfinished activities, outermost first.
+    open: FxHashMap<Tid, Vec<Activity>>,
+    since: Nanos,
+    next_reading: Nanos,
+    readings: Option<Readings>,
+    limit: Option<(CpuLimit, Nanos)>,
+    throttled: Option<(Nanos, u64)>,
+}
+
+impl VmWatch {
+    /// Also gives the reason if the kernel refused the probes. The rest is watched all the same.
+    pub fn start(
+        pid: Pid,
+        (library, bias): (&ElfFile, u64),
+        sites: Arc<VmSites>,
+        kernel: &mut Kernel,
+        now: Nanos,
+    ) -> (Self, Option<anyhow::Error>) {
+        let (probe, probes, refusal) = match kernel.probe(pid, library, &sites.sites) {
+            Ok(probe) => (probe, sites.probes, None),
+            Err(error) => (Probe::default(), Probes::default(), Some(error)),
+        };
+        let park_probe = probes.parks.then(|| kernel.probe(pid, library, &sites.parks).ok()).flatten();
+        let watch = Self {
+            pid,
+            probes: Probes { parks: park_probe.is_some(), ..probes },
+            sites,
+            bias,
+            _probe: probe,
+            park_probe,
+            parks: 0,
+            open: FxHashMap::default(),
+            since: now,
+            next_reading: now,
+            readings: None,
+            limit: None,
+            throttled: None,
+        };
+        (watch, refusal)
+    }
+
+    /// Pairs each end with its beginning.
+    pub fn notice(&mut self, notice: &Notice, jvm: &mut HotSpot) -> Option<Event> {
+        let (tid, time) = (Tid(notice.who.tid), Nanos(notice.time));
+        match Signal::of(notice.kind)? {
+            Signal::Collected => (notice.values[0] != 0).then_some(Event::Collections(Collections {
+                time,
+                pid: self.pid,
+                count: 1,
+            })),
+            Signal::Begin(kind, name) => {
+                let name = self.name(kind, name, notice.values, jvm, time).unwrap_or_else(|| UNKNOWN.into());
+                let open = self.open.entry(tid).or_default();
+                // Only these nest. Any other that is still open lost its end, as a compilation that fails may.
+                if !matches!(kind, ActivityKind::ClassInit | ActivityKind::Operation)
+                    || open.len() >= MAX_NESTING
+                {
+                    open.clear();
+                }
+                open.push(Activity { tid, kind, name, start: time, end: time, nested: Nanos(0) });
+                None
+            }
+            Signal::End(kind) => {
+                let open = self.open.get_mut(&tid)?;
+                open.truncate(open.iter().rposition(|activity| activity.kind == kind)? + 1);
+                let activity = Activity { end: time, ..open.pop()? };
+                let outer = open.last_mut();
+                // An operation with no safepoint around it stops nothing, and one inside another is part of that.
+                let counts = kind != ActivityKind::Operation
+                    || outer.as_ref().is_some_and(|it| it.kind == ActivityKind::Safepoint);
+                match outer {
+                    Some(outer) if counts => outer.nested += time - activity.start,
+                    Some(_) => {}
+                    None => drop(self.open.remove(&tid)),
+                }
+                counts.then_some(Event::Activity(activity))
+            }
+        }
+    }
+
+    fn name(
+        &self,
+        kind: ActivityKind,
+        name: Name,
+        values: [u64; 4],
+        jvm: &mut HotSpot,
+        now: Nanos,
+    ) -> Option<String> {
+        let [address, len, second, second_len] = values;
+        Some(match (name, kind) {
+            (Name::None, _) => String::new(),
+            (Name::Text, ActivityKind::Operation) => jvm.text(address, len)?,
+            (Name::Text, ActivityKind::Compilation) => {
+                format!("{}.{}", dotted(&jvm.text(address, len)?), jvm.text(second, second_len)?)
+            }
+            (Name::Text, _) => dotted(&jvm.text(address, len)?),
+            (Name::Symbol, _) => dotted(&jvm.symbol(address)?),
+            (Name::Method, _) => jvm.method(address, None, now)?.name.clone(),
+            (Name::Table, _) => self.sites.operations.get(&address.wrapping_sub(self.bias))?.clone(),
+        })
+    }
+
+    pub fn gauges_are_due(&self, now: Nanos) -> bool {
+        now >= self.next_reading
+    }
+
+    pub fn read_gauges(&mut self, jvm: &mut HotSpot, time: Nanos) -> Vec<Event> {
+        self.next_reading = time + Nanos((time - self.since).0 / 16).clamp(READ_EVERY.0, READ_EVERY.1);
+        let Some(readings) = jvm.readings() else { return Vec::new() };
+        let Readings { heap_used, heap_committed, threads, classes, collections } = readings;
+        let mut events =
+            vec![Event::Gauges(Gauges { time, pid: self.pid, heap_used, heap_committed, threads, classes })];
+        // With no symbols to probe, the collectors' own counters stand in.
+        let before = self.readings.replace(readings).and_then(|before| before.collections);
+        if let Some(total) = collections.filter(|_| !self.sites.probes.collections) {
+            self.probes.collections = true;
+            let count = total.saturating_sub(before.unwrap_or(total));
+            events.extend((count > 0).then_some(Event::Collections(Collections {
+                time,
+                pid: self.pid,
+                count,
+            })));
+        }
+        events
+    }
+
+    /// Takes the park probe off for good if it has fired too often in the last `period`.
+    pub fn mind_parks(&mut self, period: Nanos) {
+        if std::mem::take(&mut self.parks) as f64 > MAX_PARKS_A_SECOND * period.seconds().max(0.25) {
+            (self.park_probe, self.probes.parks) = (None, false);
+        }
+    }
+
+    pub fn read_limit(&mut self, process: &Handle, time: Nanos) -> Option<Event> {
+        if self.limit.as_ref().is_none_or(|(_, read)| time - *read > LIMIT_TRUSTED_FOR) {
+            let limit = CpuLimit::of(process)?;
+            if self.limit.replace((limit.clone(), time)).is_none_or(|(old, _)| old != limit) {
+                self.throttled = None;
+            }
+        }
+        let (limit, _) = self.limit.as_ref()?;
+        let total = limit.throttled();
+        let more = total.zip(std::mem::replace(&mut self.throttled, total));
+        let (throttled, throttled_periods) = more.map_or_else(Default::default, |(now, before)| {
+            (now.0 - before.0, now.1.saturating_sub(before.1))
+        });
+        let quota = limit.quota.as_ref().map(|(quota, _)| *quota);
+        Some(Event::CpuLimit(event::CpuLimit {
+            time,
+            pid: self.pid,
+            cpus: limit.cpus,
+            quota,
+            throttled,
+            throttled_periods,
+        }))
+    }
+}

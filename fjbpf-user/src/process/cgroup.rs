@@ -1,0 +1,94 @@
+//! How much CPU a process's cgroups allow it, and how long they have held it back. Versions 1 and 2.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Handle;
+use crate::units::Nanos;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CpuLimit {
+    pub cpus: u32,
+    /// The tightest quota, in thousandths of a CPU, and the cgroup that sets it.
+    pub quota: Option<(u32, PathBuf)>,
+}
+
+impl CpuLimit {
+    pub fn of(process: &Handle) -> Option<Self> {
+        let ranges = process.status()?.cpus_allowed_list?;
+        let online = aya::util::online_cpus().ok()?;
+        let cpus =
+            online.iter().filter(|cpu| ranges.iter().any(|(first, last)| (first..=last).contains(cpu)));
+        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+        let place = directory(&process.read("cgroup").ok()?, &mounts);
+        let quotas =
+            place.iter().flat_map(|(mount, own)| own.ancestors().take_while(move |it| it.starts_with(mount)));
+        let quota = quotas.filter_map(|cgroup| Some((quota(cgroup)?, cgroup.to_owned()))).min();
+        Some(Self { cpus: cpus.count() as u32, quota })
+    }
+
+    /// The time and the periods for which that cgroup has been throttled in all its life.
+    pub fn throttled(&self) -> Option<(Nanos, u64)> {
+        let stat = fs::read_to_string(self.quota.as_ref()?.1.join("cpu.stat")).ok()?;
+        let figure =
+            |name: &str| stat.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok());
+        let time = figure("throttled_time ").or_else(|| figure("throttled_usec ")?.checked_mul(1000))?;
+        Some((Nanos(time), figure("nr_throttled ")?))
+    }
+}
+
+/// Where the CPU controller is mounted, and the process's cgroup below that.
+fn directory(cgroups: &str, mounts: &str) -> Option<(PathBuf, PathBuf)> {
+    let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
+    let lines = || cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let (controllers, path) =
+        lines().find(|(list, _)| has_cpu(list)).or_else(|| lines().find(|it| it.0.is_empty()))?;
+    mounts.lines().find_map(|line| {
+        let (place, source) = line.split_once(" - ")?;
+        let (mut place, source): (_, Vec<_>) = (place.split(' ').skip(3), source.split(' ').collect());
+        let fits = match source[..] {
+            ["cgroup2", ..] => controllers.is_empty(),
+            ["cgroup", _, options] => has_cpu(options),
+            _ => false,
+        };
+        let (root, mount) = (place.next()?, Path::new(place.next()?));
+        // A cgroup outside fjbpf's cgroup namespace is shown with `..`, and cannot be reached.
+        let below =
+            Path::new(path).strip_prefix(root).ok().filter(|below| fits && !below.starts_with(".."))?;
+        Some((mount.to_owned(), mount.join(below)))
+    })
+}
+
+fn quota(cgroup: &Path) -> Option<u32> {
+    let read = |name: &str| fs::read_to_string(cgroup.join(name)).ok();
+    let both = read("cpu.max").or_else(|| Some(read("cpu.cfs_quota_us")? + &read("cpu.cfs_period_us")?))?;
+    let mut figures = both.split_whitespace().map(|figure| figure.parse::<u64>().ok());
+    figures.next()??.checked_mul(1000)?.checked_div(figures.next()??)?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cpu_controller_is_found_in_either_version() {
+        let mounts = "30 25 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n\
+                      31 25 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n\
+                      32 25 0:28 /pod /sys/fs/cgroup/cpu rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n";
+        let found = |cgroups| directory(cgroups, mounts).map(|(_, own)| own.display().to_string());
+        assert_eq!(found("3:cpuset:/x\n2:cpu,cpuacct:/pod/app\n0::/y\n").unwrap(), "/sys/fs/cgroup/cpu/app");
+        assert_eq!(found("0::/y\n").unwrap(), "/sys/fs/cgroup/unified/y");
+        assert_eq!(found("0::/../y\n"), None);
+    }
+
+    #[test]
+    fn version_2_gives_its_quota_and_its_throttling_in_microseconds() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("cpu.max"), "max 100000\n").unwrap();
+        assert_eq!(quota(dir.path()), None);
+        fs::write(dir.path().join("cpu.max"), "150000 100000\n").unwrap();
+        fs::write(dir.path().join("cpu.stat"), "nr_periods 9\nnr_throttled 4\nthrottled_usec 7\n").unwrap();
+        let limit = CpuLimit { cpus: 2, quota: quota(dir.path()).map(|quota| (quota, dir.path().into())) };
+        assert_eq!((limit.quota.as_ref().unwrap().0, limit.throttled()), (1500, Some((Nanos(7000), 4))));
+    }
+}

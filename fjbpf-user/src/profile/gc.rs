@@ -1,0 +1,172 @@
+//! The collector's pauses and its concurrent work between them, and how its workers shared each.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hdrhistogram::Histogram;
+use rustc_hash::FxHashMap;
+
+use super::ThreadIndex;
+use super::summary::{Balance, GcPhase, ThreadCpu};
+use crate::event::Burst;
+use crate::units::Nanos;
+
+/// A worker's burst is reported when it next sleeps, which can be this long after its pause has ended.
+const LATE: Nanos = Nanos::millis(200);
+
+/// Whether a VM operation is the collector's, as `G1CollectForAllocation` and `ZMarkStart` are.
+pub fn is_pause(operation: &str) -> bool {
+    let is_zs = operation.strip_prefix(['Z', 'X']).is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    is_zs
+        || ["GC", "Collect"].iter().any(|part| operation.contains(part))
+        || ["G1", "CMS", "Shenandoah"].iter().any(|collector| operation.starts_with(collector))
+}
+
+#[derive(Clone, Default)]
+pub struct Phases {
+    /// What cannot be matched up yet.
+    pauses: VecDeque<(String, Nanos, Nanos)>,
+    bursts: Vec<(ThreadIndex, Burst)>,
+    last_pause: Option<String>,
+    /// By whether it is concurrent, and its name.
+    kinds: BTreeMap<(bool, String), Kind>,
+}
+
+#[derive(Clone)]
+struct Kind {
+    total: Nanos,
+    max: Nanos,
+    lengths: Histogram<u64>,
+    cpu: FxHashMap<ThreadIndex, Nanos>,
+    /// The sum, over the phases, of the CPU time of the worker that used the most.
+    busiest: Nanos,
+    most_workers: usize,
+}
+
+impl Phases {
+    pub fn add_pause(&mut self, name: String, start: Nanos, end: Nanos) {
+        self.pauses.push_back((name, start, end));
+    }
+
+    pub fn add_burst(&mut self, worker: ThreadIndex, burst: Burst) {
+        self.bursts.push((worker, burst));
+    }
+
+    /// Gives each burst to the pause that it began in, or else to the concurrent work before the next.
+    pub fn settle(&mut self, now: Nanos) {
+        self.bursts.sort_by_key(|(_, burst)| burst.start);
+        let mut bursts = &std::mem::take(&mut self.bursts)[..];
+        while let Some((name, start, end)) = self.pauses.pop_front_if(|(.., end)| *end + LATE <= now) {
+            let (before, rest) = bursts.split_at(bursts.partition_point(|(_, burst)| burst.start < start));
+            let (within, rest) = rest.split_at(rest.partition_point(|(_, burst)| burst.start <= end));
+            self.add_concurrent(before);
+            self.add((false, name.clone()), end - start, within);
+            (bursts, self.last_pause) = (rest, Some(name));
+        }
+        self.bursts = bursts.to_vec();
+    }
+
+    fn add_concurrent(&mut self, bursts: &[(ThreadIndex, Burst)]) {
+        if let Some(((_, first), end)) = bursts.first().zip(bursts.iter().map(|(_, burst)| burst.end).max()) {
+            let name = self
+                .last_pause
+                .as_ref()
+                .map_or("before the first pause".into(), |pause| format!("after {pause}"));
+            self.add((true, name), end - first.start, bursts);
+        }
+    }
+
+    fn add(&mut self, key: (bool, String), length: Nanos, bursts: &[(ThreadIndex, Burst)]) {
+        let kind = self.kinds.entry(key).or_insert_with(|| Kind {
+            total: Nanos(0),
+            max: Nanos(0),
+            lengths: Histogram::new(2).expect("two digits are allowed"),
+            cpu: FxHashMap::default(),
+            busiest: Nanos(0),
+            most_workers: 0,
+        });
+        (kind.total, kind.max) = (kind.total + length, kind.max.max(length));
+        let _ = kind.lengths.record(length.0);
+        let mut shares: FxHashMap<ThreadIndex, Nanos> = FxHashMap::default();
+        for (worker, burst) in bursts {
+            *shares.entry(*worker).or_default() += burst.cpu;
+            *kind.cpu.entry(*worker).or_default() += burst.cpu;
+        }
+        kind.busiest += shares.values().copied().max().unwrap_or_default();
+        kind.most_workers = kind.most_workers.max(shares.len());
+    }
+
+    /// The pauses, and the concurrent work.
+    pub fn rows(&self, worker: impl Fn(ThreadIndex, Nanos) -> ThreadCpu) -> [Vec<GcPhase>; 2] {
+        let mut all = self.clone();
+        all.settle(Nanos(u64::MAX));
+        let rest = std::mem::take(&mut all.bursts);
+        all.add_concurrent(&rest);
+        let mut rows = [Vec::new(), Vec::new()];
+        for ((is_concurrent, name), kind) in all.kinds {
+            let at = |share: f64| Nanos(kind.lengths.value_at_quantile(share)).min(kind.max);
+            let mut workers: Vec<_> = kind.cpu.iter().map(|(index, cpu)| worker(*index, *cpu)).collect();
+            workers.sort_by(ThreadCpu::order);
+            let busy = kind.cpu.values().copied().sum::<Nanos>().0 as f64 / kind.busiest.0 as f64;
+            let balance = Balance {
+                busy_workers: busy,
+                most_workers: kind.most_workers,
+                imbalance: kind.most_workers as f64 / busy,
+                workers,
+            };
+            rows[usize::from(is_concurrent)].push(GcPhase {
+                total_ns: kind.total,
+                name,
+                count: kind.lengths.len(),
+                mean_ns: Nanos(kind.total.0 / kind.lengths.len().max(1)),
+                p50_ns: at(0.5),
+                p90_ns: at(0.9),
+                p99_ns: at(0.99),
+                max_ns: kind.max,
+                balance: (kind.busiest > Nanos(0)).then_some(balance),
+            });
+        }
+        rows.iter_mut().for_each(|rows| rows.sort_by_key(|row| std::cmp::Reverse(row.total_ns)));
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::units::Tid;
+
+    #[test]
+    fn imbalance_shows_even_when_the_busy_worker_changes_from_pause_to_pause() {
+        let (mut phases, ms) = (Phases::default(), Nanos::millis);
+        let burst = |phases: &mut Phases, worker, start, cpu| {
+            phases.add_burst(
+                ThreadIndex(worker),
+                Burst { tid: Tid(0), start: ms(start), end: ms(start + cpu), cpu: ms(cpu) },
+            )
+        };
+        for (round, start) in [100, 1100].into_iter().enumerate() {
+            burst(&mut phases, round, start, 9);
+            phases.add_pause("Mark".into(), ms(start), ms(start + 10));
+            phases.settle(ms(start + 20));
+            // It is reported after its pause, and belongs to it all the same.
+            burst(&mut phases, 1 - round, start + 1, 1);
+            (0..2).for_each(|worker| burst(&mut phases, worker, start + 50, 30));
+            phases.settle(ms(start + 500));
+        }
+        let [pauses, concurrent] =
+            phases.rows(|index, cpu_ns| ThreadCpu { cpu_ns, tid: Tid(index.0 as u32), name: String::new() });
+        let figures = |rows: &[GcPhase]| {
+            (
+                rows.len(),
+                rows[0].count,
+                rows[0].total_ns,
+                format!("{:.2}", rows[0].balance.as_ref().unwrap().imbalance),
+            )
+        };
+        assert_eq!(figures(&pauses), (1, 2, ms(20), "1.80".into()));
+        assert_eq!(
+            (figures(&concurrent), &*concurrent[0].name),
+            ((1, 2, ms(60), "1.00".into()), "after Mark")
+        );
+    }
+}

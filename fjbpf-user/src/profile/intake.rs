@@ -1,0 +1,174 @@
+//! Adds the events that have a stack to the totals: samples, sleeps, spare threads and allocations.
+
+use super::attribution::{self, Owner, Slot};
+use super::sleeps::{self, Cause, Pin, Why};
+use super::threads::Doing;
+use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight};
+use crate::event::{Allocation, Context, Frame, FrameKind, Sample, Spare, Spell, StackId, State};
+use crate::units::{Nanos, TaskTypeId, Tid};
+
+/// All that decides whose work something is: its stack, and the types executing and last unforked.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Situation {
+    process: ProcessIndex,
+    stack: StackId,
+    slots: [Option<TaskIndex>; 2],
+}
+
+#[derive(Clone)]
+pub struct Sleep {
+    why: Why,
+    task: Option<TaskIndex>,
+    /// Without the JVM's and the C library's frames on top, where they add nothing.
+    shown: StackId,
+    in_users_code: bool,
+    pin: Option<(Pin, Option<String>)>,
+}
+
+impl Profile {
+    fn situation(&self, tid: Tid, context: Context) -> Option<(ThreadIndex, Situation)> {
+        let (process, thread) = *self.stretch.threads.get(&tid)?;
+        let stack = *self.stretch.stacks.get(context.stack.0 as usize)?;
+        let task = |id: Option<TaskTypeId>| self.stretch.tasks.get(&(process, id?)).copied();
+        Some((thread, Situation { process, stack, slots: [context.executing, context.unforked].map(task) }))
+    }
+
+    pub(super) fn add_sample(&mut self, sample: &Sample) -> Option<()> {
+        let (thread, situation @ Situation { process, stack, .. }) =
+            self.situation(sample.tid, sample.context)?;
+        let (owner, time) = (self.owner(situation, false), self.offset(sample.time));
+        let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
+        let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
+        // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
+        let java = self.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
+        totals.complete += u64::from(sample.complete);
+        totals.java += u64::from(java);
+        totals.java_complete += u64::from(java && sample.complete);
+        *totals.stacks[Measure::Cpu as usize].entry(stack).or_default() += weight;
+        let thread = totals.threads.entry(thread).or_default();
+        thread.sampled += sample.cpu;
+        if self.stacks.leaf_to_root(stack).next()?.kind == FrameKind::Kernel {
+            thread.in_kernel += sample.cpu;
+        }
+        if process.jvm_version.is_some() {
+            thread.add_sample(time, owner == Owner::Scanning);
+        }
+        match owner {
+            Owner::Task(task) => {
+                let task = totals.tasks.entry(task).or_default();
+                task.weight += weight;
+                task.counted_cpu += if process.hooked { sample.cpu } else { Nanos(0) };
+                thread.ran_tasks = true;
+            }
+            Owner::Pool | Owner::Scanning => thread.in_pool += sample.cpu,
+            Owner::Neither => {}
+        }
+        Some(())
+    }
+
+    pub(super) fn add_spell(&mut self, spell: &Spell) -> Option<()> {
+        let (start, end) = (self.offset(spell.start), self.offset(spell.end));
+        // Part of it may be from before a reset.
+        let time = spell.thinned.unwrap_or(end - start);
+        let doing = match spell.state {
+            State::OnCpu => Doing::OnCpu,
+            State::Runnable => Doing::Runnable,
+            State::Asleep(context) => {
+                self.add_sleep(spell.tid, context, Weight { count: spell.ended, amount: time.0, cycles: 0 })?
+            }
+        };
+        let thread = self.totals.threads.entry(self.stretch.threads.get(&spell.tid)?.1).or_default();
+        thread.add_spell(doing, (start, end), time, spell.thinned.is_some());
+        Some(())
+    }
+
+    fn add_sleep(&mut self, tid: Tid, context: Context, weight: Weight) -> Option<Doing> {
+        let (thread, situation) = self.situation(tid, context)?;
+        let Sleep { why, task, shown, in_users_code, pin } = self.sleep(situation);
+        let (pool, totals) = (self.pool_of(thread), &mut self.totals);
+        let cause = match why {
+            Why::Stopped => return Some(Doing::Stopped),
+            Why::Joining => return Some(Doing::Joining),
+            Why::Waiting(cause) => cause,
+        };
+        if task.is_some() || pool.is_none() && in_users_code {
+            *totals.stacks[Measure::OffCpu as usize].entry(shown).or_default() += weight;
+            *totals.blocking.entry((situation.process, task, cause, shown)).or_default() += weight;
+        }
+        let Some(blocked) = task else { return Some(Doing::Idle) };
+        totals.tasks.entry(blocked).or_default().blocked += Nanos(weight.amount);
+        totals.threads.entry(thread).or_default().ran_tasks = true;
+        if let Some((pool, (reason, frame))) = pool.zip(pin) {
+            *totals
+                .pools
+                .entry(pool)
+                .or_default()
+                .pinned
+                .entry(((task, reason, frame), shown))
+                .or_default() += weight;
+        }
+        Some(Doing::Blocked)
+    }
+
+    pub(super) fn add_spare(&mut self, spare: &Spare) -> Option<()> {
+        let (thread, situation) = self.situation(spare.tid, spare.context)?;
+        if let Some(pool) = self.pool_of(thread) {
+            *self.totals.pools.entry(pool).or_default().spares.entry(situation.stack).or_default() +=
+                Weight { count: 1, amount: 1, cycles: 0 };
+        }
+        Some(())
+    }
+
+    pub(super) fn add_allocation(&mut self, allocation: &Allocation) -> Option<()> {
+        let (_, situation) = self.situation(allocation.tid, allocation.context)?;
+        let (task, totals) = (self.owner(situation, true).task(), &mut self.totals);
+        let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
+        *totals.stacks[Measure::Alloc as usize].entry(situation.stack).or_default() += weight;
+        *totals.allocations.entry((situation.process, task, situation.stack)).or_default() += weight;
+        if let Some(task) = task {
+            let allocated = &mut totals.tasks.entry(task).or_default().allocated;
+            *allocated = allocated.saturating_add(allocation.bytes);
+        }
+        Some(())
+    }
+
+    /// With `through_pool`, what the pool's code does for a task is that task's.
+    fn owner(&mut self, situation: Situation, through_pool: bool) -> Owner<TaskIndex> {
+        *self.owners.entry((situation, through_pool)).or_insert_with(|| {
+            let slot = |task: TaskIndex| Slot {
+                name: &self.tasks[task.0].1,
+                body: self.bodies.get(&task).map(String::as_str),
+            };
+            let [executing, unforked] = situation.slots.map(|task| task.map(slot));
+            let owner = attribution::owner(
+                self.stacks.leaf_to_root(situation.stack),
+                executing,
+                unforked,
+                through_pool,
+            );
+            owner
+                .map(str::to_owned)
+                .map(|name| TaskIndex(self.tasks.insert_full((situation.process, name)).0))
+        })
+    }
+
+    fn sleep(&mut self, situation: Situation) -> Sleep {
+        if let Some(known) = self.sleeps.get(&situation) {
+            return known.clone();
+        }
+        let task = self.owner(situation, true).task();
+        let frames = self.stacks.leaf_to_root(situation.stack);
+        let why = sleeps::why(frames.clone());
+        let java_leaf = self.stacks.upwards(situation.stack).find(|(_, frame)| frame.kind.is_java());
+        let shown = java_leaf
+            .filter(|_| why != Why::Waiting(Cause::Other))
+            .map_or(situation.stack, |(stack, _)| stack);
+        let version = self.processes[situation.process.0].latest.jvm_version.as_deref();
+        let pin = sleeps::pin(frames, version.is_some_and(|version| version < "24"));
+        let place = self.place(shown);
+        let pin = pin.map(|(reason, frame)| (reason, frame.map(Frame::with_line).or(place.clone())));
+        let sleep = Sleep { why, task, shown, in_users_code: place.is_some(), pin };
+        self.sleeps.insert(situation, sleep.clone());
+        sleep
+    }
+}

@@ -1,0 +1,114 @@
+//! The figures of what a JVM did for itself.
+
+use std::cmp::Ordering;
+
+use serde::Serialize;
+
+use super::Unmeasured;
+use crate::units::{Nanos, Pid, Tid};
+
+#[derive(Serialize)]
+pub struct Jvm {
+    pub pid: Pid,
+    pub version: String,
+    /// The agent's hooks were in place for some or all of the time.
+    pub attached: bool,
+    /// `usdt` or `symbols`.
+    pub probes: Option<&'static str>,
+    pub elapsed_ns: Option<Nanos>,
+    pub cpu: CpuSplit,
+    pub gc_count: Option<u64>,
+    pub gc_pause_ns: Option<Nanos>,
+    pub jit_cpu_ns: Option<Nanos>,
+    pub pauses: Option<Vec<GcPhase>>,
+    pub concurrent: Option<Vec<GcPhase>>,
+    pub gc_workers: Vec<ThreadCpu>,
+    pub safepoints: Option<Safepoints>,
+    /// Those that stopped the program and were not the collector's.
+    pub vm_operations: Option<Vec<Timed>>,
+    pub compilations: Option<Vec<Timed>>,
+    pub class_inits: Option<Vec<ClassInit>>,
+    pub park_calls: Option<u64>,
+    pub timeline: Option<JvmTimeline>,
+    pub graph: Unmeasured,
+}
+
+/// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.
+#[derive(Default, Serialize)]
+pub struct CpuSplit {
+    pub application_ns: Nanos,
+    pub gc_ns: Nanos,
+    pub jit_ns: Nanos,
+    pub kernel_ns: Nanos,
+}
+
+/// A kind of pause, or the concurrent work that follows one.
+#[derive(Serialize)]
+pub struct GcPhase {
+    pub total_ns: Nanos,
+    pub name: String,
+    pub count: u64,
+    pub mean_ns: Nanos,
+    pub p50_ns: Nanos,
+    pub p90_ns: Nanos,
+    pub p99_ns: Nanos,
+    pub max_ns: Nanos,
+    /// `None` if no GC worker took part.
+    pub balance: Option<Balance>,
+}
+
+#[derive(Serialize)]
+pub struct Balance {
+    /// The workers' CPU time over that of each phase's busiest.
+    pub busy_workers: f64,
+    /// In any one phase.
+    pub most_workers: usize,
+    /// `most_workers` over `busy_workers`: 1 if all did the same.
+    pub imbalance: f64,
+    pub workers: Vec<ThreadCpu>,
+}
+
+#[derive(Serialize)]
+pub struct ThreadCpu {
+    pub cpu_ns: Nanos,
+    pub tid: Tid,
+    pub name: String,
+}
+
+impl ThreadCpu {
+    pub fn order(&self, other: &Self) -> Ordering {
+        (other.cpu_ns, &self.name, self.tid).cmp(&(self.cpu_ns, &other.name, other.tid))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Safepoints {
+    pub total_ns: Nanos,
+    pub count: u64,
+    /// The part outside any operation, which is mostly waiting for the threads to stop.
+    pub reaching_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct Timed {
+    pub total_ns: Nanos,
+    pub name: String,
+    pub count: u64,
+}
+
+#[derive(Serialize)]
+pub struct ClassInit {
+    pub self_ns: Nanos,
+    pub total_ns: Nanos,
+    pub class: String,
+    /// More than one if several loaders have a class of this name.
+    pub count: u64,
+}
+
+#[derive(Serialize)]
+pub struct JvmTimeline {
+    pub heap_used_bytes: Vec<Option<u64>>,
+    pub heap_committed_bytes: Vec<Option<u64>>,
+    pub threads: Vec<Option<u64>>,
+    pub classes: Vec<Option<u64>>,
+}

@@ -1,0 +1,177 @@
+//! A profile's figures, sorted and ready to show. Serialised, this is `report --json`.
+//!
+//! What was not measured is `None`, never zero or empty.
+
+mod jvms;
+mod pools;
+
+pub use jvms::*;
+pub use pools::*;
+use serde::Serialize;
+
+use super::{Cause, Measure};
+use crate::units::{Nanos, Pid};
+
+/// A key of the JSON whose figure this version never measures. It is always `null`.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Unmeasured;
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub schema: u32,
+    pub event: Option<&'static str>,
+    pub frequency: Option<u32>,
+    pub duration_ns: Nanos,
+    /// The length of each step of the timelines.
+    pub step_ns: Nanos,
+    /// What `methods` and `call_tree` hold.
+    pub measure: Measure,
+    pub cycles_source: Option<&'static str>,
+    pub truncated: bool,
+    pub samples: Samples,
+    pub events_lost: u64,
+    pub processes: Vec<Process>,
+    pub methods: Vec<Method>,
+    pub tasks: Vec<Task>,
+    pub pools: Vec<Pool>,
+    pub jvms: Vec<Jvm>,
+    pub blocking: Vec<Blocking>,
+    pub allocations: Option<Allocations>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_tree: Option<Vec<Call>>,
+    pub findings: Unmeasured,
+    pub warnings: Vec<String>,
+}
+
+impl Summary {
+    pub fn cpu(&self) -> Nanos {
+        self.processes.iter().map(|process| process.cpu_ns).sum()
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Samples {
+    pub total: u64,
+    pub complete: u64,
+    pub lost: u64,
+    /// Those with a Java frame, and all in a JVM whose walk failed.
+    pub java: u64,
+    pub java_complete: u64,
+}
+
+#[derive(Serialize)]
+pub struct Process {
+    pub pid: Pid,
+    pub name: String,
+    pub cpu_ns: Nanos,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Cost {
+    Time { self_ns: Nanos, total_ns: Nanos },
+    Memory { self_bytes: u64, total_bytes: u64 },
+}
+
+impl Cost {
+    /// Its own and its total.
+    pub fn amounts(self) -> [u64; 2] {
+        match self {
+            Self::Time { self_ns, total_ns } => [self_ns.0, total_ns.0],
+            Self::Memory { self_bytes, total_bytes } => [self_bytes, total_bytes],
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Method {
+    pub name: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub self_cycles: Option<u64>,
+    pub calls: Unmeasured,
+    /// `self_ns` by how the method was running; `None` unless it is Java.
+    pub tiers: Option<Tiers>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tiers {
+    pub interpreted_ns: Nanos,
+    pub compiled_ns: Nanos,
+    pub inlined_ns: Nanos,
+}
+
+#[derive(Default, Serialize)]
+pub struct Task {
+    pub pid: Pid,
+    #[serde(rename = "type")]
+    pub name: String,
+    pub cpu_ns: Nanos,
+    pub cycles: u64,
+    pub count: Option<u64>,
+    pub stolen: Option<u64>,
+    pub forked: Option<u64>,
+    pub unforked: Option<u64>,
+    pub direct: Unmeasured,
+    pub mean_ns: Option<Nanos>,
+    pub blocked_ns: Option<Nanos>,
+    pub p50_ns: Unmeasured,
+    pub p99_ns: Unmeasured,
+    pub critical_ns: Unmeasured,
+    pub alloc_bytes: Option<u64>,
+}
+
+impl Task {
+    /// How often its body ran, as far as that was counted.
+    pub fn runs(&self) -> Option<u64> {
+        Some(self.count?.saturating_add(self.unforked?))
+    }
+}
+
+/// Time asleep at one line of the user's code, outside joins and GC pauses.
+#[derive(Serialize)]
+pub struct Blocking {
+    pub time_ns: Nanos,
+    pub count: u64,
+    pub pid: Pid,
+    pub cause: Cause,
+    pub task: Option<String>,
+    pub place: Option<String>,
+    /// The heaviest of those that lead there, root first.
+    pub stack: Vec<String>,
+}
+
+/// Estimated from samples.
+#[derive(Serialize)]
+pub struct Allocations {
+    pub classes: Vec<AllocatedClass>,
+    pub places: Vec<AllocatingPlace>,
+}
+
+#[derive(Serialize)]
+pub struct AllocatedClass {
+    pub bytes: u64,
+    pub objects: u64,
+    pub class: String,
+}
+
+#[derive(Serialize)]
+pub struct AllocatingPlace {
+    pub bytes: u64,
+    pub objects: u64,
+    pub pid: Pid,
+    pub class: String,
+    pub task: Option<String>,
+    pub place: Option<String>,
+    pub stack: Vec<String>,
+}
+
+/// A node of the call tree. Its caller is the nearest earlier one of a smaller depth.
+#[derive(Serialize)]
+pub struct Call {
+    pub depth: usize,
+    pub name: String,
+    pub tier: &'static str,
+    #[serde(flatten)]
+    pub cost: Cost,
+}

@@ -1,0 +1,135 @@
+//! The figures of pools and their workers. A timeline has one value for each of the summary's steps.
+
+use serde::Serialize;
+
+use crate::profile::sleeps::Pin;
+use crate::units::{Nanos, Pid, Tid};
+
+#[derive(Default, Serialize)]
+pub struct Pool {
+    pub pid: Pid,
+    pub id: u32,
+    pub name: String,
+    pub parallelism: Option<u32>,
+    /// Alive at once.
+    pub most_workers: u32,
+    pub cpu_limit: Option<CpuLimit>,
+    pub overhead_ns: Nanos,
+    pub steals: Option<u64>,
+    /// Of those, how many the kernel timed: the probe has a budget.
+    pub steals_timed: Option<u64>,
+    pub submissions: Option<u64>,
+    pub queues: Option<Queues>,
+    pub steal_matrix: Option<Vec<Steals>>,
+    pub wakeups: Vec<Wakeups>,
+    pub spares: Vec<Spares>,
+    pub pinned: Vec<Pinned>,
+    pub workers: Vec<Worker>,
+    pub timeline: PoolTimeline,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct CpuLimit {
+    pub cpus: u32,
+    pub quota_cpus: Option<f64>,
+    pub throttled_ns: Option<Nanos>,
+    pub throttled_periods: Option<u64>,
+}
+
+/// Estimated from readings at intervals.
+#[derive(Serialize)]
+pub struct Queues {
+    pub mean_queued: f64,
+    pub most_queued: u32,
+    pub mean_submitted: f64,
+    pub most_submitted: u32,
+    pub mean_wait_ns: Option<Nanos>,
+    pub longest_wait_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct Steals {
+    pub count: u64,
+    pub thief_tid: Tid,
+    pub victim_tid: Tid,
+}
+
+#[derive(Serialize)]
+pub struct Wakeups {
+    pub count: u64,
+    /// `None` for a timer, a device or another process.
+    pub waker_tid: Option<Tid>,
+    pub waker: Option<String>,
+    pub woken_tid: Tid,
+}
+
+#[derive(Serialize)]
+pub struct Spares {
+    pub count: u64,
+    pub place: Option<String>,
+    pub stack: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Pinned {
+    pub time_ns: Nanos,
+    pub count: u64,
+    pub task: Option<String>,
+    pub reason: Pin,
+    pub frame: Option<String>,
+    pub stack: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct PoolTimeline {
+    pub workers: Vec<u32>,
+    pub queued: Option<Vec<f64>>,
+    pub submitted: Option<Vec<f64>>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Worker {
+    pub tid: Tid,
+    pub name: String,
+    /// It is not the pool's own, but ran some of its tasks.
+    pub helper: bool,
+    pub on_cpu_ns: Option<Nanos>,
+    pub runnable_ns: Option<Nanos>,
+    pub blocked_ns: Option<Nanos>,
+    pub join_ns: Option<Nanos>,
+    pub gc_ns: Option<Nanos>,
+    pub idle_ns: Option<Nanos>,
+    pub observed_ns: Option<Nanos>,
+    /// Taken by a hypervisor or by interrupts, and so not observed.
+    pub interrupted_ns: Option<Nanos>,
+    /// The part of `on_cpu_ns` spent looking for work. Sampled.
+    pub scanning_ns: Option<Nanos>,
+    /// The time whose place on the timeline is known only to a quarter of a second.
+    pub thinned_ns: Option<Nanos>,
+    pub migrations: Option<u64>,
+    pub run_queue: Option<RunQueue>,
+    pub timeline: Option<WorkerTimeline>,
+}
+
+/// Its waits for a CPU. The times are right to an eighth.
+#[derive(Serialize)]
+pub struct RunQueue {
+    pub count: u64,
+    pub p50_ns: Nanos,
+    pub p90_ns: Nanos,
+    pub p99_ns: Nanos,
+    pub max_ns: Nanos,
+}
+
+#[derive(Serialize)]
+pub struct WorkerTimeline {
+    pub on_cpu_ns: Vec<Nanos>,
+    pub scanning_ns: Vec<Option<Nanos>>,
+    pub runnable_ns: Vec<Nanos>,
+    pub blocked_ns: Vec<Nanos>,
+    pub join_ns: Vec<Nanos>,
+    pub gc_ns: Vec<Nanos>,
+    pub idle_ns: Vec<Nanos>,
+    /// Those that the kernel timed, as the thief.
+    pub steals: Option<Vec<u64>>,
+}

@@ -1,0 +1,72 @@
+//! Figures over time, as one line of characters.
+
+use crate::profile::summary::WorkerTimeline;
+use crate::units::Nanos;
+
+pub const LEGEND: &str = "█ task  ▒ scan  ░ run queue  x blocked  j join  G gc  · idle";
+const STATES: [char; 7] = ['█', '▒', '░', 'x', 'j', 'G', '·'];
+const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+/// For each step, a worker's time in each of [`STATES`], and its steals.
+pub struct Strip(Vec<([Nanos; 7], u64)>);
+
+/// The steps that each of at most `width` characters stands for.
+fn columns<T>(steps: &[T], width: usize) -> impl Iterator<Item = &[T]> {
+    let width = width.min(steps.len());
+    (0..width).map(move |column| &steps[column * steps.len() / width..(column + 1) * steps.len() / width])
+}
+
+impl Strip {
+    pub fn of(timeline: &WorkerTimeline) -> Self {
+        let step = |at: usize| {
+            let (WorkerTimeline { runnable_ns, blocked_ns, join_ns, gc_ns, idle_ns, .. }, scanning) =
+                (timeline, timeline.scanning_ns[at].unwrap_or_default());
+            let states = [
+                timeline.on_cpu_ns[at] - scanning,
+                scanning,
+                runnable_ns[at],
+                blocked_ns[at],
+                join_ns[at],
+                gc_ns[at],
+                idle_ns[at],
+            ];
+            (states, timeline.steals.as_ref().map_or(0, |steals| steals[at]))
+        };
+        Self((0..timeline.on_cpu_ns.len()).map(step).collect())
+    }
+
+    /// Each column's longest state, and its steals.
+    pub fn draw(&self, width: usize) -> Vec<(char, u64)> {
+        let column = |steps: &[([Nanos; 7], u64)]| {
+            let times = STATES
+                .iter()
+                .enumerate()
+                .map(|(state, mark)| (steps.iter().map(|it| it.0[state]).sum::<Nanos>(), *mark));
+            let longest = times.rev().max_by_key(|(time, _)| *time).filter(|(time, _)| *time > Nanos(0));
+            (longest.map_or(' ', |(_, mark)| mark), steps.iter().map(|it| it.1).sum())
+        };
+        columns(&self.0, width).map(column).collect()
+    }
+}
+
+/// Each column's highest value, on a scale from zero to the highest of all.
+pub fn sparkline(values: &[Option<f64>], width: usize) -> String {
+    let highest = |values: &[Option<f64>]| values.iter().flatten().copied().reduce(f64::max);
+    let top = highest(values).unwrap_or(0.0);
+    let level = |value: f64| LEVELS[((value / top * 7.0).round() as usize).min(7)];
+    columns(values, width).map(|values| highest(values).map_or(' ', level)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sparkline_keeps_peaks_and_leaves_what_was_not_read_blank() {
+        assert_eq!(
+            sparkline(&[None, None, Some(0.0), Some(8.0), Some(4.0), None, Some(0.0), None], 4),
+            " █▅▁"
+        );
+        assert_eq!(sparkline(&[Some(0.0)], 9), "▁");
+    }
+}

@@ -1,0 +1,161 @@
+//! The tables of what the JVMs did for themselves.
+
+use std::cmp::Reverse;
+
+use super::{SPARKLINE, at_place};
+use crate::profile::Measure;
+use crate::profile::summary::{GcPhase, Jvm, Summary, Timed};
+use crate::report::strip::sparkline;
+use crate::report::table::{Cell, Row, Table};
+use crate::text::{bytes, count, duration, printable};
+use crate::units::Nanos;
+
+/// The busiest are described, and the rest are left to the JSON.
+const MAX_JVMS: usize = 3;
+/// Of each kind of heavy hitter.
+const MAX_OF_A_KIND: usize = 100;
+
+fn cpu(jvm: &Jvm) -> Nanos {
+    jvm.cpu.application_ns + jvm.cpu.gc_ns + jvm.cpu.jit_ns + jvm.cpu.kernel_ns
+}
+
+fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
+    let name =
+        summary.processes.iter().find(|process| process.pid == jvm.pid).map_or("", |process| &process.name);
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let [application, gc, jit, kernel] =
+        [jvm.cpu.application_ns, jvm.cpu.gc_ns, jvm.cpu.jit_ns, jvm.cpu.kernel_ns]
+            .map(|part| Cell::share(part, cpu(jvm)).text());
+    let paused = jvm.gc_pause_ns.map(|paused| {
+        format!("{} ({})", duration(paused), Cell::share(paused, jvm.elapsed_ns.unwrap_or_default()).text())
+    });
+    let safepoints =
+        jvm.safepoints.as_ref().map(|all| format!("{} in {}", count(all.count), duration(all.total_ns)));
+    let mut lines = vec![
+        printable(&format!(
+            "{name}, pid {}, JDK {}: elapsed {}",
+            jvm.pid,
+            jvm.version,
+            or_dash(jvm.elapsed_ns.map(duration))
+        ))
+        .into_owned(),
+        format!(
+            "  CPU       {}: application {application}, GC {gc}, JIT {jit}, kernel {kernel}",
+            duration(cpu(jvm))
+        ),
+        format!(
+            "  GC        collections {}, paused {}; safepoints {}",
+            or_dash(jvm.gc_count.map(count)),
+            or_dash(paused),
+            or_dash(safepoints)
+        ),
+    ];
+    let Some(timeline) = &jvm.timeline else { return lines };
+    let series: [(_, _, fn(u64) -> String); 3] = [
+        ("heap", &timeline.heap_used_bytes, bytes),
+        ("threads", &timeline.threads, count),
+        ("classes", &timeline.classes, count),
+    ];
+    for (what, values, show) in series {
+        let read = || values.iter().flatten().copied();
+        if let Some((last, most)) = read().next_back().zip(read().max()) {
+            let line = sparkline(
+                &values.iter().map(|value| value.map(|it| it as f64)).collect::<Vec<_>>(),
+                SPARKLINE,
+            );
+            lines.push(format!("  {what:<10}{line}  last {}, most {}", show(last), show(most)));
+        }
+    }
+    lines
+}
+
+/// Each JVM in brief, and then all that took the most time, of whatever kind.
+pub fn overview(summary: &Summary) -> Table {
+    let mut jvms: Vec<_> = summary.jvms.iter().collect();
+    jvms.sort_by_key(|jvm| Reverse(cpu(jvm)));
+    let mut lead: Vec<_> = jvms.iter().take(MAX_JVMS).flat_map(|jvm| describe(summary, jvm)).collect();
+    lead.extend((jvms.len() > MAX_JVMS).then(|| format!("... and {} more JVMs", jvms.len() - MAX_JVMS)));
+
+    let mut rows = Vec::new();
+    let mut add = |kind: &'static str, hitters: &mut dyn Iterator<Item = (Nanos, Option<u64>, String)>| {
+        for (time, times, name) in hitters.take(MAX_OF_A_KIND).filter(|(time, ..)| *time > Nanos(0)) {
+            rows.push(Row::new(
+                kind,
+                &name,
+                vec![Cell::Time(time), Cell::or_missing(times, Cell::Count), Cell::Word(kind)],
+            ));
+        }
+    };
+    let timed = |it: &Timed| (it.total_ns, Some(it.count), it.name.clone());
+    let phase = |it: &GcPhase| (it.total_ns, Some(it.count), it.name.clone());
+    for jvm in &jvms {
+        add("GC pause", &mut jvm.pauses.iter().flatten().map(phase));
+        add("concurrent GC", &mut jvm.concurrent.iter().flatten().map(phase));
+        add("VM operation", &mut jvm.vm_operations.iter().flatten().map(timed));
+        add("compiling", &mut jvm.compilations.iter().flatten().map(timed));
+        add(
+            "class init",
+            &mut jvm.class_inits.iter().flatten().map(|it| (it.self_ns, Some(it.count), it.class.clone())),
+        );
+    }
+    add("task", &mut summary.tasks.iter().map(|it| (it.cpu_ns, it.runs(), it.name.clone())));
+    let in_tasks = summary.blocking.iter().filter(|it| it.task.is_some());
+    add(
+        "blocked",
+        &mut in_tasks.map(|it| (it.time_ns, Some(it.count), at_place(&it.place, &it.stack, None))),
+    );
+    if summary.measure == Measure::Cpu && !jvms.is_empty() {
+        add(
+            "method",
+            &mut summary.methods.iter().map(|it| (Nanos(it.cost.amounts()[0]), None, it.name.clone())),
+        );
+    }
+    Table {
+        lead,
+        if_empty: if jvms.is_empty() { "No HotSpot JVM has been seen." } else { "" },
+        ..Table::new("JVM", "HEAVY HITTER", &["TIME", "COUNT", "KIND"], rows).sorted()
+    }
+}
+
+/// Names a row by its JVM too, where there are several.
+fn of_jvm(summary: &Summary, jvm: &Jvm, name: &str) -> String {
+    if summary.jvms.len() > 1 { format!("{name} (pid {})", jvm.pid) } else { name.into() }
+}
+
+pub fn gc(summary: &Summary) -> Table {
+    let mut rows = Vec::new();
+    for jvm in &summary.jvms {
+        let pauses = jvm.pauses.iter().flatten().map(|it| (it, "pause"));
+        for (it, kind) in pauses.chain(jvm.concurrent.iter().flatten().map(|it| (it, "concurrent"))) {
+            let mut cells = vec![Cell::Time(it.total_ns), Cell::Count(it.count)];
+            cells.extend([it.mean_ns, it.p50_ns, it.p99_ns, it.max_ns].map(Cell::Time));
+            cells.push(Cell::or_missing(it.balance.as_ref(), |it| Cell::Count(it.most_workers as u64)));
+            cells.push(Cell::or_missing(it.balance.as_ref(), |it| Cell::Ratio(it.imbalance)));
+            rows.push(Row::new(jvm.pid, &of_jvm(summary, jvm, &format!("{kind} {}", it.name)), cells));
+        }
+    }
+    Table {
+        notes: vec![
+            "IMBALANCE is the busiest worker's CPU time over the mean, phase by phase: 1.00 is even.".into(),
+        ],
+        ..Table::new(
+            "GC",
+            "PHASE",
+            &["TOTAL", "COUNT", "MEAN", "P50", "P99", "MAX", "WORKERS", "IMBALANCE"],
+            rows,
+        )
+        .sorted()
+    }
+}
+
+pub fn class_inits(summary: &Summary) -> Table {
+    let all = summary.jvms.iter().flat_map(|jvm| jvm.class_inits.iter().flatten().map(move |it| (jvm, it)));
+    let rows = all.map(|(jvm, it)| {
+        Row::new(
+            jvm.pid,
+            &of_jvm(summary, jvm, &it.class),
+            vec![Cell::Time(it.self_ns), Cell::Time(it.total_ns)],
+        )
+    });
+    Table::new("Class initialisers", "CLASS", &["SELF", "TOTAL"], rows).sorted()
+}

@@ -1,0 +1,120 @@
+//! The tables that the report and the live view share.
+
+mod jvm;
+mod pools;
+mod stacks;
+
+pub use stacks::call_tree;
+
+use super::table::{Cell, Row, Table};
+use crate::profile::summary::Summary;
+
+pub type Maker = fn(&Summary) -> Table;
+
+/// The live view's tabs.
+pub const TABS: [Maker; 7] =
+    [stacks::hot_spots, tasks, pools::workers, pools::timeline, stacks::blocking, jvm::overview, processes];
+
+/// The report, in order.
+pub const REPORT: [Maker; 15] = [
+    jvm::overview,
+    stacks::hot_spots,
+    tasks,
+    pools::workers,
+    pools::timeline,
+    pools::pools,
+    stacks::blocking,
+    pools::pinned,
+    pools::scheduling,
+    pools::wakeups,
+    jvm::gc,
+    stacks::allocated_classes,
+    stacks::allocating_places,
+    jvm::class_inits,
+    processes,
+];
+
+const SPARKLINE: usize = 32;
+
+/// A line of the user's code, or failing that the stack's leaf, and what it belongs to.
+fn at_place(place: &Option<String>, stack: &[String], owner: Option<&String>) -> String {
+    let place = place.as_ref().or(stack.last()).map_or("", |place| place);
+    owner.map_or(place.into(), |owner| format!("{place} ({owner})"))
+}
+
+fn cycles_heading(summary: &Summary) -> &'static str {
+    if summary.cycles_source == Some("estimated") { "EST. CYCLES" } else { "CYCLES" }
+}
+
+fn tasks(summary: &Summary) -> Table {
+    let (cpu, seconds) = (summary.cpu(), summary.duration_ns.seconds());
+    let mut columns = vec![
+        "CPU",
+        "TASKS/s",
+        "MEAN",
+        "COUNT",
+        "STOLEN",
+        "BLOCKED",
+        cycles_heading(summary),
+        "UNFORKED",
+        "PID",
+    ];
+    columns.splice(6..6, summary.allocations.as_ref().map(|_| "EST. ALLOC"));
+    let mut rows = Vec::new();
+    for task in &summary.tasks {
+        let mut cells = vec![
+            Cell::share(task.cpu_ns, cpu),
+            Cell::or_missing(task.runs().filter(|_| seconds > 0.0), |runs| {
+                Cell::Amount(runs as f64 / seconds)
+            }),
+            // With no sample of a type, all that is known of its size is that it is small.
+            Cell::or_missing(task.mean_ns.filter(|_| task.cpu_ns.0 > 0), Cell::Time),
+            Cell::or_missing(task.count, Cell::Count),
+            Cell::or_missing(task.stolen, Cell::Count),
+            Cell::or_missing(task.blocked_ns, Cell::Time),
+        ];
+        cells.extend(summary.allocations.as_ref().map(|_| Cell::or_missing(task.alloc_bytes, Cell::Bytes)));
+        cells.extend([
+            Cell::Amount(task.cycles as f64),
+            Cell::or_missing(task.unforked, Cell::Count),
+            Cell::Id(task.pid.0),
+        ]);
+        rows.push(Row::new(task.pid, &task.name, cells));
+    }
+    for pool in summary.pools.iter().filter(|pool| pool.overhead_ns.0 > 0) {
+        let mut cells = vec![Cell::Missing; columns.len()];
+        (cells[0], cells[columns.len() - 1]) = (Cell::share(pool.overhead_ns, cpu), Cell::Id(pool.pid.0));
+        rows.push(Row::new(format!("{} {}", pool.pid, pool.id), &format!("{} (overhead)", pool.name), cells));
+    }
+    let uncounted = summary.tasks.iter().any(|task| task.count.is_none());
+    Table {
+        if_empty: "No fork/join task has run. Hot spots shows where the time goes.",
+        notes: uncounted
+            .then(|| "Counts and steals need the agent: use --pid or --attach.".into())
+            .into_iter()
+            .collect(),
+        ..Table::new("Tasks", "TASK", &columns, rows).sorted()
+    }
+}
+
+fn processes(summary: &Summary) -> Table {
+    let cpu = summary.cpu();
+    let rows = summary.processes.iter().map(|process| {
+        let name = match summary.jvms.iter().find(|jvm| jvm.pid == process.pid) {
+            Some(jvm) => format!(
+                "{} (JDK {}, {})",
+                process.name,
+                jvm.version,
+                if jvm.attached { "attached" } else { "observed" }
+            ),
+            None => process.name.clone(),
+        };
+        let cells =
+            vec![Cell::share(process.cpu_ns, cpu), Cell::Time(process.cpu_ns), Cell::Id(process.pid.0)];
+        Row { key: process.pid.to_string(), ..Row::new("", &name, cells) }
+    });
+    Table {
+        if_empty: "No process has been seen.",
+        ..Table::new("Processes", "PROCESS", &["CPU", "TIME", "PID"], rows)
+    }
+}

@@ -1,0 +1,112 @@
+//! The tables of where in the code the time and the memory went.
+
+use super::{at_place, cycles_heading};
+use crate::profile::Measure;
+use crate::profile::summary::{Call, Summary};
+use crate::report::table::{Cell, Row, Table};
+use crate::units::Nanos;
+
+/// Deeper calls are numbered rather than indented further.
+const MAX_INDENT: usize = 24;
+
+fn amount(measure: Measure, amount: u64) -> Cell {
+    if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
+}
+
+pub fn hot_spots(summary: &Summary) -> Table {
+    let all = summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum();
+    let rows = summary.methods.iter().map(|method| {
+        let [own, total] = method.cost.amounts();
+        let cells =
+            [Cell::share(Nanos(own), all), Cell::share(Nanos(total), all), amount(summary.measure, own)];
+        let last =
+            method.self_cycles.map_or(amount(summary.measure, total), |cycles| Cell::Amount(cycles as f64));
+        Row::new("", &method.name, cells.into_iter().chain([last]).collect())
+    });
+    let (title, [own, last], if_empty) = match summary.measure {
+        Measure::Cpu => (
+            "Hot spots",
+            ["SELF TIME", cycles_heading(summary)],
+            "No samples: the target has used no CPU. Give it some work.",
+        ),
+        Measure::OffCpu => (
+            "Hot spots, off CPU",
+            ["SELF TIME", "TOTAL TIME"],
+            "No task or other code of the user's has blocked.",
+        ),
+        Measure::Alloc => (
+            "Hot spots, allocation",
+            ["EST. SELF", "EST. TOTAL"],
+            "No allocation was sampled. That takes --alloc, and JDK 11 or later.",
+        ),
+    };
+    Table { if_empty, ..Table::new(title, "METHOD", &["SELF", "TOTAL", own, last], rows) }
+}
+
+pub fn blocking(summary: &Summary) -> Table {
+    let rows = summary.blocking.iter().map(|it| {
+        let cells = vec![Cell::Time(it.time_ns), Cell::Count(it.count), Cell::Word(it.cause.name())];
+        Row::new(
+            format!("{} {}", it.pid, it.cause.name()),
+            &at_place(&it.place, &it.stack, it.task.as_ref()),
+            cells,
+        )
+    });
+    Table {
+        if_empty: "No task or other code of the user's has blocked.",
+        ..Table::new("Blocked", "PLACE (TASK)", &["TIME", "COUNT", "CAUSE"], rows)
+    }
+}
+
+pub fn allocated_classes(summary: &Summary) -> Table {
+    let classes = summary.allocations.iter().flat_map(|all| &all.classes);
+    let rows = classes
+        .map(|it| Row::new("", &it.class, vec![Cell::Bytes(it.bytes), Cell::Amount(it.objects as f64)]));
+    Table::new("Allocation by class", "CLASS", &["EST. BYTES", "EST. OBJECTS"], rows)
+}
+
+pub fn allocating_places(summary: &Summary) -> Table {
+    let rows = summary.allocations.iter().flat_map(|all| &all.places).map(|it| {
+        let name = format!(
+            "{} at {}",
+            it.class,
+            at_place(&it.place, &it.stack[..it.stack.len() - 1], it.task.as_ref())
+        );
+        Row::new(it.pid, &name, vec![Cell::Bytes(it.bytes), Cell::Amount(it.objects as f64)])
+    });
+    Table::new("Allocation by place", "CLASS AT PLACE (TASK)", &["EST. BYTES", "EST. OBJECTS"], rows)
+}
+
+/// The heaviest `limit` calls. A caller is never lighter than its callees, so they still make a tree.
+pub fn call_tree(calls: &[Call], measure: Measure, limit: usize) -> Table {
+    let all = calls.iter().filter(|call| call.depth == 0).map(|call| Nanos(call.cost.amounts()[1])).sum();
+    let mut kept: Vec<_> = (0..calls.len()).collect();
+    kept.sort_by_key(|index| std::cmp::Reverse(calls[*index].cost.amounts()[1]));
+    kept.truncate(limit);
+    kept.sort_unstable();
+    let rows = kept.iter().map(|index| {
+        let (Call { depth, name, tier, cost }, indent) =
+            (&calls[*index], " ".repeat(calls[*index].depth.min(MAX_INDENT)));
+        let [own, total] = cost.amounts();
+        let name =
+            if *depth > MAX_INDENT { format!("{indent}[{depth}] {name}") } else { format!("{indent}{name}") };
+        Row::new(
+            index,
+            &name,
+            vec![
+                Cell::share(Nanos(total), all),
+                amount(measure, total),
+                amount(measure, own),
+                Cell::Word(tier),
+            ],
+        )
+    });
+    let more = calls.len() - kept.len();
+    Table {
+        notes: (more > 0)
+            .then(|| format!("... and {more} lighter calls; `fjbpf report --tree -n ROWS` shows more"))
+            .into_iter()
+            .collect(),
+        ..Table::new("Call tree", "CALL", &["SHARE", "TOTAL", "SELF", "TIER"], rows)
+    }
+}

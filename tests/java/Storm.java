@@ -1,0 +1,132 @@
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.RecursiveAction;
+import java.util.concurrent.locks.LockSupport;
+
+/** Two tasks that wake each other as fast as they can, and then a storm of steals. */
+@SuppressWarnings("serial")
+public final class Storm {
+    private static final Thread[] PLAYERS = new Thread[2];
+    private static volatile int turn;
+
+    /** The time that the kernel says this thread has been awake, and how often it has gone to sleep. */
+    static long[] accounts() {
+        try {
+            Thread.yield();
+            String[] times = Files.readAllLines(Paths.get("/proc/thread-self/schedstat")).get(0).split(" ");
+            long sleeps = 0;
+            for (String line : Files.readAllLines(Paths.get("/proc/thread-self/status"))) {
+                sleeps += line.startsWith("voluntary") ? Long.parseLong(line.split("\\s+")[1]) : 0;
+            }
+            return new long[] {Long.parseLong(times[0]) + Long.parseLong(times[1]), sleeps};
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+
+    abstract static class Player extends RecursiveAction {
+        abstract void play(int rallies);
+
+        @Override
+        protected void compute() {
+            long[] before = accounts();
+            long start = System.nanoTime();
+            play(150_000);
+            long[] after = accounts();
+            long asleep = System.nanoTime() - start - (after[0] - before[0]);
+            String name = getClass().getName();
+            System.out.println("asleep " + name + "=" + asleep + "\nsleeps " + name + "=" + (after[1] - before[1]));
+            System.out.println("elapsed " + name + "=" + (System.nanoTime() - start));
+        }
+
+        static void hit(int me) {
+            PLAYERS[me] = Thread.currentThread();
+            while (turn != me) {
+                LockSupport.park();
+            }
+            turn = 1 - me;
+            LockSupport.unpark(PLAYERS[1 - me]);
+        }
+    }
+
+    /** Now and then it also sleeps in another place, which must not be lost among the parks. */
+    static final class Ping extends Player {
+        @Override
+        void play(int rallies) {
+            long napped = 0;
+            for (int i = 1; i <= rallies; i++) {
+                hit(0);
+                napped += i % 2500 == 0 ? nap() : 0;
+            }
+            System.out.println("napped=" + napped);
+        }
+
+        static long nap() {
+            long before = System.nanoTime();
+            try {
+                Thread.sleep(12);
+            } catch (InterruptedException e) {
+                throw new IllegalStateException(e);
+            }
+            return System.nanoTime() - before;
+        }
+    }
+
+    static final class Pong extends Player {
+        @Override
+        void play(int rallies) {
+            for (int i = 0; i < rallies; i++) {
+                hit(1);
+            }
+        }
+    }
+
+    static final class Loot extends RecursiveAction {
+        final CountDownLatch taken;
+
+        Loot(CountDownLatch taken) {
+            this.taken = taken;
+        }
+
+        @Override
+        protected void compute() {
+            taken.countDown();
+        }
+    }
+
+    /** Never runs what it forks, so all of that is stolen. */
+    static final class Victim extends RecursiveAction {
+        @Override
+        protected void compute() {
+            long start = System.nanoTime();
+            for (int round = 0; round < 300; round++) {
+                CountDownLatch taken = new CountDownLatch(1000);
+                for (int i = 0; i < 1000; i++) {
+                    new Loot(taken).fork();
+                }
+                while (taken.getCount() > 0) {
+                    Thread.yield();
+                }
+            }
+            System.out.println("steals=300000\nelapsed steals=" + (System.nanoTime() - start));
+        }
+    }
+
+    public static void main(String[] args) {
+        ForkJoinPool pool = new ForkJoinPool(2);
+        accounts();
+        Stage.pause("ready");
+        Player ping = new Ping();
+        Player pong = new Pong();
+        pool.execute(ping);
+        pool.execute(pong);
+        Waits.await(ping);
+        Waits.await(pong);
+        Waits.await(pool.submit(new Victim()));
+        Stage.pause("done");
+    }
+}
