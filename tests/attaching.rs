@@ -54,7 +54,7 @@ fn a_jvm_that_is_still_starting_survives(version: u32) {
                 .args(java.get_args()),
         );
         let recording = Recording::new();
-        let mut recorder = recording.start(workload.pid());
+        let mut recorder = recording.start(workload.pid(), &[]);
         workload.step("ready");
         if options.contains(&"-XX:+DisableAttachMechanism") {
             recorder.until("fjbpf: pid");
@@ -130,7 +130,7 @@ fn without_its_socket_a_jvm_under_xrs_is_not_signalled() {
     let workload = Program::ready(&mut spin(17, &["-Xrs"]));
     fs::remove_file(format!("/tmp/.java_pid{}", workload.pid())).unwrap();
     let recording = Recording::new();
-    recording.start(workload.pid()).until("fjbpf: pid");
+    recording.start(workload.pid(), &[]).until("fjbpf: pid");
     expect(workload, Some("does not catch SIGQUIT"));
 }
 
@@ -149,7 +149,7 @@ fn a_jvm_that_has_musl_mapped_is_refused_beforehand() {
 fn a_second_profiler_observes_and_a_killed_ones_hooks_come_off() {
     let mut workload = Program::ready(&mut spin(17, &[]));
     let (first, pid) = (Recording::new(), workload.pid());
-    let recorder = first.start(pid);
+    let recorder = first.start(pid, &[]);
     let second = Recording::of_pid(pid, "500ms", &[]).report();
     assert!(second["warnings"][0].as_str().unwrap().contains("another fjbpf is attached"));
     assert_eq!(workload.step("ready")["hooked"], "true");

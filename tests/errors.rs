@@ -122,7 +122,7 @@ fn a_target_that_exits_or_is_killed_midway_ends_a_whole_recording() {
     for signal in [Signal::TERM, Signal::KILL] {
         let workload = Program::ready(&mut spin(17, &[]));
         let recording = Recording::new();
-        let mut recorder = recording.start(workload.pid());
+        let mut recorder = recording.start(workload.pid(), &[]);
         wait_until("a chunk is written", || recording.path.metadata().unwrap().len() > 100);
         workload.signal(signal);
         assert_eq!(recorder.finish(), Some(0));

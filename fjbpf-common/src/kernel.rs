@@ -352,6 +352,8 @@ pub struct CpuState {
     pub notices_lost: u64,
     /// For spells that are reported one by one, and for the stacks of thinned ones.
     pub budgets: [u64; 2],
+    /// When the thread that is leaving this CPU went to sleep, and its pid, if its stack is wanted.
+    pub sleeper: [u64; 2],
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use fjbpf_common::kernel::{
     Schedule, Site, latency_bucket, occasion,
 };
 
-use crate::maps::{EXITS, SCHEDULES, count_lost_notice, cpu, interest, notify, now};
+use crate::maps::{EXITS, SCHEDULES, count_lost_notice, cpu, cpu_state, interest, notify, now};
 use crate::task::{Registers, Task};
 use crate::{spells, stack};
 
@@ -33,8 +33,19 @@ pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
     let time = now();
     switch_in(next, time);
     let Some(schedule) = schedule_of(previous, ON_CPU, time) else { return 0 };
-    if switch_out(schedule, previous, preempted, time) {
-        stack::take::<{ stack::BRIEF }>(&ctx, previous, schedule.who.pid, time, occasion::SLEEP, [0; 4]);
+    if switch_out(schedule, previous, preempted, time)
+        && let Some(cpu) = cpu_state()
+    {
+        cpu.sleeper = [time, schedule.who.pid.into()];
+    }
+    0
+}
+
+/// Runs after `sched_switch`. As part of it, this would be verified again for each path through it.
+#[raw_tracepoint]
+pub fn sleep_stack(ctx: RawTracePointContext) -> i32 {
+    if let Some([time @ (1..), pid]) = cpu_state().map(|cpu| core::mem::take(&mut cpu.sleeper)) {
+        stack::take::<{ stack::BRIEF }>(&ctx, Task::current(), pid as u32, time, occasion::SLEEP, [0; 4]);
     }
     0
 }

@@ -26,6 +26,8 @@ pub fn take<const MOST: u64>(
     occasion: u64,
     values: [u64; 4],
 ) -> bool {
+    let who = task.identity(pid);
+    let task_types = running_task_types(pid, who.inner_tid).unwrap_or(0);
     let registers = Registers::current();
     let sp = registers.get(REGISTER_SP);
     let top = top(task, sp);
@@ -41,8 +43,7 @@ pub fn take<const MOST: u64>(
     // SAFETY: the reservation is 8-byte aligned, and holds a `Sample` and `room` more bytes.
     let (sample, stack) = unsafe { (&mut *head.cast::<Sample>(), head.add(size_of::<Sample>())) };
     (sample.time, sample.occasion, sample.values) = (time, occasion, values);
-    sample.who = task.identity(pid);
-    sample.task_types = running_task_types(pid, sample.who.inner_tid).unwrap_or(0);
+    (sample.who, sample.task_types) = (who, task_types);
     // SAFETY: each helper is given a field of the sample and that field's size.
     let kernel_bytes = unsafe {
         let (into, size) = (&raw mut sample.registers, size_of_val(&sample.registers));

@@ -1,7 +1,9 @@
 //! Reads the kernel's `task_struct` through the offsets that fjbpf found in BTF.
 
-use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
-use aya_ebpf::helpers::{bpf_get_current_ancestor_cgroup_id, bpf_get_current_task, bpf_probe_read_kernel};
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs};
+use aya_ebpf::helpers::{bpf_get_current_ancestor_cgroup_id, bpf_get_current_task};
 use bytemuck::Pod;
 use fjbpf_common::kernel::{Identity, Interest, scope};
 
@@ -18,8 +20,17 @@ const PF_KTHREAD: u32 = 0x0020_0000;
 /// Zero if the address cannot be read.
 #[inline(always)]
 pub fn read<T: Pod>(base: u64, offset: u32) -> T {
-    // SAFETY: the helper survives any address, and every bit pattern is a valid `T`.
-    unsafe { bpf_probe_read_kernel((base + u64::from(offset)) as *const T) }.unwrap_or(T::zeroed())
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper survives any address and fills the value either way, with zeroes if it fails. Every bit
+    // pattern is a valid `T`. Not asking which it was saves the verifier a path.
+    unsafe {
+        bpf_probe_read_kernel(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            (base + u64::from(offset)) as _,
+        );
+        value.assume_init()
+    }
 }
 
 #[derive(Clone, Copy)]

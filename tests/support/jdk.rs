@@ -20,6 +20,11 @@ pub fn home(version: u32) -> PathBuf {
     link.canonicalize().unwrap_or_else(|_| panic!("JDK {version} is missing; run `cargo xtask setup`"))
 }
 
+#[allow(dead_code, reason = "the unwinder's tests share this file")]
+pub fn library(version: u32) -> PathBuf {
+    home(version).join(if version == 8 { "jre/lib/amd64/server" } else { "lib/server" }).join("libjvm.so")
+}
+
 pub fn tool(version: u32, name: &str) -> Command {
     let mut command = Command::new(home(version).join("bin").join(name));
     command.env_remove("JAVA_TOOL_OPTIONS");

@@ -42,6 +42,17 @@ pub fn row<'a>(rows: &'a Value, key: &str, value: &str) -> &'a Value {
     found[0]
 }
 
+pub fn figure(printed: &BTreeMap<String, String>, key: &str) -> u64 {
+    printed.get(key).unwrap_or_else(|| panic!("no {key} in {printed:?}")).parse().unwrap()
+}
+
+#[track_caller]
+pub fn assert_near(reported: u64, expected: u64, percent: f64, what: &str) {
+    let off = 100.0 * reported.abs_diff(expected) as f64 / expected.max(1) as f64;
+    println!("{what}: off by {off:.2}%");
+    assert!(off <= percent, "{what}: {reported} reported, {expected} expected");
+}
+
 pub fn assert_rooted(report: &Value, percent: f64, what: &str) {
     let [rooted, java] = ["java_complete", "java"].map(|key| number(&report["samples"][key]));
     println!("{what}: {rooted} of {java} Java samples rooted");
@@ -85,39 +96,53 @@ impl Recording {
     }
 
     /// Starts recording, and returns once any hooks are in.
-    pub fn start(&self, pid: u32) -> Program {
-        let mut recorder = Program::start(&mut self.command(&["--pid", &pid.to_string()]));
+    pub fn start(&self, pid: u32, flags: &[&str]) -> Program {
+        let mut recorder = Program::start(self.command(&["--pid", &pid.to_string()]).args(flags));
         recorder.until("fjbpf: recording to");
         recorder
+    }
+
+    pub fn stop(mut recorder: Program) {
+        recorder.signal(Signal::INT);
+        assert_eq!(recorder.finish(), Some(0), "{:#?}", recorder.output);
     }
 
     /// Records a workload that is "ready" from then until it is "done", and returns what it printed.
     pub fn of_step(workload: &mut Program, pid: u32) -> (Self, BTreeMap<String, String>) {
         let recording = Self::new();
-        let mut recorder = recording.start(pid);
-        let printed = workload.step("done");
-        recorder.signal(Signal::INT);
-        assert_eq!(recorder.finish(), Some(0), "{:#?}", recorder.output);
+        let printed = recording.step(workload, pid, &[]);
         (recording, printed)
     }
 
-    pub fn of_workload(way: Way, mut java: Command) -> (Self, BTreeMap<String, String>) {
+    fn step(&self, workload: &mut Program, pid: u32, flags: &[&str]) -> BTreeMap<String, String> {
+        let recorder = self.start(pid, flags);
+        let printed = workload.step("done");
+        Self::stop(recorder);
+        printed
+    }
+
+    pub fn of_workload(way: Way, java: Command) -> (Self, BTreeMap<String, String>) {
+        Self::of_workload_with(way, &[], java)
+    }
+
+    pub fn of_workload_with(way: Way, flags: &[&str], mut java: Command) -> (Self, BTreeMap<String, String>) {
         java.arg(if way == Way::Late { "late" } else { "launched" });
         let recording = Self::new();
         let mut workload =
-            Program::ready(&mut if way == Way::Late { java } else { recording.launching(&[], &java) });
+            Program::ready(&mut if way == Way::Late { java } else { recording.launching(flags, &java) });
         let pid = workload.pid();
-        let result = if way == Way::Late {
-            Self::of_step(&mut workload, pid)
-        } else {
-            (recording, workload.step("done"))
-        };
+        let printed =
+            if way == Way::Late { recording.step(&mut workload, pid, flags) } else { workload.step("done") };
         workload.finish_unharmed();
-        result
+        (recording, printed)
+    }
+
+    pub fn text(&self, flags: &[&str]) -> String {
+        succeed(fjbpf(&["report"]).args(flags).arg(&self.path))
     }
 
     pub fn report(&self) -> Value {
-        serde_json::from_str(&succeed(fjbpf(&["report", "--json"]).arg(&self.path))).unwrap()
+        serde_json::from_str(&self.text(&["--json"])).unwrap()
     }
 
     /// Each stack, root first, with its number of samples.

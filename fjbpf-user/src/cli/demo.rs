@@ -51,7 +51,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             false => error,
         }
     })?;
-    let shown = top::show(&mut live, &args.view, Start { tab: TASKS_TAB, measure: args.view.measure(), offer_attach: false });
+    let shown = top::show(
+        &mut live,
+        &args.view,
+        Start { tab: TASKS_TAB, measure: args.view.measure(), offer_attach: false },
+    );
     live.kill();
     shown.map(|()| ExitCode::SUCCESS)
 }

@@ -37,6 +37,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (profile, truncated) = files::load(&args.file)?;
     let measure = args.reading.measure(&profile)?;
     let call_tree = (args.tree || !args.json).then(|| profile.call_tree(measure));
+    let call_tree = call_tree.map(|calls| if args.tree { calls } else { tables::abridge(calls) });
     let summary = Summary { truncated, call_tree, ..profile.summary(measure) };
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
@@ -47,7 +48,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         report::write(&summary, others, args.rows.unwrap_or(ROWS), &mut out)?;
         let tree = tables::call_tree(
             summary.call_tree.as_deref().unwrap_or_default(),
-            measure,
+            &summary,
             args.rows.unwrap_or(calls),
         );
         report::write_table(&tree, usize::MAX, &mut out)?;

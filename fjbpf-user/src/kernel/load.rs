@@ -10,7 +10,7 @@ use rustix::thread::CapabilitySet;
 
 use super::btf;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 const NO_RIGHTS: &str = "no rights to load eBPF programs; run fjbpf with sudo, or in a privileged container";
 
@@ -65,19 +65,30 @@ pub fn object(scope: Scope, verbose: bool) -> Result<(Ebpf, Btf)> {
     ))
 }
 
-/// Those that are not needed are left out, since the verifier takes time over each.
-pub fn programs(ebpf: &mut Ebpf, btf: &Btf, needed: impl Fn(&str) -> bool) -> Result<()> {
-    for (name, program) in ebpf.programs_mut().filter(|(name, _)| needed(name)) {
+/// All but the uprobes, of which only those needed are loaded.
+pub fn programs(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
+    let load = |name: &str, program: &mut Program| {
         let loaded = match program {
             Program::PerfEvent(program) => program.load(),
             Program::RawTracePoint(program) => program.load(),
-            Program::UProbe(program) => program.load(),
             Program::Iter(program) => program.load("task", btf),
+            Program::UProbe(_) => Ok(()),
             _ => Err(ProgramError::UnexpectedProgramType),
         };
-        loaded.map_err(|error| explain(anyhow!(error).context(format!("program {name}"))))?;
-    }
-    Ok(())
+        loaded.map_err(|error| refusal(name, error))
+    };
+    // Side by side, since the verifier takes tens of milliseconds over some.
+    std::thread::scope(|scope| {
+        let loads: Vec<_> =
+            ebpf.programs_mut().map(|(name, program)| scope.spawn(move || load(name, program))).collect();
+        loads
+            .into_iter()
+            .try_for_each(|load| load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+pub fn refusal(name: &str, error: ProgramError) -> anyhow::Error {
+    explain(anyhow!(error).context(format!("program {name}")))
 }
 
 pub fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>

@@ -5,6 +5,7 @@ mod clock;
 mod counter;
 mod load;
 mod maps;
+mod multi_probe;
 mod probes;
 mod sideband;
 mod usdt;
@@ -26,10 +27,11 @@ use crate::event::Counter;
 use crate::process::ElfFile;
 use crate::units::Pid;
 
-/// Each program with the tracepoints that it is attached to.
-const TRACEPOINTS: [(&str, &[&str]); 6] = [
+/// Each program with the tracepoints that it is attached to. Those on one tracepoint run in this order.
+const TRACEPOINTS: [(&str, &[&str]); 7] = [
     ("sched_waking", &["sched_waking"]),
     ("sched_switch", &["sched_switch"]),
+    ("sleep_stack", &["sched_switch"]),
     ("sched_wakeup", &["sched_wakeup", "sched_wakeup_new"]),
     ("sched_process_fork", &["sched_process_fork"]),
     ("sched_process_exec", &["sched_process_exec"]),
@@ -42,7 +44,7 @@ pub struct Kernel {
     pub maps: Maps,
     pub samples: Samples,
     ebpf: Ebpf,
-    specs: probes::Specs,
+    prober: probes::Prober,
     log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
 }
 
@@ -57,9 +59,9 @@ impl Kernel {
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error).context("cannot list the CPUs")?;
         let verbose = log::log_enabled!(log::Level::Debug);
         let (mut ebpf, btf) = load::object(scope, verbose)?;
+        let prober = probes::Prober::load(&mut ebpf, allocations)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
-        load::programs(&mut ebpf, &btf, |name| allocations || name != Action::Allocation.program())?;
-        let specs = probes::Specs::take(&mut ebpf)?;
+        load::programs(&mut ebpf, &btf)?;
         let maps = Maps::take(&mut ebpf)?;
         let samples = Samples::create(&mut ebpf, &cpus).map_err(load::explain)?;
         for (name, tracepoints) in TRACEPOINTS {
@@ -70,12 +72,12 @@ impl Kernel {
         }
         let sampler: &mut PerfEvent = load::program(&mut ebpf, "sample")?;
         let counters = Counters::open(counter, frequency, &cpus, sampler.fd()?.as_fd())?;
-        Ok(Self { counters, maps, samples, ebpf, specs, log })
+        Ok(Self { counters, maps, samples, ebpf, prober, log })
     }
 
     /// Puts probes in `library`, for process `pid` alone.
     pub fn probe(&mut self, pid: Pid, library: &ElfFile, sites: &[ProbeSite]) -> Result<Probe> {
-        probes::attach(&mut self.ebpf, &mut self.specs, pid, library, sites)
+        self.prober.attach(&mut self.ebpf, pid, library, sites)
     }
 
     /// Has the kernel note the state of each thread of the newly watched processes. Returns whether there were any.

@@ -1,5 +1,6 @@
 //! Puts uprobes in a process's libraries, and tells the eBPF programs what each one reports.
 
+use std::ffi::CString;
 use std::num::NonZeroU32;
 use std::os::fd::AsRawFd;
 
@@ -7,11 +8,11 @@ use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, MapData};
 use aya::programs::UProbe;
-use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeLink, UProbeScope};
+use aya::programs::uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope};
 use fjbpf_common::kernel::{Argument, ProbeSpec};
 use indexmap::IndexSet;
 
-use super::{load, maps};
+use super::{load, maps, multi_probe};
 use crate::process::ElfFile;
 use crate::units::Pid;
 
@@ -25,7 +26,7 @@ pub enum Action {
 }
 
 impl Action {
-    pub(super) fn program(self) -> &'static str {
+    fn program(self) -> &'static str {
         match self {
             Self::Notify(_) => "probe",
             Self::Allocation => "allocation",
@@ -45,57 +46,86 @@ pub struct ProbeSite {
 
 /// Attached until it is dropped.
 #[derive(Default)]
-pub struct Probe(Vec<UProbeLink>);
+pub struct Probe(Vec<Box<dyn Send>>);
 
 impl Drop for Probe {
     /// Detaching waits for every CPU, and the collector must not.
     fn drop(&mut self) {
         for link in self.0.drain(..) {
-            let _ = std::thread::Builder::new().stack_size(64 * 1024).spawn(move || drop(link));
+            let _ = std::thread::Builder::new().spawn(move || drop(link));
         }
     }
 }
 
-/// Equal specs share a place, so the table grows with the builds of the JVM and not with the processes.
-pub(super) struct Specs {
+pub(super) struct Prober {
+    /// Without these, aya's programs are attached a probe at a time.
+    multi: Option<multi_probe::Programs>,
     table: Array<MapData, [u8; size_of::<ProbeSpec>()]>,
-    known: IndexSet<ProbeSpec>,
+    /// Equal specs share a place, so the table grows with the builds of the JVM and not with the processes.
+    specs: IndexSet<ProbeSpec>,
 }
 
-impl Specs {
-    pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        Ok(Self { table: maps::take(ebpf, "PROBES")?, known: IndexSet::new() })
+impl Prober {
+    /// Must come before any map is taken out of `ebpf`.
+    pub(super) fn load(ebpf: &mut Ebpf, allocations: bool) -> Result<Self> {
+        let needed = [Action::Notify(0), Action::CountPark]
+            .into_iter()
+            .chain(allocations.then_some(Action::Allocation));
+        let names: Vec<_> = needed.map(Action::program).collect();
+        let multi = multi_probe::Programs::load(load::OBJECT, ebpf, &names);
+        if multi.is_none() {
+            for name in names {
+                let program: &mut UProbe = load::program(ebpf, name)?;
+                program.load().map_err(|error| load::refusal(name, error))?;
+            }
+        }
+        Ok(Self { multi, table: maps::take(ebpf, "PROBES")?, specs: IndexSet::new() })
     }
 
     fn cookie(&mut self, site: &ProbeSite) -> Result<u64> {
-        let mut spec = ProbeSpec {
-            kind: if let Action::Notify(kind) = site.action { kind } else { 0 },
-            ..Default::default()
-        };
+        let kind = if let Action::Notify(kind) = site.action { kind } else { 0 };
+        let mut spec = ProbeSpec { kind, ..Default::default() };
         spec.arguments.iter_mut().zip(&site.arguments).for_each(|(place, argument)| *place = *argument);
-        let (index, _) = self.known.insert_full(spec);
+        let (index, _) = self.specs.insert_full(spec);
         self.table.set(index.try_into()?, bytemuck::cast::<_, [u8; _]>(spec), 0)?;
         Ok(index as u64)
     }
-}
 
-pub(super) fn attach(
-    ebpf: &mut Ebpf,
-    specs: &mut Specs,
-    pid: Pid,
-    elf: &ElfFile,
-    sites: &[ProbeSite],
-) -> Result<Probe> {
-    let scope = UProbeScope::OneProcess(NonZeroU32::new(pid.0).context("pid 0")?);
-    let path = format!("/proc/self/fd/{}", elf.file().as_raw_fd());
-    let mut probe = Probe::default();
-    for site in sites {
-        let location =
-            UProbeAttachLocation::AbsoluteOffset(elf.offset_of(site.address).context("not in the code")?);
-        let point = UProbeAttachPoint { location, cookie: Some(specs.cookie(site)?) };
-        let program: &mut UProbe = load::program(ebpf, site.action.program())?;
-        let id = program.attach(point, &path, scope)?;
-        probe.0.push(program.take_link(id)?);
+    pub(super) fn attach(
+        &mut self,
+        ebpf: &mut Ebpf,
+        pid: Pid,
+        elf: &ElfFile,
+        sites: &[ProbeSite],
+    ) -> Result<Probe> {
+        let pid = NonZeroU32::new(pid.0).context("pid 0")?;
+        let path = format!("/proc/self/fd/{}", elf.file().as_raw_fd());
+        let mut probe = Probe::default();
+        for sites in sites.chunk_by(|a, b| a.action.program() == b.action.program()) {
+            let name = sites[0].action.program();
+            let offsets: Option<Vec<_>> = sites.iter().map(|site| elf.offset_of(site.address)).collect();
+            let offsets = offsets.context("a probe is not in the code")?;
+            let cookies = sites.iter().map(|site| self.cookie(site)).collect::<Result<Vec<_>>>()?;
+            if let Some(multi) = &self.multi {
+                probe.0.push(Box::new(multi.attach(
+                    name,
+                    &CString::new(&*path)?,
+                    pid.get(),
+                    &offsets,
+                    &cookies,
+                )?));
+                continue;
+            }
+            let program: &mut UProbe = load::program(ebpf, name)?;
+            for (offset, cookie) in offsets.into_iter().zip(cookies) {
+                let point = UProbeAttachPoint {
+                    location: UProbeAttachLocation::AbsoluteOffset(offset),
+                    cookie: Some(cookie),
+                };
+                let id = program.attach(point, &path, UProbeScope::OneProcess(pid))?;
+                probe.0.push(Box::new(program.take_link(id)?));
+            }
+        }
+        Ok(probe)
     }
-    Ok(probe)
 }

@@ -13,6 +13,9 @@ use crate::units::Nanos;
 /// A worker's burst is reported when it next sleeps, which can be this long after its pause has ended.
 const LATE: Nanos = Nanos::millis(200);
 
+/// Less than this between two pauses is a worker starting up, or going back to sleep.
+const LEAST_WORK: Nanos = Nanos(300_000);
+
 /// Whether a VM operation is the collector's, as `G1CollectForAllocation` and `ZMarkStart` are.
 pub fn is_pause(operation: &str) -> bool {
     let is_zs = operation.strip_prefix(['Z', 'X']).is_some_and(|rest| rest.starts_with(char::is_uppercase));
@@ -66,7 +69,9 @@ impl Phases {
     }
 
     fn add_concurrent(&mut self, bursts: &[(ThreadIndex, Burst)]) {
-        if let Some(((_, first), end)) = bursts.first().zip(bursts.iter().map(|(_, burst)| burst.end).max()) {
+        if let Some(((_, first), end)) = bursts.first().zip(bursts.iter().map(|(_, burst)| burst.end).max())
+            && bursts.iter().map(|(_, burst)| burst.cpu).sum::<Nanos>() >= LEAST_WORK
+        {
             let name = self
                 .last_pause
                 .as_ref()

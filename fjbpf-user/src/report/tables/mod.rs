@@ -4,7 +4,7 @@ mod jvm;
 mod pools;
 mod stacks;
 
-pub use stacks::call_tree;
+pub use stacks::{abridge, call_tree};
 
 use super::table::{Cell, Row, Table};
 use crate::profile::summary::Summary;

@@ -13,8 +13,12 @@ fn amount(measure: Measure, amount: u64) -> Cell {
     if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
 }
 
+fn whole(summary: &Summary) -> Nanos {
+    summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum()
+}
+
 pub fn hot_spots(summary: &Summary) -> Table {
-    let all = summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum();
+    let all = whole(summary);
     let rows = summary.methods.iter().map(|method| {
         let [own, total] = method.cost.amounts();
         let cells =
@@ -77,9 +81,31 @@ pub fn allocating_places(summary: &Summary) -> Table {
     Table::new("Allocation by place", "CLASS AT PLACE (TASK)", &["EST. BYTES", "EST. OBJECTS"], rows)
 }
 
-/// The heaviest `limit` calls. A caller is never lighter than its callees, so they still make a tree.
-pub fn call_tree(calls: &[Call], measure: Measure, limit: usize) -> Table {
-    let all = calls.iter().filter(|call| call.depth == 0).map(|call| Nanos(call.cost.amounts()[1])).sum();
+/// Leaves out the native functions that only pass their time on, which are most of a JVM's own stacks.
+pub fn abridge(calls: Vec<Call>) -> Vec<Call> {
+    let is_native = |call: &Call| matches!(call.tier, "native" | "kernel");
+    let passes_on = |index: usize| {
+        let (call, heaviest) =
+            (&calls[index], calls.get(index + 1).filter(|next| next.depth > calls[index].depth));
+        is_native(call)
+            && heaviest.is_some_and(|next| next.cost.amounts()[1] >= call.cost.amounts()[1] / 10 * 9)
+    };
+    let dropped: Vec<_> = (0..calls.len()).map(passes_on).collect();
+    // For each of the callers: its tier, and the depth at which its callees are shown.
+    let mut callers: Vec<(&str, usize)> = Vec::new();
+    let shown = |(call, dropped): (Call, bool)| {
+        callers.truncate(call.depth);
+        let (tier, depth) = callers.last().copied().unwrap_or((call.tier, 0));
+        let is_shown = !dropped || tier != call.tier;
+        callers.push((call.tier, depth + usize::from(is_shown)));
+        is_shown.then_some(Call { depth, ..call })
+    };
+    calls.into_iter().zip(dropped).filter_map(shown).collect()
+}
+
+/// The heaviest `limit` calls. A caller is never lighter than its callees, so they make a tree.
+pub fn call_tree(calls: &[Call], summary: &Summary, limit: usize) -> Table {
+    let (measure, all) = (summary.measure, whole(summary));
     let mut kept: Vec<_> = (0..calls.len()).collect();
     kept.sort_by_key(|index| std::cmp::Reverse(calls[*index].cost.amounts()[1]));
     kept.truncate(limit);
@@ -104,7 +130,7 @@ pub fn call_tree(calls: &[Call], measure: Measure, limit: usize) -> Table {
     let more = calls.len() - kept.len();
     Table {
         notes: (more > 0)
-            .then(|| format!("... and {more} lighter calls; `fjbpf report --tree -n ROWS` shows more"))
+            .then(|| format!("... and {more} lighter calls; `fjbpf report --tree -n ROWS` shows more, with every native frame"))
             .into_iter()
             .collect(),
         ..Table::new("Call tree", "CALL", &["SHARE", "TOTAL", "SELF", "TIER"], rows)
