@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, number, row};
-use crate::support::sandbox::{path, shell, words};
+use crate::support::sandbox::{path, shell, started, words};
 use crate::support::{fjbpf, jdk, scratch, wait_until};
 
 fn assert_fails(command: &mut Command, status: i32, cause: &str, remedy: &str) {
@@ -138,7 +138,7 @@ fn a_target_that_exits_or_is_killed_midway_ends_a_whole_recording() {
 #[ignore = "needs root"]
 fn a_disk_that_fills_midway_keeps_what_was_written() {
     let recording = Recording::new();
-    let jvm = format!("exec 9< <(sleep 600 | {}); read -u 9", words(&spin(17, &[])));
+    let jvm = started(&spin(17, &[]));
     let record = words(&fjbpf(&["record", "-F", "999", "-o", "/tmp/small/x", "--pid", "Spin"]));
     let script = format!(
         "{jvm}\nmkdir /tmp/small; mount -t tmpfs -o size=32k small /tmp/small\n{record} 2>&1 || echo status $?\ncp /tmp/small/x {}",

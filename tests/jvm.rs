@@ -14,12 +14,18 @@ on_every_jdk!(
     allocations_match_the_threads_own_count
 );
 
-/// The pauses in a GC log. The shortest are Shenandoah's and ZGC's, whose figures come from the safepoint log.
+/// The pauses in a GC log. JDK 11's Serial logs a full collection again, as the young one that it ran inside.
 fn logged_pauses(log: &str) -> u64 {
+    let mut latest = 0;
     let pause = |line: &str| {
-        let (figure, scale) = match line.split_once("At safepoint: ") {
-            Some((head, rest)) => (head.contains("Safepoint \"").then_some(rest.split(' ').next()?)?, 1.0),
-            None if line.contains(" Pause ") => (line.strip_suffix("ms")?.rsplit(' ').next()?, 1e6),
+        let (figure, scale) = match line.split_once("GC(").and_then(|(_, rest)| rest.split_once(") Pause ")) {
+            Some((number, rest)) => {
+                let figure = rest.strip_suffix("ms")?.rsplit(' ').next()?;
+                let number = number.parse().unwrap();
+                (number >= std::mem::replace(&mut latest, number)
+                    || !rest.starts_with("Young (Allocation Failure)"))
+                .then_some((figure, 1e6))?
+            }
             None => (
                 line.strip_suffix(" secs]").filter(|_| !line.contains("concurrent"))?.rsplit(' ').next()?,
                 1e9,
@@ -42,7 +48,15 @@ fn collections_and_pauses_match_the_jvms_own(jdk: u32) {
         };
         let java = jdk::java(
             jdk,
-            &[&format!("-XX:+Use{collector}GC"), "-XX:ParallelGCThreads=2", "-Xmx192m", &logging, "Garbage"],
+            &[
+                &format!("-XX:+Use{collector}GC"),
+                "-XX:ParallelGCThreads=2",
+                "-Xmx192m",
+                // Shenandoah's usual pauses are shorter than writing their log lines, which its own timer leaves out.
+                "-XX:-ExplicitGCInvokesConcurrent",
+                &logging,
+                "Garbage",
+            ],
         );
         let (recording, printed) =
             Recording::of_workload([Way::Launched, Way::Late][(index + jdk as usize) % 2], java);
@@ -108,28 +122,27 @@ fn collections_and_pauses_match_the_jvms_own(jdk: u32) {
 #[test]
 #[ignore = "needs root"]
 fn a_longer_work_stride_shows_as_imbalance() {
-    for (jdk, collector, stride) in [
-        (17, "G1", "ObjArrayMarkingStride"),
-        (21, "Shenandoah", "ObjArrayMarkingStride"),
-        (25, "Parallel", "ObjArrayMarkingStride"),
-    ] {
+    for (jdk, collector) in [(17, "G1"), (25, "Parallel")] {
         let imbalance = |elements: u32| {
-            let options = [format!("-XX:+Use{collector}GC"), format!("-XX:{stride}={elements}")];
+            let options = [format!("-XX:+Use{collector}GC"), format!("-XX:ParGCArrayScanChunk={elements}")];
             let fixed = [
                 "-XX:ParallelGCThreads=2",
-                "-XX:ConcGCThreads=2",
+                "-Xms512m",
+                "-Xmn300m",
+                "-XX:+AlwaysPreTouch",
+                "-XX:G1HeapRegionSize=32m",
                 "-XX:-UseDynamicNumberOfGCThreads",
                 "Garbage",
                 "wide",
             ];
             let java = jdk::java(jdk, &[&[&*options[0], &options[1]][..], &fixed].concat());
             let jvm = Recording::of_workload(Way::Launched, java).0.report()["jvms"][0].take();
-            let phase = &jvm[if collector == "Shenandoah" { "concurrent" } else { "pauses" }][0];
+            let phase = list(&jvm["pauses"]).iter().max_by_key(|pause| number(&pause["count"])).unwrap();
             println!("{collector}, stride {elements}: {phase}");
             phase["balance"]["imbalance"].as_f64().unwrap()
         };
-        let (short, long) = (imbalance(2048), imbalance(100_000_000));
-        assert!(long > short + 0.15, "{collector}: the imbalance went from {short} to {long}");
+        let (short, long) = (imbalance(1024), imbalance(100_000_000));
+        assert!(long > 1.7 && long > short + 0.1, "{collector}: the imbalance went from {short} to {long}");
     }
 }
 

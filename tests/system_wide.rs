@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, list, number, row};
-use crate::support::sandbox::{path, shell, words};
+use crate::support::sandbox::{path, shell, started, words};
 use crate::support::{fjbpf, jdk, scratch};
 
 /// Records the whole namespace while `during` runs, after `before` has.
@@ -28,7 +28,7 @@ const TOWER: &str = "main;tower::climb<2>;tower::climb<1>;tower::climb<0>;tower:
 #[ignore = "needs root"]
 fn jvms_without_the_agent_get_methods_tasks_and_workers_and_nothing_outside_is_seen() {
     let _outside = Program::ready(&mut spin(21, &[]));
-    let inside = format!("exec 9< <(sleep 600 | {}); read -u 9", words(&spin(17, &[])));
+    let inside = started(&spin(17, &[]));
     let recording = record(&inside, &[], &words(&jdk::java(8, &["Streams", "1.5"])));
     let report = recording.report();
     let jvms: Vec<_> = list(&report["jvms"])
@@ -133,7 +133,7 @@ fn doctor_agrees_with_perf_and_readelf_about_counters_and_probes() {
             Command::new("readelf").arg("--notes").arg(jdk::home(version).join("lib/server/libjvm.so")),
         );
         let probes = notes.matches("Provider: ").count();
-        let start = format!("exec 9< <(sleep 600 | {}); read -u 9", words(&spin(version, &[])));
+        let start = started(&spin(version, &[]));
         let said = jdk::succeed(&mut shell(&format!("{start}\n{}", words(&fjbpf(&["doctor"])))));
         let usdt = if probes > 0 { format!("USDT     {probes} in") } else { "USDT     none".into() };
         for finding in [

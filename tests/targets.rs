@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, list, number, row};
-use crate::support::sandbox::{shell, words};
+use crate::support::sandbox::{shell, started, words};
 use crate::support::{jdk, scratch};
 use crate::tasks::assert_counts;
 
@@ -20,10 +20,6 @@ fn names(recording: &Recording) -> Vec<String> {
         .collect();
     names.sort();
     names
-}
-
-fn started(java: &Command) -> String {
-    format!("exec {{fd}}< <(sleep 600 | {}); read -u $fd", words(java))
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::attaching::spin;
 use crate::support::program::Program;
-use crate::support::sandbox::{shell, words};
+use crate::support::sandbox::{shell, started, words};
 use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk};
 
@@ -59,8 +59,7 @@ fn top_shows_the_hot_method_at_once_and_leaves_all_as_it_was_however_it_ends() {
 #[test]
 #[ignore = "needs root"]
 fn plain_top_lists_every_process_and_attaches_only_on_a_yes() {
-    let script =
-        format!("exec 9< <(sleep 600 | {}); read -u 9\n{}", words(&spin(21, &[])), words(&fjbpf(&["top"])));
+    let script = format!("{}\n{}", started(&spin(21, &[])), words(&fjbpf(&["top"])));
     let mut top = Terminal::run(&shell(&format!("exec 2>/dev/null\n{script}")));
     top.wait_for(&["Spin.", "%"]);
     assert!(top.wait_for(&["Attach to this JVM? [Y/n]", "Spin"]).contains("recompiles all its code"));

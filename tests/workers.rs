@@ -108,8 +108,9 @@ fn states_agree_with_the_kernel_and_the_workload(jdk: u32) {
     }
     let (workers, duration) = (list(&report["pools"][0]["workers"]), number(&report["duration_ns"]));
     assert_near(sum(workers, "join_ns"), figure(&timed, "join"), 5.0, &format!("{what}: joining"));
+    let joining = list(&report["tasks"]).iter().filter(|task| task["type"] == "Waits$Joining");
     assert!(
-        number(&row(&report["tasks"], "type", "Waits$Joining")["blocked_ns"]) < figure(&timed, "join") / 20,
+        joining.map(|task| number(&task["blocked_ns"])).sum::<u64>() < figure(&timed, "join") / 20,
         "{what}"
     );
     let stuck = number(&row(&report["tasks"], "type", "Waits$Stuck")["blocked_ns"]);
@@ -139,15 +140,9 @@ fn states_agree_with_the_kernel_and_the_workload(jdk: u32) {
 #[test]
 #[ignore = "needs root"]
 fn a_storm_keeps_its_totals_and_says_that_its_timeline_is_thinned() {
-    // On one CPU, a wake-up need not wait for another to leave its idle state.
-    for (jdk, is_on_one_cpu) in [(17, false), (21, true)] {
-        let (what, java) = (format!("a storm on JDK {jdk}"), jdk::java(jdk, &["Storm"]));
-        let mut pinned = std::process::Command::new("taskset");
-        pinned
-            .args(["--cpu-list", if is_on_one_cpu { "0" } else { "0-1" }])
-            .arg(java.get_program())
-            .args(java.get_args());
-        let mut workload = Program::ready(&mut pinned);
+    for jdk in [17, 21] {
+        let what = format!("a storm on JDK {jdk}");
+        let mut workload = Program::ready(&mut jdk::java(jdk, &["Storm"]));
         let (recording, report, counted) = record_against_schedstat(&mut workload, &[], &what);
         workload.finish_unharmed();
 
@@ -155,9 +150,8 @@ fn a_storm_keeps_its_totals_and_says_that_its_timeline_is_thinned() {
         for name in ["Storm$Ping", "Storm$Pong"] {
             let own: Vec<_> =
                 list(&report["blocking"]).iter().filter(|it| it["task"] == name).cloned().collect();
-            let [asleep, sleeps, elapsed] =
-                ["asleep", "sleeps", "elapsed"].map(|key| figure(&counted, &format!("{key} {name}")));
-            println!("{what}: {name} slept {:.0} times a second", sleeps as f64 * 1e9 / elapsed as f64);
+            let [asleep, sleeps] = ["asleep", "sleeps"].map(|key| figure(&counted, &format!("{key} {name}")));
+
             assert_near(sum(&own, "count"), sleeps, 1.0, &format!("{what}: sleeps of {name}"));
             assert_near(
                 number(&row(&report["tasks"], "type", name)["blocked_ns"]),
@@ -167,6 +161,10 @@ fn a_storm_keeps_its_totals_and_says_that_its_timeline_is_thinned() {
             );
             all_sleeps += sleeps;
         }
+        println!(
+            "{what}: {:.0} sleeps a second",
+            all_sleeps as f64 * 1e9 / figure(&counted, "elapsed") as f64
+        );
         let nap = list(&report["blocking"]).iter().find(|it| it["cause"] == "sleep").unwrap();
         assert_near(
             number(&nap["time_ns"]),
@@ -210,7 +208,8 @@ fn pools_show_spares_backlogs_and_helpers(jdk: u32) {
     );
     let spares = &crowded["spares"][0];
     assert!(
-        spares["count"] == made - 1 && spares["place"].as_str().unwrap().starts_with("Crowd.waitFor:"),
+        spares["count"] == figure(&timed, "spares")
+            && spares["place"].as_str().unwrap().starts_with("Crowd.waitFor:"),
         "{what}: {spares}"
     );
     let live: Vec<_> = list(&crowded["timeline"]["workers"]).iter().map(number).collect();

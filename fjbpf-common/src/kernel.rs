@@ -155,7 +155,7 @@ pub struct Schedule {
     pub migrations: u64,
     pub parks: u64,
     pub budget: u64,
-    /// For a GC worker: when it first ran since it last slept, and its CPU time until then.
+    /// For a GC worker: when it was last woken, and its CPU time until then.
     pub burst: [u64; 2],
     /// Where it last went to sleep.
     pub rest: Rest,
@@ -270,11 +270,8 @@ impl Duty {
             b"Shenando" if rest[3] == b'G' => Self::GcWorker,
             b"VM Threa" | b"CMS Main" | b"Shenando" | [b'G', b'1', b' ', ..] => Self::Gc,
             [b'Z' | b'X', b'D', b'r', b'i', b'v', b'e', b'r', _] => Self::Gc,
-            [b'Z' | b'X', rest @ ..]
-                if matches!(rest, b"Directo" | b"Stat\0\0\0" | b"Uncommi" | b"Unmappe") =>
-            {
-                Self::Gc
-            }
+            b"ZDirecto" | b"ZStat\0\0\0" | b"ZUncommi" | b"ZUnmappe" => Self::Gc,
+            b"XDirecto" | b"XStat\0\0\0" | b"XUncommi" | b"XUnmappe" => Self::Gc,
             b"C1 Compi" | b"C2 Compi" | b"JVMCI-na" | b"JVMCI Co" | b"Sweeper " => Self::Jit,
             _ => Self::Application,
         }
@@ -337,7 +334,7 @@ impl Notice {
     pub const SPELL: u32 = 3;
     /// `values` are the victim's Java thread id and the task type.
     pub const STEAL: u32 = 4;
-    /// A GC worker went back to sleep. `values` are when it began to run, and the CPU time that it used.
+    /// A GC worker went back to sleep. `values` are when it was woken, and the CPU time that it used.
     pub const BURST: u32 = 5;
     /// From here on, kinds are fjbpf's own numbers for its probes in the JVM.
     pub const FIRST_PROBE: u32 = 16;

@@ -20,8 +20,6 @@ const TASK_DEAD: u32 = 0x80;
 const BPF_NOEXIST: u64 = 1;
 const FUTEX: u64 = 202;
 const FUTEX_WAITS: [u64; 2] = [0, 9];
-/// A GC worker that runs for less than this found no work.
-const LEAST_BURST: u64 = 20_000;
 
 /// It is too large for a program's stack.
 static BLANK: Schedule = bytemuck::zeroed();
@@ -57,12 +55,12 @@ fn switch_in(task: Task, time: u64) {
     if schedule.state == ON_CPU {
         schedule.state = RUNNABLE;
     }
+    if schedule.burst[0] == 0 {
+        schedule.burst = [schedule.since, schedule.totals[ON_CPU as usize]];
+    }
     spells::enter(schedule, ON_CPU, time);
     let last = core::mem::replace(&mut schedule.cpu, cpu() + 1);
     schedule.migrations += u64::from(last != 0 && last != schedule.cpu);
-    if schedule.burst[0] == 0 {
-        schedule.burst = [time, schedule.totals[ON_CPU as usize]];
-    }
 }
 
 /// Returns whether the thread's stack is wanted.
@@ -120,7 +118,7 @@ fn follow_accounts(schedule: &mut Schedule, task: Task) {
 fn end_burst(schedule: &mut Schedule, duty: Duty) {
     let [start, before] = core::mem::take(&mut schedule.burst);
     let used = schedule.totals[ON_CPU as usize].saturating_sub(before);
-    if duty == Duty::GcWorker && start != 0 && used >= LEAST_BURST {
+    if duty == Duty::GcWorker && start != 0 {
         notify(Notice::BURST, &schedule.who, [start, used, 0, 0]);
     }
 }

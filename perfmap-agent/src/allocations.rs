@@ -46,10 +46,14 @@ impl Allocations {
             jvmti.enable(Event::SampledObjectAlloc, false).and_then(|()| jvmti.release_allocation_sampler());
     }
 
-    pub fn sampled(&self, size: u64, class: impl FnOnce() -> Result<String>) -> Option<()> {
+    pub fn sampled(
+        &self,
+        size: u64,
+        java_version: u32,
+        class: impl FnOnce() -> Result<String>,
+    ) -> Option<()> {
         let samples = f64::from(PACE.try_with(pace).ok()??);
-        // An object is sampled with a chance that grows with its size.
-        let objects = samples / -(-(size as f64) / f64::from(INTERVAL)).exp_m1();
+        let objects = samples * objects_per_sample(size as f64 / f64::from(INTERVAL), java_version);
         let name = self.intern(&source_name(&class().ok()?));
         fire(name, (objects * size as f64) as u64, objects.round() as u64);
         Some(())
@@ -67,6 +71,12 @@ impl Allocations {
             }
         }
     }
+}
+
+/// An object is sampled with a chance that grows with its size, here in intervals.
+fn objects_per_sample(size: f64, java_version: u32) -> f64 {
+    // Older JVMs take the rest of a sampled object off the distance to the next sample.
+    if java_version < 13 { 1.0 + (-size).exp() / size } else { 1.0 / -(-size).exp_m1() }
 }
 
 /// How many samples this one stands for, unless it is skipped.

@@ -1,3 +1,4 @@
+import java.util.Arrays;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ForkJoinPool;
@@ -11,11 +12,15 @@ import java.util.stream.IntStream;
 /** A pool that starts spare threads, one whose submissions wait, and a stream that its caller helps. */
 public final class Crowd {
     private static final int SUBMISSIONS = 40;
+    private static final LongAdder SPARES = new LongAdder();
 
     static ForkJoinPool named(String name, int parallelism, AtomicInteger made) {
         return new ForkJoinPool(parallelism, pool -> {
             ForkJoinWorkerThread thread = ForkJoinPool.defaultForkJoinWorkerThreadFactory.newThread(pool);
             thread.setName(name + "-" + made.incrementAndGet());
+            if (Arrays.toString(new Throwable().getStackTrace()).contains("tryCompensate")) {
+                SPARES.increment();
+            }
             return thread;
         }, null, false);
     }
@@ -38,7 +43,7 @@ public final class Crowd {
         arrived.await();
         Thread.sleep(100);
         gate.complete(null);
-        System.out.println("workers=" + made);
+        System.out.println("workers=" + made + "\nspares=" + SPARES);
     }
 
     static void backlog() throws InterruptedException {

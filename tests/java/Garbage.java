@@ -42,11 +42,14 @@ public final class Garbage {
         long before = args[args.length - 1].equals("late") ? collections() : 0;
         Stage.pause("ready");
         if (args[0].equals("wide")) {
-            // Marking this is one piece of work, unless the collector cuts it into strides.
-            wide = new Object[20_000_000];
-            Arrays.fill(wide, KEPT);
-            for (int i = 0; i < 4; i++) {
-                System.gc();
+            System.gc();
+            // Scanning this is one piece of work, unless the collector cuts it into strides.
+            for (int round = 0; round < 24; round++) {
+                wide = new Object[3_500_000];
+                Arrays.fill(wide, KEPT);
+                for (long count = collections(); count == collections(); ) {
+                    KEPT[0] = new byte[1_000_000];
+                }
             }
         } else {
             Waits.await(pool.submit(new Litter()));

@@ -2,16 +2,40 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.RecursiveAction;
+import java.util.concurrent.atomic.AtomicReferenceArray;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.LockSupport;
 
-/** Two tasks that wake each other as fast as they can, and then a storm of steals. */
+/** Pairs of tasks that wake each other as fast as they can, and then a storm of steals. */
 @SuppressWarnings("serial")
 public final class Storm {
-    private static final Thread[] PLAYERS = new Thread[2];
-    private static volatile int turn;
+    private static final int PAIRS = 4;
+    private static final Map<String, LongAdder> FIGURES = new ConcurrentHashMap<>();
+
+    static void add(String what, long figure) {
+        FIGURES.computeIfAbsent(what, name -> new LongAdder()).add(figure);
+    }
+
+    static final class Table {
+        final AtomicReferenceArray<Thread> players = new AtomicReferenceArray<>(2);
+        volatile int turn;
+
+        void hit(int me) {
+            players.set(me, Thread.currentThread());
+            while (turn != me) {
+                LockSupport.park();
+            }
+            turn = 1 - me;
+            LockSupport.unpark(players.get(1 - me));
+        }
+    }
 
     /** The time that the kernel says this thread has been awake, and how often it has gone to sleep. */
     static long[] accounts() {
@@ -29,27 +53,19 @@ public final class Storm {
     }
 
     abstract static class Player extends RecursiveAction {
+        Table table;
+
         abstract void play(int rallies);
 
         @Override
         protected void compute() {
             long[] before = accounts();
             long start = System.nanoTime();
-            play(150_000);
+            play(80_000);
             long[] after = accounts();
             long asleep = System.nanoTime() - start - (after[0] - before[0]);
-            String name = getClass().getName();
-            System.out.println("asleep " + name + "=" + asleep + "\nsleeps " + name + "=" + (after[1] - before[1]));
-            System.out.println("elapsed " + name + "=" + (System.nanoTime() - start));
-        }
-
-        static void hit(int me) {
-            PLAYERS[me] = Thread.currentThread();
-            while (turn != me) {
-                LockSupport.park();
-            }
-            turn = 1 - me;
-            LockSupport.unpark(PLAYERS[1 - me]);
+            add("asleep " + getClass().getName(), asleep);
+            add("sleeps " + getClass().getName(), after[1] - before[1]);
         }
     }
 
@@ -59,10 +75,10 @@ public final class Storm {
         void play(int rallies) {
             long napped = 0;
             for (int i = 1; i <= rallies; i++) {
-                hit(0);
-                napped += i % 2500 == 0 ? nap() : 0;
+                table.hit(0);
+                napped += i % 4000 == 0 ? nap() : 0;
             }
-            System.out.println("napped=" + napped);
+            add("napped", napped);
         }
 
         static long nap() {
@@ -80,7 +96,7 @@ public final class Storm {
         @Override
         void play(int rallies) {
             for (int i = 0; i < rallies; i++) {
-                hit(1);
+                table.hit(1);
             }
         }
     }
@@ -117,15 +133,22 @@ public final class Storm {
     }
 
     public static void main(String[] args) {
-        ForkJoinPool pool = new ForkJoinPool(2);
+        ForkJoinPool pool = new ForkJoinPool(2 * PAIRS);
         accounts();
         Stage.pause("ready");
-        Player ping = new Ping();
-        Player pong = new Pong();
-        pool.execute(ping);
-        pool.execute(pong);
-        Waits.await(ping);
-        Waits.await(pong);
+        List<Player> players = new ArrayList<>();
+        long start = System.nanoTime();
+        for (int i = 0; i < PAIRS; i++) {
+            Table table = new Table();
+            for (Player player : new Player[] {new Ping(), new Pong()}) {
+                player.table = table;
+                players.add(player);
+                pool.execute(player);
+            }
+        }
+        players.forEach(Waits::await);
+        add("elapsed", System.nanoTime() - start);
+        FIGURES.forEach((what, figure) -> System.out.println(what + "=" + figure));
         Waits.await(pool.submit(new Victim()));
         Stage.pause("done");
     }

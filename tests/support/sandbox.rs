@@ -18,6 +18,11 @@ pub fn words(command: &Command) -> String {
     words.map(|word| format!("'{}'", path(word))).collect::<Vec<_>>().join(" ")
 }
 
+/// Script that starts a workload, and waits until it is ready.
+pub fn started(java: &Command) -> String {
+    format!("exec {{fd}}< <(sleep 600 | {}); read -u $fd", words(java))
+}
+
 /// Runs a script as pid 1 of a new PID namespace, with a /tmp of its own.
 pub fn shell(script: &str) -> Command {
     let mounts =

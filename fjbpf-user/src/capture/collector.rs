@@ -138,7 +138,7 @@ impl Collector {
         }
         for process in collector.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut collector.kernel.maps, start);
-            process.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
+            process.skip_counts(&mut collector.common, start);
         }
         collector.kernel.counters.enable(true)?;
         collector.survey_threads();

@@ -50,8 +50,9 @@ const SIGNALS: [Signal; 12] = [
     Signal::Collected,
 ];
 
-const SAFEPOINT_BEGIN: &str = "_ZN20SafepointSynchronize5beginEv";
-const SAFEPOINT_END: &str = "_ZN20SafepointSynchronize3endEv";
+/// These two are where other builds have the USDT probes.
+const SAFEPOINT_BEGIN: &str = "_ZN14RuntimeService22record_safepoint_beginE";
+const SAFEPOINT_END: &str = "_ZN14RuntimeService20record_safepoint_endE";
 const EVALUATE: &str = "_ZN12VM_Operation8evaluateEv";
 const COMPILE: &str = "_ZN13CompileBroker25invoke_compiler_on_methodEP11CompileTask";
 const INITIALISE: &str = "_ZN13InstanceKlass22call_class_initializerEP";

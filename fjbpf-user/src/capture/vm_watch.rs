@@ -164,6 +164,11 @@ impl VmWatch {
         }
     }
 
+    /// Leaves out the throttling and the collections so far.
+    pub fn skip_counts(&mut self) {
+        (self.throttled, self.readings) = (None, None);
+    }
+
     pub fn read_limit(&mut self, process: &Handle, time: Nanos) -> Option<Event> {
         if self.limit.as_ref().is_none_or(|(_, read)| time - *read > LIMIT_TRUSTED_FOR) {
             let limit = CpuLimit::of(process)?;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::ThreadIndex;
 use super::summary::{Balance, GcPhase, ThreadCpu};
-use crate::event::Burst;
+use crate::event::{Burst, Frame};
 use crate::units::Nanos;
 
 /// A worker's burst is reported when it next sleeps, which can be this long after its pause has ended.
@@ -24,11 +24,22 @@ pub fn is_pause(operation: &str) -> bool {
         || ["G1", "CMS", "Shenandoah"].iter().any(|collector| operation.starts_with(collector))
 }
 
+/// A worker with no work left spins for milliseconds before it sleeps, which would hide an imbalance.
+pub fn is_spinning<'a>(mut frames: impl Iterator<Item = &'a Frame>) -> bool {
+    frames.any(|frame| frame.name.ends_with("::offer_termination"))
+}
+
+fn take<'a, T>(sorted: &mut &'a [T], is_early: impl FnMut(&T) -> bool) -> &'a [T] {
+    sorted.split_off(..sorted.partition_point(is_early)).unwrap_or_default()
+}
+
 #[derive(Clone, Default)]
 pub struct Phases {
     /// What cannot be matched up yet.
     pauses: VecDeque<(String, Nanos, Nanos)>,
     bursts: Vec<(ThreadIndex, Burst)>,
+    /// The workers' samples, each with whether it was spinning.
+    samples: Vec<(Nanos, bool)>,
     last_pause: Option<String>,
     /// By whether it is concurrent, and its name.
     kinds: BTreeMap<(bool, String), Kind>,
@@ -43,6 +54,8 @@ struct Kind {
     /// The sum, over the phases, of the CPU time of the worker that used the most.
     busiest: Nanos,
     most_workers: usize,
+    samples: u64,
+    spinning: u64,
 }
 
 impl Phases {
@@ -54,21 +67,33 @@ impl Phases {
         self.bursts.push((worker, burst));
     }
 
+    pub fn add_sample(&mut self, time: Nanos, is_spinning: bool) {
+        self.samples.push((time, is_spinning));
+    }
+
     /// Gives each burst to the pause that it began in, or else to the concurrent work before the next.
     pub fn settle(&mut self, now: Nanos) {
         self.bursts.sort_by_key(|(_, burst)| burst.start);
+        self.samples.sort_unstable();
         let mut bursts = &std::mem::take(&mut self.bursts)[..];
+        let mut samples = &std::mem::take(&mut self.samples)[..];
         while let Some((name, start, end)) = self.pauses.pop_front_if(|(.., end)| *end + LATE <= now) {
-            let (before, rest) = bursts.split_at(bursts.partition_point(|(_, burst)| burst.start < start));
-            let (within, rest) = rest.split_at(rest.partition_point(|(_, burst)| burst.start <= end));
-            self.add_concurrent(before);
-            self.add((false, name.clone()), end - start, within);
-            (bursts, self.last_pause) = (rest, Some(name));
+            self.add_concurrent(
+                take(&mut bursts, |(_, burst)| burst.start < start),
+                take(&mut samples, |(time, _)| *time < start),
+            );
+            self.add(
+                (false, name.clone()),
+                end - start,
+                take(&mut bursts, |(_, burst)| burst.start <= end),
+                take(&mut samples, |(time, _)| *time <= end),
+            );
+            self.last_pause = Some(name);
         }
-        self.bursts = bursts.to_vec();
+        (self.bursts, self.samples) = (bursts.to_vec(), samples.to_vec());
     }
 
-    fn add_concurrent(&mut self, bursts: &[(ThreadIndex, Burst)]) {
+    fn add_concurrent(&mut self, bursts: &[(ThreadIndex, Burst)], samples: &[(Nanos, bool)]) {
         if let Some(((_, first), end)) = bursts.first().zip(bursts.iter().map(|(_, burst)| burst.end).max())
             && bursts.iter().map(|(_, burst)| burst.cpu).sum::<Nanos>() >= LEAST_WORK
         {
@@ -76,11 +101,17 @@ impl Phases {
                 .last_pause
                 .as_ref()
                 .map_or("before the first pause".into(), |pause| format!("after {pause}"));
-            self.add((true, name), end - first.start, bursts);
+            self.add((true, name), end - first.start, bursts, samples);
         }
     }
 
-    fn add(&mut self, key: (bool, String), length: Nanos, bursts: &[(ThreadIndex, Burst)]) {
+    fn add(
+        &mut self,
+        key: (bool, String),
+        length: Nanos,
+        bursts: &[(ThreadIndex, Burst)],
+        samples: &[(Nanos, bool)],
+    ) {
         let kind = self.kinds.entry(key).or_insert_with(|| Kind {
             total: Nanos(0),
             max: Nanos(0),
@@ -88,8 +119,12 @@ impl Phases {
             cpu: FxHashMap::default(),
             busiest: Nanos(0),
             most_workers: 0,
+            samples: 0,
+            spinning: 0,
         });
         (kind.total, kind.max) = (kind.total + length, kind.max.max(length));
+        kind.samples += samples.len() as u64;
+        kind.spinning += samples.iter().filter(|(_, is_spinning)| *is_spinning).count() as u64;
         let _ = kind.lengths.record(length.0);
         let mut shares: FxHashMap<ThreadIndex, Nanos> = FxHashMap::default();
         for (worker, burst) in bursts {
@@ -104,16 +139,19 @@ impl Phases {
     pub fn rows(&self, worker: impl Fn(ThreadIndex, Nanos) -> ThreadCpu) -> [Vec<GcPhase>; 2] {
         let mut all = self.clone();
         all.settle(Nanos(u64::MAX));
-        let rest = std::mem::take(&mut all.bursts);
-        all.add_concurrent(&rest);
+        let (bursts, samples) = (std::mem::take(&mut all.bursts), std::mem::take(&mut all.samples));
+        all.add_concurrent(&bursts, &samples);
         let mut rows = [Vec::new(), Vec::new()];
         for ((is_concurrent, name), kind) in all.kinds {
             let at = |share: f64| Nanos(kind.lengths.value_at_quantile(share)).min(kind.max);
             let mut workers: Vec<_> = kind.cpu.iter().map(|(index, cpu)| worker(*index, *cpu)).collect();
             workers.sort_by(ThreadCpu::order);
-            let busy = kind.cpu.values().copied().sum::<Nanos>().0 as f64 / kind.busiest.0 as f64;
+            let cpu: Nanos = kind.cpu.values().copied().sum();
+            let spinning = (kind.samples > 0).then(|| cpu.scaled(kind.spinning as f64 / kind.samples as f64));
+            let busy = ((cpu - spinning.unwrap_or_default()).0 as f64 / kind.busiest.0 as f64).max(1.0);
             let balance = Balance {
                 busy_workers: busy,
+                spinning_ns: spinning,
                 most_workers: kind.most_workers,
                 imbalance: kind.most_workers as f64 / busy,
                 workers,

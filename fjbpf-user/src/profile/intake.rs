@@ -1,9 +1,11 @@
 //! Adds the events that have a stack to the totals: samples, sleeps, spare threads and allocations.
 
+use fjbpf_common::kernel::Duty;
+
 use super::attribution::{self, Owner, Slot};
 use super::sleeps::{self, Cause, Pin, Why};
 use super::threads::Doing;
-use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight};
+use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, gc, threads};
 use crate::event::{Allocation, Context, Frame, FrameKind, Sample, Spare, Spell, StackId, State};
 use crate::units::{Nanos, TaskTypeId, Tid};
 
@@ -38,6 +40,12 @@ impl Profile {
             self.situation(sample.tid, sample.context)?;
         let (owner, time) = (self.owner(situation, false), self.offset(sample.time));
         let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
+        if threads::duty(self.thread(thread).1) == Duty::GcWorker
+            && self.processes[process.0].latest.probes.safepoints
+        {
+            let is_spinning = gc::is_spinning(self.stacks.leaf_to_root(stack));
+            self.totals.jvms.entry(process).or_default().phases.add_sample(sample.time, is_spinning);
+        }
         let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
         // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
         let java = self.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();

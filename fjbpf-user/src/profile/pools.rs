@@ -16,6 +16,8 @@ use crate::units::Nanos;
 const COMMON: &str = "ForkJoinPool.commonPool";
 
 pub type PoolKey = (ProcessIndex, u32);
+/// The task, the reason, and the frame that pins.
+type Pinning = (Option<TaskIndex>, Pin, Option<String>);
 
 #[derive(Default)]
 pub struct PoolTotals {
@@ -24,8 +26,7 @@ pub struct PoolTotals {
     most_submitted: u32,
     longest_wait: Nanos,
     pub spares: FxHashMap<StackId, Weight>,
-    /// With the frame that pins.
-    pub pinned: FxHashMap<((Option<TaskIndex>, Pin, Option<String>), StackId), Weight>,
+    pub pinned: FxHashMap<(Pinning, StackId), Weight>,
 }
 
 /// The tasks in the workers' queues and in the submission queues, each times the nanoseconds that it was there.

@@ -228,21 +228,13 @@ mod tests {
             "M.hot\\u{1b}[2J 80.0% 80.0% 80.0 ms 240 M",
             "Tile 80.0% 40 2.00 ms 30 3",
             "render-41 90.0% 10.0% 0.0% 0.0% 0.0%",
-            "render-41 90.0% ████████████████████████████████████░░░░",
-            "",
-            "Render, pid 40, JDK 21.0.1: elapsed 1.00 s",
+            "render-41 90.0% ███████████████████████████████████░░░░",
+            "No task or other code of the user's has blocked.",
+            "CPU 1.80 s: application 100.0%, GC 0.0%, JIT 0.0%, kernel 0.0%",
             "Render (JDK 21.0.1, attached) 100.0% ██████████ 100 ms 40",
         ] {
             let lines = screen(&mut view, 80, 24);
-            assert_eq!(
-                lines[if expected.starts_with("Render,") { 3 } else { 4 }],
-                if expected.is_empty() {
-                    "No task or other code of the user's has blocked."
-                } else {
-                    expected
-                },
-                "{lines:#?}"
-            );
+            assert_eq!(lines[4], expected, "{lines:#?}");
             assert_eq!(lines[1], "cpu-clock 1000 Hz samples 100 lost 0 whole stacks 100.0%");
             assert!(lines[23].ends_with("q quit"));
             view.act(Action::TurnTab(1));

@@ -125,7 +125,9 @@ unsafe extern "system" fn allocated(
 ) {
     guard((), || {
         let agent = agent()?;
-        agent.allocations.sampled(size.cast_unsigned(), || agent.jvmti.raw_class_name(class))
+        agent.allocations.sampled(size.cast_unsigned(), agent.jvmti.java_version().ok()?, || {
+            agent.jvmti.raw_class_name(class)
+        })
     });
 }
 

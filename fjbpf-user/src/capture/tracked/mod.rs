@@ -217,10 +217,25 @@ impl Tracked {
         let bare = (!watch.probes.safepoints)
             .then(|| anyhow::anyhow!("its libjvm.so has neither USDT probes nor symbols"));
         self.vm = Some(watch);
+        self.read_limit(common, now);
         self.note_probes(common);
         if let Some(why) = refusal.or(bare).filter(|_| !self.is_dead()) {
             self.warn(common, "has no pauses, compilations or class initialisers timed", &why);
         }
+    }
+
+    /// The run starts now, and what was counted while the hooks went in is left out.
+    pub fn skip_counts(&mut self, common: &mut Common, now: Nanos) {
+        self.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
+        self.vm.iter_mut().for_each(VmWatch::skip_counts);
+        self.read_limit(common, now);
+        self.read_gauges(common, now, true);
+    }
+
+    fn read_limit(&mut self, common: &mut Common, now: Nanos) {
+        let limit =
+            self.vm.as_mut().zip(self.handle.as_ref()).and_then(|(vm, process)| vm.read_limit(process, now));
+        limit.into_iter().for_each(|event| self.report(common, [], event));
     }
 
     fn note_probes(&mut self, common: &mut Common) {
@@ -278,10 +293,9 @@ impl Tracked {
         self.read_gauges(common, time, true);
         if let Some(vm) = &mut self.vm {
             vm.mind_parks(period);
-            let limit = self.handle.as_ref().and_then(|process| vm.read_limit(process, time));
-            limit.into_iter().for_each(|event| self.report(common, [], event));
             self.note_probes(common);
         }
+        self.read_limit(common, time);
         self.threads.tidy(time);
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);

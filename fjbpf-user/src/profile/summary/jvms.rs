@@ -59,8 +59,10 @@ pub struct GcPhase {
 
 #[derive(Serialize)]
 pub struct Balance {
-    /// The workers' CPU time over that of each phase's busiest.
+    /// The workers' CPU time, less their spinning, over that of each phase's busiest.
     pub busy_workers: f64,
+    /// Waiting on a CPU for the others to finish. Sampled.
+    pub spinning_ns: Option<Nanos>,
     /// In any one phase.
     pub most_workers: usize,
     /// `most_workers` over `busy_workers`: 1 if all did the same.

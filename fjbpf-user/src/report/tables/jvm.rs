@@ -51,8 +51,8 @@ fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
         ),
     ];
     let Some(timeline) = &jvm.timeline else { return lines };
-    let series: [(_, _, fn(u64) -> String); 3] = [
-        ("heap", &timeline.heap_used_bytes, bytes),
+    let series = [
+        ("heap", &timeline.heap_used_bytes, bytes as fn(u64) -> String),
         ("threads", &timeline.threads, count),
         ("classes", &timeline.classes, count),
     ];
@@ -136,7 +136,8 @@ pub fn gc(summary: &Summary) -> Table {
     }
     Table {
         notes: vec![
-            "IMBALANCE is the busiest worker's CPU time over the mean, phase by phase: 1.00 is even.".into(),
+            "IMBALANCE is the busiest worker's CPU time over the mean, without spinning: 1.00 is even."
+                .into(),
         ],
         ..Table::new(
             "GC",

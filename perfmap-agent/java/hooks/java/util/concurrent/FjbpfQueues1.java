@@ -1,16 +1,19 @@
 package java.util.concurrent;
 
 import fjbpf.agent.Natives1;
-import java.util.Arrays;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.List;
 
 /**
  * Reads a pool's queues, on the agent's own thread, so that the workers pay nothing for it.
  *
- * <p>A submission queue is first in, first out. So the newest task in one is marked, and has waited for as
- * long as the queue's base has not passed it.
+ * <p>A submission queue is first in, first out. So each reading marks the newest task in one, which has waited
+ * since then for as long as the queue's base has not passed it.
  */
 final class FjbpfQueues1 {
     private static final int SIZE = 256;
+    private static final int MAX_MARKS = 1024;
     private static final FjbpfQueues1[] BY_POOL = new FjbpfQueues1[SIZE];
     /** After a longer gap the hooks were off, and what was known is stale. */
     private static final long MAX_GAP = 2_000_000_000L;
@@ -18,9 +21,8 @@ final class FjbpfQueues1 {
     private final int id;
     private long lastRead;
     private boolean wasEmpty;
-    /** By the queue's index: the marked task's position, and when it was marked or else 0. */
-    private int[] marks = {};
-    private long[] markedAt = {};
+    /** For each submission queue, oldest first: its top at a reading, and the time. */
+    private final List<ArrayDeque<long[]>> marks = new ArrayList<>();
 
     private FjbpfQueues1(int id, long now) {
         this.id = id;
@@ -41,9 +43,8 @@ final class FjbpfQueues1 {
     }
 
     private void read(Object[] queues, long now) {
-        if (marks.length < queues.length) {
-            marks = Arrays.copyOf(marks, queues.length);
-            markedAt = Arrays.copyOf(markedAt, queues.length);
+        while (2 * marks.size() < queues.length) {
+            marks.add(new ArrayDeque<long[]>(1));
         }
         int queued = 0;
         int submitted = 0;
@@ -56,13 +57,9 @@ final class FjbpfQueues1 {
             int depth = Math.max(top - base, 0);
             if (i % 2 == 1) {
                 queued += depth;
-            } else if (depth > 0 && markedAt[i] != 0 && marks[i] - base > 0) {
-                submitted += depth;
-                waited = Math.max(waited, now - markedAt[i]);
             } else {
                 submitted += depth;
-                marks[i] = top;
-                markedAt[i] = depth > 0 ? now : 0;
+                waited = Math.max(waited, mark(marks.get(i / 2), base, depth, now));
             }
         }
         boolean isEmpty = queued == 0 && submitted == 0;
@@ -71,5 +68,17 @@ final class FjbpfQueues1 {
         }
         wasEmpty = isEmpty;
         lastRead = now;
+    }
+
+    /** Returns the age of the oldest mark that is still in the queue. */
+    private static long mark(ArrayDeque<long[]> marks, int base, int depth, long now) {
+        while (!marks.isEmpty() && (depth == 0 || (int) marks.getFirst()[0] - base <= 0)) {
+            marks.removeFirst();
+        }
+        int top = base + depth;
+        if (depth > 0 && marks.size() < MAX_MARKS && (marks.isEmpty() || (int) marks.getLast()[0] != top)) {
+            marks.addLast(new long[] {top, now});
+        }
+        return marks.isEmpty() ? 0 : now - marks.getFirst()[1];
     }
 }
