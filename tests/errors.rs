@@ -141,7 +141,7 @@ fn a_disk_that_fills_midway_keeps_what_was_written() {
     let jvm = started(&spin(17, &[]));
     let record = words(&fjbpf(&["record", "-F", "999", "-o", "/tmp/small/x", "--pid", "Spin"]));
     let script = format!(
-        "{jvm}\nmkdir /tmp/small; mount -t tmpfs -o size=32k small /tmp/small\n{record} 2>&1 || echo status $?\ncp /tmp/small/x {}",
+        "{jvm}\nmkdir /tmp/small; mount -t tmpfs -o size=96k small /tmp/small\n{record} 2>&1 || echo status $?\ncp /tmp/small/x {}",
         path(&recording.path)
     );
     let said = jdk::succeed(&mut shell(&script));

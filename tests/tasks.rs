@@ -77,7 +77,7 @@ pub fn assert_counts(report: &Value, counted: &BTreeMap<String, String>, what: &
     let name = |tid: &Value| {
         workers
             .iter()
-            .find(|worker| worker["tid"] == *tid)
+            .find(|worker| worker["tid"] == *tid && worker["helper"] == false)
             .map_or("outsider", |it| it["name"].as_str().unwrap())
     };
     for pool in list(&report["pools"]) {

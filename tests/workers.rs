@@ -230,6 +230,7 @@ fn pools_show_spares_backlogs_and_helpers(jdk: u32) {
         &format!("{what}: their longest wait"),
     );
 
+    assert_eq!(timed["agents"], "0", "{what}: the agent's thread is in the program's group");
     let main = row(&row(&report["pools"], "name", "ForkJoinPool.commonPool")["workers"], "name", "main");
     assert!(main["helper"] == true && number(&main["on_cpu_ns"]) > 0, "{what}: {main}");
 }

@@ -186,6 +186,11 @@ pub extern "C" fn survey(ctx: *const [u64; 2]) -> i32 {
 
 #[inline(always)]
 fn known(global_tid: u32) -> Option<&'static mut Schedule> {
+    entry(global_tid).filter(|schedule| schedule.began != 0)
+}
+
+#[inline(always)]
+fn entry(global_tid: u32) -> Option<&'static mut Schedule> {
     // SAFETY: a thread's scheduler events are serialised by its run queue's lock.
     SCHEDULES.get_ptr_mut(global_tid).map(|schedule| unsafe { &mut *schedule })
 }
@@ -208,7 +213,7 @@ fn begin(task: Task, state: u64, time: u64) -> bool {
     let Some(pid) = task.pid() else { return false };
     let Some(watched) = interest(pid).filter(|it| it.flags & Interest::SCHEDULE != 0) else { return false };
     let is_new = SCHEDULES.insert(task.global_tid(), &BLANK, BPF_NOEXIST).is_ok();
-    let Some(schedule) = known(task.global_tid()) else {
+    let Some(schedule) = entry(task.global_tid()) else {
         count_lost_notice();
         return false;
     };
@@ -216,11 +221,14 @@ fn begin(task: Task, state: u64, time: u64) -> bool {
         // SAFETY: the helper takes no arguments.
         let age = unsafe { bpf_ktime_get_boot_ns() }.saturating_sub(task.start());
         let since = watched.since.max(time.saturating_sub(age));
-        (schedule.began, schedule.since, schedule.state) = (since, since, state);
+        (schedule.since, schedule.state) = (since, state);
         schedule.who = task.identity(pid);
         let (runtime, delay) = task.accounts();
         let running_for = if state == ON_CPU { time - since } else { 0 };
         schedule.anchors = [runtime.saturating_sub(running_for), delay.unwrap_or(0)];
+        // Last, because the survey holds no lock against the scheduler.
+        // SAFETY: a field of a map value.
+        unsafe { core::ptr::write_volatile(&raw mut schedule.began, since) };
     }
     true
 }

@@ -21,9 +21,14 @@ pub fn enter(schedule: &mut Schedule, state: u64, time: u64) {
     (schedule.since, schedule.state) = (time, state);
     let site = schedule.rest.site;
     let values = [start, left | u64::from(schedule.waker) << 32, site.sp, site.task_types];
-    let reported = schedule.is_thinned == Schedule::SILENT
+    let mut reported = schedule.is_thinned == Schedule::SILENT
         || (schedule.is_thinned == 0 || spent >= LONG_SPELL)
             && try_notify(Notice::SPELL, &schedule.who, time, values);
+    // A long one has been reported in parts, so it must not be summed as well.
+    if !reported && spent >= LONG_SPELL {
+        count_lost_notice();
+        reported = true;
+    }
     let add = |total: &mut u64, [time, count]: &mut [u64; 2]| {
         *total += spent;
         if !reported {

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use anyhow::{Context, Result, bail};
 use fjbpf_common::agent::{ATTACHED_OPTION, LAUNCHED_OPTION, Shared, UNCLAIMED, VERSION, extra};
+use jni::objects::JObject;
+use jni::refs::Global;
 use jni::{AttachConfig, Env, JavaVM, jni_str};
 
 use crate::allocations::Allocations;
@@ -54,6 +56,8 @@ fn is_locked(path: &str) -> bool {
 pub struct Agent {
     vm: JavaVM,
     mode: Mode,
+    /// In the program's own group, its thread would show in `Thread.activeCount()`.
+    thread_group: OnceLock<Global<JObject<'static>>>,
     pub jvmti: Jvmti,
     pub shared: &'static Shared,
     pub allocations: Allocations,
@@ -83,6 +87,7 @@ impl Agent {
         let agent = AGENT.get_or_init(|| Self {
             vm,
             mode,
+            thread_group: OnceLock::new(),
             jvmti,
             shared,
             allocations: Allocations::default(),
@@ -147,6 +152,10 @@ impl Agent {
     }
 
     fn engage(&self, env: &mut Env) -> Result<()> {
+        if self.thread_group.get().is_none() {
+            let group = self.jvmti.system_thread_group(env)?;
+            let _ = self.thread_group.set(env.new_global_ref(group)?);
+        }
         self.hooks.install(env)?;
         let header = &self.shared.header;
         self.end_extras();
@@ -193,10 +202,16 @@ impl lease::Duties for OwnThread {
         self.agent.in_jvm(|env| self.agent.disengage(env))
     }
 
+    fn leave_jvm(&mut self) {
+        if self.attached.take().is_some() {
+            lease::ring(&self.agent.shared.header);
+        }
+    }
+
     fn read_queues(&mut self) -> bool {
-        let Agent { vm, hooks, notes, .. } = self.agent;
+        let Agent { vm, hooks, notes, thread_group, .. } = self.agent;
         if self.attached.is_none() && notes.has_pools() {
-            self.attached = Daemon::attach(vm);
+            self.attached = thread_group.get().and_then(|group| Daemon::attach(vm, group));
         }
         self.attached.as_ref().map(|daemon| daemon.run(|env| hooks.read_queues(env, notes))).is_some()
     }

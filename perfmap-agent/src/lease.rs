@@ -7,6 +7,8 @@ use anyhow::Result;
 use fjbpf_common::agent::{Header, LEASE, READ_QUEUES_EVERY, UNCLAIMED};
 use rustix::thread::futex;
 
+use crate::jvm::Daemon;
+
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// How long an exiting JVM waits for the profiler to read its last samples and counts.
 const LINGER: Duration = Duration::from_secs(1);
@@ -20,6 +22,8 @@ pub trait Duties {
     fn disengage(&mut self) -> Result<()>;
     /// Returns whether there were any.
     fn read_queues(&mut self) -> bool;
+    /// An exiting JVM would wait 300 ms for a thread that is still attached to it.
+    fn leave_jvm(&mut self);
 }
 
 pub fn watch(header: &Header, duties: &mut impl Duties) -> ! {
@@ -46,6 +50,9 @@ pub fn watch(header: &Header, duties: &mut impl Duties) -> ! {
             _ if header.failed_for.load(Relaxed) == owner => {}
             _ => report(header, owner, duties.engage()),
         }
+        if header.dying.load(SeqCst) != 0 {
+            duties.leave_jvm();
+        }
         let is_reading =
             header.hooked_for.load(Relaxed) != 0 && header.dying.load(SeqCst) == 0 && duties.read_queues();
         wait(header, bell, (owner != 0).then_some(if is_reading { READ_QUEUES_EVERY } else { CHECK_EVERY }));
@@ -66,7 +73,10 @@ pub fn report(header: &Header, owner: u64, outcome: Result<()>) {
 /// Called as the JVM exits: once it is gone, its last samples cannot be unwound.
 pub fn linger(header: &Header) {
     header.dying.store(1, SeqCst);
-    wait_while(header, LINGER, || header.owner.load(SeqCst) != 0 && header.death_seen.load(Acquire) == 0);
+    ring(header);
+    wait_while(header, LINGER, || {
+        Daemon::exists() || header.owner.load(SeqCst) != 0 && header.death_seen.load(Acquire) == 0
+    });
 }
 
 /// Called before a launched JVM has run any Java code, so that the profiler misses none of it.

@@ -62,10 +62,12 @@ impl Notes {
         !lock(&self.pools).live.is_empty()
     }
 
-    /// The newest of the pools that are still alive, with their ids.
+    /// The pools that are still alive, with their ids. If there are too many, the oldest and the newest.
     pub fn pools<'local>(&self, env: &mut Env<'local>, most: usize) -> Result<Vec<(JObject<'local>, u32)>> {
         let mut found = Vec::new();
-        for (known, id) in lock(&self.pools).live.iter().rev().take(most) {
+        let live = &lock(&self.pools).live;
+        let (oldest, rest) = live.split_at(live.len().min(most / 2));
+        for (known, id) in oldest.iter().chain(rest.iter().rev().take(most / 2)) {
             found.extend(known.upgrade_local(env)?.map(|pool| (pool, *id)));
         }
         Ok(found)

@@ -9,7 +9,6 @@ use jni::{Env, jni_sig, jni_str};
 
 use crate::notes::Notes;
 
-/// Of the pools that are not garbage yet, the newest.
 const MAX_POOLS: usize = 64;
 
 pub fn read(env: &mut Env, class: &JClass, notes: &Notes) -> Result<()> {

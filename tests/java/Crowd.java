@@ -64,6 +64,12 @@ public final class Crowd {
         System.out.println("mean wait=" + waited.sum() / SUBMISSIONS + "\nlongest wait=" + longest);
     }
 
+    /** The threads that the program takes for its own. */
+    static String[] group() {
+        Thread[] threads = new Thread[100];
+        return Arrays.stream(threads, 0, Thread.enumerate(threads)).map(Thread::getName).toArray(String[]::new);
+    }
+
     public static void main(String[] args) throws InterruptedException {
         System.setProperty("java.util.concurrent.ForkJoinPool.common.parallelism", "2");
         Stage.pause("ready");
@@ -72,6 +78,7 @@ public final class Crowd {
         for (long end = Stage.after(0.3); Stage.before(end); ) {
             IntStream.range(0, 64).parallel().forEach(i -> Stage.burn(100_000));
         }
+        System.out.println("agents=" + Arrays.stream(group()).filter(name -> name.contains("fjbpf")).count());
         Stage.pause("done");
     }
 }

@@ -32,6 +32,8 @@ pub struct Threads {
 pub struct Known {
     pub thread: Arc<Thread>,
     pub ledger: Ledger,
+    /// It has been seen running a task.
+    pub helps: bool,
     /// The first and the latest. A native thread can attach to the JVM again, as the main one does to end it.
     java_ids: Option<[u64; 2]>,
     seen: Nanos,
@@ -78,7 +80,10 @@ impl Threads {
         let is_new = self.known.get(&tid).is_none_or(|known| known.thread.birth < birth);
         if is_new {
             let thread = Arc::new(Thread { pid: self.pid, tid, birth, name: String::new(), pool: None });
-            self.known.insert(tid, Known { thread, ledger: Ledger::default(), java_ids: None, seen: now });
+            self.known.insert(
+                tid,
+                Known { thread, ledger: Ledger::default(), helps: false, java_ids: None, seen: now },
+            );
             self.by_inner.insert(inner_tid, tid);
             if let Some((note, _)) = self.pending.remove(&inner_tid) {
                 self.describe(inner_tid, note, now);

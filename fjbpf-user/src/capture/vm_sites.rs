@@ -60,6 +60,7 @@ const INITIALISE: &str = "_ZN13InstanceKlass22call_class_initializerEP";
 const GC_END: &str = "_ZN15GCMemoryManager6gc_endEbbbb";
 const PARK: &str = "Unsafe_Park";
 const FUNCTIONS: [&str; 7] = [SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK];
+const MAX_EXITS: usize = 32;
 /// An object points past the first two words of its virtual table.
 const TABLE_HEAD: u64 = 16;
 
@@ -160,7 +161,7 @@ impl VmSites {
 /// From `_ZTV16VM_G1CollectFull` to `G1CollectFull`.
 fn operation(symbol: &[u8]) -> Option<&[u8]> {
     let rest = symbol.strip_prefix(b"_ZTV")?;
-    rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..].strip_prefix(b"VM_")
+    rest[rest.iter().take(3).take_while(|byte| byte.is_ascii_digit()).count()..].strip_prefix(b"VM_")
 }
 
 fn both(first: Found, second: Found) -> Found {
@@ -196,8 +197,8 @@ impl Finder<'_> {
 
     fn around(&self, function: &str, kind: ActivityKind, name: Name, argument: Argument) -> Found {
         let place = self.function(function)?;
-        let exits =
-            unwind::exits(&self.library.code(place)?, place.start).filter(|exits| !exits.is_empty())?;
+        let exits = unwind::exits(&self.library.code(place)?, place.start)
+            .filter(|exits| (1..=MAX_EXITS).contains(&exits.len()))?;
         let exit = |address| ProbeSite { address, action: Signal::End(kind).action(), arguments: Vec::new() };
         both(
             self.entry(function, Signal::Begin(kind, name).action(), Some(argument)),

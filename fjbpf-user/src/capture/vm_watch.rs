@@ -25,6 +25,7 @@ const UNKNOWN: &str = "[unknown]";
 pub struct VmWatch {
     pid: Pid,
     pub probes: Probes,
+    is_probed_for_collections: bool,
     sites: Arc<VmSites>,
     bias: u64,
     _probe: Probe,
@@ -57,6 +58,7 @@ impl VmWatch {
         let watch = Self {
             pid,
             probes: Probes { parks: park_probe.is_some(), ..probes },
+            is_probed_for_collections: probes.collections,
             sites,
             bias,
             _probe: probe,
@@ -145,7 +147,7 @@ impl VmWatch {
             vec![Event::Gauges(Gauges { time, pid: self.pid, heap_used, heap_committed, threads, classes })];
         // With no symbols to probe, the collectors' own counters stand in.
         let before = self.readings.replace(readings).and_then(|before| before.collections);
-        if let Some(total) = collections.filter(|_| !self.sites.probes.collections) {
+        if let Some(total) = collections.filter(|_| !self.is_probed_for_collections) {
             self.probes.collections = true;
             let count = total.saturating_sub(before.unwrap_or(total));
             events.extend((count > 0).then_some(Event::Collections(Collections {

@@ -21,8 +21,8 @@ pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn 
         let mut names: Vec<_> =
             profile.stacks().leaf_to_root(stack).map(|frame| name(frame, detail)).collect();
         names.reverse();
-        *lines.entry(names.join(";")).or_default() +=
-            if measure == Measure::Cpu { weight.count } else { weight.amount };
+        let sum = lines.entry(names.join(";")).or_default();
+        *sum = sum.saturating_add(if measure == Measure::Cpu { weight.count } else { weight.amount });
     }
     let unit = if measure == Measure::OffCpu { 1000 } else { 1 };
     lines.iter().try_for_each(|(stack, weight)| writeln!(out, "{stack} {}", weight.div_ceil(unit)))

@@ -69,7 +69,8 @@ impl Maps {
 
     /// Each with its key. One may come twice, if threads exit meanwhile.
     pub fn schedules(&self) -> Vec<(u32, Schedule)> {
-        self.schedules.iter().flatten().map(|(key, schedule)| (key, cast(schedule))).collect()
+        let all = self.schedules.iter().flatten().map(|(key, schedule)| (key, cast::<_, Schedule>(schedule)));
+        all.filter(|(_, schedule)| schedule.began != 0).collect()
     }
 
     pub fn schedule(&self, key: u32) -> Option<Schedule> {

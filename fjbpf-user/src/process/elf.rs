@@ -21,6 +21,9 @@ use crate::units::Pid;
 
 /// Larger sections and tables are left unread.
 const MAX_READ: u64 = 512 << 20;
+/// Of the symbols that are looked for by name.
+const MAX_FOUND: usize = 4096;
+const MAX_FOUND_NAME: usize = 256;
 const ENTRY_CODE: u64 = 96;
 
 pub struct ElfFile {
@@ -158,11 +161,15 @@ impl ElfFile {
             let names = Self::section(parsed, ".strtab")?;
             let found = |symbol: &Sym64<LittleEndian>| {
                 let rest = names.get(symbol.st_name(LittleEndian) as usize..).filter(|rest| wanted(rest))?;
-                let name = CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()?.to_owned();
+                let name = CStr::from_bytes_until_nul(&rest[..rest.len().min(MAX_FOUND_NAME)])
+                    .ok()?
+                    .to_str()
+                    .ok()?
+                    .to_owned();
                 let start = Some(symbol.st_value(LittleEndian)).filter(|start| *start != 0)?;
                 Some((name, start..start.checked_add(symbol.st_size(LittleEndian))?))
             };
-            Some(parsed.elf_symbol_table().symbols().iter().filter_map(found).collect())
+            Some(parsed.elf_symbol_table().symbols().iter().filter_map(found).take(MAX_FOUND).collect())
         });
         symbols.unwrap_or_default()
     }

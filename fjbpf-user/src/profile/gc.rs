@@ -53,6 +53,8 @@ struct Kind {
     cpu: FxHashMap<ThreadIndex, Nanos>,
     /// The sum, over the phases, of the CPU time of the worker that used the most.
     busiest: Nanos,
+    /// What they would have used if all that took part had done as much.
+    capacity: Nanos,
     most_workers: usize,
     samples: u64,
     spinning: u64,
@@ -118,6 +120,7 @@ impl Phases {
             lengths: Histogram::new(2).expect("two digits are allowed"),
             cpu: FxHashMap::default(),
             busiest: Nanos(0),
+            capacity: Nanos(0),
             most_workers: 0,
             samples: 0,
             spinning: 0,
@@ -131,7 +134,9 @@ impl Phases {
             *shares.entry(*worker).or_default() += burst.cpu;
             *kind.cpu.entry(*worker).or_default() += burst.cpu;
         }
-        kind.busiest += shares.values().copied().max().unwrap_or_default();
+        let busiest = shares.values().copied().max().unwrap_or_default();
+        kind.busiest += busiest;
+        kind.capacity += busiest.scaled(shares.len() as f64);
         kind.most_workers = kind.most_workers.max(shares.len());
     }
 
@@ -153,7 +158,7 @@ impl Phases {
                 busy_workers: busy,
                 spinning_ns: spinning,
                 most_workers: kind.most_workers,
-                imbalance: kind.most_workers as f64 / busy,
+                imbalance: kind.capacity.0 as f64 / kind.busiest.0 as f64 / busy,
                 workers,
             };
             rows[usize::from(is_concurrent)].push(GcPhase {

@@ -12,6 +12,9 @@ use super::{ProcessIndex, Profile, threads};
 use crate::event::{self, Activity, ActivityKind, Gauges};
 use crate::units::Nanos;
 
+/// Of compiled methods and initialised classes. A large server has a fifth as many.
+const MAX_NAMES: usize = 500_000;
+
 #[derive(Default)]
 pub struct JvmTotals {
     pub collections: u64,
@@ -45,7 +48,14 @@ impl JvmTotals {
         if kind == ActivityKind::Operation && gc::is_pause(&name) {
             return self.phases.add_pause(name, start, end);
         }
-        let spent = self.activities.entry((kind, name)).or_default();
+        let mut key = (kind, name);
+        if self.activities.len() >= MAX_NAMES
+            && kind != ActivityKind::Safepoint
+            && !self.activities.contains_key(&key)
+        {
+            key.1 = "(others)".into();
+        }
+        let spent = self.activities.entry(key).or_default();
         *spent = Spent {
             count: spent.count + 1,
             total: spent.total + (end - start),

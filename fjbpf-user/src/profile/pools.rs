@@ -21,6 +21,7 @@ type Pinning = (Option<TaskIndex>, Pin, Option<String>);
 
 #[derive(Default)]
 pub struct PoolTotals {
+    was_read: bool,
     queues: Timeline<Depths>,
     most_queued: u32,
     most_submitted: u32,
@@ -41,6 +42,7 @@ impl Merge for Depths {
 
 impl PoolTotals {
     pub fn add_queues(&mut self, time: Nanos, reading: &event::Queues) {
+        self.was_read = true;
         let depths = [reading.queued, reading.submitted].map(f64::from);
         let add = |step: &mut Depths, part: u64| step.merge(&Depths(depths.map(|depth| depth * part as f64)));
         self.queues.spread(time - reading.covers, time, reading.covers.min(time).0, add);
@@ -158,7 +160,7 @@ impl Profile {
                 .iter()
                 .zip(steps.each())
                 .map(|(depths, (start, end))| depths.0[which] / (end - start).0 as f64);
-            is_hooked.then(|| means.collect())
+            totals.was_read.then(|| means.collect())
         };
         let [queued, submitted] = merged(&depths).0;
         let queues = Queues {
@@ -169,7 +171,7 @@ impl Profile {
             // Little's law.
             mean_wait_ns: row
                 .submissions
-                .filter(|count| *count > 0)
+                .filter(|count| *count > 0 && submitted > 0.0)
                 .map(|count| Nanos((submitted / count as f64) as u64)),
             longest_wait_ns: totals.longest_wait,
         };
@@ -179,7 +181,7 @@ impl Profile {
         Pool {
             most_workers: workers.iter().copied().max().unwrap_or(0),
             timeline: PoolTimeline { workers, queued: mean_depths(0), submitted: mean_depths(1) },
-            queues: is_hooked.then_some(queues),
+            queues: totals.was_read.then_some(queues),
             cpu_limit: self.totals.jvms.get(&key.0).and_then(|jvm| jvm.limit),
             spares: spares
                 .map(|(place, stack, weight)| Spares { count: weight.count, place, stack: self.names(stack) })

@@ -202,7 +202,7 @@ impl Profile {
                 forked: counts.map(|counts| counts.forked),
                 unforked: counts.map(|counts| counts.unforked),
                 mean_ns: runs.and_then(|runs| totals.counted_cpu.0.checked_div(runs)).map(Nanos),
-                blocked_ns: Some(totals.blocked),
+                blocked_ns: process.latest.jvm_version.is_some().then_some(totals.blocked),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 ..Task::default()
             });

@@ -35,20 +35,33 @@ impl Steps {
 #[derive(Clone)]
 pub struct Timeline<T> {
     step: u64,
+    /// Most threads are short-lived, so the steps before the first that is used take no room.
+    first: u64,
     steps: Vec<T>,
 }
 
 impl<T> Default for Timeline<T> {
     fn default() -> Self {
-        Self { step: FIRST_STEP, steps: Vec::new() }
+        Self { step: FIRST_STEP, first: 0, steps: Vec::new() }
     }
 }
 
 impl<T: Merge> Timeline<T> {
     pub fn at(&mut self, time: Nanos) -> &mut T {
         self.widen(Steps::covering(time).length);
-        let index = (time.0 / self.step) as usize;
+        self.step_number(time.0 / self.step)
+    }
+
+    fn step_number(&mut self, number: u64) -> &mut T {
+        if self.steps.is_empty() {
+            self.first = number;
+        } else if number < self.first {
+            self.steps.splice(..0, (number..self.first).map(|_| T::default()));
+            self.first = number;
+        }
+        let index = (number - self.first) as usize;
         if index >= self.steps.len() {
+            self.steps.reserve_exact(index + 1 - self.steps.len());
             self.steps.resize(index + 1, T::default());
         }
         &mut self.steps[index]
@@ -64,15 +77,17 @@ impl<T: Merge> Timeline<T> {
         while from < end.0 {
             let to = (from - from % self.step).saturating_add(self.step).min(end.0);
             let due = (u128::from(amount) * u128::from(to - start.0) / u128::from(end.0 - start.0)) as u64;
-            add(&mut self.steps[(from / self.step) as usize], due - given);
+            add(self.step_number(from / self.step), due - given);
             (from, given) = (to, due);
         }
     }
 
     fn widen(&mut self, step: Nanos) {
         if step.0 > self.step {
-            let merged = self.steps.chunks((step.0 / self.step) as usize).map(merged).collect();
-            (self.step, self.steps) = (step.0, merged);
+            let narrow = std::mem::replace(self, Self { step: step.0, ..Self::default() });
+            for (number, old) in (narrow.first..).zip(&narrow.steps) {
+                self.step_number(number * narrow.step / step.0).merge(old);
+            }
         }
     }
 
@@ -80,7 +95,7 @@ impl<T: Merge> Timeline<T> {
     pub fn in_steps(&self, steps: Steps) -> Vec<T> {
         let mut result = vec![T::default(); steps.each().count()];
         let last = result.len().saturating_sub(1);
-        for (index, step) in (0..).zip(&self.steps) {
+        for (index, step) in (self.first..).zip(&self.steps) {
             let place = last.min((index * self.step / steps.length.0) as usize);
             result.get_mut(place).into_iter().for_each(|it| it.merge(step));
         }

@@ -130,6 +130,14 @@ impl Jvmti {
         })
     }
 
+    pub fn system_thread_group<'local>(self, env: &mut Env<'local>) -> Result<JObject<'local>> {
+        let (mut count, mut groups) = (0, null_mut());
+        call!(self, GetTopThreadGroups, &mut count, &mut groups);
+        // SAFETY: the call gave that many new local references.
+        unsafe { self.take(groups, count).first().map(|raw| JObject::from_raw(env, raw.cast())) }
+            .context("no thread group")
+    }
+
     /// The innermost methods on this thread's stack.
     pub fn stack<const DEPTH: usize>(self) -> Result<Vec<MethodId>> {
         let mut frames = [const { sys::jvmtiFrameInfo { method: null_mut(), location: 0 } }; DEPTH];

@@ -92,11 +92,16 @@ impl Tracked {
     }
 
     fn report_spell(&mut self, Entry { spell, sleep }: Entry, common: &mut Common) {
-        let Some(thread) = self.thread(spell.tid) else { return };
+        let Some((thread, helps)) =
+            self.threads.get(spell.tid).map(|known| (known.thread.clone(), known.helps))
+        else {
+            return;
+        };
         let Some((site, trace)) = sleep else { return self.report(common, [thread], Event::Spell(spell)) };
         let trace = trace.unwrap_or_else(|| Trace::not_taken(self.task_types(site.task_types as u32)));
         // Most of a JVM's threads sleep in its own service loops, which nobody asks about.
         if thread.pool.is_some()
+            || helps
             || trace.executing.is_some()
             || trace.java_methods().any(|name| !is_jdk_class(name))
         {

@@ -11,6 +11,7 @@ use crate::units::{Nanos, Tid};
 use crate::unwind::{Cursor, RawFrame, Registers, StackCopy};
 
 const WORKER_LOOP: &str = "java.util.concurrent.ForkJoinPool.runWorker";
+const EXECUTION: &str = "java.util.concurrent.ForkJoinTask.doExec";
 const COMPENSATION: &str = "java.util.concurrent.ForkJoinPool.tryCompensate";
 const MAX_SNAPSHOT: u64 = 1 << 20;
 
@@ -125,6 +126,11 @@ impl Tracked {
         let perf_map = self.image.perf_map(&frames, self.info.hooked, &sources!(self, common, time));
         let [executing, unforked] = self.task_types(slot);
         let trace = Trace { kernel: Vec::new(), frames, perf_map, executing, unforked };
+        if let Some(outsider) =
+            self.threads.get(tid).filter(|known| known.thread.pool.is_none() && !known.helps)
+        {
+            outsider.helps = trace.java_methods().any(|name| name == EXECUTION);
+        }
         if !self.info.hooked
             && self.threads.get(tid).is_some_and(|known| known.thread.pool.is_none())
             && trace.java_methods().rev().take(8).any(|name| name == WORKER_LOOP)

@@ -27,6 +27,9 @@ use crate::units::Nanos;
 
 pub const LIBRARY: &str = "libjvm.so";
 
+/// Of the names that probes point to.
+const MAX_NAME: u64 = 1024;
+
 /// The addresses of the `gHotSpot...` symbols in one process.
 pub type Exports = rustc_hash::FxHashMap<String, u64>;
 
@@ -149,11 +152,11 @@ impl HotSpot {
     }
 
     pub fn symbol(&self, address: u64) -> Option<String> {
-        methods::symbol(&*self.memory, &self.layout, address)
+        methods::symbol(&*self.memory, &self.layout, address).filter(|name| name.len() as u64 <= MAX_NAME)
     }
 
     pub fn text(&self, address: u64, len: u64) -> Option<String> {
-        let bytes = self.bytes(address, len.min(u16::MAX.into()))?;
+        let bytes = self.bytes(address, len.min(MAX_NAME))?;
         simd_cesu8::mutf8::decode(&bytes).ok().map(String::from)
     }
 

@@ -65,7 +65,7 @@ pub struct Balance {
     pub spinning_ns: Option<Nanos>,
     /// In any one phase.
     pub most_workers: usize,
-    /// `most_workers` over `busy_workers`: 1 if all did the same.
+    /// The workers that took part over `busy_workers`: 1 if all did the same.
     pub imbalance: f64,
     pub workers: Vec<ThreadCpu>,
 }

@@ -30,7 +30,11 @@ fn share(worker: &Worker, part: Option<Nanos>) -> Cell {
 
 fn steals(pool: &Pool, worker: &Worker, side: fn(&Steals) -> Tid) -> Cell {
     let sum = |matrix: &Vec<Steals>| {
-        matrix.iter().filter(|cell| side(cell) == worker.tid).map(|cell| cell.count).sum()
+        matrix
+            .iter()
+            .filter(|cell| side(cell) == worker.tid)
+            .map(|cell| cell.count)
+            .fold(0, u64::saturating_add)
     };
     Cell::or_missing(pool.steal_matrix.as_ref().map(sum), Cell::Count)
 }
@@ -78,7 +82,7 @@ pub fn timeline(summary: &Summary) -> Table {
         workers().filter_map(|it| it.observed_ns).sum(),
     );
     let [steals, timed] = [|pool: &Pool| pool.steals, |pool: &Pool| pool.steals_timed]
-        .map(|of| summary.pools.iter().filter_map(of).sum::<u64>());
+        .map(|of| summary.pools.iter().filter_map(of).fold(0, u64::saturating_add));
     let notes = [
         Some(LEGEND.to_owned()),
         (thinned.value() > 0.0).then(|| {
@@ -102,8 +106,12 @@ pub fn scheduling(summary: &Summary) -> Table {
     let rows = each_worker(summary, |pool, worker| {
         let waits = worker.run_queue.as_ref();
         let times = [waits.map(|it| it.p50_ns), waits.map(|it| it.p99_ns), waits.map(|it| it.max_ns)];
-        let woken =
-            pool.wakeups.iter().filter(|cell| cell.woken_tid == worker.tid).map(|cell| cell.count).sum();
+        let woken = pool
+            .wakeups
+            .iter()
+            .filter(|cell| cell.woken_tid == worker.tid)
+            .map(|cell| cell.count)
+            .fold(0, u64::saturating_add);
         let counts = [waits.map(|it| it.count), worker.migrations, Some(woken)];
         counts
             .map(|it| Cell::or_missing(it, Cell::Count))
@@ -158,7 +166,7 @@ pub fn pools(summary: &Summary) -> Table {
             depths(&pool.timeline.submitted),
             depth(queues.mean_submitted, queues.most_submitted),
         ));
-        if let Some(mean) = queues.mean_wait_ns.filter(|_| queues.most_submitted > 0) {
+        if let Some(mean) = queues.mean_wait_ns {
             let longest = (queues.longest_wait_ns > Nanos(0))
                 .then(|| format!(", and some over {}", duration(queues.longest_wait_ns)));
             lead.push(format!("  submissions wait about {}{}", duration(mean), longest.unwrap_or_default()));
