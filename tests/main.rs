@@ -6,6 +6,8 @@ mod agent_alone;
 mod attaching;
 mod containers;
 mod errors;
+mod exact;
+mod findings;
 mod jvm;
 mod names;
 mod stacks;

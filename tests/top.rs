@@ -63,14 +63,14 @@ fn plain_top_lists_every_process_and_attaches_only_on_a_yes() {
     let mut top = Terminal::run(&shell(&format!("exec 2>/dev/null\n{script}")));
     top.wait_for(&["Spin.", "%"]);
     assert!(top.wait_for(&["Attach to this JVM? [Y/n]", "Spin"]).contains("recompiles all its code"));
-    top.press("n7");
+    top.press("n8");
     top.wait_for(&["sleep", "0.0%"]);
     top.wait_for(&["Spin (JDK 21", "observed"]);
     top.press("2");
     top.wait_for(&["Counts and steals need the agent"]);
     top.press("a");
     top.wait_for(&["Attach to this JVM?"]);
-    top.press("y7");
+    top.press("y8");
     top.wait_for(&["Spin (JDK 21", "attached"]);
     top.press("3");
     top.wait_for(&["ForkJoinPool-1-worker-1", "%"]);

@@ -2,13 +2,14 @@
 //!
 //! The agent creates it as a size-sealed memfd and never unmaps it. Pages are allocated when first
 //! touched. Every field is atomic, and all zeroes is the valid empty state. The profiler writes only
-//! `wanted`, `owner`, `heartbeat`, `death_seen` and `bell`, and trusts nothing it reads.
+//! `wanted`, `globs`, `owner`, `heartbeat`, `death_seen`, `bell` and the task log's states, and trusts nothing it reads.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 use crate::kernel::SlotTable;
+use crate::task_log::Log;
 
 /// Changes with this layout or with the hook classes, whose names end in it too.
 pub const VERSION: u32 = 1;
@@ -34,6 +35,8 @@ pub const READ_QUEUES_EVERY: Duration = Duration::from_millis(20);
 /// What the agent does only when asked.
 pub mod extra {
     pub const ALLOCATIONS: u32 = 1;
+    pub const EXACT: u32 = 2;
+    pub const CALLS: u32 = 4;
 }
 
 #[repr(C)]
@@ -50,6 +53,28 @@ pub struct Shared {
     pub notes: [ThreadNote; NOTES],
     /// A ring too.
     pub readings: [Reading; READINGS],
+    pub calls: Calls,
+    pub log: Log,
+}
+
+pub const MAX_METHODS: usize = 16 * 1024;
+pub const CALL_STRIPES: usize = 16;
+pub const MAX_GLOBS: usize = 2046;
+
+/// How often the methods that `--count` names were called.
+#[repr(C)]
+pub struct Calls {
+    pub methods_used: AtomicU32,
+    pub methods: [CountedMethod; MAX_METHODS],
+    /// A method's count is the sum over the stripes. They only rise.
+    pub counts: [[AtomicU64; MAX_METHODS]; CALL_STRIPES],
+}
+
+#[repr(C)]
+pub struct CountedMethod {
+    /// The last owner that asked for it.
+    pub counted_for: AtomicU64,
+    pub name: Text<246>,
 }
 
 #[repr(C)]
@@ -84,6 +109,8 @@ pub struct Header {
     /// Facts dropped because a table was full.
     pub lost: AtomicU64,
     pub error: Text<512>,
+    /// With [`extra::CALLS`]: the methods to count, a glob on each line.
+    pub globs: Text<MAX_GLOBS>,
 }
 
 /// What one thread is running. The sampler reads both fields as one word.

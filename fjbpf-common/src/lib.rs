@@ -6,3 +6,5 @@ pub mod agent;
 pub mod kernel;
 #[cfg(not(target_arch = "bpf"))]
 pub mod names;
+#[cfg(not(target_arch = "bpf"))]
+pub mod task_log;

@@ -27,9 +27,46 @@ pub fn stable_class_name(name: &str) -> &str {
     }
 }
 
+/// `*` stands for any characters but dots, and `**` for any at all.
+pub fn matches_glob(glob: &str, name: &str) -> bool {
+    let (glob, name) = (glob.as_bytes(), name.as_bytes());
+    // Where to try again: after the last `*` and after the last `**`, each with how much of the name it has taken.
+    let (mut at, mut taken, mut single, mut double) = (0, 0, None, None);
+    while at < glob.len() || taken < name.len() {
+        match (&glob[at..], name.get(taken)) {
+            ([b'*', b'*', ..], _) => (at, single, double) = (at + 2, None, Some((at + 2, taken))),
+            ([b'*', ..], _) => (at, single) = (at + 1, Some((at + 1, taken))),
+            ([wanted, ..], Some(found)) if wanted == found => (at, taken) = (at + 1, taken + 1),
+            _ => {
+                single = single.filter(|(_, from)| name.get(*from).is_some_and(|byte| *byte != b'.'));
+                let retry = if single.is_some() { &mut single } else { &mut double };
+                let Some((after, from)) = retry.as_mut().filter(|(_, from)| *from < name.len()) else {
+                    return false;
+                };
+                *from += 1;
+                (at, taken) = (*after, *from);
+            }
+        }
+    }
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_star_stops_at_a_dot_and_two_do_not() {
+        let name = "com.acme.deep.Main.run";
+        assert!(
+            ["com.acme.**", "**.run", "com.*.*.Ma*.*", "**e*.Main.*n", name]
+                .iter()
+                .all(|glob| matches_glob(glob, name))
+        );
+        assert!(
+            !["com.acme.*", "*.run", "**.ru", "com.**.x", ""].iter().any(|glob| matches_glob(glob, name))
+        );
+    }
 
     #[test]
     fn suffixes_that_change_between_runs_are_dropped() {

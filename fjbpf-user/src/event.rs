@@ -7,10 +7,12 @@
 //! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
 
 mod scheduler;
+mod tasks;
 mod vm;
 
 use minicbor::{Decode, Encode};
 pub use scheduler::{Burst, CpuLimit, Queues, Spare, Spell, State, ThreadTimes, Wakes};
+pub use tasks::{Calls, Entry, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
 
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -70,11 +72,15 @@ pub enum Event {
     Gauges(#[n(0)] Gauges),
     #[n(23)]
     Allocation(#[n(0)] Allocation),
+    #[n(24)]
+    TaskLog(#[n(0)] TaskLog),
+    #[n(25)]
+    Calls(#[n(0)] Calls),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 24;
+    pub const KINDS: u32 = 26;
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -97,6 +103,9 @@ pub struct Session {
     /// Samples a second on a busy CPU.
     #[n(2)]
     pub frequency: u32,
+    /// Reference cycles a second.
+    #[n(3)]
+    pub nominal_hertz: u64,
 }
 
 /// What the sampler counts.
@@ -142,6 +151,9 @@ pub struct Process {
     pub probes: Probes,
     #[n(6)]
     pub samples_allocations: bool,
+    /// Its agent keeps the task log.
+    #[n(7)]
+    pub logs_tasks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

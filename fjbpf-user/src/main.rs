@@ -3,6 +3,7 @@
 //! Data flows one way:
 //! `kernel + jvm -> unwind -> symbols -> Event -> (recording) -> profile -> tui | report | export`.
 
+mod analysis;
 mod capture;
 mod checkup;
 mod cli;

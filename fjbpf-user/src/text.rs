@@ -43,6 +43,24 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     (width > 0).then_some('…').into_iter().chain(tail.into_iter().rev()).collect()
 }
 
+/// The same for a spreadsheet, which would run a cell that starts like a formula.
+pub fn cell(text: &str) -> Cow<'_, str> {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
+}
+
+/// Breaks at spaces. A word that is longer than `width` gets a line of its own.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|line| line.width() + 1 + word.width() <= width) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
 fn three_digits(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
@@ -83,6 +101,11 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+    }
+
+    #[test]
+    fn a_formula_stays_text() {
+        assert_eq!([cell("=1+1"), cell("\t=1"), cell("a=b")], ["'=1+1", "\\t=1", "a=b"]);
     }
 
     #[test]

@@ -15,10 +15,11 @@ use crate::hooks::Hooks;
 use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
 use crate::perf_map::{Detail, PerfMap, has_unsafe_code_events};
+use crate::program_sites::Wishes;
 use crate::slots::Slots;
 use crate::steals::Steals;
 use crate::task_types::TaskTypes;
-use crate::{lease, memory};
+use crate::{lease, memory, task_log};
 
 static AGENT: OnceLock<Agent> = OnceLock::new();
 
@@ -91,7 +92,7 @@ impl Agent {
             jvmti,
             shared,
             allocations: Allocations::default(),
-            hooks: Hooks::new(jvmti),
+            hooks: Hooks::new(jvmti, shared),
             map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
             notes: Notes::new(shared),
             slots: Slots::new(shared),
@@ -156,11 +157,14 @@ impl Agent {
             let group = self.jvmti.system_thread_group(env)?;
             let _ = self.thread_group.set(env.new_global_ref(group)?);
         }
-        self.hooks.install(env)?;
         let header = &self.shared.header;
+        let wanted = header.wanted.load(SeqCst);
+        let globs = header.globs.bytes().filter(|_| wanted & extra::CALLS != 0).collect::<Vec<_>>();
+        let globs = String::from_utf8_lossy(&globs).lines().map(String::from).collect();
+        self.hooks.install(env, Wishes { bodies: wanted & extra::EXACT != 0, globs })?;
         self.end_extras();
-        if header.wanted.load(SeqCst) & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok()
-        {
+        header.granted.store(wanted & (extra::EXACT | extra::CALLS), SeqCst);
+        if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok() {
             header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
         }
         // fjbpf can do without the map, as it must when /tmp is read-only.
@@ -175,6 +179,7 @@ impl Agent {
             self.map.stop(self.jvmti);
         }
         self.end_extras();
+        task_log::give_up(&self.shared.log);
         self.hooks.remove(env)
     }
 

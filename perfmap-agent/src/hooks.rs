@@ -1,17 +1,23 @@
 //! Defines the hook classes, and patches and restores the pool's.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
+use fjbpf_common::agent::Shared;
+use fjbpf_common::names::is_jdk_class;
 use jni::objects::{JClass, JClassLoader, JObject};
 use jni::refs::Global;
 use jni::strings::JNIString;
 use jni::{Env, jni_sig, jni_str};
 
 use crate::classfile::Class;
+use crate::exact_sites::{self, COMPLETER};
 use crate::jvm::{Event, Jvmti, natives};
 use crate::notes::Notes;
-use crate::sites::{self, HOOKS, PATCHED_CLASSES};
+use crate::program_sites::{ProgramSites, Wishes};
+use crate::sites::{self, HOOKS, PATCHED_CLASSES, TASK};
 use crate::{lock, queues};
 
 macro_rules! classes {
@@ -20,13 +26,16 @@ macro_rules! classes {
 
 const NATIVES: &str = "fjbpf/agent/Natives1";
 const QUEUES: &str = "java/util/concurrent/FjbpfQueues1";
-const CLASSES: [(&str, &[u8]); 7] = classes![
+const CLASSES: [(&str, &[u8]); 10] = classes![
     "fjbpf/agent/Natives1",
     "java/util/concurrent/FjbpfFields1",
     "java/util/concurrent/FjbpfSlot1",
     "java/util/concurrent/FjbpfTypes1",
     "java/util/concurrent/FjbpfRoots1",
     "java/util/concurrent/FjbpfQueues1",
+    "java/util/concurrent/FjbpfLog1",
+    "java/util/concurrent/FjbpfExact1",
+    "java/util/concurrent/FjbpfCalls1",
     "java/util/concurrent/FjbpfHooks1"
 ];
 
@@ -54,26 +63,31 @@ pub struct Hooks {
     class: OnceLock<Result<Defined, String>>,
     /// Why the last class offered for patching was left as it was.
     refusal: Mutex<Option<anyhow::Error>>,
+    shared: &'static Shared,
+    program: ProgramSites,
+    /// The pool's classes may have the hooks of `--exact` in them.
+    was_exact: AtomicBool,
 }
 
 impl Hooks {
-    pub fn new(jvmti: Jvmti) -> Self {
-        Self { jvmti, class: OnceLock::new(), refusal: Mutex::new(None) }
+    pub fn new(jvmti: Jvmti, shared: &'static Shared) -> Self {
+        let (class, refusal, was_exact) = Default::default();
+        Self { jvmti, class, refusal, shared, program: ProgramSites::new(shared), was_exact }
     }
 
-    pub fn install(&self, env: &mut Env) -> Result<()> {
-        let installed = self.try_install(env).map_err(|error| explain(env, error));
+    pub fn install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
+        let installed = self.try_install(env, wishes).map_err(|error| explain(env, error));
         if installed.is_err() {
             let _ = self.remove(env);
         }
         installed
     }
 
-    fn try_install(&self, env: &mut Env) -> Result<()> {
+    fn try_install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
         let defined =
             self.class.get_or_init(|| self.define(env).map_err(|error| format!("{:#}", explain(env, error))));
         let class = defined.as_ref().map_err(|error| anyhow!("cannot define the hook classes: {error}"))?;
-        env.call_static_method(&class.hooks, jni_str!("begin"), jni_sig!("()V"), &[])?;
+        env.call_static_method(&class.hooks, jni_str!("begin"), jni_sig!("(Z)V"), &[wishes.bodies.into()])?;
 
         // Threads are described first, so that no steal names one that the profiler has not heard of.
         self.jvmti.enable(Event::ThreadStart, true)?;
@@ -83,6 +97,7 @@ impl Hooks {
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
 
+        *lock(&self.program.wishes) = wishes;
         // The event stays on, so that the hooks survive another agent's retransformation.
         self.jvmti.enable(Event::ClassFileLoadHook, true)?;
         self.retransform(env)?;
@@ -92,13 +107,33 @@ impl Hooks {
     pub fn remove(&self, env: &mut Env) -> Result<()> {
         self.jvmti.enable(Event::ThreadStart, false)?;
         self.jvmti.enable(Event::ClassFileLoadHook, false)?;
+        *lock(&self.program.wishes) = Wishes::default();
         self.retransform(env).map_err(|error| explain(env, error))
     }
 
-    /// The patched form of a boot class, if it has one.
-    pub fn transform(&self, name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
-        PATCHED_CLASSES.contains(&name).then_some(())?;
-        sites::patch(name, bytes).map_err(|error| *lock(&self.refusal) = Some(error)).ok()
+    /// The patched form of a class, if it has one.
+    pub fn transform(&self, name: &str, is_boot: bool, bytes: &[u8]) -> Option<Vec<u8>> {
+        let pool =
+            is_boot.then(|| self.patch_pool(name, bytes).map_err(|error| *lock(&self.refusal) = Some(error)));
+        let pool = pool.and_then(|patched| patched.ok().flatten());
+        let program = self.program.patch(name, pool.as_deref().unwrap_or(bytes));
+        program.inspect_err(|_| self.count_loss()).ok().flatten().or(pool)
+    }
+
+    fn patch_pool(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+        let is_hooked = PATCHED_CLASSES.contains(&name);
+        let is_logged = (is_hooked || name == COMPLETER) && lock(&self.program.wishes).bodies;
+        if !is_hooked && !is_logged {
+            return Ok(None);
+        }
+        let mut class = Class::parse(bytes)?;
+        is_hooked.then(|| sites::patch(name, &mut class)).transpose()?;
+        is_logged.then(|| exact_sites::patch(name, &mut class)).transpose()?;
+        class.to_bytes().map(Some)
+    }
+
+    fn count_loss(&self) {
+        self.shared.header.lost.fetch_add(1, Relaxed);
     }
 
     pub fn describe(&self, env: &mut Env, thread: &JObject) -> Result<()> {
@@ -146,9 +181,43 @@ impl Hooks {
 
     /// All at once, so that no thread sees one class patched and another not.
     fn retransform(&self, env: &mut Env) -> Result<()> {
+        let is_exact = lock(&self.program.wishes).bodies;
+        let completer = (self.was_exact.swap(is_exact, SeqCst) || is_exact).then_some(&COMPLETER);
         let classes: Result<Vec<_>> =
-            PATCHED_CLASSES.iter().map(|name| load_uninitialised(env, name)).collect();
-        self.jvmti.retransform(&classes?)
+            PATCHED_CLASSES.iter().chain(completer).map(|name| load_uninitialised(env, name)).collect();
+        self.jvmti.retransform(&classes?)?;
+        self.retransform_program(env)
+    }
+
+    /// Those of the program's classes that have hooks, or should.
+    fn retransform_program(&self, env: &mut Env) -> Result<()> {
+        let (wishes, patched) =
+            (lock(&self.program.wishes).clone(), std::mem::take(&mut *lock(&self.program.patched)));
+        if wishes.is_empty() && patched.is_empty() {
+            return Ok(());
+        }
+        env.with_local_frame(16, |env| {
+            let (task, mut classes) = (load_uninitialised(env, TASK)?, self.jvmti.loaded_classes(env)?);
+            env.ensure_local_capacity(classes.len() + 16)?;
+            classes.retain(|class| {
+                let Ok(name) = self.jvmti.class_name(class) else { return false };
+                let mut is_task = || {
+                    wishes.bodies
+                        && !is_jdk_class(&name)
+                        && env.is_assignable_from(class, &task).unwrap_or(false)
+                };
+                (patched.contains(&name) || wishes.may_count(&name) || is_task())
+                    && self.jvmti.is_modifiable(class).unwrap_or(false)
+            });
+            // One that cannot be linked fails them all, and must not keep the others from their hooks.
+            if !classes.is_empty() && self.jvmti.retransform(&classes).is_err() {
+                classes
+                    .chunks(1)
+                    .filter(|one| self.jvmti.retransform(one).is_err())
+                    .for_each(|_| self.count_loss());
+            }
+            Ok(())
+        })
     }
 }
 

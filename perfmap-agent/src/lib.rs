@@ -6,6 +6,7 @@
 mod agent;
 mod allocations;
 mod classfile;
+mod exact_sites;
 mod hooks;
 mod jvm;
 mod lease;
@@ -13,10 +14,12 @@ mod map_file;
 mod memory;
 mod notes;
 mod perf_map;
+mod program_sites;
 mod queues;
 mod sites;
 mod slots;
 mod steals;
+mod task_log;
 mod task_types;
 
 /// Takes a lock even after a panic: every table here is sound between any two of its statements.

@@ -5,9 +5,9 @@ use anyhow::{Result, ensure};
 use crate::classfile::{Class, Edits, Instruction, Method, Pool, op};
 
 pub const HOOKS: &str = "java/util/concurrent/FjbpfHooks1";
-const TASK: &str = "java/util/concurrent/ForkJoinTask";
-const POOL: &str = "java/util/concurrent/ForkJoinPool";
-const QUEUE: &str = "java/util/concurrent/ForkJoinPool$WorkQueue";
+pub const TASK: &str = "java/util/concurrent/ForkJoinTask";
+pub const POOL: &str = "java/util/concurrent/ForkJoinPool";
+pub const QUEUE: &str = "java/util/concurrent/ForkJoinPool$WorkQueue";
 pub const PATCHED_CLASSES: [&str; 3] = [TASK, POOL, QUEUE];
 
 /// Methods in which a store to a queue's `base` is not to be reported as a take.
@@ -26,8 +26,7 @@ const NOT_TAKES: [&str; 7] = [
 ];
 
 /// Patches one of [`PATCHED_CLASSES`].
-pub fn patch(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut class = Class::parse(bytes)?;
+pub fn patch(name: &str, class: &mut Class) -> Result<()> {
     let mut patched = 0;
     class.edit(|method, pool| {
         let edits = if name == TASK { task_sites(method, pool)? } else { take_sites(method, pool)? };
@@ -35,11 +34,12 @@ pub fn patch(name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
         Ok(edits)
     })?;
     ensure!(patched >= if name == TASK { 4 } else { 1 }, "{name} is not as expected");
-    class.to_bytes()
+    Ok(())
 }
 
-fn call(pool: &mut Pool, hook: &str, descriptor: &str) -> Result<[u8; 3]> {
-    let [high, low] = pool.add_method(HOOKS, hook, &descriptor.replace("Task", &format!("L{TASK};")))?;
+/// `Task` in the descriptor stands for `ForkJoinTask`.
+pub fn call(pool: &mut Pool, class: &str, hook: &str, descriptor: &str) -> Result<[u8; 3]> {
+    let [high, low] = pool.add_method(class, hook, &descriptor.replace("Task", &format!("L{TASK};")))?;
     Ok([op::INVOKESTATIC, high, low])
 }
 
@@ -50,7 +50,7 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
         b"doExec" => {
             let status = pool.add_field(TASK, "status", "I")?;
             edits.prologue(&[op::ALOAD_0, op::ALOAD_0, op::GETFIELD, status[0], status[1]]);
-            edits.prologue(&call(pool, "starting", "(TaskI)V")?);
+            edits.prologue(&call(pool, HOOKS, "starting", "(TaskI)V")?);
             let is_exec = |at: &&Instruction| {
                 at.member()
                     .and_then(|index| pool.member(index).ok())
@@ -58,18 +58,18 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
             };
             let calls: Vec<_> = each(op::INVOKEVIRTUAL).filter(is_exec).collect();
             ensure!(calls.len() == 1, "doExec does not call exec once");
-            edits.replace(calls[0], &call(pool, "exec", "(Task)Z")?);
+            edits.replace(calls[0], &call(pool, HOOKS, "exec", "(Task)Z")?);
         }
         b"fork" => {
             edits.prologue(&[op::ALOAD_0]);
-            edits.prologue(&call(pool, "forked", "(Task)V")?);
+            edits.prologue(&call(pool, HOOKS, "forked", "(Task)V")?);
         }
         b"tryUnfork" => {
-            let code = [&[op::ALOAD_0][..], &call(pool, "unforked", "(ZTask)Z")?].concat();
+            let code = [&[op::ALOAD_0][..], &call(pool, HOOKS, "unforked", "(ZTask)Z")?].concat();
             each(op::IRETURN).for_each(|at| edits.around(at, &code, &[]));
         }
         b"pollTask" => {
-            let code = [&[op::DUP][..], &call(pool, "polled", "(Task)V")?].concat();
+            let code = [&[op::DUP][..], &call(pool, HOOKS, "polled", "(Task)V")?].concat();
             each(op::ARETURN).for_each(|at| edits.around(at, &code, &[]));
         }
         _ => {}
@@ -85,7 +85,7 @@ fn take_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
     }
     if method.name == b"topLevelExec" && method.descriptor == format!("(L{TASK};I)V").as_bytes() {
         edits.prologue(&[op::ALOAD_0]);
-        edits.prologue(&call(pool, "atTopLevel", "(Ljava/lang/Object;)V")?);
+        edits.prologue(&call(pool, HOOKS, "atTopLevel", "(Ljava/lang/Object;)V")?);
     }
     for at in method.instructions {
         let Some(member) = at.member().map(|index| pool.member(index)).transpose()? else { continue };
@@ -98,7 +98,7 @@ fn take_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
             (op::INVOKEVIRTUAL, b"setOpaque", b"poll" | b"helpAsyncBlocker") => (&[], op::ALOAD_0),
             _ => continue,
         };
-        let after = [&[receiver][..], &call(pool, "took", "(Ljava/lang/Object;)V")?].concat();
+        let after = [&[receiver][..], &call(pool, HOOKS, "took", "(Ljava/lang/Object;)V")?].concat();
         edits.around(at, before, &after);
     }
     Ok(edits)

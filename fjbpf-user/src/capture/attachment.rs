@@ -11,7 +11,7 @@ use super::address_space::Sources;
 use super::image::Image;
 use crate::event::TaskType;
 use crate::jvm::attach::Attempt;
-use crate::jvm::{Lease, Link};
+use crate::jvm::{Extras, Lease, Link};
 use crate::kernel::{Action, Kernel, Maps, Probe, Usdt};
 use crate::units::{Nanos, Pid, TaskTypeId};
 
@@ -19,7 +19,7 @@ use crate::units::{Nanos, Pid, TaskTypeId};
 const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(1), Nanos::millis(1000));
 
 const AGENT_NEEDS: &str =
-    "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 32 MB";
+    "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 80 MB";
 
 #[derive(Default)]
 pub enum Attachment {
@@ -81,7 +81,7 @@ impl Attachment {
         image: &mut Image,
         sources: &mut Sources,
         kernel: &mut Kernel,
-        extras: u32,
+        extras: &Extras,
     ) -> Result<()> {
         self.try_advance(image, sources, kernel, extras)
             .inspect_err(|_| self.end(sources.pid, &mut kernel.maps, Self::Refused))
@@ -92,7 +92,7 @@ impl Attachment {
         image: &mut Image,
         sources: &mut Sources,
         kernel: &mut Kernel,
-        extras: u32,
+        extras: &Extras,
     ) -> Result<()> {
         let Some(process) = sources.process else { return Ok(()) };
         // By the time it can run Java, a JVM has read its options and loaded the agents among them.
@@ -147,7 +147,7 @@ impl Attachment {
 }
 
 impl Agent {
-    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel, extras: u32) -> Result<()> {
+    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<()> {
         if self.probe.is_none() && self.link.is_free() {
             kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
             // Steals are counted without the probe too. The report then says that none was timed.
@@ -157,8 +157,8 @@ impl Agent {
                 Probe::default()
             }));
         }
-        if self.probe.is_some() {
-            self.link.take_lease(extras & !self.unprobed);
+        if self.probe.is_some() && self.link.is_free() {
+            self.link.take_lease(&Extras { flags: extras.flags & !self.unprobed, ..extras.clone() });
         }
         let lease = self.link.lease();
         self.hooked = lease == Lease::Hooked;
@@ -178,7 +178,7 @@ impl Agent {
         Ok(())
     }
 
-    fn probe(&self, sources: &mut Sources, kernel: &mut Kernel, extras: u32) -> Result<Probe> {
+    fn probe(&self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<Probe> {
         // The library may be newer than the mappings that the unwinder has.
         let mut mappings = sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
         let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
@@ -187,7 +187,7 @@ impl Agent {
         let usdt = Usdt::of(&library);
         let mut sites =
             usdt.sites("fjbpf:steal", Action::Notify(Notice::STEAL), &[0, 1]).context("no steal probe")?;
-        if extras & extra::ALLOCATIONS != 0 {
+        if extras.flags & extra::ALLOCATIONS != 0 {
             sites.extend(
                 usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
                     .context("no allocation probe")?,

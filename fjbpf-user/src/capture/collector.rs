@@ -1,6 +1,8 @@
 //! The collector's loop: drains the kernel, tends the agents, and decides when the run is over.
 
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use super::tracked::{Common, Tracked};
 use super::{Plan, Request, Target, target};
 use crate::event::{Event, Session, Tick};
 use crate::jvm::library::{self, Invitation};
-use crate::kernel::{self, Kernel, Maps, SideBand, now};
+use crate::kernel::{self, Counters, Kernel, Maps, SideBand, now};
 use crate::process::{self, Handle};
 use crate::units::{Nanos, Pid};
 
@@ -83,7 +85,7 @@ impl Processes {
 }
 
 impl Collector {
-    pub fn start(plan: Plan) -> Result<(Self, Session, Option<Child>)> {
+    pub fn start(plan: Plan, backlog: Arc<AtomicUsize>) -> Result<(Self, Session, Option<Child>)> {
         // There is a descriptor for every process, library and CPU. A launched command gets the usual limit.
         let usual_limit = rustix::process::getrlimit(Resource::Nofile);
         let _ = rustix::process::setrlimit(
@@ -91,7 +93,12 @@ impl Collector {
             Rlimit { current: usual_limit.maximum, ..usual_limit },
         );
 
-        let kernel = Kernel::load(plan.target.scope(), plan.counter, plan.frequency, plan.allocations)?;
+        let kernel = Kernel::load(
+            plan.target.scope(),
+            plan.counter,
+            plan.frequency,
+            plan.extras.flags & extra::ALLOCATIONS != 0,
+        )?;
         let side_band = match plan.target {
             Target::Processes(_) => None,
             Target::Command(_) => SideBand::open(false).ok(),
@@ -102,7 +109,10 @@ impl Collector {
             files: Default::default(),
             facts: Vec::new(),
             events_lost: 0,
-            extras: if plan.allocations { extra::ALLOCATIONS } else { 0 },
+            extras: plan.extras.clone(),
+            has_begun: false,
+            has_counted: false,
+            backlog,
             vm_sites: Default::default(),
         };
         let processes = Processes { by_pid: FxHashMap::default(), attach: plan.attach };
@@ -131,7 +141,7 @@ impl Collector {
         collector.wait_for_hooks();
 
         let start = now();
-        (collector.start, collector.last_tick) = (start, start);
+        (collector.start, collector.last_tick, collector.common.has_begun) = (start, start, true);
         collector.common.facts.retain(|fact| !matches!(fact, Fact::Event(Event::Queues(_))));
         for pid in collector.named.iter().flatten() {
             collector.kernel.maps.watch(*pid, Interest::SAMPLE, start)?;
@@ -144,8 +154,8 @@ impl Collector {
         collector.survey_threads();
         collector.deadline = plan.duration.map(|duration| start + duration.into());
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
-        let session =
-            Session { start, counter: collector.kernel.counters.counter, frequency: plan.frequency };
+        let Counters { counter, nominal_hertz, .. } = collector.kernel.counters;
+        let session = Session { start, counter, frequency: plan.frequency, nominal_hertz };
         Ok((collector, session, child))
     }
 
@@ -406,6 +416,10 @@ impl Collector {
         self.invitation = None;
         let end = now();
         self.tick(end, true);
+        if !self.common.extras.globs.is_empty() && !self.common.has_counted {
+            let warning = "no method matched --count; a glob covers the class and the method, as in 'com.acme.**' or 'com.acme.Main.*'";
+            self.common.facts.push(Fact::Event(Event::Warning(warning.into())));
+        }
         self.common.facts.push(Fact::Event(Event::End));
         let _ = out.send(std::mem::take(&mut self.common.facts));
 

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::fact::{Fact, Occasion, Trace};
 use crate::event::{
-    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare, Spell,
-    Stack, StackId, State, TaskType, Thread,
+    self, Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare,
+    Spell, Stack, StackId, State, TaskLog, TaskType, Thread,
 };
 use crate::kernel;
 use crate::symbols::{self, Symbols};
@@ -80,6 +80,16 @@ impl Encoder {
                 Fact::Traced(tid, trace, occasion) => {
                     let event = self.traced(tid, &trace, occasion);
                     self.out.extend(event);
+                }
+                Fact::TaskLog(log, threads, clock_offset) => {
+                    let pack = |records: Vec<[u64; 2]>| {
+                        records
+                            .into_iter()
+                            .map(|record| event::Entry::of_record(record, clock_offset))
+                            .collect()
+                    };
+                    let threads = threads.into_iter().map(|(tid, records)| (tid, pack(records))).collect();
+                    self.out.push(Event::TaskLog(TaskLog { threads, ..log }));
                 }
                 Fact::Event(Event::Tick(tick)) => {
                     self.out.push(Event::Tick(tick));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::event::{Event, Process, Spell, TaskType, Thread};
+use crate::event::{Event, Process, Spell, TaskLog, TaskType, Thread};
 use crate::symbols::PerfMapSource;
 use crate::units::{Nanos, Tid};
 use crate::unwind::{Gap, RawFrame};
@@ -14,6 +14,8 @@ pub enum Fact {
     TaskType(Arc<TaskType>),
     /// An event whose stack is yet to be named.
     Traced(Tid, Arc<Trace>, Occasion),
+    /// Its entries are yet to be packed. The number is how far the JVM's clock is ahead.
+    TaskLog(TaskLog, Vec<(Tid, Vec<[u64; 2]>)>, i64),
     Event(Event),
 }
 

@@ -20,6 +20,8 @@ mod vm_sites;
 mod vm_watch;
 
 use std::process::Child;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
@@ -30,6 +32,7 @@ use encoder::Encoder;
 pub use target::Target;
 
 use crate::event::{Counter, Event};
+use crate::jvm::Extras;
 use crate::units::Pid;
 
 /// Batches that may wait between the threads. Beyond that the kernel's rings fill, and count their losses.
@@ -42,7 +45,7 @@ pub struct Plan {
     pub counter: Option<Counter>,
     /// Load the agent into every JVM among the targets.
     pub attach: bool,
-    pub allocations: bool,
+    pub extras: Extras,
 }
 
 enum Request {
@@ -55,12 +58,14 @@ pub struct Capture {
     requests: Sender<Request>,
     events: Option<Receiver<Vec<Event>>>,
     threads: Vec<JoinHandle<()>>,
+    backlog: Arc<AtomicUsize>,
 }
 
 impl Capture {
     /// Returns once sampling has begun, with the command if the target was one.
     pub fn start(plan: Plan) -> Result<(Self, Option<Child>)> {
-        let (collector, session, child) = Collector::start(plan)?;
+        let backlog = Arc::new(AtomicUsize::new(0));
+        let (collector, session, child) = Collector::start(plan, backlog.clone())?;
         let (requests, inbox) = mpsc::channel();
         let (facts_out, facts) = mpsc::sync_channel(QUEUE);
         let (events_out, events) = mpsc::sync_channel(QUEUE);
@@ -72,13 +77,19 @@ impl Capture {
             Builder::new().name("fjbpf-collect".into()).spawn(move || collector.run(&inbox, &facts_out))?,
             Builder::new().name("fjbpf-encode".into()).spawn(encode)?,
         ];
-        Ok((Self { requests, events: Some(events), threads }, child))
+        Ok((Self { requests, events: Some(events), threads, backlog }, child))
     }
 
     /// The events that arrive within `patience`, if any. `None` once the run is over.
     pub fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
         match self.events.as_ref()?.recv_timeout(patience) {
-            Ok(events) => Some(events),
+            Ok(events) => {
+                self.backlog.fetch_sub(
+                    events.iter().filter(|event| matches!(event, Event::TaskLog(_))).count(),
+                    Ordering::Relaxed,
+                );
+                Some(events)
+            }
             Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
             Err(RecvTimeoutError::Disconnected) => {
                 // A thread that panicked must not pass for a run that ended.

@@ -59,6 +59,10 @@ impl Threads {
         self.known.get_mut(&tid)
     }
 
+    pub fn by_inner(&self, inner_tid: u32) -> Option<Tid> {
+        self.by_inner.get(&inner_tid).copied()
+    }
+
     pub fn all(&mut self) -> impl Iterator<Item = &mut Known> {
         self.known.values_mut()
     }

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use fjbpf_common::agent::{MAX_GLOBS, extra};
 
 use crate::capture::{Plan, Target};
 use crate::event::Counter;
+use crate::jvm::Extras;
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
@@ -63,19 +65,39 @@ pub struct CaptureArgs {
     /// Sample allocations too, on JDK 11 and later; this loads the agent
     #[arg(long, conflicts_with = "no_attach")]
     alloc: bool,
+    /// Log every task and dependency, for sizes, work and span; this loads the agent
+    #[arg(long, conflicts_with = "no_attach")]
+    exact: bool,
+    /// Count calls of these methods, as 'com.acme.**' (* stops at a dot); this loads the agent
+    #[arg(long, value_name = "GLOB", conflicts_with = "no_attach", value_parser = glob)]
+    count: Vec<String>,
 }
 
 impl CaptureArgs {
     pub fn plan(&self, target: Target) -> Plan {
         let chosen = matches!(target, Target::Processes(_) | Target::Command(_));
-        let attach = self.attach || self.alloc || chosen && !self.no_attach;
+        if self.count.iter().map(|glob| glob.len() + 1).sum::<usize>() > MAX_GLOBS {
+            super::wrong_usage(&format!(
+                "the globs of --count exceed {MAX_GLOBS} bytes; use fewer and wider ones"
+            ));
+        }
+        let asked = [
+            (self.alloc, extra::ALLOCATIONS),
+            (self.exact, extra::EXACT),
+            (!self.count.is_empty(), extra::CALLS),
+        ];
+        let extras = Extras {
+            flags: asked.iter().filter(|(is_asked, _)| *is_asked).map(|(_, flag)| flag).sum(),
+            globs: self.count.clone(),
+        };
+        let attach = self.attach || extras.flags != 0 || chosen && !self.no_attach;
         Plan {
             target,
             duration: self.duration,
             frequency: self.frequency,
             counter: self.event,
             attach,
-            allocations: self.alloc,
+            extras,
         }
     }
 }
@@ -88,6 +110,13 @@ impl ValueEnum for Counter {
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(self.name().into())
     }
+}
+
+fn glob(text: &str) -> Result<String, &'static str> {
+    let is_sound = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "/(".contains(c));
+    is_sound
+        .then(|| text.into())
+        .ok_or("give a method's name with dots and no arguments, such as 'com.acme.**' or com.acme.Main.run")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -8,14 +8,25 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempPath;
 
 use super::say;
+use crate::analysis::Analysis;
+use crate::event::Event;
 use crate::process::Caller;
-use crate::profile::Profile;
 use crate::recording::{self, Condition};
 
 pub const DEFAULT_RECORDING: &str = "fjbpf.data";
 
 /// Also tells whether any of the file was missing.
-pub fn load(path: &Path) -> Result<(Profile, bool)> {
+pub fn load(path: &Path) -> Result<(Analysis, bool)> {
+    let mut analysis = Analysis::default();
+    let truncated = read(path, |event| analysis.apply(event))?;
+    if truncated {
+        analysis.mark_truncated();
+    }
+    Ok((analysis, truncated))
+}
+
+/// Returns whether any of the file was missing.
+pub fn read(path: &Path, deliver: impl FnMut(Event)) -> Result<bool> {
     let shown = path.display();
     let file = File::open(path).map_err(|error| match error.kind() {
         io::ErrorKind::PermissionDenied => {
@@ -24,9 +35,8 @@ pub fn load(path: &Path) -> Result<(Profile, bool)> {
         _ => anyhow!("cannot read {shown}: {error}; name a recording, or make one with `fjbpf record`"),
     })?;
     ensure!(!path.is_dir(), "cannot read {shown}: it is a directory; name a recording");
-    let mut profile = Profile::default();
-    let condition = recording::read(file, |event| profile.apply(event))
-        .with_context(|| format!("cannot read {shown}"))?;
+
+    let condition = recording::read(file, deliver).with_context(|| format!("cannot read {shown}"))?;
     match condition {
         Condition::Whole => {}
         Condition::Cut => {
@@ -36,7 +46,7 @@ pub fn load(path: &Path) -> Result<(Profile, bool)> {
             "{shown} is damaged, so it counts as truncated; this is what its sound parts hold"
         )),
     }
-    Ok((profile, condition != Condition::Whole))
+    Ok(condition != Condition::Whole)
 }
 
 /// A file that is written under another name until it is published, or else a device or standard output.

@@ -34,11 +34,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (profile, truncated) = files::load(&args.file)?;
-    let measure = args.reading.measure(&profile)?;
-    let call_tree = (args.tree || !args.json).then(|| profile.call_tree(measure));
+    let (analysis, truncated) = files::load(&args.file)?;
+    let measure = args.reading.measure(&analysis.profile)?;
+    let call_tree = (args.tree || !args.json).then(|| analysis.profile.call_tree(measure));
     let call_tree = call_tree.map(|calls| if args.tree { calls } else { tables::abridge(calls) });
-    let summary = Summary { truncated, call_tree, ..profile.summary(measure) };
+    let summary = Summary { truncated, call_tree, ..analysis.summary(measure) };
+    analysis.fault().filter(|_| args.json).into_iter().for_each(super::say);
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         serde_json::to_writer_pretty(&mut out, &summary).map_err(io::Error::from)?;

@@ -9,8 +9,9 @@ use anyhow::Result;
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
 use super::say;
+use crate::analysis::Analysis;
 use crate::event::Event;
-use crate::profile::{Measure, Profile};
+use crate::profile::Measure;
 use crate::report::{self, tables};
 use crate::tui::{self, Source, Start};
 use crate::units::Nanos;
@@ -71,7 +72,7 @@ pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
 
 /// Each printing covers the run so far.
 fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
-    let mut profile = Profile::default();
+    let mut analysis = Analysis::default();
     let mut printed = Nanos(0);
     while let Some(events) = live.next(Duration::MAX) {
         let ended = events.last() == Some(&Event::End);
@@ -79,15 +80,16 @@ fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
             if let Event::Warning(warning) = &event {
                 say(warning);
             }
-            profile.apply(event);
+            analysis.apply(event);
         }
-        if ended || profile.duration() - printed >= BATCH_EVERY {
-            printed = profile.duration();
+        if ended || analysis.profile.duration() - printed >= BATCH_EVERY {
+            printed = analysis.profile.duration();
             let mut text = Vec::new();
-            report::write(&profile.summary(args.measure()), &tables::REPORT, args.rows, &mut text)?;
+            report::write(&analysis.summary(args.measure()), &tables::REPORT, args.rows, &mut text)?;
             writeln!(text)?;
             io::stdout().write_all(&text)?;
         }
     }
+    analysis.fault().into_iter().for_each(say);
     Ok(())
 }

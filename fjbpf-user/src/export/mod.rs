@@ -1,3 +1,4 @@
 //! A profile in other tools' formats.
 
 pub mod folded;
+pub mod tasks;

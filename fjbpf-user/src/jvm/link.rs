@@ -7,11 +7,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use anyhow::Result;
-use fjbpf_common::agent::{MEMFD_NAME, NOTES, READINGS, Shared, Text, UNCLAIMED};
+use fjbpf_common::agent::{Calls, MEMFD_NAME, NOTES, READINGS, Shared, Text, UNCLAIMED};
 use fjbpf_common::kernel::SlotTable;
 use rustix::thread::futex;
 
 use super::shared_memory::SharedMemory;
+use super::task_log::{LogReader, Records};
 use crate::event::{Counts, Queues};
 use crate::process::Handle;
 use crate::units::{Nanos, Pid, TaskTypeId};
@@ -25,6 +26,14 @@ pub enum Lease {
     Hooking,
     Hooked,
     Failed(String),
+}
+
+/// What is asked of the agent beyond its usual hooks.
+#[derive(Clone, Default)]
+pub struct Extras {
+    /// From `fjbpf_common::agent::extra`.
+    pub flags: u32,
+    pub globs: Vec<String>,
 }
 
 /// A Java thread, as the agent described it.
@@ -46,6 +55,9 @@ pub struct Link {
     counters: Vec<Counts>,
     /// Each pair's generation and count.
     pairs: Vec<(u32, u64)>,
+    log: LogReader,
+    /// Each counted method's calls, and whether it has been reported.
+    calls: Vec<(u64, bool)>,
     agent_lost: u64,
     notes_lost: u64,
 }
@@ -74,13 +86,15 @@ impl Link {
             readings_read: 0,
             counters: Vec::new(),
             pairs: Vec::new(),
+            log: LogReader::default(),
+            calls: Vec::new(),
             agent_lost: 0,
             notes_lost: 0,
         }))
     }
 
-    /// Takes the lease if it is free, and asks for these `extra`s.
-    pub fn take_lease(&mut self, extras: u32) {
+    /// Takes the lease if it is free.
+    pub fn take_lease(&mut self, extras: &Extras) {
         let owner = self.shared.header.owner.load(SeqCst);
         // A launched JVM has been counting for us from its start. What any other holds is old.
         if owner == 0 {
@@ -88,7 +102,8 @@ impl Link {
             self.skip_counts();
         }
         if owner <= UNCLAIMED {
-            self.shared.header.wanted.store(extras, SeqCst);
+            self.shared.header.globs.set(&extras.globs.join("\n"));
+            self.shared.header.wanted.store(extras.flags, SeqCst);
             let _ = self.shared.header.owner.compare_exchange(owner, self.token, SeqCst, SeqCst);
             self.ring();
         }
@@ -114,7 +129,9 @@ impl Link {
 
     /// Leaves out all that has been counted so far.
     pub fn skip_counts(&mut self) {
-        let _ = (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings());
+        let _ =
+            (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings(), self.new_calls());
+        self.calls.iter_mut().for_each(|(_, is_reported)| *is_reported = false);
     }
 
     pub fn is_free(&self) -> bool {
@@ -134,6 +151,7 @@ impl Link {
 
     /// Returns whether the hooks are still in place for us.
     pub fn release(&self) -> bool {
+        self.log.stop(&self.shared.log);
         if self.shared.header.owner.compare_exchange(self.token, 0, SeqCst, SeqCst).is_ok() {
             self.ring();
         }
@@ -242,6 +260,34 @@ impl Link {
             }
         }
         new
+    }
+
+    /// The calls of each counted method. A method is reported at least once, even if it is never called.
+    pub fn new_calls(&mut self) -> Vec<(String, u64)> {
+        let Calls { methods_used, methods, counts } = &self.shared.calls;
+        let methods = used(methods, methods_used);
+        self.calls.resize(methods.len().max(self.calls.len()), (0, false));
+        let mut new = Vec::new();
+        for (id, (method, (last, is_reported))) in methods.iter().zip(&mut self.calls).enumerate() {
+            let total = counts.iter().fold(0_u64, |sum, stripe| sum.wrapping_add(stripe[id].load(Relaxed)));
+            let more = total.saturating_sub(std::mem::replace(last, total));
+            if method.counted_for.load(Acquire) == self.token
+                && (!std::mem::replace(is_reported, true) || more > 0)
+            {
+                new.push((text(&method.name), more));
+            }
+        }
+        new
+    }
+
+    /// Has the hooks of `--exact` start to log, if they have not.
+    pub fn start_log(&mut self) {
+        self.log.start(&self.shared.log);
+    }
+
+    /// The task log's new records, and whether it has lost any. `None` until it is started.
+    pub fn new_records(&mut self) -> Option<(Vec<Records>, bool)> {
+        self.log.is_started().then(|| (self.log.take(&self.shared.log), self.log.is_broken(&self.shared.log)))
     }
 
     /// Facts for which the agent had no room, or that were overwritten before they were read.

@@ -5,5 +5,6 @@ pub mod hotspot;
 pub mod library;
 mod link;
 mod shared_memory;
+mod task_log;
 
-pub use link::{Lease, Link, Note};
+pub use link::{Extras, Lease, Link, Note};

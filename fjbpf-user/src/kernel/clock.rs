@@ -9,13 +9,17 @@ use crate::units::{Birth, Nanos};
 
 /// How far this namespace's monotonic and boot clocks are ahead of the host's.
 static AHEAD: LazyLock<[i64; 2]> = LazyLock::new(|| {
-    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    clock_offsets(&std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default())
+});
+
+/// The same, from some process's `timens_offsets`.
+pub fn clock_offsets(offsets: &str) -> [i64; 2] {
     ["monotonic", "boottime"].map(|clock| {
         let line = offsets.lines().find_map(|line| line.strip_prefix(clock)).unwrap_or_default();
         let mut parts = line.split_whitespace().map(|part| part.parse::<i64>().unwrap_or(0));
         parts.next().unwrap_or(0) * 1_000_000_000 + parts.next().unwrap_or(0)
     })
-});
+}
 
 pub fn now() -> Nanos {
     let time = clock_gettime(ClockId::Monotonic);

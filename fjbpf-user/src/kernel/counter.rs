@@ -18,6 +18,7 @@ const RATE_LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 pub struct Counters {
     pub counter: Counter,
     pub weigher: Weigher,
+    pub nominal_hertz: u64,
     events: Vec<OwnedFd>,
 }
 
@@ -30,13 +31,19 @@ impl Counters {
             .and_then(|limit| limit.trim().parse().ok())
             .unwrap_or(u32::MAX);
         ensure!(frequency <= limit, "this kernel allows {limit} samples a second ({RATE_LIMIT}); lower -F");
-        let weigher = Weigher::new(frequency, nominal_hertz());
+        let nominal_hertz = nominal_hertz();
+        let weigher = Weigher::new(frequency, nominal_hertz);
         let open = |counter: Counter| {
             Self::works(counter)?;
             let period = if counter == Counter::CpuClock { weigher.period.0 } else { weigher.cycles };
             let events = cpus.iter().map(|cpu| sampling_event(counter, period, *cpu, program));
             let weigher = Weigher { varies: counter == Counter::Cycles, ..weigher };
-            io::Result::Ok(Self { counter, weigher, events: events.collect::<io::Result<_>>()? })
+            io::Result::Ok(Self {
+                counter,
+                weigher,
+                nominal_hertz,
+                events: events.collect::<io::Result<_>>()?,
+            })
         };
         let counter = wanted.unwrap_or(Counter::CpuClock);
         let better = Counter::ALL.into_iter().take_while(|it| wanted.is_none() && *it != counter);

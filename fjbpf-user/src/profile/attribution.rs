@@ -11,8 +11,10 @@ use crate::event::{Frame, FrameKind, Role};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<T> {
     Task(T),
-    /// Forking, joining and the like, and the agent's hooks.
+    /// Forking, joining and the like.
     Pool,
+    /// The agent's.
+    Hooks,
     /// The pool's code too, but looking for work or about to wait for it.
     Scanning,
     Neither,
@@ -27,6 +29,7 @@ impl<T> Owner<T> {
         match self {
             Self::Task(task) => Owner::Task(change(task)),
             Self::Pool => Owner::Pool,
+            Self::Hooks => Owner::Hooks,
             Self::Scanning => Owner::Scanning,
             Self::Neither => Owner::Neither,
         }
@@ -79,6 +82,8 @@ pub fn owner<'a>(
             let caller = frames.find(|caller| caller.role != Some(Role::Bridge));
             let direct = caller.is_some_and(|caller| !is_jdk_class(split(caller).0) || !is_exec(caller));
             return Owner::Task(in_user_body(class, direct, &above, executing, unforked));
+        } else if class.starts_with("java.util.concurrent.Fjbpf") && !through_pool {
+            return Owner::Hooks;
         } else if is_pool_code(class, method) && !called_back {
             let pools = std::iter::once(frame).chain(frames).take_while(|frame| frame.role.is_none());
             let telling =
@@ -106,9 +111,7 @@ fn is_exec(frame: &Frame) -> bool {
 fn is_pool_code(class: &str, method: &str) -> bool {
     match class.strip_prefix("java.util.concurrent.") {
         Some("ForkJoinTask" | "CountedCompleter") => method != "<init>",
-        Some(class) => {
-            ["ForkJoinPool", "ForkJoinWorkerThread", "Fjbpf"].iter().any(|name| class.starts_with(name))
-        }
+        Some(class) => ["ForkJoinPool", "ForkJoinWorkerThread"].iter().any(|name| class.starts_with(name)),
         None => false,
     }
 }

@@ -63,12 +63,16 @@ impl Profile {
         }
         match owner {
             Owner::Task(task) => {
+                *thread.tasks.entry(task).or_default() += sample.cpu;
                 let task = totals.tasks.entry(task).or_default();
                 task.weight += weight;
                 task.counted_cpu += if process.hooked { sample.cpu } else { Nanos(0) };
-                thread.ran_tasks = true;
             }
-            Owner::Pool | Owner::Scanning => thread.in_pool += sample.cpu,
+            Owner::Pool => {
+                (thread.in_pool, thread.scheduling) =
+                    (thread.in_pool + sample.cpu, thread.scheduling + sample.cpu)
+            }
+            Owner::Scanning | Owner::Hooks => thread.in_pool += sample.cpu,
             Owner::Neither => {}
         }
         Some(())
@@ -96,6 +100,12 @@ impl Profile {
         let (pool, totals) = (self.pool_of(thread), &mut self.totals);
         let cause = match why {
             Why::Stopped => return Some(Doing::Stopped),
+            Why::NeedsHeap => {
+                task.into_iter().for_each(|task| {
+                    totals.tasks.entry(task).or_default().waited_for_heap += Nanos(weight.amount)
+                });
+                return Some(Doing::Stopped);
+            }
             Why::Joining => return Some(Doing::Joining),
             Why::Waiting(cause) => cause,
         };
@@ -105,7 +115,7 @@ impl Profile {
         }
         let Some(blocked) = task else { return Some(Doing::Idle) };
         totals.tasks.entry(blocked).or_default().blocked += Nanos(weight.amount);
-        totals.threads.entry(thread).or_default().ran_tasks = true;
+        totals.threads.entry(thread).or_default().tasks.entry(blocked).or_default();
         if let Some((pool, (reason, frame))) = pool.zip(pin) {
             *totals
                 .pools

@@ -195,7 +195,7 @@ impl Profile {
                 .then(|| totals.of_kind(ActivityKind::ClassInit).into_iter().map(class_init).collect()),
             park_calls: probes.parks.then_some(parks),
             timeline: totals.timeline(steps),
-            graph: Default::default(),
+            graph: None,
         })
     }
 }

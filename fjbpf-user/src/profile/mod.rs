@@ -22,9 +22,10 @@ use intake::{Situation, Sleep};
 use jvms::JvmTotals;
 use pools::{PoolKey, PoolTotals};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-pub use sleeps::Cause;
+pub use sleeps::{Cause, Pin};
 pub use stacks::Stacks;
 use threads::ThreadTotals;
+pub use timeline::{Merge, Steps, Timeline};
 use weight::group;
 pub use weight::{Measure, Weight};
 
@@ -93,6 +94,7 @@ struct Totals {
     stacks: [FxHashMap<StackId, Weight>; 3],
     blocking: FxHashMap<(ProcessIndex, Option<TaskIndex>, Cause, StackId), Weight>,
     allocations: FxHashMap<(ProcessIndex, Option<TaskIndex>, StackId), Weight>,
+    calls: FxHashMap<String, u64>,
     jvms: FxHashMap<ProcessIndex, JvmTotals>,
     pools: FxHashMap<PoolKey, PoolTotals>,
     /// By the woken thread and its waker.
@@ -111,6 +113,7 @@ struct TaskTotals {
     counts: Option<Counts>,
     blocked: Nanos,
     allocated: u64,
+    waited_for_heap: Nanos,
 }
 
 impl Profile {
@@ -123,11 +126,16 @@ impl Profile {
 
     /// Counts afresh from now.
     pub fn reset(&mut self) {
-        self.totals = Totals { since: Some(self.end), ..Totals::default() };
+        let calls = self.totals.calls.keys().map(|method| (method.clone(), 0)).collect();
+        self.totals = Totals { calls, since: Some(self.end), ..Totals::default() };
     }
 
     pub fn duration(&self) -> Nanos {
         self.offset(self.end)
+    }
+
+    pub fn session(&self) -> Option<Session> {
+        self.session
     }
 
     pub fn stacks(&self) -> &Stacks {
@@ -238,13 +246,17 @@ impl Profile {
                 totals.events_lost = totals.events_lost.saturating_add(tick.events_lost);
             }
             Event::Warning(warning) => self.warnings.push(warning),
-            Event::End => {}
+            Event::Calls(calls) => {
+                let count = totals.calls.entry(calls.method).or_default();
+                *count = count.saturating_add(calls.count);
+            }
+            Event::TaskLog(_) | Event::End => {}
         }
         Some(())
     }
 
     /// From the start of the totals.
-    fn offset(&self, time: Nanos) -> Nanos {
+    pub fn offset(&self, time: Nanos) -> Nanos {
         time - self.totals.since.max(self.session.map(|session| session.start)).unwrap_or(time)
     }
 

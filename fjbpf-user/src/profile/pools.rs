@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::sleeps::Pin;
-use super::summary::{Pinned, Pool, PoolTimeline, Queues, Spares, Steals, Wakeups};
+use super::summary::{Pinned, Pool, PoolTimeline, Queues, Spares, Steals, TaskShare, Wakeups};
 use super::threads::ThreadTotals;
 use super::timeline::{Merge, Steps, Timeline, merged};
 use super::{ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, group};
@@ -114,8 +114,11 @@ impl Profile {
 
     /// An outside thread that ran tasks but stole none did so for the common pool, or for the only one.
     fn add_helpers(&self, rows: &mut Rows) {
-        for (thread, _) in
-            self.totals.threads.iter().filter(|(thread, it)| it.ran_tasks && self.pool_of(**thread).is_none())
+        for (thread, _) in self
+            .totals
+            .threads
+            .iter()
+            .filter(|(thread, it)| !it.tasks.is_empty() && self.pool_of(**thread).is_none())
         {
             let process = self.thread(*thread).0;
             let mut pools: Vec<_> =
@@ -132,13 +135,15 @@ impl Profile {
     fn finish(&self, key: PoolKey, mut row: Pool, threads: &[ThreadIndex], steps: Steps) -> Pool {
         let (no_thread, no_pool) = (ThreadTotals::default(), PoolTotals::default());
         let (totals, is_hooked) = (self.totals.pools.get(&key).unwrap_or(&no_pool), row.steals.is_some());
-        let mut lives = Vec::new();
+        let (mut lives, mut tasks) = (Vec::new(), FxHashMap::<_, Nanos>::default());
         for index in threads {
             let (thread, spent) =
                 (self.thread(*index).1, self.totals.threads.get(index).unwrap_or(&no_thread));
             row.workers.push(spent.row(thread, steps, is_hooked));
             if thread.pool.is_some() {
                 row.overhead_ns += spent.in_pool;
+                row.scheduling_ns += spent.scheduling;
+                spent.tasks.iter().for_each(|(task, cpu)| *tasks.entry(*task).or_default() += *cpu);
                 add(&mut row.steals_timed, spent.steals_timed);
                 lives.extend(spent.life);
             }
@@ -148,6 +153,11 @@ impl Profile {
                 row.wakeups.push(Wakeups { count: *count, waker_tid, waker, woken_tid: thread.tid });
             }
         }
+        row.tasks = tasks
+            .into_iter()
+            .map(|(task, cpu_ns)| TaskShare { cpu_ns, name: self.tasks[task.0].1.clone() })
+            .collect();
+        row.tasks.sort_by(|a, b| (b.cpu_ns, &a.name).cmp(&(a.cpu_ns, &b.name)));
         row.workers.sort_by(|a, b| (b.on_cpu_ns, &a.name).cmp(&(a.on_cpu_ns, &b.name)));
         row.wakeups.sort_by_key(|cell| (Reverse(cell.count), cell.waker_tid, cell.woken_tid));
         row.steal_matrix.iter_mut().for_each(|matrix| {

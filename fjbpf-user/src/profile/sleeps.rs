@@ -10,6 +10,8 @@ use crate::event::{Frame, FrameKind};
 pub enum Why {
     /// The JVM has stopped it: for a GC pause or another safepoint, or until there is room in the heap.
     Stopped,
+    /// The same, because its own allocation found no room.
+    NeedsHeap,
     Joining,
     Waiting(Cause),
 }
@@ -62,7 +64,7 @@ pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Frame> + Clone) -> Why {
         native.any(|frame| names.iter().any(|name| frame.name.contains(name)))
     };
     if in_the_jvm(&STOPPED) {
-        return Why::Stopped;
+        return if in_the_jvm(&["llocat"]) { Why::NeedsHeap } else { Why::Stopped };
     }
     // The JDK's frames above the code that called it.
     let java = leaf_to_root.clone().filter(|frame| frame.kind.is_java());

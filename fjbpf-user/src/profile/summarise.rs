@@ -1,6 +1,7 @@
 //! Derives the summary from a profile's running totals.
 
 use fjbpf_common::names::is_jdk_class;
+use rustc_hash::FxHashSet;
 
 use super::summary::{
     AllocatedClass, AllocatingPlace, Allocations, Blocking, Method, Process, Samples, Summary, Task, Tiers,
@@ -101,7 +102,7 @@ impl Profile {
             name: name.clone(),
             cost: measure.cost(own.amount, total),
             self_cycles: (measure == Measure::Cpu).then_some(own.cycles),
-            calls: Default::default(),
+            calls: self.totals.calls.get(name).copied(),
             tiers: tiers.filter(|_| measure != Measure::Alloc),
         };
         let mut rows: Vec<_> = sums
@@ -110,6 +111,10 @@ impl Profile {
             .filter(|((_, total, _), _)| *total > 0)
             .map(row)
             .collect();
+        let sampled: FxHashSet<_> = rows.iter().map(|row| row.name.clone()).collect();
+        let only_counted =
+            self.totals.calls.iter().filter(|(name, count)| **count > 0 && !sampled.contains(*name));
+        rows.extend(only_counted.map(|(name, _)| row((Default::default(), name))));
         rows.sort_by(|a, b| (b.cost.amounts()[0], &a.name).cmp(&(a.cost.amounts()[0], &b.name)));
         rows
     }
@@ -203,6 +208,7 @@ impl Profile {
                 unforked: counts.map(|counts| counts.unforked),
                 mean_ns: runs.and_then(|runs| totals.counted_cpu.0.checked_div(runs)).map(Nanos),
                 blocked_ns: process.latest.jvm_version.is_some().then_some(totals.blocked),
+                waited_for_heap_ns: process.latest.jvm_version.is_some().then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 ..Task::default()
             });

@@ -27,7 +27,12 @@ pub fn frames(stack: &str) -> Vec<Frame> {
 pub fn profile(stacks: &[(&str, usize)]) -> Profile {
     let (pid, time) = (Pid(40), Nanos::millis(1000));
     let mut profile = Profile::default();
-    let session = Session { start: Nanos(0), counter: Counter::CpuClock, frequency: 1000 };
+    let session = Session {
+        start: Nanos(0),
+        counter: Counter::CpuClock,
+        frequency: 1000,
+        nominal_hertz: 3_000_000_000,
+    };
     profile.apply(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));
     profile.apply(Event::Process(Process {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use fjbpf_common::kernel::{Duty, latency_of};
+use rustc_hash::FxHashMap;
 
+use super::TaskIndex;
 use super::summary::{RunQueue, Worker, WorkerTimeline};
 use super::timeline::{Merge, Steps, Timeline};
 use crate::event::{Thread, ThreadTimes};
@@ -25,7 +27,10 @@ pub struct ThreadTotals {
     pub sampled: Nanos,
     pub in_kernel: Nanos,
     pub in_pool: Nanos,
-    pub ran_tasks: bool,
+    /// The part of that which was neither scanning nor the hooks'.
+    pub scheduling: Nanos,
+    /// The types that it ran, with their samples.
+    pub tasks: FxHashMap<TaskIndex, Nanos>,
     /// As the victim.
     pub steals_timed: u64,
     /// From the kernel's accounts, if it kept any.

@@ -29,7 +29,12 @@ mod tests {
     use crate::units::Nanos;
 
     fn stretch(number: u64) -> Vec<Event> {
-        let session = Session { start: Nanos(1), counter: Counter::CpuClock, frequency: 499 };
+        let session = Session {
+            start: Nanos(1),
+            counter: Counter::CpuClock,
+            frequency: 499,
+            nominal_hertz: 3_000_000_000,
+        };
         let begin = Begin { session, time: Nanos(number), wall_clock: Nanos(7) };
         vec![Event::Begin(begin), Event::Warning(format!("stretch {number}"))]
     }

@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use super::table::Table;
 use super::tables::Maker;
 use crate::profile::summary::Summary;
-use crate::text::{count, duration, printable};
+use crate::text::{count, duration, printable, wrap};
 
 const STRIP: usize = 64;
+const DETAILS: usize = 96;
 
 /// What was profiled, and the figures that say how far to trust the rest.
 pub fn headline(summary: &Summary) -> [String; 2] {
@@ -82,6 +83,9 @@ pub fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Resu
             strip.iter().map(|it| it.0).collect(),
             &row.name,
         )?;
+        for part in row.details.iter().flat_map(|details| wrap(details, DETAILS)) {
+            line("  ".into(), String::new(), &part)?;
+        }
         if strip.iter().any(|(_, steals)| *steals > 0) {
             let mark = |(_, steals): &(char, u64)| b" 123456789+"[(*steals).min(10) as usize] as char;
             line(

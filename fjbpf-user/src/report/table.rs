@@ -27,11 +27,19 @@ pub struct Row {
     pub name: String,
     pub cells: Vec<Cell>,
     pub strip: Option<Strip>,
+    /// Sentences that explain the row, already safe to print.
+    pub details: Vec<String>,
 }
 
 impl Row {
     pub fn new(id: impl std::fmt::Display, name: &str, cells: Vec<Cell>) -> Self {
-        Self { key: format!("{id} {name}"), name: text::printable(name).into_owned(), cells, strip: None }
+        Self {
+            key: format!("{id} {name}"),
+            name: text::printable(name).into_owned(),
+            cells,
+            strip: None,
+            details: Vec::new(),
+        }
     }
 }
 

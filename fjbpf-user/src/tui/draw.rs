@@ -42,6 +42,8 @@ pub fn view(frame: &mut Frame, view: &mut View) {
         Measure::OffCpu => format!("   OFF CPU{frozen}"),
         Measure::Alloc => format!("   ALLOCATION{frozen}"),
     };
+    let findings = view.summary.iter().flat_map(|summary| summary.findings.iter().flatten()).count();
+    let quality = if findings > 0 { format!("{quality}   findings {findings}") } else { quality };
     let head_lines =
         vec![Line::from(vec![" fjbpf  ".bold(), target.into(), frozen.bold()]), format!(" {quality}").into()];
     frame.render_widget(Paragraph::new(head_lines), head);
@@ -55,8 +57,12 @@ pub fn view(frame: &mut Frame, view: &mut View) {
 
 fn tab_bar(view: &View) -> Line<'static> {
     let tabs = view.tables.iter().enumerate().map(|(index, table)| {
-        let label =
-            Span::from(format!(" {} {} ", index + 1, table.title.split(',').next().unwrap_or_default()));
+        let label = Span::from(format!(
+            "{}{} {} ",
+            if index == 0 { " " } else { "" },
+            index + 1,
+            table.title.split(',').next().unwrap_or_default()
+        ));
         if index == view.tab { label.reversed().bold() } else { label }
     });
     tabs.collect()
@@ -102,7 +108,15 @@ fn below_table(view: &View) -> Vec<Line<'static>> {
         ];
     }
     let table = &view.tables[view.tab];
-    let selected = view.selected_row().map(|row| table.rows[row].name.clone().into());
+    // A row that needs explaining gets it even before one is selected.
+    let row = view
+        .selected_row()
+        .map(|row| &table.rows[row])
+        .or(table.rows.first().filter(|row| !row.details.is_empty()));
+    let selected = row
+        .into_iter()
+        .flat_map(|row| [&row.name].into_iter().chain(&row.details))
+        .map(|text| text.clone().into());
     let warning = summary.warnings.last().map(|warning| format!("! {}", printable(warning)).bold().into());
     selected
         .into_iter()
@@ -231,6 +245,7 @@ mod tests {
             "render-41 90.0% ███████████████████████████████████░░░░",
             "No task or other code of the user's has blocked.",
             "CPU 1.80 s: application 100.0%, GC 0.0%, JIT 0.0%, kernel 0.0%",
+            "Nothing stands out in the pools or the collector so far.",
             "Render (JDK 21.0.1, attached) 100.0% ██████████ 100 ms 40",
         ] {
             let lines = screen(&mut view, 80, 24);

@@ -12,9 +12,10 @@ use crossterm::event::{self, Event as Input, KeyEventKind};
 use keys::Action;
 use state::View;
 
+use crate::analysis::Analysis;
 use crate::event::Event;
+use crate::profile::Measure;
 use crate::profile::summary::Summary;
-use crate::profile::{Measure, Profile};
 use crate::units::{Nanos, Pid};
 
 const KEY_POLL: Duration = Duration::from_millis(25);
@@ -55,22 +56,25 @@ impl Drop for Restore {
 pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
     let _restore = Restore;
     let mut terminal = ratatui::try_init().context("cannot take over the terminal; use --batch")?;
-    let (mut profile, mut view) = (Profile::default(), View::new(start));
+    let (mut analysis, mut view) = (Analysis::default(), View::new(start));
     let (mut refreshed, mut stale) = (None, true);
     loop {
         loop {
             let Some(events) = source.next(Duration::ZERO) else {
-                return Ok(Ending { summary: profile.summary(view.measure), ran_out: true });
+                return Ok(Ending { summary: analysis.summary(view.measure), ran_out: true });
             };
             let ticked = events.iter().any(|event| matches!(event, Event::Tick(_)));
             if events.is_empty() {
                 break;
             }
-            events.into_iter().for_each(|event| profile.apply(event));
+            events.into_iter().for_each(|event| analysis.apply(event));
             // Only at a tick do the samples, the counts and the clock agree.
-            if ticked && !view.frozen && refreshed.is_none_or(|last| profile.duration() - last >= REFRESH) {
-                (refreshed, stale) = (Some(profile.duration()), true);
-                view.update(profile.summary(view.measure));
+            if ticked
+                && !view.frozen
+                && refreshed.is_none_or(|last| analysis.profile.duration() - last >= REFRESH)
+            {
+                (refreshed, stale) = (Some(analysis.profile.duration()), true);
+                view.update(analysis.summary(view.measure));
                 break;
             }
         }
@@ -84,18 +88,19 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
         let Input::Key(key) = event::read()? else { continue };
         match keys::action(key, view.mode()).filter(|_| key.kind != KeyEventKind::Release) {
             Some(Action::Quit) => {
-                return Ok(Ending { summary: profile.summary(view.measure), ran_out: false });
+                return Ok(Ending { summary: analysis.summary(view.measure), ran_out: false });
             }
             Some(Action::Attach) => view.take_offer().into_iter().for_each(|pid| source.attach(pid)),
             Some(Action::Reset) => {
-                profile.reset();
+                analysis.reset();
                 (refreshed, view.frozen) = (None, false);
             }
             Some(Action::Measure) => {
                 let later = Measure::ALL.into_iter().cycle().skip(view.measure as usize + 1);
-                view.measure = later.into_iter().find(|measure| profile.has(*measure)).unwrap_or_default();
+                view.measure =
+                    later.into_iter().find(|measure| analysis.profile.has(*measure)).unwrap_or_default();
                 (view.tab, view.frozen) = (0, false);
-                view.update(profile.summary(view.measure));
+                view.update(analysis.summary(view.measure));
             }
             Some(Action::Redraw) => terminal.clear()?,
             Some(action) => view.act(action),

@@ -6,10 +6,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::pool::Pool;
 use super::reader::Reader;
-use super::{stack_map, write_attribute};
+use super::{Method, stack_map, write_attribute};
 
 pub mod op {
+    pub const SIPUSH: u8 = 0x11;
+    pub const ILOAD_1: u8 = 0x1b;
+    pub const ILOAD_2: u8 = 0x1c;
     pub const ALOAD_0: u8 = 0x2a;
+    pub const ALOAD_1: u8 = 0x2b;
     pub const POP: u8 = 0x57;
     pub const DUP: u8 = 0x59;
     pub const DUP2: u8 = 0x5c;
@@ -18,15 +22,17 @@ pub mod op {
     pub const LOOKUPSWITCH: u8 = 0xab;
     pub const IRETURN: u8 = 0xac;
     pub const ARETURN: u8 = 0xb0;
+    pub const RETURN: u8 = 0xb1;
     pub const GETFIELD: u8 = 0xb4;
     pub const PUTFIELD: u8 = 0xb5;
     pub const INVOKEVIRTUAL: u8 = 0xb6;
     pub const INVOKESTATIC: u8 = 0xb8;
+    pub const ATHROW: u8 = 0xbf;
     pub const WIDE: u8 = 0xc4;
 }
 
 /// Inserted code may use this many more words of operand stack.
-const EXTRA_STACK: u16 = 2;
+const EXTRA_STACK: u16 = 3;
 
 pub struct Instruction<'a> {
     offset: usize,
@@ -54,6 +60,16 @@ impl Instruction<'_> {
 pub struct Edits {
     prologue: Vec<u8>,
     by_offset: BTreeMap<usize, Edit>,
+    handler: Option<Handler>,
+}
+
+/// Catches all that the method throws, runs `code`, and throws it on.
+struct Handler {
+    code: Vec<u8>,
+    /// The stack-map frame at its start, from the locals on.
+    frame: Vec<u8>,
+    /// The constant that names a `StackMapTable`, for a method that has none yet.
+    table_name: u16,
 }
 
 #[derive(Default)]
@@ -78,8 +94,23 @@ impl Edits {
         self.by_offset.insert(at.offset, Edit { before: code.into(), drop: true, after: Vec::new() });
     }
 
+    /// Runs however the method ends. `locals` are the classes of the first variables, if `code` reads any; the
+    /// method must never assign to those.
+    pub fn finally(&mut self, method: &Method, code: &[u8], locals: &[&str], pool: &mut Pool) -> Result<()> {
+        let returns =
+            method.instructions.iter().filter(|at| (op::IRETURN..=op::RETURN).contains(&at.opcode()));
+        returns.for_each(|at| self.around(at, code, &[]));
+        let frame = stack_map::catching(locals, pool)?;
+        self.handler = Some(Handler {
+            code: [code, &[op::ATHROW]].concat(),
+            frame,
+            table_name: pool.add_text("StackMapTable")?,
+        });
+        Ok(())
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.prologue.is_empty() && self.by_offset.is_empty()
+        self.handler.is_none() && self.prologue.is_empty() && self.by_offset.is_empty()
     }
 }
 
@@ -143,13 +174,17 @@ impl<'a> Code<'a> {
             }
             code.extend(&edit.after);
         }
+        let covered = [edits.prologue.len(), code.len()].map(|offset| offset as u16);
+        let handler = edits.handler.as_ref();
+        code.extend(handler.iter().flat_map(|handler| &handler.code));
+        ensure!(code.len() <= u16::MAX.into(), "the method would grow too large");
         let mut out = self.max_stack.saturating_add(EXTRA_STACK).to_be_bytes().to_vec();
         out.extend(self.max_locals.to_be_bytes());
         out.extend(u32::try_from(code.len())?.to_be_bytes());
         out.extend(code);
         let mut tables = Reader::new(self.tables);
-        move_handlers(&mut tables, &moves, &mut out)?;
-        move_attributes(&mut tables, &moves, pool, &mut out)?;
+        move_handlers(&mut tables, &moves, handler.map(|_| covered), &mut out)?;
+        move_attributes(&mut tables, &moves, handler.map(|handler| (covered[1], handler)), pool, &mut out)?;
         Ok(out)
     }
 
@@ -245,24 +280,40 @@ fn relocate(instruction: &Instruction, moves: &Moves, out: &mut Vec<u8>) -> Resu
     Ok(())
 }
 
-fn move_handlers(tables: &mut Reader, moves: &Moves, out: &mut Vec<u8>) -> Result<()> {
+/// A new handler follows the code that it `covers`, and comes last so that the method's own are tried first.
+fn move_handlers(
+    tables: &mut Reader,
+    moves: &Moves,
+    covers: Option<[u16; 2]>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     let count = tables.u16()?;
-    out.extend(count.to_be_bytes());
+    out.extend(count.checked_add(covers.is_some().into()).context("too many handlers")?.to_be_bytes());
     for _ in 0..count {
         for _start_end_handler in 0..3 {
             out.extend(moves.of(tables.u16()?.into())?.label.to_be_bytes());
         }
         out.extend(tables.take(2)?);
     }
+    out.extend(covers.into_iter().flat_map(|[start, end]| [start, end, end, 0]).flat_map(u16::to_be_bytes));
     Ok(())
 }
 
-fn move_attributes(tables: &mut Reader, moves: &Moves, pool: &Pool, out: &mut Vec<u8>) -> Result<()> {
+fn move_attributes(
+    tables: &mut Reader,
+    moves: &Moves,
+    mut handler: Option<(u16, &Handler)>,
+    pool: &Pool,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     let mut kept = Vec::new();
+    let frame = |(offset, handler): (u16, &Handler)| (offset, handler.frame.clone());
     for _ in 0..tables.u16()? {
         let (kind, content) = tables.attribute()?;
         match pool.utf8(kind)? {
-            b"StackMapTable" => kept.push((kind, stack_map::relocate(content, moves)?)),
+            b"StackMapTable" => {
+                kept.push((kind, stack_map::relocate(content, moves, handler.take().map(frame))?))
+            }
             b"LineNumberTable" => kept.push((kind, move_debug_table(content, moves, false)?)),
             b"LocalVariableTable" | b"LocalVariableTypeTable" => {
                 kept.push((kind, move_debug_table(content, moves, true)?));
@@ -270,6 +321,9 @@ fn move_attributes(tables: &mut Reader, moves: &Moves, pool: &Pool, out: &mut Ve
             // Any other may hold offsets too, and the JVM needs none of them.
             _ => {}
         }
+    }
+    if let Some(handler) = handler {
+        kept.push((handler.1.table_name, stack_map::relocate(&[0, 0], moves, Some(frame(handler)))?));
     }
     out.extend(u16::try_from(kept.len())?.to_be_bytes());
     kept.iter().try_for_each(|(kind, content)| write_attribute(out, *kind, content))

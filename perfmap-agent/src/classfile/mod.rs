@@ -21,6 +21,7 @@ pub struct Class<'a> {
 
 /// A method that has code.
 pub struct Method<'a> {
+    pub access: u16,
     pub name: &'a [u8],
     pub descriptor: &'a [u8],
     pub instructions: &'a [Instruction<'a>],
@@ -45,7 +46,8 @@ impl<'a> Class<'a> {
         for _ in 0..method_count {
             let header = reader.take(8)?;
             out.extend(header);
-            let mut header = Reader::new(&header[2..]);
+            let mut header = Reader::new(header);
+            let access = header.u16()?;
             let name = self.pool.utf8(header.u16()?)?.to_vec();
             let descriptor = self.pool.utf8(header.u16()?)?.to_vec();
             for _ in 0..header.u16()? {
@@ -53,8 +55,12 @@ impl<'a> Class<'a> {
                 let edited;
                 if self.pool.utf8(kind)? == b"Code" {
                     let code = code::Code::parse(content)?;
-                    let method =
-                        Method { name: &name, descriptor: &descriptor, instructions: &code.instructions };
+                    let method = Method {
+                        access,
+                        name: &name,
+                        descriptor: &descriptor,
+                        instructions: &code.instructions,
+                    };
                     let edits = plan(&method, &mut self.pool)?;
                     if !edits.is_empty() {
                         edited = code.rewrite(&edits, &self.pool)?;
@@ -138,10 +144,13 @@ mod tests {
         // Odd sizes move the switches' padding, and large ones outgrow the short stack-map frames.
         for size in [1, 2, 3, 25] {
             let mut class = Class::parse(&original).unwrap();
-            let pad = |method: &Method, _: &mut Pool| {
+            let pad = |method: &Method, pool: &mut Pool| {
                 let mut edits = Edits::default();
                 edits.prologue(&vec![0; size]);
                 method.instructions.iter().for_each(|at| edits.around(at, &vec![0; size], &[]));
+                if method.name != b"<init>" {
+                    edits.finally(method, &vec![0; size], &[], pool)?;
+                }
                 Ok(edits)
             };
             class.edit(pad).unwrap();

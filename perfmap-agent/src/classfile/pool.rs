@@ -110,9 +110,17 @@ impl Pool {
         self.add_member(FIELD, class, name, descriptor)
     }
 
+    pub(super) fn add_text(&mut self, text: &str) -> Result<u16> {
+        self.add(UTF8, text.as_bytes()).map(u16::from_be_bytes)
+    }
+
+    pub(super) fn add_class(&mut self, name: &str) -> Result<[u8; 2]> {
+        let name = self.add(UTF8, name.as_bytes())?;
+        self.add(CLASS, &name)
+    }
+
     fn add_member(&mut self, tag: u8, class: &str, name: &str, descriptor: &str) -> Result<[u8; 2]> {
-        let class = self.add(UTF8, class.as_bytes())?;
-        let class = self.add(CLASS, &class)?;
+        let class = self.add_class(class)?;
         let signature = [self.add(UTF8, name.as_bytes())?, self.add(UTF8, descriptor.as_bytes())?];
         let signature = self.add(NAME_AND_TYPE, signature.as_flattened())?;
         self.add(tag, [class, signature].as_flattened())

@@ -1,8 +1,9 @@
-//! Moves the frames of a `StackMapTable`. Inserted code has no branches, so it needs no new ones.
+//! Moves the frames of a `StackMapTable`. Inserted code has no branches, so only a new handler needs another.
 
 use anyhow::{Result, bail};
 
 use super::code::Moves;
+use super::pool::Pool;
 use super::reader::Reader;
 
 const ONE_ITEM_EXTENDED: u8 = 247;
@@ -11,10 +12,24 @@ const FULL: u8 = 255;
 const OBJECT: u8 = 7;
 const UNINITIALIZED: u8 = 8;
 
-pub fn relocate(content: &[u8], moves: &Moves) -> Result<Vec<u8>> {
+/// The rest of a full frame, for a handler that uses only the first variables.
+pub fn catching(locals: &[&str], pool: &mut Pool) -> Result<Vec<u8>> {
+    let mut frame = Vec::new();
+    for classes in [locals, &["java/lang/Throwable"]] {
+        frame.extend(u16::try_from(classes.len())?.to_be_bytes());
+        for class in classes {
+            frame.push(OBJECT);
+            frame.extend(pool.add_class(class)?);
+        }
+    }
+    Ok(frame)
+}
+
+/// `last` is a full frame to add, with its offset.
+pub fn relocate(content: &[u8], moves: &Moves, last: Option<(u16, Vec<u8>)>) -> Result<Vec<u8>> {
     let mut table = Reader::new(content);
     let count = table.u16()?;
-    let mut out = count.to_be_bytes().to_vec();
+    let mut out = count.saturating_add(last.is_some().into()).to_be_bytes().to_vec();
     // Each frame's offset is given as a distance from one past the previous frame.
     let (mut old_base, mut new_base) = (0, 0);
     for _ in 0..count {
@@ -41,6 +56,11 @@ pub fn relocate(content: &[u8], moves: &Moves) -> Result<Vec<u8>> {
             }
             _ => copy_types(&mut table, kind.saturating_sub(SAME_EXTENDED).into(), moves, &mut out)?,
         }
+    }
+    if let Some((offset, frame)) = last {
+        out.push(FULL);
+        out.extend(u16::try_from(usize::from(offset) - new_base)?.to_be_bytes());
+        out.extend(frame);
     }
     Ok(out)
 }

@@ -144,10 +144,10 @@ unsafe extern "system" fn class_file(
     new_bytes: *mut *mut u8,
 ) {
     guard((), || {
-        let agent = agent().filter(|_| loader.is_null() && !name.is_null())?;
+        let agent = agent().filter(|_| !name.is_null())?;
         // SAFETY: the name is a C string, and the class file has that length.
         let (name, bytes) = unsafe { (CStr::from_ptr(name).to_str().ok()?, slice(bytes, len)) };
-        let patched = agent.hooks.transform(name, bytes)?;
+        let patched = agent.hooks.transform(name, loader.is_null(), bytes)?;
         let copy = agent.jvmti.give(&patched).ok()?;
         // SAFETY: both are the JVM's places for the result.
         unsafe { (*new_len, *new_bytes) = (patched.len() as i32, copy) };

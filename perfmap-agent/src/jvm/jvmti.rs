@@ -130,6 +130,21 @@ impl Jvmti {
         })
     }
 
+    pub fn loaded_classes<'local>(self, env: &mut Env<'local>) -> Result<Vec<JClass<'local>>> {
+        let (mut count, mut classes) = (0, null_mut());
+        call!(self, GetLoadedClasses, &mut count, &mut classes);
+        // SAFETY: the call gave that many new local references.
+        Ok(unsafe {
+            self.take(classes, count).into_iter().map(|raw| JClass::from_raw(env, raw.cast())).collect()
+        })
+    }
+
+    pub fn is_modifiable(self, class: &JClass) -> Result<bool> {
+        let mut answer = 0;
+        call!(self, IsModifiableClass, class.as_raw().cast(), &mut answer);
+        Ok(answer != 0)
+    }
+
     pub fn system_thread_group<'local>(self, env: &mut Env<'local>) -> Result<JObject<'local>> {
         let (mut count, mut groups) = (0, null_mut());
         call!(self, GetTopThreadGroups, &mut count, &mut groups);

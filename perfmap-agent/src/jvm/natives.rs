@@ -10,6 +10,7 @@ use jni::{Env, NativeMethod, jni_str};
 use super::{guard, with_env};
 use crate::agent::agent;
 use crate::notes::Description;
+use crate::task_log;
 use crate::task_types::OTHER;
 
 pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
@@ -21,6 +22,11 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
         (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
+        (jni_str!("nextChunk"), jni_str!("(I)I"), next_chunk as *mut c_void),
+        (jni_str!("logAddress"), jni_str!("(IZ)J"), log_address as *mut c_void),
+        (jni_str!("logBroken"), jni_str!("()V"), log_broken as *mut c_void),
+        (jni_str!("threadClock"), jni_str!("()J"), thread_clock as *mut c_void),
+        (jni_str!("callCounts"), jni_str!("()J"), call_counts as *mut c_void),
         (
             jni_str!("describe"),
             jni_str!("(JJZLjava/lang/String;Ljava/lang/Object;I)V"),
@@ -81,6 +87,33 @@ extern "system" fn queues(
     guard((), || {
         agent().map(|agent| crate::queues::write(agent.shared, [pool, queued, submitted], waited, covers))
     });
+}
+
+extern "system" fn next_chunk(_: *mut JNIEnv, _: jclass, session: u32) -> i32 {
+    guard(-1, || task_log::next_chunk(&agent()?.shared.log, session).map(|index| index as i32))
+}
+
+extern "system" fn log_address(_: *mut JNIEnv, _: jclass, chunk: i32, records: jboolean) -> i64 {
+    guard(0, || {
+        let log = &agent()?.shared.log;
+        Some(match usize::try_from(chunk) {
+            Err(_) => log.session.as_ptr() as i64,
+            Ok(chunk) if records => log.records.get(chunk)?.as_ptr() as i64,
+            Ok(chunk) => log.heads.get(chunk)?.written.as_ptr() as i64,
+        })
+    })
+}
+
+extern "system" fn log_broken(_: *mut JNIEnv, _: jclass) {
+    guard((), || agent().map(|agent| task_log::give_up(&agent.shared.log)));
+}
+
+extern "system" fn thread_clock(_: *mut JNIEnv, _: jclass) -> i64 {
+    task_log::thread_clock()
+}
+
+extern "system" fn call_counts(_: *mut JNIEnv, _: jclass) -> i64 {
+    guard(0, || Some(agent()?.shared.calls.counts.as_ptr() as i64))
 }
 
 unsafe extern "system" fn describe(

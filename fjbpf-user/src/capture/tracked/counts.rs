@@ -36,7 +36,7 @@ impl Tracked {
         }
     }
 
-    fn declare_type(&mut self, common: &mut Common, id: u32) -> Option<TaskTypeId> {
+    pub(super) fn declare_type(&mut self, common: &mut Common, id: u32) -> Option<TaskTypeId> {
         let task_type = self.task_type(id)?;
         common.facts.extend([Fact::Process(self.info.clone()), Fact::TaskType(task_type)]);
         Some(TaskTypeId(id))

@@ -1,10 +1,12 @@
 //! One process of the run: turns what the kernel and its agent say about it into facts.
 
 mod counts;
+mod exact;
 mod scheduling;
 mod stacks;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use fjbpf_common::agent::extra;
 use fjbpf_common::kernel::{Identity, Interest, Notice};
@@ -19,6 +21,7 @@ use super::threads::{self, Threads};
 use super::vm_sites::VmSites;
 use super::vm_watch::VmWatch;
 use crate::event::{Event, Process, TaskType, Thread};
+use crate::jvm::Extras;
 use crate::kernel::{self, Kernel, Maps};
 use crate::process::{ElfFiles, Handle};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -35,8 +38,13 @@ pub struct Common {
     pub files: ElfFiles,
     pub facts: Vec<Fact>,
     pub events_lost: u64,
-    /// What is asked of each agent, as [`extra`]s.
-    pub extras: u32,
+    pub extras: Extras,
+    /// The run is past its start, and the hooks that went in before it.
+    pub has_begun: bool,
+    /// Some method has matched `--count`.
+    pub has_counted: bool,
+    /// Batches of task logs that were read and are not yet handed on.
+    pub backlog: Arc<AtomicUsize>,
     /// By the library's id.
     pub vm_sites: FxHashMap<u64, Arc<VmSites>>,
 }
@@ -53,6 +61,7 @@ pub struct Tracked {
     /// The kernel is following its threads through the scheduler.
     is_scheduled: bool,
     vm: Option<VmWatch>,
+    log: exact::LogState,
     pub exited: Option<Nanos>,
 }
 
@@ -97,6 +106,7 @@ impl Tracked {
             attachment: Attachment::default(),
             is_scheduled: false,
             vm: None,
+            log: Default::default(),
             exited: None,
         }
     }
@@ -184,9 +194,9 @@ impl Tracked {
                 anyhow::anyhow!("fjbpf was stopped or stalled, and the agent took its hooks off until now");
             self.warn(common, "has gaps in its counts", &why);
         }
-        let extras = common.extras;
+        let extras = common.extras.clone();
         if let Err(error) =
-            self.attachment.advance(&mut self.image, &mut sources!(self, common, now), kernel, extras)
+            self.attachment.advance(&mut self.image, &mut sources!(self, common, now), kernel, &extras)
             && !self.is_dead()
         {
             self.warn(common, "is observed without the agent, so its tasks are not counted", &error);
@@ -197,13 +207,14 @@ impl Tracked {
             self.update(common, |info| {
                 (info.hooked, info.samples_allocations) = (granted.is_some(), samples_allocations)
             });
-            if self.info.hooked && extras & extra::ALLOCATIONS != 0 && !samples_allocations {
+            if self.info.hooked && extras.flags & extra::ALLOCATIONS != 0 && !samples_allocations {
                 let why = anyhow::anyhow!("that takes JDK 11 or later, and no other agent that samples them");
                 self.warn(common, "has no allocations sampled", &why);
             }
         }
         self.read_notes(false, now);
         self.read_queues(common, now);
+        self.read_log(common, now, false);
     }
 
     fn watch_vm(&mut self, common: &mut Common, kernel: &mut Kernel, now: Nanos) {
@@ -227,6 +238,7 @@ impl Tracked {
     /// The run starts now, and what was counted while the hooks went in is left out.
     pub fn skip_counts(&mut self, common: &mut Common, now: Nanos) {
         self.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
+        self.read_log(common, now, false);
         self.vm.iter_mut().for_each(VmWatch::skip_counts);
         self.read_limit(common, now);
         self.read_gauges(common, now, true);
@@ -288,6 +300,8 @@ impl Tracked {
 
     /// Reports all that is summed elsewhere. The scheduler's sums must have been read first.
     pub fn tick(&mut self, common: &mut Common, time: Nanos, period: Nanos) {
+        self.read_log(common, time, true);
+        self.report_calls(common, time);
         self.report_counts(common, time);
         self.report_wakes(common, time);
         self.read_gauges(common, time, true);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::Serialize;
 
-use super::Unmeasured;
+use super::Graph;
 use crate::units::{Nanos, Pid, Tid};
 
 #[derive(Serialize)]
@@ -30,7 +30,7 @@ pub struct Jvm {
     pub class_inits: Option<Vec<ClassInit>>,
     pub park_calls: Option<u64>,
     pub timeline: Option<JvmTimeline>,
-    pub graph: Unmeasured,
+    pub graph: Option<Graph>,
 }
 
 /// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.

@@ -2,19 +2,17 @@
 //!
 //! What was not measured is `None`, never zero or empty.
 
+mod graph;
 mod jvms;
 mod pools;
 
+pub use graph::*;
 pub use jvms::*;
 pub use pools::*;
 use serde::Serialize;
 
 use super::{Cause, Measure};
 use crate::units::{Nanos, Pid};
-
-/// A key of the JSON whose figure this version never measures. It is always `null`.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Unmeasured;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -39,7 +37,7 @@ pub struct Summary {
     pub allocations: Option<Allocations>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_tree: Option<Vec<Call>>,
-    pub findings: Unmeasured,
+    pub findings: Option<Vec<Finding>>,
     pub warnings: Vec<String>,
 }
 
@@ -89,7 +87,7 @@ pub struct Method {
     #[serde(flatten)]
     pub cost: Cost,
     pub self_cycles: Option<u64>,
-    pub calls: Unmeasured,
+    pub calls: Option<u64>,
     /// `self_ns` by how the method was running; `None` unless it is Java.
     pub tiers: Option<Tiers>,
 }
@@ -112,19 +110,22 @@ pub struct Task {
     pub stolen: Option<u64>,
     pub forked: Option<u64>,
     pub unforked: Option<u64>,
-    pub direct: Unmeasured,
+    pub direct: Option<u64>,
     pub mean_ns: Option<Nanos>,
     pub blocked_ns: Option<Nanos>,
-    pub p50_ns: Unmeasured,
-    pub p99_ns: Unmeasured,
-    pub critical_ns: Unmeasured,
+    pub p50_ns: Option<Nanos>,
+    pub p99_ns: Option<Nanos>,
+    pub critical_ns: Option<Nanos>,
     pub alloc_bytes: Option<u64>,
+    /// Asleep because its allocation had to wait for the collector.
+    pub waited_for_heap_ns: Option<Nanos>,
+    pub sizes: Option<Sizes>,
 }
 
 impl Task {
     /// How often its body ran, as far as that was counted.
     pub fn runs(&self) -> Option<u64> {
-        Some(self.count?.saturating_add(self.unforked?))
+        Some(self.count?.saturating_add(self.direct.filter(|_| self.sizes.is_some()).or(self.unforked)?))
     }
 }
 

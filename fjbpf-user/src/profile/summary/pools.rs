@@ -15,6 +15,11 @@ pub struct Pool {
     pub most_workers: u32,
     pub cpu_limit: Option<CpuLimit>,
     pub overhead_ns: Nanos,
+    /// The sampled part of that for forking, joining and starting tasks.
+    pub scheduling_ns: Nanos,
+    /// Apart from the overhead only where it is measured.
+    pub hooks_ns: Option<Nanos>,
+    pub tasks: Vec<TaskShare>,
     pub steals: Option<u64>,
     /// Of those, how many the kernel timed: the probe has a budget.
     pub steals_timed: Option<u64>,
@@ -26,6 +31,14 @@ pub struct Pool {
     pub pinned: Vec<Pinned>,
     pub workers: Vec<Worker>,
     pub timeline: PoolTimeline,
+}
+
+/// A task type's sampled time on a pool's own workers.
+#[derive(Serialize)]
+pub struct TaskShare {
+    pub cpu_ns: Nanos,
+    #[serde(rename = "type")]
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]

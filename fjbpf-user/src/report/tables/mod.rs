@@ -1,5 +1,6 @@
 //! The tables that the report and the live view share.
 
+mod graph;
 mod jvm;
 mod pools;
 mod stacks;
@@ -12,14 +13,27 @@ use crate::profile::summary::Summary;
 pub type Maker = fn(&Summary) -> Table;
 
 /// The live view's tabs.
-pub const TABS: [Maker; 7] =
-    [stacks::hot_spots, tasks, pools::workers, pools::timeline, stacks::blocking, jvm::overview, processes];
-
-/// The report, in order.
-pub const REPORT: [Maker; 15] = [
-    jvm::overview,
+pub const TABS: [Maker; 8] = [
     stacks::hot_spots,
     tasks,
+    pools::workers,
+    pools::timeline,
+    stacks::blocking,
+    jvm::overview,
+    graph::findings,
+    processes,
+];
+
+/// The report, in order.
+pub const REPORT: [Maker; 20] = [
+    jvm::overview,
+    graph::findings,
+    stacks::hot_spots,
+    stacks::calls,
+    tasks,
+    graph::roots,
+    graph::sizes,
+    graph::depths,
     pools::workers,
     pools::timeline,
     pools::pools,
@@ -93,6 +107,7 @@ fn tasks(summary: &Summary) -> Table {
             .then(|| "Counts and steals need the agent: use --pid or --attach.".into())
             .into_iter()
             .collect(),
+        lead: graph::brief(summary),
         ..Table::new("Tasks", "TASK", &columns, rows).sorted()
     }
 }

@@ -18,14 +18,15 @@ fn whole(summary: &Summary) -> Nanos {
 }
 
 pub fn hot_spots(summary: &Summary) -> Table {
-    let all = whole(summary);
+    let (all, is_counted) = (whole(summary), summary.methods.iter().any(|method| method.calls.is_some()));
     let rows = summary.methods.iter().map(|method| {
         let [own, total] = method.cost.amounts();
         let cells =
             [Cell::share(Nanos(own), all), Cell::share(Nanos(total), all), amount(summary.measure, own)];
         let last =
             method.self_cycles.map_or(amount(summary.measure, total), |cycles| Cell::Amount(cycles as f64));
-        Row::new("", &method.name, cells.into_iter().chain([last]).collect())
+        let calls = is_counted.then(|| Cell::or_missing(method.calls, Cell::Count));
+        Row::new("", &method.name, cells.into_iter().chain(calls).chain([last]).collect())
     });
     let (title, [own, last], if_empty) = match summary.measure {
         Measure::Cpu => (
@@ -44,7 +45,25 @@ pub fn hot_spots(summary: &Summary) -> Table {
             "No allocation was sampled. That takes --alloc, and JDK 11 or later.",
         ),
     };
-    Table { if_empty, ..Table::new(title, "METHOD", &["SELF", "TOTAL", own, last], rows) }
+    let columns: Vec<_> =
+        ["SELF", "TOTAL", own].into_iter().chain(is_counted.then_some("CALLS")).chain([last]).collect();
+    Table { if_empty, ..Table::new(title, "METHOD", &columns, rows) }
+}
+
+pub fn calls(summary: &Summary) -> Table {
+    let rows = summary.methods.iter().filter_map(|method| {
+        let ([own, total], calls) = (method.cost.amounts(), method.calls?);
+        // With no sample, all that is known of a call is that it is short.
+        let each = Cell::or_missing(total.checked_div(calls).filter(|_| total > 0), |each| {
+            amount(summary.measure, each)
+        });
+        Some(Row::new(
+            "",
+            &method.name,
+            vec![Cell::Count(calls), amount(summary.measure, own), amount(summary.measure, total), each],
+        ))
+    });
+    Table::new("Calls", "METHOD", &["CALLS", "SELF", "TOTAL", "EST. PER CALL"], rows).sorted()
 }
 
 pub fn blocking(summary: &Summary) -> Table {

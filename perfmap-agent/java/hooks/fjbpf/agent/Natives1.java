@@ -25,6 +25,18 @@ public final class Natives1 {
 
     public static native void queues(int pool, int queued, int submitted, long waited, long covers);
 
+    /** Seals this thread's chunk of the task log, and returns a new one, or -1. */
+    public static native int nextChunk(int session);
+
+    /** The address of a chunk's records or of their count; for chunk -1, that of the session. */
+    public static native long logAddress(int chunk, boolean records);
+
+    public static native void logBroken();
+
+    public static native long threadClock();
+
+    public static native long callCounts();
+
     public static native void describe(
             long id, long vmThread, boolean current, String name, Object pool, int parallelism);
 }

@@ -16,6 +16,8 @@ public abstract class Unsafe {
 
     public abstract long getLong(Object holder, long offset);
 
+    public abstract long getAndAddLong(Object holder, long offset, long delta);
+
     public abstract void putLong(Object holder, long offset, long value);
 
     public abstract void putIntRelease(Object holder, long offset, int value);

@@ -13,16 +13,21 @@ public final class FjbpfHooks1 {
     /** Tells a take noted under these hooks from one left over when earlier hooks came off. */
     private static volatile int session;
 
+    private static boolean isExact;
+
     private FjbpfHooks1() {}
 
     /** Runs before the pool is patched, so that no class is first initialised inside a hook. */
-    static void begin() {
+    static void begin(boolean exact) {
         if (!FjbpfFields1.COMPLETE) {
             throw new UnsupportedOperationException("this JDK's ForkJoinPool has an unknown layout");
         }
         FjbpfSlot1.initialise();
         FjbpfTypes1.initialise();
         FjbpfRoots1.initialise();
+        FjbpfExact1.initialise();
+        FjbpfCalls1.initialise();
+        isExact = exact;
         session++;
     }
 
@@ -31,6 +36,9 @@ public final class FjbpfHooks1 {
     static boolean exec(ForkJoinTask<?> task) {
         FjbpfSlot1 slot = null;
         int outer = 0;
+        FjbpfLog1 log = null;
+        int floor = -1;
+        int outcome = 3;
         try {
             int type = FjbpfTypes1.of(task, true);
             Thread thread = Thread.currentThread();
@@ -45,18 +53,29 @@ public final class FjbpfHooks1 {
                 mine.setRunning(type);
                 slot = mine;
             }
+            if (isExact) {
+                floor = FjbpfExact1.began(task, type);
+                log = mine.log;
+            }
         } catch (Throwable ignored) {
             // The task runs all the same.
+            FjbpfLog1.failed = isExact;
         }
         try {
-            return task.exec();
+            boolean isDone = task.exec();
+            outcome = isDone ? 1 : 0;
+            return isDone;
         } finally {
             try {
+                if (floor != -1) {
+                    FjbpfExact1.ended(task, log, floor, outcome);
+                }
                 if (slot != null) {
                     slot.setRunning(outer);
                 }
             } catch (Throwable ignored) {
                 // The enclosing execution restores the slot.
+                FjbpfLog1.failed = isExact;
             }
         }
     }

@@ -28,6 +28,7 @@ final class FjbpfSlot1 {
     /** The task taken from the victim, if the steal is already counted. */
     Object polled;
     int takes;
+    FjbpfLog1 log;
 
     private final long address;
     private long[] counters = new long[16];
@@ -57,6 +58,7 @@ final class FjbpfSlot1 {
             slot.victim = 0;
             slot.polled = null;
             slot.takes = -1;
+            slot.log = null;
             slot.threadId = id;
             FjbpfHooks1.describe(thread);
         }

@@ -1,0 +1,123 @@
+//! The pool's work does not fit its cores: too little of it at a time, or too much.
+
+use super::{Case, percent, roughly, share};
+use crate::profile::summary::{Finding, Jvm, Summary};
+use crate::text::duration;
+use crate::units::Nanos;
+
+/// From the timeline: steps in which some workers had a task and the others had none to take.
+pub fn idle_workers(case: &Case) -> Option<Finding> {
+    let all: Vec<_> = case.pool.workers.iter().collect();
+    // A helper's time outside the pool's tasks is not told apart, so it only ever counts against a finding.
+    let busy = case.mean_in(&all, |it, at| {
+        it.on_cpu_ns[at] - it.scanning_ns[at].unwrap_or_default()
+            + it.runnable_ns[at]
+            + it.blocked_ns[at]
+            + it.gc_ns[at]
+    });
+    let own =
+        case.mean_in(&case.workers().collect::<Vec<_>>(), |it, at| it.on_cpu_ns[at] + it.runnable_ns[at]);
+    let width = case.width();
+    let active: Vec<_> =
+        busy.iter().zip(own).filter(|(_, own)| *own >= 0.8).map(|(busy, _)| busy.min(width)).collect();
+    let mean = active.iter().sum::<f64>() / active.len() as f64;
+    let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(active.len() as f64));
+    // A pool that serves many small requests is idle because few have come.
+    let is_serving = case.pool.submissions.is_some_and(|count| count as f64 > 100.0 * time.seconds());
+    (width >= 2.0 && lost >= 0.25 && time >= Nanos::millis(300) && !is_serving).then_some(())?;
+    let full = active.iter().filter(|busy| **busy >= 0.9 * width).count() as f64 / active.len() as f64;
+    let (name, gain) =
+        (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
+    if full < 0.1 && mean < 1.2 {
+        // The graph says it better.
+        long_span(case.summary, case.jvm).is_none().then_some(())?;
+        let evidence = format!(
+            "While {name} had work, {mean:.1} of {width:.0} workers were busy on average, for {}.",
+            duration(time)
+        );
+        return case.finding("low_parallelism", case.subject(), lost, evidence, format!("{SPLIT} {gain}"));
+    }
+    let longest = case
+        .tasks()
+        .filter_map(|(task, _)| Some((task.sizes.as_ref()?, task)))
+        .max_by_key(|(sizes, _)| sizes.max_ns);
+    let sizes = longest.map(|(it, _)| {
+        format!(" Its longest task took {}, and its median one {}.", duration(it.max_ns), duration(it.p50_ns))
+    });
+    let factor = longest.map_or(0, |(it, _)| roughly(share(it.max_ns, it.p50_ns).min(10.0 * width)));
+    case.finding(
+        "imbalance",
+        longest.map_or_else(|| case.subject(), |(_, task)| task.name.clone()),
+        lost,
+        format!(
+            "Workers of {name} were idle for {} of the time that it had work, while a few tasks finished.{}",
+            percent(lost),
+            sizes.unwrap_or_default()
+        ),
+        format!(
+            "Split the longest tasks{}, by their cost rather than their count. {gain}",
+            if factor > 0 { format!(" about {factor} ways") } else { String::new() }
+        ),
+    )
+}
+
+const SPLIT: &str = "Split the work evenly and fork before joining; for a stream, use a source that splits well, such as an array or a range.";
+
+/// From the task graph.
+pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
+    let graph = jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
+    let cpus = summary
+        .pools
+        .iter()
+        .filter(|pool| pool.pid == jvm.pid)
+        .find_map(|pool| pool.cpu_limit)
+        .map_or(2, |limit| limit.cpus);
+    let parallelism = share(graph.work_ns, graph.forked_span_ns);
+    (parallelism < (f64::from(cpus) / 2.0).max(1.5)).then_some(())?;
+    let (critical, cpus) = (graph.critical_path.first()?, f64::from(cpus.max(2)));
+    Some(Finding {
+        kind: "low_parallelism",
+        subject: critical.name.clone(),
+        evidence: format!(
+            "Of {} of work, {} must run in order, so no number of cores gives more than {parallelism:.1} times one. This type is {} of that path.",
+            duration(graph.work_ns),
+            duration(graph.forked_span_ns),
+            percent(share(critical.time_ns, graph.span_ns)),
+        ),
+        advice: format!(
+            "{SPLIT} On {cpus} cores that could make it up to {:.1} times as fast.",
+            cpus / parallelism.max(1.0)
+        ),
+        pid: jvm.pid,
+        weight: 1.0 - parallelism / cpus,
+    })
+}
+
+pub fn oversubscribed(case: &Case) -> Option<Finding> {
+    let (on_cpu, runnable, limit) =
+        (case.sum(|it| it.on_cpu_ns), case.sum(|it| it.runnable_ns), case.pool.cpu_limit?);
+    let (waiting, throttled) = (share(runnable, on_cpu + runnable), limit.throttled_ns.unwrap_or_default());
+    let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
+    ((waiting >= 0.4 || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;
+    let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.pool.most_workers));
+    let quota = limit
+        .quota_cpus
+        .map(|quota| format!(" and a quota of {quota}, which held it back for {}", duration(throttled)));
+    let change = if f64::from(workers) > cpus.ceil() {
+        format!("Lower the parallelism to {}, or give the JVM more CPUs.", cpus.ceil())
+    } else if is_throttled {
+        "Raise the CPU quota.".into()
+    } else {
+        "Other threads or processes take the CPUs: move them, or give the JVM more.".into()
+    };
+    case.finding(
+        "oversubscribed",
+        case.subject(),
+        waiting.max(share(throttled, on_cpu + throttled)),
+        format!(
+            "The workers of {} waited for a CPU for {} of the time that they wanted one. It has a parallelism of {workers}, with {} CPUs{}.",
+            case.pool.name, percent(waiting), limit.cpus, quota.unwrap_or_default(),
+        ),
+        format!("{change} Each task could then finish up to {:.1} times as fast.", 1.0 + share(runnable.max(throttled), on_cpu)),
+    )
+}

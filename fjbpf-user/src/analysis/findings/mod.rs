@@ -1,0 +1,129 @@
+//! Turns a summary's figures into advice. Each kind of finding is one function, which holds its own thresholds.
+
+mod capacity;
+mod memory;
+mod overhead;
+mod waiting;
+
+use crate::profile::summary::{Finding, Jvm, Pool, Summary, Task, Worker};
+use crate::units::Nanos;
+
+/// A pool that has had less than this to do says too little.
+const LEAST_BUSY: Nanos = Nanos::millis(100);
+
+const OF_POOLS: [fn(&Case) -> Option<Finding>; 8] = [
+    overhead::too_fine,
+    overhead::churn,
+    capacity::idle_workers,
+    capacity::oversubscribed,
+    waiting::blocking,
+    waiting::compensation,
+    waiting::starved_submissions,
+    waiting::pinned,
+];
+
+/// The worst first.
+pub fn find(summary: &Summary) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for jvm in &summary.jvms {
+        let cases =
+            summary.pools.iter().filter(|pool| pool.pid == jvm.pid).map(|pool| Case { summary, jvm, pool });
+        found.extend(
+            cases
+                .filter(|case| case.busy() >= LEAST_BUSY)
+                .flat_map(|case| OF_POOLS.map(|rule| rule(&case)))
+                .flatten(),
+        );
+        found.extend(
+            [memory::gc_bound(summary, jvm), memory::gc_imbalance(jvm), capacity::long_span(summary, jvm)]
+                .into_iter()
+                .flatten(),
+        );
+    }
+    found.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    found
+}
+
+/// One pool, in its JVM.
+struct Case<'a> {
+    summary: &'a Summary,
+    jvm: &'a Jvm,
+    pool: &'a Pool,
+}
+
+impl<'a> Case<'a> {
+    fn workers(&self) -> impl Iterator<Item = &'a Worker> {
+        self.pool.workers.iter().filter(|worker| !worker.helper)
+    }
+
+    fn sum(&self, part: fn(&Worker) -> Option<Nanos>) -> Nanos {
+        self.workers().filter_map(part).sum()
+    }
+
+    /// The workers' time with something to do.
+    fn busy(&self) -> Nanos {
+        self.sum(|it| it.on_cpu_ns) + self.sum(|it| it.runnable_ns) + self.sum(|it| it.blocked_ns)
+    }
+
+    /// The types that ran in this pool, with their sampled time there, most first.
+    fn tasks(&self) -> impl Iterator<Item = (&'a Task, Nanos)> {
+        let (all, pid) = (&self.summary.tasks, self.pool.pid);
+        let task = move |name: &str| all.iter().find(|task| task.pid == pid && task.name == name);
+        self.pool.tasks.iter().take(20).filter_map(move |share| Some((task(&share.name)?, share.cpu_ns)))
+    }
+
+    /// Its main task type, or else the pool itself.
+    fn subject(&self) -> String {
+        self.tasks().next().map_or(&self.pool.name, |(task, _)| &task.name).clone()
+    }
+
+    /// The CPUs that the process can have, in whole or in part.
+    fn cpus(&self) -> Option<f64> {
+        self.pool.cpu_limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into()))
+    }
+
+    /// How many workers can run at once.
+    fn width(&self) -> f64 {
+        let parallelism = self.pool.parallelism.unwrap_or(self.pool.most_workers);
+        f64::from(parallelism).min(self.cpus().unwrap_or(f64::MAX))
+    }
+
+    fn finding(
+        &self,
+        kind: &'static str,
+        subject: String,
+        weight: f64,
+        evidence: String,
+        advice: String,
+    ) -> Option<Finding> {
+        Some(Finding { kind, subject, evidence, advice, pid: self.pool.pid, weight: weight.min(1.0) })
+    }
+
+    /// For each step of the timeline, how many threads were in these states on average.
+    fn mean_in(
+        &self,
+        threads: &[&Worker],
+        states: fn(&crate::profile::summary::WorkerTimeline, usize) -> Nanos,
+    ) -> Vec<f64> {
+        let mean = |step| {
+            threads.iter().filter_map(|it| it.timeline.as_ref()).map(|it| states(it, step)).sum::<Nanos>()
+        };
+        (0..self.pool.timeline.workers.len()).map(|step| share(mean(step), self.summary.step_ns)).collect()
+    }
+}
+
+fn share(part: Nanos, whole: Nanos) -> f64 {
+    part.0 as f64 / whole.0.max(1) as f64
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// One of 2, 5, 10, 20, 50 and so on.
+fn roughly(factor: f64) -> u64 {
+    let steps = (0..12).flat_map(|power| [2, 5, 10].map(|digit| digit * 10_u64.pow(power)));
+    steps
+        .min_by(|a, b| (*a as f64 / factor).ln().abs().total_cmp(&(*b as f64 / factor).ln().abs()))
+        .unwrap_or(2)
+}

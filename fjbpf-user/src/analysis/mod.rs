@@ -1,0 +1,96 @@
+//! What is worked out from a profile and from the task log: the task graph, and the findings. Pure.
+
+mod exact;
+mod findings;
+pub mod graph;
+
+use exact::Exact;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::event::Event;
+use crate::profile::summary::Summary;
+use crate::profile::{Measure, Profile};
+use crate::units::{Birth, Pid};
+
+#[derive(Default)]
+pub struct Analysis {
+    pub profile: Profile,
+    /// Keep each execution until [`Self::take_executions`].
+    pub keeps_executions: bool,
+    births: FxHashMap<Pid, Birth>,
+    exact: IndexMap<(Pid, Birth), Exact, FxBuildHasher>,
+}
+
+impl Analysis {
+    pub fn apply(&mut self, event: Event) {
+        match &event {
+            Event::Process(process) => {
+                self.births.insert(process.pid, process.birth);
+                if process.logs_tasks {
+                    self.exact
+                        .entry((process.pid, process.birth))
+                        .or_insert_with(|| Exact::new(self.keeps_executions));
+                }
+            }
+            Event::TaskType(it) => {
+                self.exact_of(it.pid).into_iter().for_each(|exact| exact.name(it.id, &it.name))
+            }
+            Event::TaskLog(log) => {
+                let time = self.profile.offset(log.time);
+                self.exact_of(log.pid).into_iter().for_each(|exact| exact.apply(log, time));
+            }
+            _ => {}
+        }
+        self.profile.apply(event);
+    }
+
+    fn exact_of(&mut self, pid: Pid) -> Option<&mut Exact> {
+        self.exact.get_mut(&(pid, *self.births.get(&pid)?))
+    }
+
+    /// Counts afresh from now.
+    pub fn reset(&mut self) {
+        self.profile.reset();
+        self.exact.values_mut().for_each(Exact::reset);
+    }
+
+    /// The recording stops short, or has a hole, so task events may be missing that no later ones show up.
+    pub fn mark_truncated(&mut self) {
+        self.exact.values_mut().for_each(|exact| exact.graph.withhold("the recording is truncated"));
+    }
+
+    pub fn summary(&self, measure: Measure) -> Summary {
+        let mut summary = self.profile.summary(measure);
+        for ((pid, _), exact) in &self.exact {
+            exact.add_to(
+                *pid,
+                self.profile.session().map_or(0, |session| session.nominal_hertz),
+                &mut summary,
+            );
+        }
+        summary.findings = (!summary.jvms.is_empty()).then(|| findings::find(&summary));
+        summary
+    }
+
+    pub fn has_task_log(&self) -> bool {
+        !self.exact.is_empty()
+    }
+
+    /// Why a graph is withheld, if one is.
+    pub fn fault(&self) -> Option<String> {
+        self.exact.iter().find_map(|((pid, _), exact)| exact.fault(*pid))
+    }
+
+    /// Those that have ended since the last call, each with its process and its type's name.
+    pub fn take_executions<E>(
+        &mut self,
+        mut each: impl FnMut(Pid, &str, &graph::Execution) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for ((pid, _), exact) in &mut self.exact {
+            let ended = exact.graph.executions.as_mut().map(std::mem::take).unwrap_or_default();
+            ended.iter().try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
+        }
+        Ok(())
+    }
+}

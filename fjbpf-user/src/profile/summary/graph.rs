@@ -1,0 +1,108 @@
+//! The figures of the task graph, and the findings. `analysis` fills them in.
+
+use serde::Serialize;
+
+use crate::units::{Nanos, Pid};
+
+#[derive(Serialize)]
+pub struct Graph {
+    pub work_ns: Nanos,
+    pub span_ns: Nanos,
+    /// `None` until some work is done.
+    pub parallelism: Option<f64>,
+    /// The span if every task that was taken back had been left for a thief.
+    pub forked_span_ns: Nanos,
+    pub executions: u64,
+    pub forks: u64,
+    pub submissions: u64,
+    pub joins: u64,
+    pub unforks: u64,
+    pub reuses: u64,
+    /// Tasks that were cancelled or completed while still queued.
+    pub cancelled: u64,
+    pub exceptions: u64,
+    /// How often one of several tasks with the same hash was picked blindly.
+    pub guesses: u64,
+    /// The CPU time of the pools' own code, and of the hooks, on all threads.
+    pub overhead_ns: Nanos,
+    pub hooks_ns: Nanos,
+    /// What is taken off each measured interval.
+    pub hook_cost_ns: Nanos,
+    pub roots: Vec<RootKind>,
+    pub critical_path: Vec<CriticalPart>,
+    pub speedup: Vec<Speedup>,
+    pub depths: Vec<Depth>,
+    pub timeline: GraphTimeline,
+}
+
+/// The roots of one type, summed.
+#[derive(Serialize)]
+pub struct RootKind {
+    pub work_ns: Nanos,
+    pub span_ns: Nanos,
+    pub parallelism: Option<f64>,
+    pub forked_span_ns: Nanos,
+    pub count: u64,
+    #[serde(rename = "type")]
+    pub name: String,
+}
+
+#[derive(Serialize)]
+pub struct CriticalPart {
+    pub time_ns: Nanos,
+    #[serde(rename = "type")]
+    pub name: String,
+}
+
+/// A prediction, against one worker.
+#[derive(Serialize)]
+pub struct Speedup {
+    pub cores: u32,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Serialize)]
+pub struct Depth {
+    pub depth: usize,
+    #[serde(flatten)]
+    pub sizes: Sizes,
+}
+
+/// Executions by their own CPU time. Percentiles are right to 1%.
+#[derive(Serialize)]
+pub struct Sizes {
+    pub count: u64,
+    pub total_ns: Nanos,
+    pub p50_ns: Nanos,
+    pub p90_ns: Nanos,
+    pub p99_ns: Nanos,
+    pub max_ns: Nanos,
+    /// One bucket for each doubling, from the smallest that is used to the largest.
+    pub histogram: Vec<Bucket>,
+}
+
+#[derive(Serialize)]
+pub struct Bucket {
+    pub below_ns: Nanos,
+    pub count: u64,
+}
+
+/// The most in each step.
+#[derive(Serialize)]
+pub struct GraphTimeline {
+    /// Begun and not ended.
+    pub active: Vec<u64>,
+    pub queued: Vec<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub subject: String,
+    pub evidence: String,
+    pub advice: String,
+    pub pid: Pid,
+    /// Roughly the share of the pool's or the JVM's time that is at stake. It orders the findings.
+    pub weight: f64,
+}

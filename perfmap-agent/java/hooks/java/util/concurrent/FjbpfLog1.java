@@ -1,0 +1,160 @@
+package java.util.concurrent;
+
+import static java.util.concurrent.FjbpfFields1.U;
+
+import fjbpf.agent.Natives1;
+import java.util.Arrays;
+
+/** One platform thread's part of the task log. The format and these numbers are in task_log.rs. */
+final class FjbpfLog1 {
+    static final int CLOCK = 0;
+    static final int IDLE = 1;
+    static final int SPAWN = 2;
+    static final int PAUSE = 3;
+    static final int RESUME = 4;
+    static final int JOINED = 5;
+    static final int BEGIN = 6;
+    static final int END = 7;
+    static final int UNFORK = 8;
+    static final int REINITIALIZE = 9;
+    static final int COMPLETE = 10;
+    static final int ARRIVE = 11;
+    static final int GATHER = 12;
+
+    /** A kind's first and second flag. */
+    static final int FLAG_1 = 1 << 4;
+    static final int FLAG_2 = 2 << 4;
+
+    private static final int CHUNK_RECORDS = 512;
+    /** A shorter interval hides little time off the CPU, and is not worth the CPU clock's microsecond. */
+    private static final long LONG_INTERVAL = 25_000;
+    private static final long READ_CLOCK_EVERY = 1_000_000;
+    private static final long SESSION = Natives1.logAddress(-1, false);
+
+    /** A hook failed. Where the stack has overflowed, setting a field is all that can be done. */
+    static boolean failed;
+
+    private int session;
+    private long head;
+    private long records;
+    private int written;
+    private long lastRecord;
+    private long lastClock;
+
+    /** The task whose body is running, and how many calls of its own compute() are open. */
+    Object running;
+    int calls;
+    boolean isForking;
+    boolean hasUnforked;
+    /** What was running before each open body. Those below the floor belong to an outer execution. */
+    private Object[] outerTasks = new Object[16];
+    private int[] outerCalls = new int[16];
+    int depth;
+    int floor;
+
+    static void initialise() {
+        failed = false;
+    }
+
+    /** The current thread's, or null if nothing is to be logged. */
+    static FjbpfLog1 current() {
+        int session = U.getIntVolatile(null, SESSION);
+        if (session == 0) {
+            return null;
+        }
+        FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
+        FjbpfLog1 log = slot.log;
+        return log != null && log.session == session ? log : open(slot, session);
+    }
+
+    private static FjbpfLog1 open(FjbpfSlot1 slot, int session) {
+        FjbpfLog1 log = new FjbpfLog1();
+        log.session = session;
+        if (!log.nextChunk()) {
+            return null;
+        }
+        slot.log = log;
+        log.readClock(FLAG_1, System.nanoTime());
+        log.calibrate();
+        return log;
+    }
+
+    void record(int kind) {
+        write(now(), kind, 0, 0);
+    }
+
+    long now() {
+        long time = System.nanoTime();
+        if (time - lastRecord > LONG_INTERVAL || time - lastClock > READ_CLOCK_EVERY) {
+            time = readClock(0, time);
+        }
+        return time;
+    }
+
+    private long readClock(int flags, long time) {
+        put(time, CLOCK | flags | Natives1.threadClock() << 8);
+        lastClock = System.nanoTime();
+        lastRecord = lastClock;
+        return lastClock;
+    }
+
+    void write(long time, int kind, int type, int key) {
+        lastRecord = time;
+        put(time, kind | (long) type << 8 | (long) key << 32);
+    }
+
+    private void put(long time, long facts) {
+        if (written == CHUNK_RECORDS && !nextChunk()) {
+            return;
+        }
+        U.putLong(null, records + 16 * written, time);
+        U.putLong(null, records + 16 * written + 8, facts);
+        U.putIntRelease(null, head, ++written);
+        if (failed) {
+            failed = false;
+            Natives1.logBroken();
+        }
+    }
+
+    private boolean nextChunk() {
+        int chunk = Natives1.nextChunk(session);
+        if (chunk < 0) {
+            return false;
+        }
+        head = Natives1.logAddress(chunk, false);
+        records = Natives1.logAddress(chunk, true);
+        written = 0;
+        return true;
+    }
+
+    /** Now and then, because the hooks get faster as they are compiled. */
+    void calibrateSometimes() {
+        if (written < 8) {
+            calibrate();
+        }
+    }
+
+    private void calibrate() {
+        for (int i = 0; i < 4; i++) {
+            record(IDLE);
+        }
+    }
+
+    void push(Object task) {
+        if (depth == outerTasks.length) {
+            Object[] tasks = Arrays.copyOf(outerTasks, 2 * depth);
+            outerCalls = Arrays.copyOf(outerCalls, 2 * depth);
+            outerTasks = tasks;
+        }
+        outerTasks[depth] = running;
+        outerCalls[depth++] = calls;
+        running = task;
+        calls = 0;
+    }
+
+    void pop() {
+        running = outerTasks[--depth];
+        outerTasks[depth] = null;
+        calls = outerCalls[depth];
+    }
+}

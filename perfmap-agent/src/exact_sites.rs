@@ -1,0 +1,134 @@
+//! Where the pool's classes call the hooks that log every task and dependency.
+
+use anyhow::{Result, ensure};
+
+use crate::classfile::{Class, Edits, Method, Pool, op};
+use crate::sites::{POOL, QUEUE, TASK, call};
+
+pub const EXACT: &str = "java/util/concurrent/FjbpfExact1";
+pub const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
+const ARRAY: &str = "[Ljava/util/concurrent/ForkJoinTask;";
+const COLLECTION: &str = "java/util/Collection";
+
+/// The methods that lower a pending count unless they find it zero.
+const COUNTS_DOWN: [&[u8]; 4] =
+    [b"tryComplete", b"propagateCompletion", b"firstComplete", b"decrementPendingCountUnlessZero"];
+
+pub fn patch(name: &str, class: &mut Class) -> Result<()> {
+    let mut patched = 0;
+    class.edit(|method, pool| {
+        let mut sites = Sites { method, pool, edits: Edits::default() };
+        match name {
+            TASK => sites.task()?,
+            COMPLETER => sites.completer()?,
+            _ => sites.queueing(name)?,
+        }
+        patched += usize::from(!sites.edits.is_empty());
+        Ok(sites.edits)
+    })?;
+    ensure!(patched >= if name == TASK { 16 } else { 1 }, "{name} is not as expected");
+    Ok(())
+}
+
+struct Sites<'a> {
+    method: &'a Method<'a>,
+    pool: &'a mut Pool,
+    edits: Edits,
+}
+
+impl Sites<'_> {
+    /// Code that pushes `arguments` and calls a hook.
+    fn hook(&mut self, arguments: &[u8], name: &str, descriptor: &str) -> Result<Vec<u8>> {
+        Ok([arguments, &call(self.pool, EXACT, name, descriptor)?].concat())
+    }
+
+    fn first(&mut self, arguments: &[u8], name: &str, descriptor: &str) -> Result<()> {
+        let code = self.hook(arguments, name, descriptor)?;
+        self.edits.prologue(&code);
+        Ok(())
+    }
+
+    /// The whole method is the pool's time. `locals` are the classes of its first variables.
+    fn pause(&mut self, locals: &[&str], arguments: &[u8], name: &str, descriptor: &str) -> Result<()> {
+        self.first(&[], "pausing", "()V")?;
+        let code = self.hook(arguments, name, descriptor)?;
+        self.edits.finally(self.method, &code, locals, self.pool)
+    }
+
+    fn before_returns(&mut self, opcode: u8, arguments: &[u8], name: &str, descriptor: &str) -> Result<()> {
+        let code = self.hook(arguments, name, descriptor)?;
+        self.method
+            .instructions
+            .iter()
+            .filter(|at| at.opcode() == opcode)
+            .for_each(|at| self.edits.around(at, &code, &[]));
+        Ok(())
+    }
+
+    fn task(&mut self) -> Result<()> {
+        const THIS: &[u8] = &[op::ALOAD_0];
+        match str::from_utf8(self.method.name)? {
+            "fork" => self.first(&[], "forking", "()V"),
+            "join" | "get" | "quietlyJoin" | "quietlyJoinUninterruptibly" => {
+                self.pause(&[TASK], THIS, "joined", "(Task)V")
+            }
+            "invoke" | "quietlyInvoke" => self.pause(&[TASK], THIS, "invoked", "(Task)V"),
+            // What the pool's invokeAll waits with, in place of quietlyJoin.
+            name if name.contains("PoolInvoke") => self.pause(&[TASK], THIS, "joined", "(Task)V"),
+            "invokeAll" => match self.method.descriptor {
+                [b'(', b'[', ..] => self.pause(&[ARRAY], THIS, "invokedArray", "([Task)V"),
+                [.., b'V'] => {
+                    self.pause(&[TASK, TASK], &[op::ALOAD_0, op::ALOAD_1], "invokedPair", "(TaskTask)V")
+                }
+                _ => self.pause(&[COLLECTION], THIS, "invokedList", "(Ljava/util/Collection;)V"),
+            },
+            "helpQuiesce" => self.pause(&[], &[], "resuming", "()V"),
+            "tryUnfork" => self.before_returns(op::IRETURN, THIS, "unforked", "(ZTask)Z"),
+            "pollTask" | "pollNextLocalTask" | "pollSubmission" => {
+                self.before_returns(op::ARETURN, &[op::DUP], "polled", "(Task)V")
+            }
+            "reinitialize" => self.first(THIS, "reinitializing", "(Task)V"),
+            "complete" | "quietlyComplete" | "cancel" | "trySetThrown" | "recordExceptionalCompletion" => {
+                self.first(THIS, "completing", "(Task)V")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn completer(&mut self) -> Result<()> {
+        match self.method.name {
+            b"addToPendingCount" => self.first(&[op::ALOAD_0, op::ILOAD_1], "adding", "(TaskI)V"),
+            b"compareAndSetPendingCount" => {
+                self.first(&[op::ALOAD_0, op::ILOAD_1, op::ILOAD_2], "setting", "(TaskII)V")
+            }
+            b"helpComplete" => self.pause(&[], &[], "resuming", "()V"),
+            name if COUNTS_DOWN.contains(&name) => {
+                let code = self.hook(&[], "pending", "(TaskI)I")?;
+                for at in self.method.instructions.iter().filter(|at| at.opcode() == op::GETFIELD) {
+                    if at
+                        .member()
+                        .and_then(|index| self.pool.member(index).ok())
+                        .is_some_and(|field| field.name == b"pending")
+                    {
+                        self.edits.around(at, &[op::DUP], &code);
+                    }
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Every task is queued by exactly one of `push` and `externalPush`.
+    fn queueing(&mut self, class: &str) -> Result<()> {
+        match (class, self.method.name) {
+            (QUEUE, b"push") | (POOL, b"externalPush") => {
+                self.first(&[op::ALOAD_1], "spawning", "(Task)V")?;
+                let code = self.hook(&[], "resuming", "()V")?;
+                self.edits.finally(self.method, &code, &[], self.pool)
+            }
+            (POOL, b"invoke") => self.pause(&[POOL, TASK], &[op::ALOAD_1], "invoked", "(Task)V"),
+            _ => Ok(()),
+        }
+    }
+}

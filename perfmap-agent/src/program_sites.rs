@@ -1,0 +1,119 @@
+//! Hooks in the program's own classes, which only `--exact` and `--count` ask for.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use anyhow::Result;
+use fjbpf_common::agent::Shared;
+use fjbpf_common::names::{is_jdk_class, matches_glob};
+
+use crate::classfile::{Class, Edits, Method, Pool, op};
+use crate::exact_sites::EXACT;
+use crate::lock;
+use crate::sites::call;
+
+const CALLS: &str = "java/util/concurrent/FjbpfCalls1";
+const ACC_STATIC: u16 = 0x8;
+const ACC_BRIDGE: u16 = 0x40;
+/// The hooks themselves run on these, and the JVM runs many of their methods without their bytecode.
+const NEVER_COUNTED: [&str; 5] =
+    ["java.lang.", "jdk.internal.", "sun.misc.", "java.util.concurrent.Fjbpf", "fjbpf.agent."];
+
+#[derive(Clone, Default)]
+pub struct Wishes {
+    /// Direct calls of `compute()` are to be logged.
+    pub bodies: bool,
+    pub globs: Vec<String>,
+}
+
+impl Wishes {
+    pub fn is_empty(&self) -> bool {
+        !self.bodies && self.globs.is_empty()
+    }
+
+    /// Whether a method of this class, named with dots, could match.
+    pub fn may_count(&self, class: &str) -> bool {
+        let agrees = |glob: &String| {
+            let literal = glob.split('*').next().unwrap_or_default();
+            class.starts_with(literal)
+                || literal.strip_prefix(class).is_some_and(|rest| rest.starts_with('.'))
+        };
+        self.globs.iter().any(agrees) && !NEVER_COUNTED.iter().any(|prefix| class.starts_with(prefix))
+    }
+}
+
+pub struct ProgramSites {
+    shared: &'static Shared,
+    pub wishes: Mutex<Wishes>,
+    /// The classes to restore.
+    pub patched: Mutex<HashSet<String>>,
+    /// Overloads share an id.
+    methods: Mutex<HashMap<String, u16>>,
+}
+
+impl ProgramSites {
+    pub fn new(shared: &'static Shared) -> Self {
+        Self { shared, wishes: Mutex::default(), patched: Mutex::default(), methods: Mutex::default() }
+    }
+
+    /// `name` has slashes. `None` if nothing in the class is wanted.
+    pub fn patch(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (name, wishes) = (name.replace('/', "."), lock(&self.wishes).clone());
+        let counts = wishes.may_count(&name);
+        // Whether a class that is being loaded is a task cannot be told yet, so the hook asks.
+        let bodies =
+            wishes.bodies && !is_jdk_class(&name) && bytes.windows(9).any(|it| it == b"\0\x07compute");
+        if !counts && !bodies {
+            return Ok(None);
+        }
+        let (mut class, mut is_changed) = (Class::parse(bytes)?, false);
+        class.edit(|method, pool| {
+            let mut edits = Edits::default();
+            if method.access & ACC_BRIDGE != 0 {
+                return Ok(edits);
+            }
+            if bodies
+                && method.name == b"compute"
+                && method.descriptor.starts_with(b"()")
+                && method.access & ACC_STATIC == 0
+            {
+                log_body(method, pool, &mut edits)?;
+            }
+            let full_name = format!("{name}.{}", String::from_utf8_lossy(method.name));
+            if counts
+                && wishes.globs.iter().any(|glob| matches_glob(glob, &full_name))
+                && let Some(id) = self.id(full_name)
+            {
+                edits.prologue(
+                    &[&[op::SIPUSH][..], &id.to_be_bytes(), &call(pool, CALLS, "called", "(I)V")?].concat(),
+                );
+            }
+            is_changed |= !edits.is_empty();
+            Ok(edits)
+        })?;
+        is_changed.then(|| lock(&self.patched).insert(name));
+        is_changed.then(|| class.to_bytes()).transpose()
+    }
+
+    fn id(&self, name: String) -> Option<u16> {
+        let (calls, mut methods) = (&self.shared.calls, lock(&self.methods));
+        let id = methods.get(&name).map_or(methods.len(), |id| usize::from(*id));
+        let Some(entry) = calls.methods.get(id) else {
+            self.shared.header.lost.fetch_add(1, Relaxed);
+            return None;
+        };
+        entry.name.set(&name);
+        entry.counted_for.store(self.shared.header.owner.load(Relaxed), Release);
+        methods.insert(name, id as u16);
+        calls.methods_used.store(methods.len() as u32, Release);
+        Some(id as u16)
+    }
+}
+
+fn log_body(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<()> {
+    edits.prologue(&[op::ALOAD_0]);
+    edits.prologue(&call(pool, EXACT, "computing", "(Ljava/lang/Object;)V")?);
+    let code = call(pool, EXACT, "computed", "()V")?;
+    edits.finally(method, &code, &[], pool)
+}
