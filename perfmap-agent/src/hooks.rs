@@ -24,6 +24,8 @@ macro_rules! classes {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".class")))),*] };
 }
 
+/// The most that HotSpot lets be asked for.
+const MAX_REFERENCES: usize = 65_536;
 const NATIVES: &str = "fjbpf/agent/Natives1";
 const QUEUES: &str = "java/util/concurrent/FjbpfQueues1";
 const CLASSES: [(&str, &[u8]); 10] = classes![
@@ -92,8 +94,8 @@ impl Hooks {
         // Threads are described first, so that no steal names one that the profiler has not heard of.
         self.jvmti.enable(Event::ThreadStart, true)?;
         env.with_local_frame(16, |env| {
+            expect_many_references(env);
             let threads = self.jvmti.threads(env)?;
-            env.ensure_local_capacity(threads.len() + 16)?;
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
 
@@ -197,8 +199,9 @@ impl Hooks {
             return Ok(());
         }
         env.with_local_frame(16, |env| {
+            expect_many_references(env);
             let (task, mut classes) = (load_uninitialised(env, TASK)?, self.jvmti.loaded_classes(env)?);
-            env.ensure_local_capacity(classes.len() + 16)?;
+
             classes.retain(|class| {
                 let Ok(name) = self.jvmti.class_name(class) else { return false };
                 let mut is_task = || {
@@ -219,6 +222,11 @@ impl Hooks {
             Ok(())
         })
     }
+}
+
+/// Reserves nothing. It keeps `-Xcheck:jni` from warning of the references that JVMTI is about to make.
+fn expect_many_references(env: &mut Env) {
+    let _ = env.ensure_local_capacity(MAX_REFERENCES).inspect_err(|_| env.exception_clear());
 }
 
 /// `FindClass` would initialise `ForkJoinPool`, and so fix the common pool's settings too early.

@@ -1,12 +1,15 @@
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Spliterator;
+import java.util.Spliterators;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.RecursiveAction;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 import java.util.function.IntUnaryOperator;
 import java.util.stream.Stream;
@@ -62,15 +65,24 @@ public final class Ailments {
     }
 
     static void imbalance(ForkJoinPool pool) {
-        IntUnaryOperator cost = i -> !sick ? 12_000 : i == 99 ? 750_000 : 5000;
+        IntUnaryOperator cost = i -> !sick ? 12_000 : i == 99 ? 790_000 : 2500;
         run(pool, 100, 1, i -> spin(cost.applyAsInt(i)));
     }
 
     static void lowParallelism(ForkJoinPool pool) {
-        List<Integer> items = Collections.nCopies(200, 0);
-        Iterable<Integer> unsized = items::iterator;
-        // An iterator of unknown size is split in batches of 1,024, and those no further.
-        Stream<Integer> stream = sick ? StreamSupport.stream(unsized.spliterator(), true) : items.parallelStream();
+        Spliterator<Integer> items = new ArrayList<>(Collections.nCopies(200, 0)).spliterator();
+        Spliterator<Integer> unsplittable = new Spliterators.AbstractSpliterator<Integer>(200, 0) {
+            @Override
+            public boolean tryAdvance(Consumer<? super Integer> action) {
+                return items.tryAdvance(action);
+            }
+
+            @Override
+            public Spliterator<Integer> trySplit() {
+                return null;
+            }
+        };
+        Stream<Integer> stream = StreamSupport.stream(sick ? unsplittable : items, true);
         Waits.await(pool.submit(() -> stream.forEach(i -> spin(4000))));
     }
 

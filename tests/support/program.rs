@@ -7,13 +7,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use rustix::process::{Pid, Signal};
 
-use super::{PATIENCE, wait_until};
+use super::{PATIENCE, jdk, wait_until};
 
 pub struct Program {
     child: Child,
     lines: Receiver<String>,
     /// All that has been read of both its streams.
     pub output: Vec<String>,
+    is_jdk_8: bool,
 }
 
 fn forward(stream: impl Read + Send + 'static, lines: Sender<String>) {
@@ -30,7 +31,8 @@ impl Program {
         let (sender, lines) = channel();
         forward(child.stdout.take().unwrap(), sender.clone());
         forward(child.stderr.take().unwrap(), sender);
-        Self { child, lines, output: Vec::new() }
+        let is_jdk_8 = format!("{command:?}").contains(jdk::home(8).to_str().unwrap());
+        Self { child, lines, output: Vec::new(), is_jdk_8 }
     }
 
     pub fn ready(command: &mut Command) -> Self {
@@ -86,11 +88,20 @@ impl Program {
     /// It must exit normally, and with no sign of fjbpf in its output but the JDK's own notice of an agent.
     pub fn finish_unharmed(&mut self) {
         assert_eq!(self.finish(), Some(0), "{:#?}", self.output);
-        let harm = ["Full thread dump", "Exception", "perfmap-agent", "A fatal error", "in native method"];
+        let harm = [
+            "Full thread dump",
+            "Exception",
+            "perfmap-agent",
+            "A fatal error",
+            "in native method",
+            "JNI local refs",
+        ];
         let mut signs: Vec<_> =
             self.output.iter().filter(|line| harm.iter().any(|sign| line.contains(sign))).collect();
-        // JDK 8's own launcher trips -Xcheck:jni once, with or without an agent.
-        signs.pop_if(|last| last.ends_with("when required to from CallStaticObjectMethod"));
+        // JDK 8's own launcher and management library trip -Xcheck:jni, with or without an agent.
+        signs.retain(|sign| {
+            !(self.is_jdk_8 && sign.ends_with("when required to from CallStaticObjectMethod"))
+        });
         assert!(signs.is_empty(), "{:#?}", self.output);
     }
 

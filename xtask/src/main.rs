@@ -1,5 +1,6 @@
 //! Set-up, builds and tests that cargo alone cannot do. Run as `cargo xtask COMMAND`.
 
+mod bench;
 mod ebpf;
 mod install;
 mod jdk;
@@ -25,6 +26,11 @@ enum Task {
         /// Only run the tests whose names contain this, and no checks
         filter: Option<String>,
     },
+    /// Measure what no test may time
+    Bench {
+        /// All, if none is given
+        which: Option<bench::Benchmark>,
+    },
     /// Install what the tests need, and stop there
     Setup,
     /// Rebuild the committed eBPF object from its source
@@ -37,6 +43,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
         Task::Test { filter } => test(filter.as_deref()),
+        Task::Bench { which } => build_tools().and_then(|()| bench::run(which)),
         Task::SaveStacks => save_stacks(),
         Task::Setup => setup().map(drop),
         Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),

@@ -1,34 +1,44 @@
 //! The pool's work does not fit its cores: too little of it at a time, or too much.
 
 use super::{Case, percent, roughly, share};
-use crate::profile::summary::{Finding, Jvm, Summary};
+use crate::profile::summary::{Finding, Jvm, Summary, Worker};
 use crate::text::duration;
 use crate::units::Nanos;
 
 /// From the timeline: steps in which some workers had a task and the others had none to take.
 pub fn idle_workers(case: &Case) -> Option<Finding> {
-    let all: Vec<_> = case.pool.workers.iter().collect();
-    // A helper's time outside the pool's tasks is not told apart, so it only ever counts against a finding.
-    let busy = case.mean_in(&all, |it, at| {
-        it.on_cpu_ns[at] - it.scanning_ns[at].unwrap_or_default()
-            + it.runnable_ns[at]
-            + it.blocked_ns[at]
-            + it.gc_ns[at]
-    });
-    let own =
-        case.mean_in(&case.workers().collect::<Vec<_>>(), |it, at| it.on_cpu_ns[at] + it.runnable_ns[at]);
-    let width = case.width();
-    let active: Vec<_> =
-        busy.iter().zip(own).filter(|(_, own)| *own >= 0.8).map(|(busy, _)| busy.min(width)).collect();
+    let busy = |worker: &Worker| {
+        case.mean_in(&[worker], |it, at| {
+            it.on_cpu_ns[at] - it.scanning_ns[at].unwrap_or_default()
+                + it.runnable_ns[at]
+                + it.blocked_ns[at]
+                + it.gc_ns[at]
+        })
+    };
+    let (all, width): (Vec<_>, _) =
+        (case.pool.workers.iter().map(|worker| (worker.helper, busy(worker))).collect(), case.width());
+    // The pool had work for as much of a step as its busiest worker did. A helper's time is not all in the pool's
+    // tasks, so it only ever counts against a finding.
+    let step = |at: usize| {
+        let had_work =
+            all.iter().filter(|(is_helper, _)| !is_helper).map(|(_, busy)| busy[at]).fold(0.0, f64::max);
+        (had_work >= 0.5).then(|| (all.iter().map(|(_, busy)| busy[at]).sum::<f64>() / had_work).min(width))
+    };
+    let active: Vec<_> = (0..case.pool.timeline.workers.len()).filter_map(step).collect();
     let mean = active.iter().sum::<f64>() / active.len() as f64;
     let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(active.len() as f64));
     // A pool that serves many small requests is idle because few have come.
     let is_serving = case.pool.submissions.is_some_and(|count| count as f64 > 100.0 * time.seconds());
-    (width >= 2.0 && lost >= 0.25 && time >= Nanos::millis(300) && !is_serving).then_some(())?;
+    (width >= 2.0
+        && lost >= 0.25
+        && time >= Nanos::millis(300)
+        && !is_serving
+        && case.pool.pinned.is_empty())
+    .then_some(())?;
     let full = active.iter().filter(|busy| **busy >= 0.9 * width).count() as f64 / active.len() as f64;
     let (name, gain) =
         (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
-    if full < 0.1 && mean < 1.2 {
+    if full < 0.05 && mean < 1.2 {
         // The graph says it better.
         long_span(case.summary, case.jvm).is_none().then_some(())?;
         let evidence = format!(
@@ -98,13 +108,22 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
         (case.sum(|it| it.on_cpu_ns), case.sum(|it| it.runnable_ns), case.pool.cpu_limit?);
     let (waiting, throttled) = (share(runnable, on_cpu + runnable), limit.throttled_ns.unwrap_or_default());
     let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
-    ((waiting >= 0.4 || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;
+
     let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.pool.most_workers));
+    let has_too_many = f64::from(case.pool.most_workers) > cpus.ceil();
+    // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
+    let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
+    ((is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;
     let quota = limit
         .quota_cpus
         .map(|quota| format!(" and a quota of {quota}, which held it back for {}", duration(throttled)));
     let change = if f64::from(workers) > cpus.ceil() {
         format!("Lower the parallelism to {}, or give the JVM more CPUs.", cpus.ceil())
+    } else if has_too_many {
+        format!(
+            "Its {} workers include spare threads: avoid the waits that started them.",
+            case.pool.most_workers
+        )
     } else if is_throttled {
         "Raise the CPU quota.".into()
     } else {

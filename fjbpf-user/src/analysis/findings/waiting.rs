@@ -40,8 +40,8 @@ pub fn blocking(case: &Case) -> Option<Finding> {
             duration(lost), case.pool.name, duration(worst.time_ns), worst.cause.name(),
         ),
         format!(
-            "Move that call to threads of its own, make it asynchronous, or wrap it in ForkJoinPool.managedBlock. The pool could do {} more meanwhile.",
-            duration(lost) + " of work",
+            "Move that call to threads of its own, make it asynchronous, or wrap it in ForkJoinPool.managedBlock. The pool could do {} more work meanwhile.",
+ duration(lost),
         ),
     )
 }

@@ -469,7 +469,7 @@ impl Graph {
     fn join(&mut self, thread: &mut Thread, entry: &Entry) {
         let (by, strand) = (thread.node(), thread.strand());
         // One of the pool's ways to wait may use another, as `invoke` uses `join`. Each of an `invokeAll`'s is its own.
- let is_outermost = strand.pauses <= 1 || entry.has(flag::MORE);
+        let is_outermost = strand.pauses <= 1 || entry.has(flag::MORE);
         strand.pauses = strand.pauses.saturating_sub((!entry.has(flag::MORE)).into());
         self.sums.joins += u64::from(is_outermost && entry.has(flag::COUNTED));
         match self.identities.join(entry.key, by) {
