@@ -12,7 +12,7 @@ use crate::support::{fjbpf, jdk, on_every_jdk};
 on_every_jdk!(known_graphs_have_their_work_and_span, calls_are_counted_exactly);
 
 /// Each root's type, work and span, in the workload's units.
-const ROOTS: [(&str, u64, u64); 8] = [
+const ROOTS: [(&str, u64, u64); 9] = [
     ("Tree", 30, 8),
     ("Crossed", 14, 7),
     ("Invoking", 20, 12),
@@ -21,6 +21,7 @@ const ROOTS: [(&str, u64, u64); 8] = [
     ("Reusing", 9, 6),
     ("Again", 8, 5),
     ("Nesting", 10, 8),
+    ("Awaiting", 9, 6),
 ];
 
 fn exact(way: Way, jdk: u32, words: &[&str]) -> (Recording, Value, BTreeMap<String, String>) {

@@ -61,13 +61,18 @@ pub mod kind {
     pub const ARRIVE: u8 = 11;
     /// or was found to be zero.
     pub const GATHER: u8 = 12;
+    /// Ends a pause in which the pool was waited for to be quiet.
+    pub const QUIET: u8 = 13;
 }
 
 pub mod flag {
     /// On a `CLOCK`: the thread's first.
     pub const FIRST: u8 = 1;
-    /// On a `SPAWN`: by `fork()`.
+    /// On a `SPAWN`: by `fork()`; and the task is done already, so it will not run.
     pub const FORK: u8 = 1;
+    pub const MOOT: u8 = 2;
+    /// On a `COMPLETE` or a `JOINED`: of a `CompletableFuture`.
+    pub const FUTURE: u8 = 4;
     /// On a `JOINED`: the program asked for a join; and more follow before the pause is over.
     pub const COUNTED: u8 = 1;
     pub const MORE: u8 = 2;

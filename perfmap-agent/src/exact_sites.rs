@@ -6,7 +6,10 @@ use crate::classfile::{Class, Edits, Method, Pool, op};
 use crate::sites::{POOL, QUEUE, TASK, call};
 
 pub const EXACT: &str = "java/util/concurrent/FjbpfExact1";
-pub const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
+const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
+const FUTURE: &str = "java/util/concurrent/CompletableFuture";
+/// Beside those that always have hooks.
+pub const MORE_CLASSES: [&str; 2] = [COMPLETER, FUTURE];
 const ARRAY: &str = "[Ljava/util/concurrent/ForkJoinTask;";
 const COLLECTION: &str = "java/util/Collection";
 
@@ -21,6 +24,7 @@ pub fn patch(name: &str, class: &mut Class) -> Result<()> {
         match name {
             TASK => sites.task()?,
             COMPLETER => sites.completer()?,
+            FUTURE => sites.future()?,
             _ => sites.queueing(name)?,
         }
         patched += usize::from(!sites.edits.is_empty());
@@ -65,6 +69,21 @@ impl Sites<'_> {
         Ok(())
     }
 
+    fn calls(&self, name: &str) -> bool {
+        let mut members =
+            self.method.instructions.iter().filter_map(|at| self.pool.member(at.member()?).ok());
+        members.any(|member| member.name == name.as_bytes())
+    }
+
+    fn future(&mut self) -> Result<()> {
+        match self.method.name {
+            b"join" | b"get" => self.pause(&[FUTURE], &[op::ALOAD_0], "awaited", "(Ljava/lang/Object;)V"),
+            b"completeNull" | b"completeValue" | b"completeThrowable" | b"completeRelay"
+            | b"internalComplete" => self.first(&[op::ALOAD_0], "settling", "(Ljava/lang/Object;)V"),
+            _ => Ok(()),
+        }
+    }
+
     fn task(&mut self) -> Result<()> {
         const THIS: &[u8] = &[op::ALOAD_0];
         match str::from_utf8(self.method.name)? {
@@ -82,15 +101,19 @@ impl Sites<'_> {
                 }
                 _ => self.pause(&[COLLECTION], THIS, "invokedList", "(Ljava/util/Collection;)V"),
             },
-            "helpQuiesce" => self.pause(&[], &[], "resuming", "()V"),
+            "helpQuiesce" => self.pause(&[], &[], "quiet", "()V"),
+            "cancel" if self.calls("trySetCancelled") => Ok(()),
             "tryUnfork" => self.before_returns(op::IRETURN, THIS, "unforked", "(ZTask)Z"),
             "pollTask" | "pollNextLocalTask" | "pollSubmission" => {
                 self.before_returns(op::ARETURN, &[op::DUP], "polled", "(Task)V")
             }
             "reinitialize" => self.first(THIS, "reinitializing", "(Task)V"),
-            "complete" | "quietlyComplete" | "cancel" | "trySetThrown" | "recordExceptionalCompletion" => {
-                self.first(THIS, "completing", "(Task)V")
-            }
+            "complete"
+            | "quietlyComplete"
+            | "cancel"
+            | "trySetCancelled"
+            | "trySetThrown"
+            | "recordExceptionalCompletion" => self.first(THIS, "completing", "(Task)V"),
             _ => Ok(()),
         }
     }
@@ -127,6 +150,7 @@ impl Sites<'_> {
                 let code = self.hook(&[], "resuming", "()V")?;
                 self.edits.finally(self.method, &code, &[], self.pool)
             }
+            (POOL, b"awaitQuiescence") => self.pause(&[], &[], "quiet", "()V"),
             (POOL, b"invoke") => self.pause(&[POOL, TASK], &[op::ALOAD_1], "invoked", "(Task)V"),
             _ => Ok(()),
         }

@@ -13,7 +13,7 @@ use jni::strings::JNIString;
 use jni::{Env, jni_sig, jni_str};
 
 use crate::classfile::Class;
-use crate::exact_sites::{self, COMPLETER};
+use crate::exact_sites::{self, MORE_CLASSES};
 use crate::jvm::{Event, Jvmti, natives};
 use crate::notes::Notes;
 use crate::program_sites::{ProgramSites, Wishes};
@@ -110,7 +110,13 @@ impl Hooks {
         self.jvmti.enable(Event::ThreadStart, false)?;
         self.jvmti.enable(Event::ClassFileLoadHook, false)?;
         *lock(&self.program.wishes) = Wishes::default();
-        self.retransform(env).map_err(|error| explain(env, error))
+        let end = |env: &mut Env, class: &Defined| {
+            env.call_static_method(&class.hooks, jni_str!("end"), jni_sig!("()V"), &[]).map(drop)
+        };
+        let restored = self.retransform(env).and_then(|()| {
+            Ok(self.class.get().into_iter().flatten().try_for_each(|class| end(env, class))?)
+        });
+        restored.map_err(|error| explain(env, error))
     }
 
     /// The patched form of a class, if it has one.
@@ -124,7 +130,7 @@ impl Hooks {
 
     fn patch_pool(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
         let is_hooked = PATCHED_CLASSES.contains(&name);
-        let is_logged = (is_hooked || name == COMPLETER) && lock(&self.program.wishes).bodies;
+        let is_logged = (is_hooked || MORE_CLASSES.contains(&name)) && lock(&self.program.wishes).bodies;
         if !is_hooked && !is_logged {
             return Ok(None);
         }
@@ -184,9 +190,12 @@ impl Hooks {
     /// All at once, so that no thread sees one class patched and another not.
     fn retransform(&self, env: &mut Env) -> Result<()> {
         let is_exact = lock(&self.program.wishes).bodies;
-        let completer = (self.was_exact.swap(is_exact, SeqCst) || is_exact).then_some(&COMPLETER);
-        let classes: Result<Vec<_>> =
-            PATCHED_CLASSES.iter().chain(completer).map(|name| load_uninitialised(env, name)).collect();
+        let more = (self.was_exact.swap(is_exact, SeqCst) || is_exact).then_some(&MORE_CLASSES);
+        let classes: Result<Vec<_>> = PATCHED_CLASSES
+            .iter()
+            .chain(more.into_iter().flatten())
+            .map(|name| load_uninitialised(env, name))
+            .collect();
         self.jvmti.retransform(&classes?)?;
         self.retransform_program(env)
     }

@@ -3,7 +3,9 @@ import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.CountedCompleter;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ForkJoinPool;
@@ -11,6 +13,7 @@ import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.RecursiveAction;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Stream;
 
 /**
  * Task graphs of known work and span, one for each kind of dependency. Work is in units of CPU time, by the
@@ -257,9 +260,25 @@ public final class Graphs {
         }
     }
 
+    /** Work 2 + 3 + 1 + 2 + 1, span 3 + 2 + 1: through a quiet pool, and then a future. */
+    static final class Awaiting extends Counted {
+        @Override
+        void body() {
+            forked(new Leaf(2));
+            forked(new Leaf(3));
+            helpQuiesce();
+            count("submissions", 1);
+            count("executions", 1);
+            CompletableFuture<Void> future = CompletableFuture.runAsync(() -> work(2), ALONE);
+            work(1);
+            future.join();
+            work(1);
+        }
+    }
+
     static List<ForkJoinTask<?>> all() {
         return new ArrayList<>(Arrays.asList(new Tree(3), new Crossed(), new Invoking(), new Completing(null, 2),
-                new Failing(), new Reusing(), new Again(), new Nesting()));
+                new Failing(), new Reusing(), new Again(), new Nesting(), new Awaiting()));
     }
 
     /** Loads and links everything, which takes time that the graphs do not allow for. */
@@ -268,6 +287,20 @@ public final class Graphs {
         void body() {
             all().forEach(ForkJoinTask::invoke);
         }
+    }
+
+    /** What is submitted from outside is wrapped in other classes on some JDKs. It does no work. */
+    static void submitAndFail() {
+        CountDownLatch cancelled = new CountDownLatch(1);
+        ForkJoinTask<?> failing = ALONE.submit(() -> {
+            cancelled.await();
+            throw new ArithmeticException();
+        });
+        ALONE.submit(() -> 0).cancel(false);
+        cancelled.countDown();
+        Waits.await(failing);
+        count("submissions", 2);
+        Stream.of("executions", "cancelled", "exceptions").forEach(what -> count(what, 1));
     }
 
     static void run(ForkJoinPool pool, ForkJoinTask<?> root) {
@@ -286,6 +319,7 @@ public final class Graphs {
             COUNTS.clear();
         }
         run(pool, new WarmUp());
+        submitAndFail();
         unit = 8_000_000;
         all().forEach(root -> run(pool, root));
         COUNTS.forEach((what, count) -> System.out.println(what + "=" + count));

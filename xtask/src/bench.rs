@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::shell::{self, as_root, cargo, target_dir, workspace};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Benchmark {
@@ -67,16 +67,20 @@ fn speedup(classes: &Path) -> Result<()> {
         let bound = |key: &str| {
             report["jvms"][0]["graph"]["speedup"][0][key].as_f64().context("the report has no prediction")
         };
-        let (low, high) = (bound("low")?, bound("high")?);
+        let (low, likely, high) = (bound("low")?, bound("likely")?, bound("high")?);
         let time = |workers| anyhow::Ok(printed(&mut on(workers))?.trim().parse::<f64>()?);
-        let mut ratios = (0..ROUNDS).map(|_| Ok(time("1")? / time("2")?)).collect::<Result<Vec<_>>>()?;
+        let pairs = (0..ROUNDS).map(|_| Ok([time("1")?, time("2")?])).collect::<Result<Vec<_>>>()?;
+        let mut ratios: Vec<_> = pairs.iter().map(|[one, two]| one / two).collect();
         ratios.sort_by(f64::total_cmp);
-        let (measured, middle) = (ratios[ROUNDS / 2], f64::midpoint(low, high));
+        // Noise only ever slows a run, and one on two cores is open to twice as much of it.
+        let best = |side: usize| pairs.iter().map(|pair| pair[side]).fold(f64::MAX, f64::min);
+        let measured = best(0) / best(1);
         println!(
-            "{program:<7} predicted {low:.2} to {high:.2}, measured {measured:.2} ({:.2} to {:.2}): the middle is off by {:.1}%",
+            "{program:<7} predicted {likely:.2} ({low:.2} to {high:.2}), measured {measured:.2} (pairs {:.2} to {:.2}, median {:.2}): off by {:.1}%",
             ratios[0],
             ratios[ROUNDS - 1],
-            100.0 * (middle / measured - 1.0).abs(),
+            ratios[ROUNDS / 2],
+            100.0 * (likely / measured - 1.0).abs(),
         );
     }
     Ok(())

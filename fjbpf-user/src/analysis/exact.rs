@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::Graph;
 use super::graph::path::Kind;
+use super::graph::shape::Shape;
 use super::graph::sums::{self, ThreadSums};
 use crate::event::TaskLog;
 use crate::profile::summary::{
@@ -14,6 +15,7 @@ use crate::profile::summary::{
 use crate::profile::{Merge, Steps, Timeline};
 use crate::units::{Nanos, Pid, TaskTypeId};
 
+const LEAST_BEHIND: Nanos = Nanos::millis(50);
 const CORES: [u32; 8] = [2, 4, 8, 16, 32, 64, 128, 256];
 
 pub struct Exact {
@@ -80,10 +82,18 @@ impl Exact {
             .into_iter()
             .map(|(kind, part)| (kind, Nanos(part) - Nanos(before.get(&kind).copied().unwrap_or(0))))
             .collect();
+        // Core cycles follow the clock's speed, which only the samples know.
+        let nominal_hertz = Some(nominal_hertz).filter(|_| summary.cycles_source != Some("cycles"));
         self.measure_tasks(pid, nominal_hertz, &critical, &mut summary.tasks);
-        let overhead = self.measure_pools(pid, summary);
+        let (overhead, uncharted) = self.measure_pools(pid, summary);
 
         let work: Nanos = sums.types.iter().map(|it| Nanos(it.cpu)).sum();
+        if uncharted > work.scaled(0.05) + LEAST_BEHIND {
+            summary.warnings.push(format!(
+                "the task graph of pid {pid} lacks {} of tasks that were running before the hooks went in; launch it with `fjbpf record --exact --`",
+                crate::text::duration(uncharted),
+            ));
+        }
         let executions = sums.depths.iter().filter_map(|it| it.histogram.as_ref()).map(|it| it.len()).sum();
         let span = Nanos(longest.length) - Nanos(sums.origin.length);
         let forked_span = Nanos(longest.forked_length) - Nanos(sums.origin.forked_length);
@@ -112,6 +122,7 @@ impl Exact {
             parallelism: ratio(work.0, span.0),
             forked_span_ns: forked_span,
             executions,
+            unfinished: self.graph.unfinished().count(),
             forks: sums.forks,
             submissions: sums.submissions,
             joins: sums.joins,
@@ -125,7 +136,7 @@ impl Exact {
             hook_cost_ns: Nanos(self.graph.hook_cost),
             roots,
             critical_path,
-            speedup: speedup(work + overhead, forked_span, per_task.scaled(hops as f64)),
+            speedup: speedup([work, overhead, forked_span, per_task.scaled(hops as f64)], &sums.shape),
             depths: sums
                 .depths
                 .iter()
@@ -147,7 +158,7 @@ impl Exact {
     fn measure_tasks(
         &self,
         pid: Pid,
-        nominal_hertz: u64,
+        nominal_hertz: Option<u64>,
         critical: &FxHashMap<Kind, Nanos>,
         tasks: &mut Vec<Task>,
     ) {
@@ -157,6 +168,7 @@ impl Exact {
             .filter(|(_, it)| it.pid == pid)
             .map(|(place, it)| (it.name.clone(), place))
             .collect();
+        let unfinished: FxHashSet<_> = self.graph.unfinished().map(|execution| execution.kind).collect();
         places.values().for_each(|place| tasks[*place].direct = Some(0));
         for (kind, sums) in (0..=Kind::MAX).zip(&self.graph.sums.types) {
             let (Some(sizes), name) = (sizes(&sums.sizes), self.name_of(kind)) else { continue };
@@ -175,8 +187,14 @@ impl Exact {
                 tasks.len() - 1
             });
             let task = &mut tasks[place];
-            (task.cpu_ns, task.direct) = (Nanos(sums.cpu), Some(sums.direct));
-            task.cycles = task.cpu_ns.scaled(nominal_hertz as f64 / 1e9).0;
+            // The log has a running task's time only up to its last entry.
+            let is_behind =
+                unfinished.contains(&kind) && task.cpu_ns > Nanos(sums.cpu).scaled(1.1) + LEAST_BEHIND;
+            let per_nano =
+                nominal_hertz.map(|hertz| hertz as f64 / 1e9).or(ratio(task.cycles, task.cpu_ns.0));
+            (task.cpu_ns, task.direct) =
+                (if is_behind { task.cpu_ns } else { Nanos(sums.cpu) }, Some(sums.direct));
+            task.cycles = task.cpu_ns.scaled(per_nano.unwrap_or(0.0)).0;
             task.mean_ns = task.runs().and_then(|runs| sums.cpu.checked_div(runs)).map(Nanos);
             (task.p50_ns, task.p99_ns) = (Some(sizes.p50_ns), Some(sizes.p99_ns));
             (task.critical_ns, task.sizes) =
@@ -185,8 +203,9 @@ impl Exact {
         tasks.sort_by(|a, b| (b.cpu_ns, &a.name, a.pid).cmp(&(a.cpu_ns, &b.name, b.pid)));
     }
 
-    /// Returns the overhead on all threads.
-    fn measure_pools(&self, pid: Pid, summary: &mut Summary) -> Nanos {
+    /// Returns the overhead on all threads, and the workers' time in tasks that the log does not have.
+    fn measure_pools(&self, pid: Pid, summary: &mut Summary) -> (Nanos, Nanos) {
+        let mut uncharted = Nanos(0);
         let threads = &self.graph.sums.threads;
         let mut overhead: Nanos = threads.values().map(|it| Nanos(it.in_calls)).sum();
         for pool in summary.pools.iter_mut().filter(|pool| pool.pid == pid) {
@@ -196,21 +215,25 @@ impl Exact {
             };
             let [in_calls, between, hooks] =
                 [sum(|it| it.in_calls), sum(|it| it.between), sum(|it| it.hooks)];
+            uncharted += sum(|it| it.uncharted);
             (pool.overhead_ns, pool.hooks_ns) = (in_calls + between, Some(hooks));
             overhead += between;
         }
         summary.pools.sort_by_key(|pool| Reverse(pool.overhead_ns));
-        overhead
+        (overhead, uncharted)
     }
 }
 
-/// No schedule beats the high figure. Any that leaves no core idle while a task is queued reaches the low one.
-fn speedup(all: Nanos, span: Nanos, scheduling_on_span: Nanos) -> Vec<Speedup> {
-    let [all, span, burdened] = [all, span, (span + scheduling_on_span).min(all)].map(|time| time.0 as f64);
-    let on = |cores: u32| Speedup {
-        cores,
-        low: all / ((all - burdened) / f64::from(cores) + burdened),
-        high: (all / span).min(cores.into()),
+/// The span bears the mean overhead of each task on it. No schedule beats the high figure. Any that leaves no core idle while a task is queued reaches the low one.
+fn speedup(times: [Nanos; 4], shape: &Shape) -> Vec<Speedup> {
+    let [work, overhead, span, overhead_on_span] = times.map(|time| time.0 as f64);
+    let all = work + overhead;
+    let burdened = (span + overhead_on_span).min(all);
+    let on = |count: u32| {
+        let cores = f64::from(count);
+        let (low, high) = (all / ((all - burdened) / cores + burdened), (all / burdened).min(cores));
+        let likely = all / (shape.time_on(count) + (overhead / cores).max(overhead_on_span));
+        Speedup { cores: count, low, likely: likely.min(high).max(low), high }
     };
     CORES.into_iter().filter(|_| span > 0.0).map(on).collect()
 }
@@ -246,7 +269,7 @@ mod tests {
     #[test]
     fn the_speed_up_lies_between_the_span_law_and_the_greedy_bound() {
         let range = |it: &Speedup| format!("{}: {:.2} to {:.2}", it.cores, it.low, it.high);
-        let curve = speedup(Nanos(1000), Nanos(90), Nanos(10));
-        assert_eq!([&curve[0], &curve[7]].map(range), ["2: 1.82 to 2.00", "256: 9.66 to 11.11"]);
+        let curve = speedup([900, 100, 90, 10].map(Nanos), &Shape::default());
+        assert_eq!([&curve[0], &curve[7]].map(range), ["2: 1.82 to 2.00", "256: 9.66 to 10.00"]);
     }
 }

@@ -82,14 +82,18 @@ impl Analysis {
         self.exact.iter().find_map(|((pid, _), exact)| exact.fault(*pid))
     }
 
-    /// Those that have ended since the last call, each with its process and its type's name.
+    /// Those that have ended since the last call, and at `the_end` the rest. Each has its process and its type's name.
     pub fn take_executions<E>(
         &mut self,
+        the_end: bool,
         mut each: impl FnMut(Pid, &str, &graph::Execution) -> Result<(), E>,
     ) -> Result<(), E> {
         for ((pid, _), exact) in &mut self.exact {
             let ended = exact.graph.executions.as_mut().map(std::mem::take).unwrap_or_default();
-            ended.iter().try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
+            ended
+                .iter()
+                .chain(exact.graph.unfinished().take(if the_end { usize::MAX } else { 0 }))
+                .try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
         }
         Ok(())
     }

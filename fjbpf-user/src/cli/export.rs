@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
 use super::files::{self, DEFAULT_RECORDING, Output};
@@ -76,13 +76,20 @@ fn executions(file: &Path, out: &mut dyn Write) -> Result<io::Result<()>> {
         let is_log = matches!(event, Event::TaskLog(_));
         written.is_ok().then(|| analysis.apply(event));
         if let Some(session) = analysis.profile.session().filter(|_| is_log && written.is_ok()) {
-            written =
-                analysis.take_executions(|pid, name, execution| rows.write(pid, name, execution, session));
+            written = analysis
+                .take_executions(false, |pid, name, execution| rows.write(pid, name, execution, session));
         }
     })?;
     ensure!(analysis.has_task_log(), "this recording has no task log; record again with --exact");
     if truncated {
         analysis.mark_truncated();
     }
-    analysis.fault().map_or_else(|| Ok(written.and_then(|()| rows.finish())), |fault| Err(anyhow!(fault)))
+    if let Some(fault) = analysis.fault() {
+        bail!(fault);
+    }
+    let session = analysis.profile.session();
+    let write = |pid, name: &str, execution: &_| {
+        session.map_or(Ok(()), |session| rows.write(pid, name, execution, session))
+    };
+    Ok(written.and_then(|()| analysis.take_executions(true, write)).and_then(|()| rows.finish()))
 }

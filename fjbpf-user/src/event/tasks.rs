@@ -59,7 +59,7 @@ fn has_value(kind: u8) -> bool {
 }
 
 fn has_key(kind: u8) -> bool {
-    !matches!(kind, kind::CLOCK | kind::IDLE | kind::PAUSE | kind::RESUME)
+    !matches!(kind, kind::CLOCK | kind::IDLE | kind::PAUSE | kind::RESUME | kind::QUIET)
 }
 
 impl FromIterator<Entry> for Entries {

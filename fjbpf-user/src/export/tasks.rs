@@ -63,7 +63,7 @@ impl<W: Write> Rows<W> {
             it.depth,
             it.tid,
             it.start - origin,
-            it.end - origin,
+            it.end.map(|end| end - origin),
             it.cpu,
             cycles,
             it.threw,

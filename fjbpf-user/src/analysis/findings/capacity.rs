@@ -5,6 +5,9 @@ use crate::profile::summary::{Finding, Jvm, Summary, Worker};
 use crate::text::duration;
 use crate::units::Nanos;
 
+/// A task this long is worth splitting, even if it is not one of a job's parts.
+const LONG_JOB: Nanos = Nanos::millis(200);
+
 /// From the timeline: steps in which some workers had a task and the others had none to take.
 pub fn idle_workers(case: &Case) -> Option<Finding> {
     let busy = |worker: &Worker| {
@@ -22,20 +25,23 @@ pub fn idle_workers(case: &Case) -> Option<Finding> {
     let step = |at: usize| {
         let had_work =
             all.iter().filter(|(is_helper, _)| !is_helper).map(|(_, busy)| busy[at]).fold(0.0, f64::max);
-        (had_work >= 0.5).then(|| (all.iter().map(|(_, busy)| busy[at]).sum::<f64>() / had_work).min(width))
+        (had_work >= 0.02)
+            .then(|| (had_work, (all.iter().map(|(_, busy)| busy[at]).sum::<f64>() / had_work).min(width)))
     };
     let active: Vec<_> = (0..case.pool.timeline.workers.len()).filter_map(step).collect();
-    let mean = active.iter().sum::<f64>() / active.len() as f64;
-    let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(active.len() as f64));
-    // A pool that serves many small requests is idle because few have come.
-    let is_serving = case.pool.submissions.is_some_and(|count| count as f64 > 100.0 * time.seconds());
-    (width >= 2.0
-        && lost >= 0.25
-        && time >= Nanos::millis(300)
-        && !is_serving
-        && case.pool.pinned.is_empty())
-    .then_some(())?;
-    let full = active.iter().filter(|busy| **busy >= 0.9 * width).count() as f64 / active.len() as f64;
+    let steps: f64 = active.iter().map(|(weight, _)| weight).sum();
+    let mean = active.iter().map(|(weight, busy)| weight * busy).sum::<f64>() / steps;
+    let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(steps));
+    // A pool that serves independent requests is idle because few have come.
+    let shares_jobs = match case.pool.submissions {
+        Some(submissions) => {
+            case.tasks().any(|(task, _)| task.forked > Some(submissions) || task.mean_ns >= Some(LONG_JOB))
+        }
+        None => case.sum(|it| it.join_ns) > time.scaled(0.05) || all.iter().any(|(is_helper, _)| *is_helper),
+    };
+    (width >= 2.0 && lost >= 0.25 && time >= Nanos::millis(300) && shares_jobs).then_some(())?;
+    let full =
+        active.iter().filter(|(_, busy)| *busy >= 0.9 * width).map(|(weight, _)| weight).sum::<f64>() / steps;
     let (name, gain) =
         (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
     if full < 0.05 && mean < 1.2 {
@@ -76,15 +82,15 @@ const SPLIT: &str = "Split the work evenly and fork before joining; for a stream
 /// From the task graph.
 pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
     let graph = jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
-    let cpus = summary
-        .pools
-        .iter()
-        .filter(|pool| pool.pid == jvm.pid)
-        .find_map(|pool| pool.cpu_limit)
-        .map_or(2, |limit| limit.cpus);
-    let parallelism = share(graph.work_ns, graph.forked_span_ns);
-    (parallelism < (f64::from(cpus) / 2.0).max(1.5)).then_some(())?;
-    let (critical, cpus) = (graph.critical_path.first()?, f64::from(cpus.max(2)));
+    let pools = summary.pools.iter().filter(|pool| pool.pid == jvm.pid);
+    let cpus = pools
+        .max_by_key(|pool| pool.tasks.first().map(|it| it.cpu_ns))
+        .map_or(2.0, |pool| Case { summary, jvm, pool }.width())
+        .max(2.0);
+    let (parallelism, main) = (share(graph.work_ns, graph.forked_span_ns), graph.roots.first()?);
+    let shares_jobs = graph.forks > graph.submissions || main.work_ns >= LONG_JOB.scaled(main.count as f64);
+    (parallelism < (cpus / 2.0).max(1.5) && shares_jobs).then_some(())?;
+    let critical = graph.critical_path.first()?;
     Some(Finding {
         kind: "low_parallelism",
         subject: critical.name.clone(),
@@ -110,7 +116,7 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
     let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
 
     let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.pool.most_workers));
-    let has_too_many = f64::from(case.pool.most_workers) > cpus.ceil();
+    let has_too_many = f64::from(workers.max(case.pool.most_workers / 4)) > cpus.ceil();
     // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
     let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
     ((is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;

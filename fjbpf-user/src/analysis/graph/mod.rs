@@ -7,6 +7,7 @@ mod clock;
 mod identity;
 pub mod path;
 mod recent;
+pub mod shape;
 pub mod sums;
 #[cfg(test)]
 mod tests;
@@ -56,7 +57,7 @@ pub struct Execution {
     pub depth: u32,
     pub tid: Tid,
     pub start: Nanos,
-    pub end: Nanos,
+    pub end: Option<Nanos>,
     pub cpu: u64,
     pub threw: bool,
     /// The executions that it waited for. Kept only if the executions are wanted.
@@ -88,11 +89,18 @@ struct Thread {
     /// The execution that has just thrown. The pool passes its exception on before anything else happens.
     thrown: Option<(u32, Finish)>,
     spent: ThreadSums,
+    /// Time with no task on its stack, until the next entry tells whose it was.
+    unclaimed: u64,
 }
 
 impl Thread {
     fn strand(&mut self) -> &mut Strand {
         self.frames.last_mut().map_or(&mut self.outside, |frame| &mut frame.strand)
+    }
+
+    fn here(&self) -> Finish {
+        let strand = self.frames.last().map_or(&self.outside, |frame| &frame.strand);
+        Finish { node: self.node(), parent: 0, path: strand.path.clone() }
     }
 
     fn node(&self) -> u64 {
@@ -137,6 +145,8 @@ pub struct Graph {
     taken: Recent<(Spawn, bool)>,
     /// For each `CountedCompleter`: the longest path among those that lowered its count, and who they were.
     arrivals: Recent<(Path, Vec<u64>)>,
+    /// Where each `CompletableFuture` was completed.
+    futures: Recent<Finish>,
     roots: FxHashMap<u64, Root>,
     /// Through the roots that are over, and through all.
     settled: Path,
@@ -159,6 +169,7 @@ impl Default for Graph {
             identities: Identities::default(),
             taken: Recent::new(REMEMBERED),
             arrivals: Recent::new(8 * REMEMBERED),
+            futures: Recent::new(REMEMBERED),
             roots: FxHashMap::default(),
             settled: Path::default(),
             longest: Path::default(),
@@ -204,6 +215,10 @@ impl Graph {
         longest
     }
 
+    pub fn unfinished(&self) -> impl Iterator<Item = &Execution> {
+        self.threads.values().flat_map(|thread| &thread.frames).map(|frame| &frame.execution)
+    }
+
     /// With those that are not over yet, as far as their finished tasks go.
     pub fn root_sums(&self) -> FxHashMap<Kind, RootSums> {
         let mut sums = self.sums.roots.clone();
@@ -242,6 +257,7 @@ impl Graph {
             sums.in_calls = sums.in_calls.saturating_add(more.in_calls);
             sums.between = sums.between.saturating_add(more.between);
             sums.hooks = sums.hooks.saturating_add(more.hooks);
+            sums.uncharted = sums.uncharted.saturating_add(more.uncharted);
             self.threads.insert(tid, thread);
         }
         let is_quiet =
@@ -273,17 +289,22 @@ impl Graph {
                 self.sums.reuses += 1;
                 self.identities.forget(key);
                 self.arrivals.remove(key);
+                self.taken.remove(key);
             }
+            kind::QUIET => {
+                let root = thread.frames.last().and_then(|frame| self.roots.get(&frame.root));
+                let strand = thread.strand();
+                strand.path.merge(root.map_or(&self.longest, |root| &root.longest));
+                strand.pauses = strand.pauses.saturating_sub(1);
+            }
+            kind::COMPLETE if entry.has(flag::FUTURE) => self.futures.insert(key, thread.here()),
             kind::COMPLETE => {
-                let own = || Finish {
-                    node: thread.node(),
-                    parent: 0,
-                    path: thread.frames.last().map_or(&thread.outside, |it| &it.strand).path.clone(),
-                };
                 if thrown.as_ref().is_none_or(|(thrower, _)| *thrower != key) {
                     self.sums.cancelled += u64::from(self.take_out(key, tid, false));
-                    self.identities
-                        .finish(key, thrown.as_ref().map_or_else(own, |(_, finish)| finish.clone()));
+                    self.identities.finish(
+                        key,
+                        thrown.as_ref().map_or_else(|| thread.here(), |(_, finish)| finish.clone()),
+                    );
                 }
                 thread.thrown = thrown;
             }
@@ -307,14 +328,25 @@ impl Graph {
         thread.spent.hooks = thread.spent.hooks.saturating_add(interval.hooks);
         let sum = match thread.frames.last_mut() {
             Some(Frame { execution, strand, .. }) if strand.pauses == 0 => {
+                self.sums.shape.add(
+                    strand.path.forked_length.saturating_sub(self.sums.origin.forked_length),
+                    interval.program,
+                );
                 strand.path.extend(execution.kind, interval.program);
                 execution.cpu = execution.cpu.saturating_add(interval.program);
                 &mut grown(&mut self.sums.types, execution.kind.into()).cpu
             }
-            None if thread.outside.pauses == 0 => &mut thread.spent.between,
+            None if thread.outside.pauses == 0 => &mut thread.unclaimed,
             _ => &mut thread.spent.in_calls,
         };
         *sum = sum.saturating_add(interval.program);
+        let sum = match entry.kind {
+            kind::CLOCK | kind::IDLE => return,
+            kind::SPAWN | kind::PAUSE => &mut thread.spent.uncharted,
+            kind::BEGIN if entry.has(flag::DIRECT) => &mut thread.spent.uncharted,
+            _ => &mut thread.spent.between,
+        };
+        *sum = sum.saturating_add(std::mem::take(&mut thread.unclaimed));
     }
 
     /// A task that the thread starts: a child of the one that it is running, or else a new root.
@@ -360,11 +392,14 @@ impl Graph {
     }
 
     fn spawn(&mut self, tid: Tid, thread: &mut Thread, entry: &Entry) {
-        let mut spawn = Spawn { is_fork: entry.has(flag::FORK), ..self.offspring(tid, thread) };
-        *if spawn.is_fork { &mut self.sums.forks } else { &mut self.sums.submissions } += 1;
-        spawn.path.hops += 1;
-        self.identities.queue(entry.key, spawn);
-        self.count(QUEUED, 1);
+        let is_fork = entry.has(flag::FORK);
+        *if is_fork { &mut self.sums.forks } else { &mut self.sums.submissions } += 1;
+        if !entry.has(flag::MOOT) {
+            let mut spawn = Spawn { is_fork, ..self.offspring(tid, thread) };
+            spawn.path.hops += 1;
+            self.identities.queue(entry.key, spawn);
+            self.count(QUEUED, 1);
+        }
         thread.strand().pauses = thread.strand().pauses.saturating_add(1);
     }
 
@@ -412,7 +447,7 @@ impl Graph {
         self.count(RUNNING, 1);
         self.roots.entry(root).and_modify(|root| _ = root.kind.get_or_insert(kind));
         grown(&mut self.sums.types, kind.into()).direct += u64::from(is_direct);
-        let (start, end) = (entry.time, entry.time);
+        let (start, end) = (entry.time, None);
         let execution = Execution {
             id: self.nodes,
             parent,
@@ -448,7 +483,7 @@ impl Graph {
             else {
                 return;
             };
-            (execution.end, execution.threw) = (entry.time, left == 0 && entry.has(flag::THREW));
+            (execution.end, execution.threw) = (Some(entry.time), left == 0 && entry.has(flag::THREW));
             self.count(RUNNING, -1);
             self.sums.threw += u64::from(execution.threw);
             grown(&mut self.sums.types, execution.kind.into()).sizes.add(execution.cpu);
@@ -457,10 +492,12 @@ impl Graph {
             self.release(root, execution.cpu, &path);
             if is_serial {
                 self.depend(thread, &path, [execution.id]);
-            } else if left > 0 || entry.has(flag::DONE) {
+            } else {
                 let finish = Finish { node: execution.id, parent: execution.parent, path };
                 thread.thrown = execution.threw.then(|| (key, finish.clone()));
-                self.identities.finish(key, finish);
+                if left > 0 || entry.has(flag::DONE) {
+                    self.identities.finish(key, finish);
+                }
             }
             self.executions.iter_mut().for_each(|all| all.push(execution.clone()));
         }
@@ -472,12 +509,17 @@ impl Graph {
         let is_outermost = strand.pauses <= 1 || entry.has(flag::MORE);
         strand.pauses = strand.pauses.saturating_sub((!entry.has(flag::MORE)).into());
         self.sums.joins += u64::from(is_outermost && entry.has(flag::COUNTED));
-        match self.identities.join(entry.key, by) {
+        let is_future = entry.has(flag::FUTURE);
+        match if is_future {
+            self.futures.get(entry.key).cloned()
+        } else {
+            self.identities.join(entry.key, by)
+        } {
             Some(finish) => self.depend(thread, &finish.path, [finish.node]),
-            None if by != 0 && self.identities.has_forgotten() => self.withhold(
+            None if by != 0 && !is_future && self.identities.has_forgotten() => self.withhold(
                 "a task was joined more than 100,000 tasks after it was last used, and by then was forgotten",
             ),
-            // It was done before the hooks went in.
+            // It was done before the hooks went in, or from its start.
             None => {}
         }
     }

@@ -4,6 +4,7 @@ use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
 
 use super::path::{Kind, Path};
+use super::shape::Shape;
 use crate::units::Tid;
 
 /// Deeper tasks count at this depth.
@@ -16,6 +17,7 @@ pub struct Sums {
     pub depths: Vec<Sizes>,
     pub roots: FxHashMap<Kind, RootSums>,
     pub threads: FxHashMap<Tid, ThreadSums>,
+    pub shape: Shape,
     pub forks: u64,
     pub submissions: u64,
     pub joins: u64,
@@ -65,8 +67,10 @@ pub struct RootSums {
 pub struct ThreadSums {
     /// In calls that tasks or outside code made to the pool.
     pub in_calls: u64,
-    /// With no task on its stack. For a worker that is the pool's time too.
+    /// From one task to the next. For a worker that is the pool's time too.
     pub between: u64,
+    /// In the program's code outside any task. For a worker that is a task from before the hooks.
+    pub uncharted: u64,
     pub hooks: u64,
 }
 

@@ -13,6 +13,8 @@ pub struct Graph {
     /// The span if every task that was taken back had been left for a thief.
     pub forked_span_ns: Nanos,
     pub executions: u64,
+    /// Still running. Their work counts only up to their last call into the pool.
+    pub unfinished: usize,
     pub forks: u64,
     pub submissions: u64,
     pub joins: u64,
@@ -59,6 +61,7 @@ pub struct CriticalPart {
 pub struct Speedup {
     pub cores: u32,
     pub low: f64,
+    pub likely: f64,
     pub high: f64,
 }
 

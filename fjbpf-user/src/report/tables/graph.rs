@@ -42,6 +42,7 @@ pub fn brief(summary: &Summary) -> Vec<String> {
 fn describe(graph: &Graph) -> Vec<String> {
     let counts = [
         (graph.executions, "executions"),
+        (graph.unfinished as u64, "unfinished"),
         (graph.forks, "forks"),
         (graph.submissions, "submissions"),
         (graph.joins, "joins"),
@@ -64,8 +65,8 @@ fn describe(graph: &Graph) -> Vec<String> {
     let speedup = graph
         .speedup
         .iter()
-        .filter(|it| [2, 8, 32, 256].contains(&it.cores))
-        .map(|it| format!("{:.1}-{:.1} on {}", it.low, it.high, it.cores));
+        .filter(|it| [2, 8, 256].contains(&it.cores))
+        .map(|it| format!("{:.1} ({:.1}-{:.1}) on {}", it.likely, it.low, it.high, it.cores));
     let active: Vec<_> = graph.timeline.active.iter().map(|most| Some(*most as f64)).collect();
     let mut lines = vec![
         format!("  work      {}", work_and_span(graph)),

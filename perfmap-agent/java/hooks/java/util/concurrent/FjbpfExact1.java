@@ -6,9 +6,11 @@ import static java.util.concurrent.FjbpfLog1.COMPLETE;
 import static java.util.concurrent.FjbpfLog1.END;
 import static java.util.concurrent.FjbpfLog1.FLAG_1;
 import static java.util.concurrent.FjbpfLog1.FLAG_2;
+import static java.util.concurrent.FjbpfLog1.FUTURE;
 import static java.util.concurrent.FjbpfLog1.GATHER;
 import static java.util.concurrent.FjbpfLog1.JOINED;
 import static java.util.concurrent.FjbpfLog1.PAUSE;
+import static java.util.concurrent.FjbpfLog1.QUIET;
 import static java.util.concurrent.FjbpfLog1.REINITIALIZE;
 import static java.util.concurrent.FjbpfLog1.RESUME;
 import static java.util.concurrent.FjbpfLog1.SPAWN;
@@ -58,9 +60,12 @@ public final class FjbpfExact1 {
     static void ended(ForkJoinTask<?> task, FjbpfLog1 began, int floor, int outcome) {
         FjbpfLog1 log = FjbpfLog1.current();
         if (log != null) {
-            log.write(log.now(), END | outcome << 4, 0, System.identityHashCode(task));
+            // Some of the JDK's adapters catch what their code throws.
+            boolean threw = task.isCompletedAbnormally() && !task.isCancelled() && outcome != 0;
+            int flags = (threw ? 3 : outcome) & (FjbpfFields1.isUnjoinable(task) ? 2 : 3);
+            log.write(log.now(), END | flags << 4, 0, System.identityHashCode(task));
         }
-        if (floor >= 0) {
+        if (floor >= 0 && began != null) {
             while (began.depth >= began.floor) {
                 began.pop();
             }
@@ -117,7 +122,7 @@ public final class FjbpfExact1 {
     }
 
     static void spawning(ForkJoinTask<?> task) {
-        note(SPAWN, task);
+        note(task != null && task.isDone() ? SPAWN | FLAG_2 : SPAWN, task);
     }
 
     static void pausing() {
@@ -126,6 +131,18 @@ public final class FjbpfExact1 {
 
     static void resuming() {
         note(RESUME, null);
+    }
+
+    static void quiet() {
+        note(QUIET, null);
+    }
+
+    static void settling(Object future) {
+        note(COMPLETE | FUTURE, future);
+    }
+
+    static void awaited(Object future) {
+        note(JOINED | FUTURE, future);
     }
 
     /** A join may also end because it timed out or was interrupted. */
@@ -209,12 +226,13 @@ public final class FjbpfExact1 {
         adding(task, count - expected);
     }
 
-    private static void note(int kind, ForkJoinTask<?> task) {
+    private static void note(int kind, Object task) {
         try {
             FjbpfLog1 log = FjbpfLog1.current();
             if (log != null) {
-                int flags = kind == SPAWN && log.isForking ? FLAG_1 : 0;
-                log.isForking &= kind != SPAWN;
+                boolean isSpawn = (kind & 15) == SPAWN;
+                int flags = isSpawn && log.isForking ? FLAG_1 : 0;
+                log.isForking &= !isSpawn;
                 log.hasUnforked |= kind == UNFORK;
                 log.write(log.now(), kind | flags, 0, System.identityHashCode(task));
             }

@@ -14,6 +14,7 @@ final class FjbpfFields1 {
     private static final String QUEUE = "java.util.concurrent.ForkJoinPool$WorkQueue";
     private static final Class<?> VIRTUAL = load("java.lang.VirtualThread");
     private static final Class<?> PLACEHOLDER = load("java.util.concurrent.ForkJoinPool$EmptyTask");
+    private static final Class<?> EXECUTED = load("java.util.concurrent.ForkJoinTask$RunnableExecuteAction");
     private static final long CARRIER = offset(VIRTUAL, "carrierThread");
     private static final long ID = offset(Thread.class, "tid");
     private static final long VM_THREAD = offset(Thread.class, "eetop");
@@ -38,6 +39,11 @@ final class FjbpfFields1 {
     /** JDK 8 leaves one of these in a queue where it has removed a task. Taking it is no steal. */
     static boolean isPlaceholder(Object task) {
         return task != null && task.getClass() == PLACEHOLDER;
+    }
+
+    /** The pool wraps what it is given to execute in one of these, and hands it to nobody who could join it. */
+    static boolean isUnjoinable(Object task) {
+        return task.getClass() == EXECUTED;
     }
 
     /** The platform thread that runs the current thread. */

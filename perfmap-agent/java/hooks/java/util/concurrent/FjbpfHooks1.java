@@ -31,6 +31,12 @@ public final class FjbpfHooks1 {
         session++;
     }
 
+    /** Runs once the pool is restored. */
+    static void end() {
+        isExact = false;
+        FjbpfSlot1.dropLogs();
+    }
+
     /** Stands in for {@code task.exec()}. */
     @Hidden
     static boolean exec(ForkJoinTask<?> task) {

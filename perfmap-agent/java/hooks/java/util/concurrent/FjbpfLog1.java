@@ -20,10 +20,12 @@ final class FjbpfLog1 {
     static final int COMPLETE = 10;
     static final int ARRIVE = 11;
     static final int GATHER = 12;
+    static final int QUIET = 13;
 
-    /** A kind's first and second flag. */
+    /** A kind's flags. */
     static final int FLAG_1 = 1 << 4;
     static final int FLAG_2 = 2 << 4;
+    static final int FUTURE = 4 << 4;
 
     private static final int CHUNK_RECORDS = 512;
     /** A shorter interval hides little time off the CPU, and is not worth the CPU clock's microsecond. */

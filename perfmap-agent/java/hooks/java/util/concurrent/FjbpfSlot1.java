@@ -39,6 +39,15 @@ final class FjbpfSlot1 {
 
     static void initialise() {}
 
+    /** Lets go of the tasks whose ends the logs will never see. */
+    static void dropLogs() {
+        for (FjbpfSlot1 slot : BY_INDEX) {
+            if (slot != null) {
+                slot.log = null;
+            }
+        }
+    }
+
     /** Throws if the table is full, which the agent has then counted as a loss. */
     static FjbpfSlot1 of(Thread current) {
         Thread thread = FjbpfFields1.carrier(current);
