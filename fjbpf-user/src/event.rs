@@ -246,9 +246,11 @@ pub enum FrameKind {
 }
 
 impl Frame {
-    /// As `Main.run:42`.
+    /// As `Main.run:42`, if it is Java.
     pub fn with_line(&self) -> String {
-        self.line.map_or_else(|| self.name.clone(), |line| format!("{}:{line}", self.name))
+        self.line
+            .filter(|_| self.kind.is_java())
+            .map_or_else(|| self.name.clone(), |line| format!("{}:{line}", self.name))
     }
 }
 

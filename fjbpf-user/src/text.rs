@@ -25,6 +25,7 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     let mut rest = name;
     while let Some((package, after)) = rest.split_once('.')
         && package.starts_with(|c: char| c.is_ascii_lowercase())
+        && !package.contains(' ')
         && after.contains(char::is_uppercase)
     {
         short.extend([&package[..1], "."]);

@@ -43,7 +43,9 @@ const CLASSES: [(&str, &[u8]); 10] = classes![
 
 /// The names that the hooks are compiled against, and what they are called from a Java version on.
 /// Of the rows for one name, the first that applies wins.
-const RENAMES: [(&str, u32, &str); 8] = [
+const RENAMES: [(&str, u32, &str); 10] = [
+    ("fjbpf/stub/DontInline", 9, "jdk/internal/vm/annotation/DontInline"),
+    ("fjbpf/stub/DontInline", 8, "java/lang/invoke/DontInline"),
     ("fjbpf/stub/Unsafe", 9, "jdk/internal/misc/Unsafe"),
     ("fjbpf/stub/Unsafe", 8, "sun/misc/Unsafe"),
     ("fjbpf/stub/Hidden", 13, "jdk/internal/vm/annotation/Hidden"),

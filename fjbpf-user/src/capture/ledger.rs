@@ -54,22 +54,22 @@ impl Ledger {
     }
 
     /// The part of a spell that is not reported yet.
-    pub fn spell(
-        &mut self,
-        tid: Tid,
-        kind: u64,
-        (start, end): (Nanos, Nanos),
-        site: Site,
-        over: bool,
-    ) -> Option<Entry> {
+    pub fn spell(&mut self, tid: Tid, kind: u64, (start, end): (Nanos, Nanos), site: Site) -> Option<Entry> {
         self.stacks.retain(|(its_start, _)| *its_start >= start);
         let own =
             self.stacks.iter().find(|(its_start, _)| *its_start == start).map(|(_, trace)| trace.clone());
+        let is_first_part = start >= self.until;
         let start = start.max(self.until);
-        (end > start || over).then_some(())?;
+        (end > start).then_some(())?;
         self.until = start.max(end);
-        let spell =
-            Spell { tid, start, end: self.until, state: awake(kind), ended: over.into(), thinned: None };
+        let spell = Spell {
+            tid,
+            start,
+            end: self.until,
+            state: awake(kind),
+            count: is_first_part.into(),
+            thinned: None,
+        };
         Some(Entry {
             spell,
             sleep: (kind == state::SLEEPING).then(|| (site, own.or_else(|| self.stack_at(site, end)))),
@@ -91,7 +91,7 @@ impl Ledger {
     fn thinned(&self, tid: Tid, kind: u64, [time, count]: [u64; 2], (from, to): (Nanos, Nanos)) -> Spell {
         let end = self.life.1.map_or(to, |ended| ended.min(to));
         let start = from.max(self.life.0).min(end);
-        Spell { tid, start, end, state: awake(kind), ended: count, thinned: Some(Nanos(time)) }
+        Spell { tid, start, end, state: awake(kind), count, thinned: Some(Nanos(time)) }
     }
 
     /// Takes a reading of the kernel's sums at `time`. With `is_last`, even a short spell is reported so far.
@@ -150,7 +150,6 @@ impl Ledger {
                 schedule.state,
                 (Nanos(schedule.since), time),
                 schedule.rest.site,
-                false,
             ));
         }
         (Some(times).filter(|times| *times != ThreadTimes { time, tid, ..ThreadTimes::default() }), entries)
@@ -196,14 +195,14 @@ mod tests {
         for tick in [110, 250, 500] {
             entries.extend(ledger.read(&asleep_since(100 * MS), Nanos(tick * MS), false).1);
         }
-        entries.extend(ledger.spell(Tid(0), state::SLEEPING, (Nanos(100 * MS), Nanos(600 * MS)), SITE, true));
+        entries.extend(ledger.spell(Tid(0), state::SLEEPING, (Nanos(100 * MS), Nanos(600 * MS)), SITE));
         // A reading from just before the sleep ended adds nothing.
         entries.extend(ledger.read(&asleep_since(100 * MS), Nanos(599 * MS), false).1);
         let parts: Vec<_> = entries
             .iter()
-            .map(|entry| ((entry.spell.end - entry.spell.start).0 / MS, entry.spell.ended))
+            .map(|entry| ((entry.spell.end - entry.spell.start).0 / MS, entry.spell.count))
             .collect();
-        assert_eq!(parts, [(150, 0), (250, 0), (100, 1)]);
+        assert_eq!(parts, [(150, 1), (250, 0), (100, 0)]);
         assert!(
             entries
                 .iter()

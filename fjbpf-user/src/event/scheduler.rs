@@ -40,9 +40,9 @@ pub struct Spell {
     pub end: Nanos,
     #[n(3)]
     pub state: State,
-    /// How many spells ended here: none if this one goes on, and any number if they were thinned.
+    /// How many spells it stands for: none if it continues one, and any number if they were thinned.
     #[n(4)]
-    pub ended: u64,
+    pub count: u64,
     /// Spells beyond the budgets are only summed. This is their time, somewhere between `start` and `end`.
     #[n(5)]
     pub thinned: Option<Nanos>,

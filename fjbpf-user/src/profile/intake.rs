@@ -86,7 +86,7 @@ impl Profile {
             State::OnCpu => Doing::OnCpu,
             State::Runnable => Doing::Runnable,
             State::Asleep(context) => {
-                self.add_sleep(spell.tid, context, Weight { count: spell.ended, amount: time.0, cycles: 0 })?
+                self.add_sleep(spell.tid, context, Weight { count: spell.count, amount: time.0, cycles: 0 })?
             }
         };
         let thread = self.totals.threads.entry(self.stretch.threads.get(&spell.tid)?.1).or_default();

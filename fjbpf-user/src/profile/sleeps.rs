@@ -24,6 +24,8 @@ pub enum Cause {
     /// Entering one, or in `Object.wait`.
     Monitor,
     Park,
+    /// Held back under `--exact`, until fjbpf has caught up with the task log.
+    Profiler,
     /// A page fault, a lock of the JVM's or of a native library's, or a sleep whose stack was not taken.
     Other,
 }
@@ -35,6 +37,7 @@ impl Cause {
             Self::Io => "I/O",
             Self::Monitor => "monitor",
             Self::Park => "park",
+            Self::Profiler => "fjbpf",
             Self::Other => "other",
         }
     }
@@ -84,6 +87,8 @@ pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Frame> + Clone) -> Why {
         Cause::Monitor
     } else if leaf_is(is_io) || any(|class, _| class.starts_with("sun.nio.ch.")) {
         Cause::Io
+    } else if leaf_is(|class, method| class.starts_with("fjbpf.agent.") && method == "nextChunk") {
+        Cause::Profiler
     } else if leaf_is(|_, method| method == "park") {
         Cause::Park
     } else {

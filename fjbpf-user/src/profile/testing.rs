@@ -55,7 +55,7 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
         let [on_cpu, runnable] = [900, 100].map(Nanos::millis);
         profile.apply(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, ..Default::default() }));
         for (state, start, end) in [(State::OnCpu, Nanos(0), on_cpu), (State::Runnable, on_cpu, time)] {
-            profile.apply(Event::Spell(Spell { tid, start, end, state, ended: 1, thinned: None }));
+            profile.apply(Event::Spell(Spell { tid, start, end, state, count: 1, thinned: None }));
         }
     }
     let task_type = TaskTypeId(2);

@@ -95,12 +95,13 @@ fn dwarf(parsed: &Parsed) -> Option<Dwarf> {
     Dwarf::from_dwarf(gimli::Dwarf::load(load).ok()?).ok()
 }
 
-/// Without parameters, hashes or the suffixes of a compiler's clones, so that variants merge.
+/// Without parameters, hashes, versions or the suffixes of a compiler's clones, so that variants merge.
 fn demangle(symbol: &str) -> String {
     if let Ok(name) = rustc_demangle::try_demangle(symbol).map(|name| format!("{name:#}")) {
         return name;
     }
-    let symbol = symbol.split(['.', '@']).next().filter(|stem| stem.starts_with("_Z")).unwrap_or(symbol);
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    let symbol = symbol.split('.').next().filter(|stem| stem.starts_with("_Z")).unwrap_or(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.to_owned())
@@ -114,6 +115,6 @@ mod tests {
     fn cpp_and_rust_names_are_demangled_and_c_names_left_alone() {
         assert_eq!(demangle("_ZN9JavaCalls11call_helperEP9JavaValue.constprop.0"), "JavaCalls::call_helper");
         assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
-        assert_eq!([demangle("f"), demangle("runtime.main")], ["f", "runtime.main"]);
+        assert_eq!([demangle("f@@GLIBC_2.2.5"), demangle("runtime.main")], ["f", "runtime.main"]);
     }
 }

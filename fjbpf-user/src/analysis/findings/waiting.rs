@@ -1,8 +1,8 @@
 //! Tasks hold their workers while they wait, or wait for a worker.
 
 use super::{Case, percent, share};
-use crate::profile::Pin;
 use crate::profile::summary::Finding;
+use crate::profile::{Cause, Pin};
 use crate::text::{count, duration};
 use crate::units::Nanos;
 
@@ -29,7 +29,8 @@ pub fn blocking(case: &Case) -> Option<Finding> {
         .summary
         .blocking
         .iter()
-        .find(|it| it.pid == case.pool.pid && it.task.as_ref().is_some_and(in_pool))?;
+        .find(|it| it.pid == case.pool.pid && it.task.as_ref().is_some_and(in_pool));
+    let worst = worst.filter(|it| it.cause != Cause::Profiler)?;
     let (task, place) = (worst.task.clone()?, worst.place.as_ref().or(worst.stack.last())?);
     case.finding(
         "blocking",

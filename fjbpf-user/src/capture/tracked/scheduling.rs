@@ -26,8 +26,7 @@ impl Tracked {
         if kind == state::SLEEPING && sp != 0 {
             *ledger.wakes.entry(waker).or_default() += 1;
         }
-        let entry =
-            ledger.spell(Tid(notice.who.tid), kind, (Nanos(start), time), Site { sp, task_types }, true);
+        let entry = ledger.spell(Tid(notice.who.tid), kind, (Nanos(start), time), Site { sp, task_types });
         entry.into_iter().for_each(|entry| self.report_spell(entry, common));
     }
 

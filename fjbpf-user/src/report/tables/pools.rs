@@ -15,11 +15,7 @@ fn each_worker(
 ) -> impl Iterator<Item = (Row, &Worker)> {
     let workers = summary.pools.iter().flat_map(|pool| pool.workers.iter().map(move |worker| (pool, worker)));
     workers.map(move |(pool, worker)| {
-        let name = if worker.helper {
-            format!("{} (helps {})", worker.name, pool.name)
-        } else {
-            worker.name.clone()
-        };
+        let name = if worker.helper { format!("{} (helper)", worker.name) } else { worker.name.clone() };
         (Row::new(worker.tid, &name, row(pool, worker)), worker)
     })
 }
@@ -83,14 +79,11 @@ pub fn timeline(summary: &Summary) -> Table {
     );
     let [steals, timed] = [|pool: &Pool| pool.steals, |pool: &Pool| pool.steals_timed]
         .map(|of| summary.pools.iter().filter_map(of).fold(0, u64::saturating_add));
+    let share = if thinned.value() < 0.001 { "under 0.1%".into() } else { thinned.text() };
     let notes = [
         Some(LEGEND.to_owned()),
-        (thinned.value() > 0.0).then(|| {
-            format!(
-                "Thinned: {} of the time is placed only to a quarter second. Totals are whole.",
-                thinned.text()
-            )
-        }),
+        (thinned.value() > 0.0)
+            .then(|| format!("Thinned: {share} of the time is placed only roughly. Totals are whole.")),
         (timed < steals).then(|| {
             format!("Thinned: {} of {} steals are placed. Totals are whole.", count(timed), count(steals))
         }),

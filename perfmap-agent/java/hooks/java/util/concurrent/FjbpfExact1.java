@@ -8,6 +8,7 @@ import static java.util.concurrent.FjbpfLog1.FLAG_1;
 import static java.util.concurrent.FjbpfLog1.FLAG_2;
 import static java.util.concurrent.FjbpfLog1.FUTURE;
 import static java.util.concurrent.FjbpfLog1.GATHER;
+import static java.util.concurrent.FjbpfLog1.IDLE;
 import static java.util.concurrent.FjbpfLog1.JOINED;
 import static java.util.concurrent.FjbpfLog1.PAUSE;
 import static java.util.concurrent.FjbpfLog1.QUIET;
@@ -16,6 +17,7 @@ import static java.util.concurrent.FjbpfLog1.RESUME;
 import static java.util.concurrent.FjbpfLog1.SPAWN;
 import static java.util.concurrent.FjbpfLog1.UNFORK;
 
+import fjbpf.stub.DontInline;
 import java.util.Collection;
 import java.util.List;
 import java.util.RandomAccess;
@@ -23,7 +25,8 @@ import java.util.RandomAccess;
 /**
  * The hooks that log every task and dependency. They keep no task alive, and never throw.
  *
- * <p>A task's first identity hash is slow, so it is taken while the time counts as the pool's.
+ * <p>A task's first identity hash is slow, so it is taken while the time counts as the pool's. Copied into
+ * recursive tasks, the hooks would take the JIT seconds, so they are kept out of line.
  */
 public final class FjbpfExact1 {
     private FjbpfExact1() {}
@@ -33,6 +36,7 @@ public final class FjbpfExact1 {
     }
 
     /** Returns the floor to restore, or -1 if nothing was logged. */
+    @DontInline
     static int began(ForkJoinTask<?> task, int type) {
         try {
             FjbpfLog1 log = FjbpfLog1.current();
@@ -46,7 +50,10 @@ public final class FjbpfExact1 {
                 floor = log.floor;
                 log.floor = log.depth;
             }
-            log.calibrateSometimes();
+            // Now and then, because the hooks get faster as they are compiled.
+            for (int i = 0; i < 4 && log.isChunkNew(); i++) {
+                note(IDLE, null);
+            }
             int key = System.identityHashCode(task);
             log.write(log.now(), BEGIN, type, key);
             return floor;
@@ -57,6 +64,7 @@ public final class FjbpfExact1 {
     }
 
     /** The outcome is 0 if the task is not done yet, 1 if it is, and 3 if it threw. */
+    @DontInline
     static void ended(ForkJoinTask<?> task, FjbpfLog1 began, int floor, int outcome) {
         FjbpfLog1 log = FjbpfLog1.current();
         if (log != null) {
@@ -74,6 +82,7 @@ public final class FjbpfExact1 {
     }
 
     /** At the start of every compute() of the program's. */
+    @DontInline
     public static void computing(Object task) {
         try {
             FjbpfLog1 log = FjbpfLog1.current();
@@ -93,6 +102,7 @@ public final class FjbpfExact1 {
     }
 
     /** However it ends. */
+    @DontInline
     public static void computed() {
         try {
             FjbpfLog1 log = FjbpfLog1.current();
@@ -226,6 +236,7 @@ public final class FjbpfExact1 {
         adding(task, count - expected);
     }
 
+    @DontInline
     private static void note(int kind, Object task) {
         try {
             FjbpfLog1 log = FjbpfLog1.current();

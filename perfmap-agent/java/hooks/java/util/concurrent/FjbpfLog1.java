@@ -3,6 +3,7 @@ package java.util.concurrent;
 import static java.util.concurrent.FjbpfFields1.U;
 
 import fjbpf.agent.Natives1;
+import fjbpf.stub.DontInline;
 import java.util.Arrays;
 
 /** One platform thread's part of the task log. The format and these numbers are in task_log.rs. */
@@ -77,7 +78,6 @@ final class FjbpfLog1 {
         }
         slot.log = log;
         log.readClock(FLAG_1, System.nanoTime());
-        log.calibrate();
         return log;
     }
 
@@ -93,6 +93,7 @@ final class FjbpfLog1 {
         return time;
     }
 
+    @DontInline
     private long readClock(int flags, long time) {
         put(time, CLOCK | flags | Natives1.threadClock() << 8);
         lastClock = System.nanoTime();
@@ -118,6 +119,7 @@ final class FjbpfLog1 {
         }
     }
 
+    @DontInline
     private boolean nextChunk() {
         int chunk = Natives1.nextChunk(session);
         if (chunk < 0) {
@@ -129,17 +131,8 @@ final class FjbpfLog1 {
         return true;
     }
 
-    /** Now and then, because the hooks get faster as they are compiled. */
-    void calibrateSometimes() {
-        if (written < 8) {
-            calibrate();
-        }
-    }
-
-    private void calibrate() {
-        for (int i = 0; i < 4; i++) {
-            record(IDLE);
-        }
+    boolean isChunkNew() {
+        return written < 12;
     }
 
     void push(Object task) {
