@@ -1,5 +1,10 @@
 //! Follows each watched thread through the scheduler: on a CPU, waiting for one, and asleep.
 
+#![expect(
+    clippy::needless_borrows_for_generic_args,
+    reason = "a copy of a schedule would overflow the stack"
+)]
+
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::bpf_ktime_get_boot_ns;
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;

@@ -75,6 +75,10 @@ impl Exact {
         if let Some(fault) = self.fault(pid) {
             return summary.warnings.push(fault);
         }
+        // The log was asked for, but the hooks could not be put in. The user has been told why.
+        if !summary.jvms.iter().any(|jvm| jvm.pid == pid && jvm.attached) {
+            return;
+        }
         let (sums, longest) = (&self.graph.sums, self.graph.longest());
         let before: FxHashMap<_, _> = sums.origin.parts().into_iter().collect();
         let critical: FxHashMap<_, _> = longest

@@ -1,5 +1,6 @@
 //! `fjbpf record`.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -69,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Returns the numbers of samples written and lost.
 fn record(live: &mut Live, writer: &mut Writer<impl Write>) -> io::Result<(u64, u64)> {
-    let (mut samples, mut lost) = (0, 0);
+    let (mut samples, mut lost, mut broken) = (0, 0, BTreeSet::new());
     while let Some(events) = live.next(Duration::MAX) {
         for event in &events {
             writer.write(event)?;
@@ -77,6 +78,9 @@ fn record(live: &mut Live, writer: &mut Writer<impl Write>) -> io::Result<(u64, 
                 Event::Sample(_) => samples += 1,
                 Event::Tick(tick) => lost += tick.samples_lost,
                 Event::Warning(warning) => say(warning),
+                Event::TaskLog(log) if log.broken && broken.insert(log.pid) => {
+                    say(format_args!("pid {} lost task events, so it will have no task graph", log.pid))
+                }
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@ mod keys;
 mod state;
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossterm::event::{self, Event as Input, KeyEventKind};
@@ -19,6 +19,7 @@ use crate::profile::summary::Summary;
 use crate::units::{Nanos, Pid};
 
 const KEY_POLL: Duration = Duration::from_millis(25);
+const EVENTS_FOR: Duration = Duration::from_millis(100);
 const REFRESH: Nanos = Nanos::millis(500);
 
 /// Where the view's events come from.
@@ -59,7 +60,9 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
     let (mut analysis, mut view) = (Analysis::default(), View::new(start));
     let (mut refreshed, mut stale) = (None, true);
     loop {
-        loop {
+        // The task log of a busy JVM never runs dry, and keys must be answered all the same.
+        let started = Instant::now();
+        while started.elapsed() < EVENTS_FOR {
             let Some(events) = source.next(Duration::ZERO) else {
                 return Ok(Ending { summary: analysis.summary(view.measure), ran_out: true });
             };
@@ -81,7 +84,7 @@ pub fn run(source: &mut dyn Source, start: Start) -> Result<Ending> {
         if std::mem::take(&mut stale) {
             terminal.draw(|frame| draw::view(frame, &mut view))?;
         }
-        if !event::poll(KEY_POLL)? {
+        if !event::poll(if started.elapsed() < EVENTS_FOR { KEY_POLL } else { Duration::ZERO })? {
             continue;
         }
         stale = true;

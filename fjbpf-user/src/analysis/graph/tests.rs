@@ -1,8 +1,10 @@
 //! Random programs are run on random schedules. The run writes a log for the model, and builds the graph itself.
 
 use fastrand::Rng;
+use fjbpf_common::task_log::{flag, kind};
 
 use super::*;
+use crate::event::Entry;
 
 #[derive(Clone)]
 enum Step {

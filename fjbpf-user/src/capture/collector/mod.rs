@@ -1,5 +1,8 @@
 //! The collector's loop: drains the kernel, tends the agents, and decides when the run is over.
 
+mod intake;
+mod processes;
+
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -8,7 +11,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fjbpf_common::agent::extra;
-use fjbpf_common::kernel::{Identity, Interest, Notice, occasion};
+use fjbpf_common::kernel::Interest;
+use processes::Processes;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit};
 
@@ -19,7 +23,7 @@ use super::tracked::{Common, Tracked};
 use super::{Plan, Request, Target, target};
 use crate::event::{Event, Session, Tick};
 use crate::jvm::library::{self, Invitation};
-use crate::kernel::{self, Counters, Kernel, Maps, SideBand, now};
+use crate::kernel::{Counters, Kernel, SideBand, now};
 use crate::process::{self, Handle};
 use crate::units::{Nanos, Pid};
 
@@ -28,8 +32,6 @@ const POLL: Duration = Duration::from_millis(5);
 /// A launched JVM waits for fjbpf to find it.
 const EAGER_POLL: Duration = Duration::from_micros(500);
 const EAGER_FOR: Nanos = Nanos::millis(300);
-/// The most time that one reading spends on the stacks of threads that are already asleep.
-const SNAPSHOTS_FOR: Nanos = Nanos::millis(50);
 const TICK: Nanos = Nanos::millis(250);
 /// How long the start waits for hooks to go in, and the end for them to come off.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
@@ -48,40 +50,6 @@ pub struct Collector {
     /// The kernel's counts of lost samples and notices at the last tick.
     losses: (u64, u64),
     invitation: Option<Invitation>,
-}
-
-struct Processes {
-    by_pid: FxHashMap<Pid, Tracked>,
-    attach: bool,
-}
-
-impl Processes {
-    fn add(&mut self, mut process: Tracked, common: &mut Common, now: Nanos) -> Option<Tracked> {
-        if self.attach {
-            process.attachment.want(now);
-        }
-        common.facts.push(Fact::Process(process.info().clone()));
-        self.by_pid.insert(process.info().pid, process)
-    }
-
-    /// Finds or starts tracking the process, and tells whether `who` is running its current image.
-    fn of(
-        &mut self,
-        who: &Identity,
-        common: &mut Common,
-        maps: &mut Maps,
-        now: Nanos,
-    ) -> Option<(&mut Tracked, bool)> {
-        let (pid, birth) = (Pid(who.pid), kernel::birth(who.process_start));
-        if self.by_pid.get(&pid).is_none_or(|known| known.info().birth < birth)
-            && let Some(earlier) = self.add(Tracked::seen(who), common, now)
-        {
-            earlier.forget(maps);
-        }
-        let process = self.by_pid.get_mut(&pid).filter(|known| known.info().birth == birth)?;
-        let is_current = process.follow_exec(who, common, maps, now);
-        Some((process, is_current))
-    }
 }
 
 impl Collector {
@@ -255,110 +223,6 @@ impl Collector {
     fn tend(&mut self, now: Nanos) {
         for process in self.processes.by_pid.values_mut().filter(|process| process.exited.is_none()) {
             process.tend(&mut self.common, &mut self.kernel, now);
-        }
-    }
-
-    /// Takes the stacks of a new JVM's sleeping threads at once, before they wake.
-    fn survey_threads(&mut self) {
-        match self.kernel.survey() {
-            Ok(true) => self.read_schedules(now(), false),
-            Ok(false) => {}
-            Err(error) => {
-                let warning = format!(
-                    "threads that never wake are missing, since the kernel would not list them: {error:#}"
-                );
-                self.common.facts.push(Fact::Event(Event::Warning(warning)));
-            }
-        }
-    }
-
-    /// Each source is read after those that may refer to it, and handled before them.
-    fn drain(&mut self) {
-        let exits = self.kernel.maps.drain_exits();
-        let (spells, notices): (Vec<_>, Vec<_>) =
-            self.kernel.maps.drain_notices().into_iter().partition(|notice| notice.kind == Notice::SPELL);
-        let time = now();
-        self.common.history.update();
-        self.tend(time);
-        notices.iter().for_each(|notice| self.notice(notice));
-        self.drain_stacks(time);
-        spells.iter().for_each(|notice| self.notice(notice));
-        for exit in &exits {
-            if let Some(process) = self.processes.by_pid.get_mut(&Pid(exit.who.pid)) {
-                process.thread_exited(exit, &mut self.common);
-            }
-        }
-        self.processes
-            .by_pid
-            .values_mut()
-            .for_each(|process| process.read_gauges(&mut self.common, time, false));
-        self.kernel.flush_log();
-    }
-
-    fn drain_stacks(&mut self, time: Nanos) {
-        let (processes, common, Kernel { samples, maps, counters, .. }) =
-            (&mut self.processes, &mut self.common, &mut self.kernel);
-        samples.drain(time, |sample, stack| {
-            let taken = Nanos(sample.time);
-            if taken > time {
-                common.history.update();
-            }
-            match processes.of(&sample.who, common, maps, taken) {
-                Some((process, is_current)) if sample.occasion == occasion::TICK => {
-                    process.sample(
-                        sample,
-                        stack,
-                        counters.weigher.weigh(Nanos(sample.values[0])),
-                        is_current,
-                        common,
-                    );
-                    process.schedule_if_jvm(maps, time);
-                }
-                Some((process, true)) if taken >= self.start => drop(process.occasion(sample, stack, common)),
-                Some(_) => {}
-                None => common.events_lost += 1,
-            }
-        });
-    }
-
-    fn notice(&mut self, notice: &Notice) {
-        let (time, common, pid) = (Nanos(notice.time), &mut self.common, Pid(notice.who.pid));
-        // The scheduler's copy of an identity is from before any `exec`, and it reports no process first.
-        let process = match notice.kind {
-            Notice::SPELL | Notice::BURST => self.processes.by_pid.get_mut(&pid),
-            _ => self
-                .processes
-                .of(&notice.who, common, &mut self.kernel.maps, time)
-                .map(|(process, _)| process),
-        };
-        let Some(process) = process else { return };
-        match notice.kind {
-            Notice::PROCESS_EXIT => self.exited(pid, time),
-            _ if time < self.start => {}
-            Notice::STEAL => drop(process.steal(notice, common)),
-            Notice::SPELL => process.spell(notice, common),
-            Notice::BURST => process.burst(notice, common),
-            _ => drop(process.vm_notice(notice, common)),
-        }
-    }
-
-    /// Drains the kernel too, so that all which came before the reading has been handled.
-    fn read_schedules(&mut self, time: Nanos, is_last: bool) {
-        let schedules = self.kernel.maps.schedules();
-        self.drain();
-        let (maps, deadline) = (&self.kernel.maps, now() + SNAPSHOTS_FOR);
-        for (key, schedule) in &schedules {
-            if let Some(process) = self.processes.by_pid.get_mut(&Pid(schedule.who.pid)) {
-                let sleeps_on = || maps.schedule(*key).is_some_and(|it| it.since == schedule.since);
-                // One that must wait for its stack is left for the next reading.
-                if process.lacks_stack(schedule, time) {
-                    if !is_last && now() > deadline {
-                        continue;
-                    }
-                    process.snapshot(schedule, sleeps_on, &mut self.common, time);
-                }
-                process.schedule(schedule, is_last, &mut self.common, time);
-            }
         }
     }
 
