@@ -10,6 +10,7 @@ mod exact;
 mod findings;
 mod jvm;
 mod names;
+mod reading;
 mod stacks;
 mod support;
 mod system_wide;

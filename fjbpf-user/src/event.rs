@@ -81,6 +81,29 @@ pub enum Event {
 impl Event {
     /// Kinds from this number on are a later version's.
     pub const KINDS: u32 = 26;
+
+    /// When it happened or was read. Declarations have no time, and a spell has two.
+    pub fn time(&self) -> Option<Nanos> {
+        Some(match self {
+            Self::Sample(Sample { time, .. })
+            | Self::TaskCounts(TaskCounts { time, .. })
+            | Self::Takes(Takes { time, .. })
+            | Self::Steal(Steal { time, .. })
+            | Self::ThreadTimes(ThreadTimes { time, .. })
+            | Self::Wakes(Wakes { time, .. })
+            | Self::Spare(Spare { time, .. })
+            | Self::Queues(Queues { time, .. })
+            | Self::CpuLimit(CpuLimit { time, .. })
+            | Self::Collections(Collections { time, .. })
+            | Self::Gauges(Gauges { time, .. })
+            | Self::Allocation(Allocation { time, .. })
+            | Self::TaskLog(TaskLog { time, .. })
+            | Self::Calls(Calls { time, .. })
+            | Self::Burst(Burst { start: time, .. })
+            | Self::Activity(Activity { start: time, .. }) => *time,
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -106,6 +129,9 @@ pub struct Session {
     /// Reference cycles a second.
     #[n(3)]
     pub nominal_hertz: u64,
+    /// A command was launched, to be recorded until it ends.
+    #[n(4)]
+    pub whole_run: bool,
 }
 
 /// What the sampler counts.
@@ -392,7 +418,7 @@ pub struct Steal {
 }
 
 /// All up to `time` has been reported.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Tick {
     #[n(0)]
     pub time: Nanos,

@@ -6,10 +6,12 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::units::Nanos;
 
-/// Escapes whatever could move a terminal's cursor, end a line or reorder the text around it.
+/// Escapes whatever could move a terminal's cursor, end a line, reorder the text around it or break XML.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{fffe}' | '\u{ffff}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     if !text.contains(is_unsafe) {
         return text.into();
     }

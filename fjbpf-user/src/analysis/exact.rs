@@ -55,11 +55,15 @@ impl Exact {
         self.names.get(&kind).map_or("(unknown)", |name| name)
     }
 
-    pub fn apply(&mut self, log: &TaskLog, time: Nanos) {
+    /// With `is_early`, nothing of it is counted.
+    pub fn apply(&mut self, log: &TaskLog, time: Nanos, is_early: bool) {
         let since = Most(self.graph.take_most());
         self.most.spread(std::mem::replace(&mut self.last, time), time, 0, |step, _| step.merge(&since));
         self.graph.apply(log);
         self.most.at(time).merge(&Most(self.graph.take_most()));
+        if is_early {
+            self.reset();
+        }
     }
 
     pub fn reset(&mut self) {

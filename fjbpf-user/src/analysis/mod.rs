@@ -1,5 +1,6 @@
 //! What is worked out from a profile and from the task log: the task graph, and the findings. Pure.
 
+pub mod diff;
 mod exact;
 mod findings;
 pub mod graph;
@@ -10,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::event::Event;
 use crate::profile::summary::Summary;
-use crate::profile::{Measure, Profile};
+use crate::profile::{Filter, Measure, Profile};
 use crate::units::{Birth, Pid};
 
 #[derive(Default)]
@@ -18,16 +19,23 @@ pub struct Analysis {
     pub profile: Profile,
     /// Keep each execution until [`Self::take_executions`].
     pub keeps_executions: bool,
+    truncated: bool,
     births: FxHashMap<Pid, Birth>,
     exact: IndexMap<(Pid, Birth), Exact, FxBuildHasher>,
 }
 
 impl Analysis {
+    pub fn new(filter: Filter) -> Self {
+        let mut analysis = Self::default();
+        analysis.profile.filter = filter;
+        analysis
+    }
+
     pub fn apply(&mut self, event: Event) {
         match &event {
             Event::Process(process) => {
                 self.births.insert(process.pid, process.birth);
-                if process.logs_tasks {
+                if process.logs_tasks && self.profile.filter.keeps_process(process.pid) {
                     self.exact
                         .entry((process.pid, process.birth))
                         .or_insert_with(|| Exact::new(self.keeps_executions));
@@ -37,8 +45,11 @@ impl Analysis {
                 self.exact_of(it.pid).into_iter().for_each(|exact| exact.name(it.id, &it.name))
             }
             Event::TaskLog(log) => {
-                let time = self.profile.offset(log.time);
-                self.exact_of(log.pid).into_iter().for_each(|exact| exact.apply(log, time));
+                let (time, place) = (self.profile.offset(log.time), self.profile.against_range(log.time));
+                // What comes before the range is followed all the same, for the tasks that reach into it.
+                if let Some(exact) = self.exact_of(log.pid).filter(|_| place.is_le()) {
+                    exact.apply(log, time, place.is_lt());
+                }
             }
             _ => {}
         }
@@ -57,19 +68,22 @@ impl Analysis {
 
     /// The recording stops short, or has a hole, so task events may be missing that no later ones show up.
     pub fn mark_truncated(&mut self) {
+        self.truncated = true;
         self.exact.values_mut().for_each(|exact| exact.graph.withhold("the recording is truncated"));
     }
 
     pub fn summary(&self, measure: Measure) -> Summary {
-        let mut summary = self.profile.summary(measure);
-        for ((pid, _), exact) in &self.exact {
+        let mut summary = Summary { truncated: self.truncated, ..self.profile.summary(measure) };
+        // The log has no stacks, and a graph's paths cross threads and types.
+        let is_split = self.profile.filter.splits_tasks() || !self.profile.filter.tasks.is_empty();
+        for ((pid, _), exact) in self.exact.iter().filter(|_| !is_split) {
             exact.add_to(
                 *pid,
                 self.profile.session().map_or(0, |session| session.nominal_hertz),
                 &mut summary,
             );
         }
-        summary.findings = (!summary.jvms.is_empty()).then(|| findings::find(&summary));
+        summary.findings = (!summary.jvms.is_empty() && !is_split).then(|| findings::find(&summary));
         summary
     }
 
@@ -93,6 +107,7 @@ impl Analysis {
             ended
                 .iter()
                 .chain(exact.graph.unfinished().take(if the_end { usize::MAX } else { 0 }))
+                .filter(|execution| self.profile.filter.keeps_task(Some(exact.name_of(execution.kind))))
                 .try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
         }
         Ok(())

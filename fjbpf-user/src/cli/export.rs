@@ -1,8 +1,8 @@
 //! `fjbpf export`.
 
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
@@ -13,12 +13,20 @@ use super::reading_args::ReadingArgs;
 use super::wrong_usage;
 use crate::analysis::Analysis;
 use crate::event::Event;
-use crate::export::{folded, tasks};
+use crate::export::{flame, folded, table, tasks};
+use crate::profile::{Measure, Profile};
+use crate::units::Nanos;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     /// One line for each stack, as flame graph tools read
     Folded,
+    /// A flame graph
+    Svg,
+    /// The hot spots, or another table
+    Csv,
+    /// The same
+    Xml,
     /// A CSV row for each execution of a task, from a recording made with --exact
     Tasks,
 }
@@ -33,6 +41,9 @@ pub struct Args {
     /// A file, or - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// For csv and xml [default: methods]
+    #[arg(long)]
+    table: Option<table::List>,
     /// Add its source line to each frame
     #[arg(long)]
     lines: bool,
@@ -49,30 +60,50 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .format
         .or_else(implied)
         .unwrap_or_else(|| wrong_usage("the output's name does not tell the format; give one with -f"));
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if identity(&args.file).is_some() && identity(&args.file) == identity(&args.output) {
-        wrong_usage("the output would replace the recording; choose another file with -o");
+    if args.table.is_some() && !matches!(format, Format::Csv | Format::Xml) {
+        wrong_usage("--table is for the formats csv and xml");
     }
+    files::refuse_to_replace(&args.file, &args.output, "-o");
     let (mut output, file) = Output::create(&args.output)?;
     let mut out = BufWriter::new(file);
+    let (load, measure, list) =
+        (|| args.reading.load(&args.file), args.reading.measure(), args.table.unwrap_or_default());
+    let detail = folded::Detail { lines: args.lines, tiers: args.tiers };
     let written = match format {
-        Format::Folded => {
-            let profile = files::load(&args.file)?.0.profile;
-            let detail = folded::Detail { lines: args.lines, tiers: args.tiers };
-            folded::write(&profile, args.reading.measure(&profile)?, detail, &mut out)
+        Format::Folded => folded::write(&load()?.profile, measure, detail, &mut out),
+        Format::Svg => {
+            let profile = load()?.profile;
+            ensure_stacks(&profile, measure)?;
+            flame::write(&profile, measure, detail, &mut out)
         }
-        Format::Tasks => executions(&args.file, &mut out)?,
+        Format::Csv => table::write_csv(&load()?.summary(measure), list, &mut out),
+        Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
+        Format::Tasks => executions(args, &mut out)?,
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
     output.publish(false).map(|()| ExitCode::SUCCESS)
 }
 
+pub fn ensure_stacks(profile: &Profile, measure: Measure) -> Result<()> {
+    ensure!(
+        profile.weights(measure).any(|(_, weight)| weight.amount > 0),
+        "there are no stacks to draw; record for longer, or filter less"
+    );
+    Ok(())
+}
+
 /// Rows are written as the recording is read, so memory does not grow with their number.
-fn executions(file: &Path, out: &mut dyn Write) -> Result<io::Result<()>> {
-    let mut analysis = Analysis::default();
+fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
+    let filter = args.reading.filter();
+    if filter.splits_tasks() || filter.from > Nanos(0) || filter.to.is_some() {
+        wrong_usage(
+            "the format tasks takes only the filters --pid and --task; its rows have the thread and the times",
+        );
+    }
+    let mut analysis = Analysis::new(filter);
     analysis.keeps_executions = true;
     let (mut rows, mut written) = (tasks::Rows::new(out), Ok(()));
-    let truncated = files::read(file, |event| {
+    let truncated = files::read(&args.file, |event| {
         let is_log = matches!(event, Event::TaskLog(_));
         written.is_ok().then(|| analysis.apply(event));
         if let Some(session) = analysis.profile.session().filter(|_| is_log && written.is_ok()) {
@@ -80,6 +111,7 @@ fn executions(file: &Path, out: &mut dyn Write) -> Result<io::Result<()>> {
                 .take_executions(false, |pid, name, execution| rows.write(pid, name, execution, session));
         }
     })?;
+    args.reading.check(&args.file, &analysis)?;
     ensure!(analysis.has_task_log(), "this recording has no task log; record again with --exact");
     if truncated {
         analysis.mark_truncated();

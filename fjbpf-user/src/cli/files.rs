@@ -2,27 +2,25 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempPath;
 
-use super::say;
-use crate::analysis::Analysis;
+use super::{say, wrong_usage};
+
 use crate::event::Event;
 use crate::process::Caller;
 use crate::recording::{self, Condition};
 
 pub const DEFAULT_RECORDING: &str = "fjbpf.data";
 
-/// Also tells whether any of the file was missing.
-pub fn load(path: &Path) -> Result<(Analysis, bool)> {
-    let mut analysis = Analysis::default();
-    let truncated = read(path, |event| analysis.apply(event))?;
-    if truncated {
-        analysis.mark_truncated();
+pub fn refuse_to_replace(recording: &Path, output: &Path, flag: &str) {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    if identity(recording).is_some() && identity(recording) == identity(output) {
+        wrong_usage(&format!("the output would replace the recording; choose another file with {flag}"));
     }
-    Ok((analysis, truncated))
 }
 
 /// Returns whether any of the file was missing.

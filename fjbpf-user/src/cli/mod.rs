@@ -2,6 +2,7 @@
 
 mod capture_args;
 mod demo;
+mod diff;
 mod doctor;
 mod export;
 mod files;
@@ -48,6 +49,8 @@ enum Command {
     Report(report::Args),
     /// Convert a recording for other tools
     Export(export::Args),
+    /// Compare two recordings
+    Diff(diff::Args),
     /// Check what works on this machine and with its JVMs
     Doctor(doctor::Args),
     /// Run top on a bundled fork/join program
@@ -66,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Demo(args) => demo::run(args),
         Command::AttachHelper { pid, birth, java_version } => {

@@ -1,8 +1,16 @@
 //! The flags that choose what to read from a recording.
 
+use std::path::Path;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 
-use crate::profile::{Measure, Profile};
+use super::capture_args::{duration, offset};
+use super::{files, say, wrong_usage};
+use crate::analysis::Analysis;
+use crate::profile::{Filter, Measure};
+use crate::text;
+use crate::units::{Nanos, Pid};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
@@ -13,18 +21,81 @@ pub struct ReadingArgs {
     /// Weigh stacks by the bytes that they allocated
     #[arg(long)]
     alloc: bool,
+    /// Keep only stacks with a matching frame (* stops at a dot, ** does not)
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Drop stacks with a matching frame, even if they are included
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Keep only these task types
+    #[arg(long, value_name = "GLOB")]
+    task: Vec<String>,
+    /// Keep only these threads, by name or tid
+    #[arg(long, value_name = "GLOB")]
+    thread: Vec<String>,
+    /// Keep only these processes
+    #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Start this long after the recording did: 10, 10s, 2m, 500ms
+    #[arg(long, value_name = "TIME", value_parser = offset)]
+    from: Option<Duration>,
+    /// Stop this long after the recording started
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    to: Option<Duration>,
 }
 
 impl ReadingArgs {
-    pub fn measure(&self, profile: &Profile) -> Result<Measure> {
-        ensure!(
-            !self.alloc || profile.has(Measure::Alloc),
-            "this recording has no allocations; record again with --alloc, on JDK 11 or later"
-        );
-        Ok(match self {
+    pub fn measure(&self) -> Measure {
+        match self {
             Self { off_cpu: true, .. } => Measure::OffCpu,
             Self { alloc: true, .. } => Measure::Alloc,
             _ => Measure::Cpu,
-        })
+        }
+    }
+
+    pub fn filter(&self) -> Filter {
+        if self.to.is_some() && self.from >= self.to {
+            wrong_usage("--from must be before --to");
+        }
+        Filter {
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            tasks: self.task.clone(),
+            threads: self.thread.clone(),
+            pids: self.pid.iter().copied().map(Pid).collect(),
+            from: self.from.unwrap_or_default().into(),
+            to: self.to.map(Nanos::from),
+        }
+    }
+
+    pub fn load(&self, path: &Path) -> Result<Analysis> {
+        let mut analysis = Analysis::new(self.filter());
+        if files::read(path, |event| analysis.apply(event))? {
+            analysis.mark_truncated();
+        }
+        self.check(path, &analysis).map(|()| analysis)
+    }
+
+    /// An empty result that the flags are to blame for is explained.
+    pub fn check(&self, path: &Path, Analysis { profile, .. }: &Analysis) -> Result<()> {
+        let shown = path.display();
+        ensure!(
+            !self.alloc || profile.has(Measure::Alloc),
+            "{shown} has no allocations; record again with --alloc, on JDK 11 or later"
+        );
+        ensure!(
+            self.from.is_none() || profile.duration() > Nanos(0),
+            "{shown} is only {} long; give an earlier --from",
+            text::duration(profile.whole_duration()),
+        );
+        if let Some(pid) = self.pid.iter().find(|pid| !profile.has_process(Pid(**pid))) {
+            anyhow::bail!("{shown} has no process {pid}; `fjbpf report` lists those that it has");
+        }
+        if profile.has_dropped_all(self.measure()) {
+            say(
+                "no stack matches the filters; a glob covers the whole name, as in '**.HashMap.*' or 'ForkJoinPool**'",
+            );
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::files::{self, DEFAULT_RECORDING};
+use super::files::DEFAULT_RECORDING;
 use super::reading_args::ReadingArgs;
 use crate::profile::summary::Summary;
 use crate::report::{self, tables};
@@ -34,11 +34,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (analysis, truncated) = files::load(&args.file)?;
-    let measure = args.reading.measure(&analysis.profile)?;
+    let (analysis, measure) = (args.reading.load(&args.file)?, args.reading.measure());
     let call_tree = (args.tree || !args.json).then(|| analysis.profile.call_tree(measure));
     let call_tree = call_tree.map(|calls| if args.tree { calls } else { tables::abridge(calls) });
-    let summary = Summary { truncated, call_tree, ..analysis.summary(measure) };
+    let summary = Summary { call_tree, ..analysis.summary(measure) };
     analysis.fault().filter(|_| args.json).into_iter().for_each(super::say);
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {

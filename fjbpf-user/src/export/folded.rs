@@ -15,7 +15,7 @@ pub struct Detail {
 }
 
 /// Weights are samples on the CPU, microseconds off it, or bytes.
-pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+pub fn stacks(profile: &Profile, measure: Measure, detail: Detail) -> BTreeMap<String, u64> {
     let mut lines: BTreeMap<String, u64> = BTreeMap::new();
     for (stack, weight) in profile.weights(measure) {
         let mut names: Vec<_> =
@@ -25,7 +25,12 @@ pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn 
         *sum = sum.saturating_add(if measure == Measure::Cpu { weight.count } else { weight.amount });
     }
     let unit = if measure == Measure::OffCpu { 1000 } else { 1 };
-    lines.iter().try_for_each(|(stack, weight)| writeln!(out, "{stack} {}", weight.div_ceil(unit)))
+    lines.values_mut().for_each(|weight| *weight = weight.div_ceil(unit));
+    lines
+}
+
+pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+    stacks(profile, measure, detail).iter().try_for_each(|(stack, weight)| writeln!(out, "{stack} {weight}"))
 }
 
 fn name(frame: &Frame, detail: Detail) -> String {

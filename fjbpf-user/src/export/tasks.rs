@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::csv_error;
 use crate::analysis::graph::{Execution, How};
 use crate::event::Session;
 use crate::text::cell;
@@ -18,14 +19,6 @@ pub struct Rows<W: Write> {
     has_heading: bool,
 }
 
-/// The library's own conversion would hide a closed pipe.
-fn plain(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    }
-}
-
 impl<W: Write> Rows<W> {
     pub fn new(out: W) -> Self {
         Self { out: csv::Writer::from_writer(out), has_heading: false }
@@ -35,7 +28,7 @@ impl<W: Write> Rows<W> {
         if std::mem::replace(&mut self.has_heading, true) {
             Ok(())
         } else {
-            self.out.write_record(COLUMNS).map_err(plain)
+            self.out.write_record(COLUMNS).map_err(csv_error)
         }
     }
 
@@ -69,7 +62,7 @@ impl<W: Write> Rows<W> {
             it.threw,
             joins,
         );
-        self.out.serialize(row).map_err(plain)
+        self.out.serialize(row).map_err(csv_error)
     }
 
     pub fn finish(mut self) -> io::Result<()> {

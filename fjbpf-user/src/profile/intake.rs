@@ -35,10 +35,28 @@ impl Profile {
         Some((thread, Situation { process, stack, slots: [context.executing, context.unforked].map(task) }))
     }
 
+    fn keeps(
+        &mut self,
+        measure: Measure,
+        thread: ThreadIndex,
+        stack: StackId,
+        task: Option<TaskIndex>,
+    ) -> bool {
+        let filter = &self.filter;
+        let is_kept = filter.keeps_stack(self.matched[stack.0 as usize])
+            && filter.keeps_thread(self.thread(thread).1)
+            && filter.keeps_task(task.map(|task| &*self.tasks[task.0].1));
+        self.totals.dropped[measure as usize] |= !is_kept;
+        is_kept
+    }
+
     pub(super) fn add_sample(&mut self, sample: &Sample) -> Option<()> {
         let (thread, situation @ Situation { process, stack, .. }) =
             self.situation(sample.tid, sample.context)?;
         let (owner, time) = (self.owner(situation, false), self.offset(sample.time));
+        if !self.keeps(Measure::Cpu, thread, stack, owner.task()) {
+            return Some(());
+        }
         let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
         if threads::duty(self.thread(thread).1) == Duty::GcWorker
             && self.processes[process.0].latest.probes.safepoints
@@ -80,8 +98,16 @@ impl Profile {
 
     pub(super) fn add_spell(&mut self, spell: &Spell) -> Option<()> {
         let (start, end) = (self.offset(spell.start), self.offset(spell.end));
-        // Part of it may be from before a reset.
-        let time = spell.thinned.unwrap_or(end - start);
+        // Part of it may be from before a reset, or outside the range that is read.
+        let kept = if spell.end > spell.start {
+            (end - start).0 as f64 / (spell.end - spell.start).0 as f64
+        } else {
+            self.against_range(spell.end).is_eq().into()
+        };
+        if kept == 0.0 {
+            return Some(());
+        }
+        let time = spell.thinned.map_or(end - start, |time| time.scaled(kept));
         let doing = match spell.state {
             State::OnCpu => Doing::OnCpu,
             State::Runnable => Doing::Runnable,
@@ -97,7 +123,11 @@ impl Profile {
     fn add_sleep(&mut self, tid: Tid, context: Context, weight: Weight) -> Option<Doing> {
         let (thread, situation) = self.situation(tid, context)?;
         let Sleep { why, task, shown, in_users_code, pin } = self.sleep(situation);
-        let (pool, totals) = (self.pool_of(thread), &mut self.totals);
+        let pool = self.pool_of(thread);
+        let is_blocking =
+            matches!(why, Why::Waiting(_)) && (task.is_some() || pool.is_none() && in_users_code);
+        let is_kept = is_blocking && self.keeps(Measure::OffCpu, thread, situation.stack, task);
+        let totals = &mut self.totals;
         let cause = match why {
             Why::Stopped => return Some(Doing::Stopped),
             Why::NeedsHeap => {
@@ -109,11 +139,14 @@ impl Profile {
             Why::Joining => return Some(Doing::Joining),
             Why::Waiting(cause) => cause,
         };
-        if task.is_some() || pool.is_none() && in_users_code {
+        if is_kept {
             *totals.stacks[Measure::OffCpu as usize].entry(shown).or_default() += weight;
             *totals.blocking.entry((situation.process, task, cause, shown)).or_default() += weight;
         }
         let Some(blocked) = task else { return Some(Doing::Idle) };
+        if !is_kept {
+            return Some(Doing::Blocked);
+        }
         totals.tasks.entry(blocked).or_default().blocked += Nanos(weight.amount);
         totals.threads.entry(thread).or_default().tasks.entry(blocked).or_default();
         if let Some((pool, (reason, frame))) = pool.zip(pin) {
@@ -138,8 +171,12 @@ impl Profile {
     }
 
     pub(super) fn add_allocation(&mut self, allocation: &Allocation) -> Option<()> {
-        let (_, situation) = self.situation(allocation.tid, allocation.context)?;
-        let (task, totals) = (self.owner(situation, true).task(), &mut self.totals);
+        let (thread, situation) = self.situation(allocation.tid, allocation.context)?;
+        let task = self.owner(situation, true).task();
+        if !self.keeps(Measure::Alloc, thread, situation.stack, task) {
+            return Some(());
+        }
+        let totals = &mut self.totals;
         let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
         *totals.stacks[Measure::Alloc as usize].entry(situation.stack).or_default() += weight;
         *totals.allocations.entry((situation.process, task, situation.stack)).or_default() += weight;

@@ -1,6 +1,7 @@
 //! Adds up events into hot spots, tasks and workers. Pure: it cannot tell a live run from a recording.
 
 mod attribution;
+mod filter;
 mod gc;
 mod intake;
 mod jvms;
@@ -16,7 +17,11 @@ mod timeline;
 mod tree;
 mod weight;
 
+use std::cmp::Ordering;
+
 use attribution::Owner;
+pub use filter::Filter;
+use filter::Matched;
 use indexmap::{IndexMap, IndexSet};
 use intake::{Situation, Sleep};
 use jvms::JvmTotals;
@@ -42,6 +47,9 @@ struct TaskIndex(usize);
 
 #[derive(Default)]
 pub struct Profile {
+    pub filter: Filter,
+    /// By stack.
+    matched: Vec<Matched>,
     session: Option<Session>,
     processes: IndexMap<(Pid, Birth), KnownProcess, FxBuildHasher>,
     threads: IndexMap<(ProcessIndex, Tid, Birth), Thread, FxBuildHasher>,
@@ -86,6 +94,8 @@ struct Totals {
     /// When they were last reset, if ever.
     since: Option<Nanos>,
     complete: u64,
+    /// By [`Measure`]: the filter has left some stack out.
+    dropped: [bool; 3],
     java: u64,
     java_complete: u64,
     samples_lost: u64,
@@ -119,7 +129,8 @@ struct TaskTotals {
 impl Profile {
     /// An event that refers to something undeclared counts as lost.
     pub fn apply(&mut self, event: Event) {
-        if self.try_apply(event).is_none() {
+        if event.time().is_none_or(|time| self.against_range(time).is_eq()) && self.try_apply(event).is_none()
+        {
             self.totals.events_lost = self.totals.events_lost.saturating_add(1);
         }
     }
@@ -132,6 +143,32 @@ impl Profile {
 
     pub fn duration(&self) -> Nanos {
         self.offset(self.end)
+    }
+
+    /// Whatever the filter.
+    pub fn whole_duration(&self) -> Nanos {
+        self.end - self.session.map_or(self.end, |session| session.start)
+    }
+
+    /// Whether a moment is before the range that is read, in it, or after it.
+    pub fn against_range(&self, time: Nanos) -> Ordering {
+        let (offset, Filter { from, to, .. }) =
+            (time - self.session.map_or(time, |session| session.start), &self.filter);
+        if to.is_some_and(|to| offset > to) {
+            Ordering::Greater
+        } else if *from > Nanos(0) && offset <= *from {
+            Ordering::Less
+        } else {
+            Ordering::Equal
+        }
+    }
+
+    pub fn has_process(&self, pid: Pid) -> bool {
+        self.processes.keys().any(|(known, _)| *known == pid)
+    }
+
+    pub fn has_dropped_all(&self, measure: Measure) -> bool {
+        self.totals.dropped[measure as usize] && self.totals.stacks[measure as usize].is_empty()
     }
 
     pub fn session(&self) -> Option<Session> {
@@ -189,7 +226,12 @@ impl Profile {
                     None => None,
                 };
                 let frame = *stretch.frames.get(frame.0 as usize)?;
-                stretch.stacks.push(self.stacks.add_stack(Stack { callers, frame }));
+                let id = self.stacks.add_stack(Stack { callers, frame });
+                stretch.stacks.push(id);
+                if id.0 as usize == self.matched.len() {
+                    let callers = callers.map(|callers| self.matched[callers.0 as usize]).unwrap_or_default();
+                    self.matched.push(self.filter.with_frame(callers, &self.stacks.frame(frame).name));
+                }
             }
             Event::Sample(sample) => self.add_sample(&sample)?,
             Event::TaskCounts(event) => {
@@ -242,10 +284,13 @@ impl Profile {
             Event::Tick(tick) => {
                 totals.jvms.values_mut().for_each(|jvm| jvm.phases.settle(tick.time));
                 self.end = self.end.max(tick.time);
+                let is_read = self.against_range(tick.time).is_eq();
+                let (totals, tick) = (&mut self.totals, Some(tick).filter(|_| is_read).unwrap_or_default());
                 totals.samples_lost = totals.samples_lost.saturating_add(tick.samples_lost);
                 totals.events_lost = totals.events_lost.saturating_add(tick.events_lost);
             }
             Event::Warning(warning) => self.warnings.push(warning),
+            Event::Calls(calls) if !self.filter.keeps_process(calls.pid) => {}
             Event::Calls(calls) => {
                 let count = totals.calls.entry(calls.method).or_default();
                 *count = count.saturating_add(calls.count);
@@ -255,9 +300,11 @@ impl Profile {
         Some(())
     }
 
-    /// From the start of the totals.
+    /// From the start of the totals, and no later than their end.
     pub fn offset(&self, time: Nanos) -> Nanos {
-        time - self.totals.since.max(self.session.map(|session| session.start)).unwrap_or(time)
+        let Some(Session { start, .. }) = self.session else { return Nanos(0) };
+        self.filter.to.map_or(time, |to| time.min(start + to))
+            - self.totals.since.unwrap_or(start).max(start + self.filter.from)
     }
 
     fn jvm(&mut self, pid: Pid) -> Option<&mut JvmTotals> {

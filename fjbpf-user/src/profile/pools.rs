@@ -136,7 +136,7 @@ impl Profile {
         let (no_thread, no_pool) = (ThreadTotals::default(), PoolTotals::default());
         let (totals, is_hooked) = (self.totals.pools.get(&key).unwrap_or(&no_pool), row.steals.is_some());
         let (mut lives, mut tasks) = (Vec::new(), FxHashMap::<_, Nanos>::default());
-        for index in threads {
+        for index in threads.iter().filter(|index| self.filter.keeps_thread(self.thread(**index).1)) {
             let (thread, spent) =
                 (self.thread(*index).1, self.totals.threads.get(index).unwrap_or(&no_thread));
             row.workers.push(spent.row(thread, steps, is_hooked));

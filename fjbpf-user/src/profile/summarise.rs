@@ -18,8 +18,10 @@ impl Profile {
         let (totals, steps) = (&self.totals, Steps::covering(self.duration()));
         let source =
             |counter| if counter == Counter::CpuClock { "estimated" } else { Counter::name(counter) };
-        Summary {
+        let is_all_of_it = self.filter.from == Nanos(0) && self.filter.to.is_none() && totals.since.is_none();
+        let mut summary = Summary {
             schema: SCHEMA,
+            whole_run: is_all_of_it && self.session.is_some_and(|session| session.whole_run),
             event: self.session.map(|session| session.counter.name()),
             frequency: self.session.map(|session| session.frequency),
             duration_ns: steps.duration,
@@ -43,7 +45,13 @@ impl Profile {
             allocations: self.has(Measure::Alloc).then(|| self.allocation_rows()),
             warnings: self.warnings.clone(),
             ..Summary::default()
-        }
+        };
+        let filter = &self.filter;
+        summary.processes.retain(|it| filter.keeps_process(it.pid));
+        summary.jvms.retain(|it| filter.keeps_process(it.pid));
+        summary.pools.retain(|it| filter.keeps_process(it.pid));
+        summary.tasks.retain(|it| filter.keeps_process(it.pid) && filter.keeps_task(Some(&it.name)));
+        summary
     }
 
     pub(super) fn thread(&self, index: ThreadIndex) -> (ProcessIndex, &Thread) {
@@ -206,7 +214,10 @@ impl Profile {
                 stolen: counts.map(|counts| counts.stolen),
                 forked: counts.map(|counts| counts.forked),
                 unforked: counts.map(|counts| counts.unforked),
-                mean_ns: runs.and_then(|runs| totals.counted_cpu.0.checked_div(runs)).map(Nanos),
+                mean_ns: runs
+                    .filter(|_| !self.filter.splits_tasks())
+                    .and_then(|runs| totals.counted_cpu.0.checked_div(runs))
+                    .map(Nanos),
                 blocked_ns: process.latest.jvm_version.is_some().then_some(totals.blocked),
                 waited_for_heap_ns: process.latest.jvm_version.is_some().then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),

@@ -32,6 +32,7 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
         counter: Counter::CpuClock,
         frequency: 1000,
         nominal_hertz: 3_000_000_000,
+        whole_run: false,
     };
     profile.apply(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));

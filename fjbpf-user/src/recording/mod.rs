@@ -34,6 +34,7 @@ mod tests {
             counter: Counter::CpuClock,
             frequency: 499,
             nominal_hertz: 3_000_000_000,
+            whole_run: false,
         };
         let begin = Begin { session, time: Nanos(number), wall_clock: Nanos(7) };
         vec![Event::Begin(begin), Event::Warning(format!("stretch {number}"))]

@@ -1,5 +1,6 @@
 //! A summary as tables, and those as plain text.
 
+pub mod diff;
 mod plain;
 mod strip;
 pub mod table;

@@ -53,6 +53,8 @@ pub enum Cell {
     Amount(f64),
     Bytes(u64),
     Ratio(f64),
+    /// From -1 up.
+    Change(f64),
     Id(u32),
     Word(&'static str),
 }
@@ -74,6 +76,7 @@ impl Cell {
             Self::Count(count) => text::count(count),
             Self::Amount(amount) => text::amount(amount),
             Self::Bytes(bytes) => text::bytes(bytes),
+            Self::Change(change) => format!("{:+.1}%", change * 100.0),
             Self::Ratio(ratio) => format!("{ratio:.2}"),
             Self::Id(id) => id.to_string(),
             Self::Word(word) => word.into(),
@@ -85,7 +88,7 @@ impl Cell {
         match self {
             Self::Missing => -1.0,
             Self::Word(word) => -f64::from(word.bytes().next().unwrap_or(0)),
-            Self::Share(value) | Self::Amount(value) | Self::Ratio(value) => value,
+            Self::Share(value) | Self::Amount(value) | Self::Ratio(value) | Self::Change(value) => value,
             Self::Time(Nanos(value)) | Self::Count(value) | Self::Bytes(value) => value as f64,
             Self::Id(id) => id.into(),
         }

@@ -123,7 +123,13 @@ impl Collector {
         collector.deadline = plan.duration.map(|duration| start + duration.into());
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
         let Counters { counter, nominal_hertz, .. } = collector.kernel.counters;
-        let session = Session { start, counter, frequency: plan.frequency, nominal_hertz };
+        let session = Session {
+            start,
+            counter,
+            frequency: plan.frequency,
+            nominal_hertz,
+            whole_run: child.is_some() && plan.duration.is_none(),
+        };
         Ok((collector, session, child))
     }
 

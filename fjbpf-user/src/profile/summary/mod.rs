@@ -26,6 +26,8 @@ pub struct Summary {
     pub measure: Measure,
     pub cycles_source: Option<&'static str>,
     pub truncated: bool,
+    /// It covers a launched command from its start to its end.
+    pub whole_run: bool,
     pub samples: Samples,
     pub events_lost: u64,
     pub processes: Vec<Process>,

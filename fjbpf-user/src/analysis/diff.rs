@@ -1,0 +1,249 @@
+//! What changed from one run to another. Serialised, this is `diff --json`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::profile::Measure;
+use crate::profile::summary::{Jvm, Summary};
+use crate::units::Nanos;
+
+/// A change of fewer standard deviations than this may be the luck of sampling.
+const DEVIATIONS: f64 = 3.0;
+/// About what one sample of allocations stands for.
+const BYTES_A_SAMPLE: f64 = 512.0 * 1024.0;
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub schema: u32,
+    pub measure: Measure,
+    /// What AFTER's figures were multiplied by. Whole runs are compared as they are, and others by their rates.
+    pub scale: f64,
+    pub whole_runs: bool,
+    pub totals: Vec<Change>,
+    /// By their own cost.
+    pub methods: Vec<Change>,
+    pub tasks: Vec<Change>,
+    pub task_counts: Vec<Change>,
+    pub pauses: Vec<Change>,
+    pub class_inits: Vec<Change>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Ns,
+    Bytes,
+    Count,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub name: String,
+    pub unit: Unit,
+    /// `None` where that run did not measure it.
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+    /// `None` for a figure that is not sampled.
+    pub within_noise: Option<bool>,
+}
+
+impl Change {
+    pub fn rise(&self) -> Option<i128> {
+        Some(i128::from(self.after?) - i128::from(self.before?))
+    }
+}
+
+/// A run's figures of one kind by name, or `None` if it measured none of that kind.
+type Figures<'a> = Option<Vec<(&'a str, u64)>>;
+
+struct Comparison<'a> {
+    runs: [&'a Summary; 2],
+    scale: f64,
+}
+
+impl<'a> Comparison<'a> {
+    /// `grain` is what one of a run's samples stands for, if the figure is sampled.
+    fn change(
+        &self,
+        name: &str,
+        unit: Unit,
+        [before, after]: [Option<u64>; 2],
+        grain: fn(&Summary) -> Option<f64>,
+    ) -> Change {
+        let after = after.map(|after| (after as f64 * self.scale).round() as u64);
+        let grains = self.runs.map(grain);
+        let within_noise = before.zip(after).filter(|_| grains != [None; 2]).map(|(before, after)| {
+            let variance = before as f64 * grains[0].unwrap_or(0.0)
+                + after as f64 * self.scale * grains[1].unwrap_or(0.0);
+            before.abs_diff(after) as f64 <= DEVIATIONS * variance.sqrt()
+        });
+        Change { name: name.into(), unit, before, after, within_noise }
+    }
+
+    fn total(&self, name: &str, unit: Unit, of: impl Fn(&Summary) -> Option<u64>) -> Change {
+        self.change(name, unit, self.runs.map(of), exact)
+    }
+
+    /// Equal names merge, whatever their process. The largest changes come first.
+    fn by_name(
+        &self,
+        unit: Unit,
+        grain: fn(&Summary) -> Option<f64>,
+        of: impl Fn(&'a Summary) -> Figures<'a>,
+    ) -> Vec<Change> {
+        let sides = self.runs.map(of);
+        let absent = sides.each_ref().map(|side| side.as_ref().map(|_| 0));
+        let mut all: BTreeMap<&str, [Option<u64>; 2]> = BTreeMap::new();
+        for (side, figures) in sides.into_iter().enumerate() {
+            for (name, figure) in figures.into_iter().flatten().filter(|(_, figure)| *figure > 0) {
+                let sum = all.entry(name).or_insert(absent)[side].get_or_insert(0);
+                *sum = sum.saturating_add(figure);
+            }
+        }
+        let mut changes: Vec<_> =
+            all.into_iter().map(|(name, figures)| self.change(name, unit, figures, grain)).collect();
+        changes.sort_by_key(|change| std::cmp::Reverse(change.rise().map(i128::abs)));
+        changes
+    }
+}
+
+fn exact(_: &Summary) -> Option<f64> {
+    None
+}
+
+fn period(summary: &Summary) -> Option<f64> {
+    Some(1e9 / f64::from(summary.frequency?))
+}
+
+/// `None` unless some JVM measured it.
+fn over_jvms(summary: &Summary, of: fn(&Jvm) -> Option<u64>) -> Option<u64> {
+    summary.jvms.iter().filter_map(of).reduce(u64::saturating_add)
+}
+
+fn listed<'a, T>(
+    summary: &'a Summary,
+    of: fn(&Jvm) -> &Option<Vec<T>>,
+    figure: fn(&T) -> (&str, u64),
+) -> Figures<'a>
+where
+    T: 'a,
+{
+    let mut lists = summary.jvms.iter().filter_map(|jvm| of(jvm).as_ref()).peekable();
+    lists.peek().is_some().then(|| lists.flatten().map(figure).collect())
+}
+
+pub fn diff(before: &Summary, after: &Summary) -> Diff {
+    let whole_runs = before.whole_run && after.whole_run;
+    let scale =
+        if whole_runs { 1.0 } else { before.duration_ns.0 as f64 / after.duration_ns.0.max(1) as f64 };
+    let it = Comparison { runs: [before, after], scale };
+    let totals = [
+        Some(it.change("CPU", Unit::Ns, it.runs.map(|run| Some(run.cpu().0)), period)),
+        whole_runs.then(|| it.total("elapsed", Unit::Ns, |run| Some(run.duration_ns.0))),
+        Some(it.total("blocked in tasks", Unit::Ns, |run| {
+            run.tasks.iter().filter_map(|task| Some(task.blocked_ns?.0)).reduce(u64::saturating_add)
+        })),
+        Some(it.change(
+            "pool overhead",
+            Unit::Ns,
+            it.runs.map(|run| Some(run.pools.iter().map(|pool| pool.overhead_ns).sum::<Nanos>().0)),
+            period,
+        )),
+        Some(it.total("steals", Unit::Count, |run| {
+            run.pools.iter().filter_map(|pool| pool.steals).reduce(u64::saturating_add)
+        })),
+        Some(it.total("work", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.work_ns.0)))),
+        Some(it.total("span", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.span_ns.0)))),
+        Some(it.total("collections", Unit::Count, |run| over_jvms(run, |jvm| jvm.gc_count))),
+        Some(it.total("GC pauses", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.gc_pause_ns?.0)))),
+        Some(it.total("GC CPU", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.cpu.gc_ns.0)))),
+        Some(it.total("JIT CPU", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.jit_cpu_ns?.0)))),
+        Some(it.total("class initialisers", Unit::Ns, |run| {
+            over_jvms(run, |jvm| Some(jvm.class_inits.as_ref()?.iter().map(|it| it.self_ns).sum::<Nanos>().0))
+        })),
+    ];
+    let (unit, grain): (_, fn(&Summary) -> Option<f64>) = match before.measure {
+        Measure::Cpu => (Unit::Ns, period),
+        Measure::OffCpu => (Unit::Ns, exact),
+        Measure::Alloc => (Unit::Bytes, |_| Some(BYTES_A_SAMPLE)),
+    };
+    let is_measured = |run: &Summary| run.jvms.iter().any(|jvm| jvm.graph.is_some());
+    Diff {
+        schema: 1,
+        measure: before.measure,
+        scale,
+        whole_runs,
+        totals: totals
+            .into_iter()
+            .flatten()
+            .filter(|change| change.before.or(change.after).is_some())
+            .collect(),
+        methods: it.by_name(unit, grain, |run| {
+            Some(run.methods.iter().map(|it| (&*it.name, it.cost.amounts()[0])).collect())
+        }),
+        tasks: it.by_name(
+            Unit::Ns,
+            if it.runs.into_iter().all(is_measured) { exact } else { period },
+            |run| Some(run.tasks.iter().map(|it| (&*it.name, it.cpu_ns.0)).collect()),
+        ),
+        task_counts: it.by_name(Unit::Count, exact, |run| {
+            run.jvms
+                .iter()
+                .any(|jvm| jvm.attached)
+                .then(|| run.tasks.iter().filter_map(|it| Some((&*it.name, it.count?))).collect())
+        }),
+        pauses: it
+            .by_name(Unit::Ns, exact, |run| listed(run, |jvm| &jvm.pauses, |it| (&it.name, it.total_ns.0))),
+        class_inits: it.by_name(Unit::Ns, exact, |run| {
+            listed(run, |jvm| &jvm.class_inits, |it| (&it.class, it.self_ns.0))
+        }),
+    }
+}
+
+impl Diff {
+    /// The first of all the methods together, a task type or a method to rise, beyond noise, by more than this
+    /// percentage of all that BEFORE had. Also gives its percentage.
+    pub fn regression(&self, percent: f64) -> Option<(&str, f64)> {
+        let all = |side: fn(&Change) -> Option<u64>| {
+            self.methods.iter().filter_map(side).map(|it| it as f64).sum::<f64>()
+        };
+        let before = all(|it| it.before).max(1.0);
+        let is_cpu = self.measure == Measure::Cpu;
+        let changes = self.totals.iter().take(1).chain(&self.tasks).filter(|_| is_cpu).chain(&self.methods);
+        let rises = changes
+            .filter(|it| it.within_noise != Some(true))
+            .filter_map(|it| Some((&*it.name, it.rise()? as f64)));
+        let together = (!is_cpu).then(|| ("the total", all(|it| it.after) - before));
+        together
+            .into_iter()
+            .chain(rises)
+            .map(|(name, rise)| (name, 100.0 * rise / before))
+            .find(|(_, rise)| *rise > percent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::testing::profile;
+
+    #[test]
+    fn a_change_that_sampling_could_explain_is_marked_and_fails_nothing() {
+        let run = |a, b| profile(&[("M.a", a), ("M.b", b)]).summary(Measure::Cpu);
+        let changed = diff(&run(400, 100), &run(430, 300));
+        let rows: Vec<_> = changed.methods.iter().map(|it| (&*it.name, it.rise(), it.within_noise)).collect();
+        assert_eq!(rows, [("M.b", Some(200_000_000), Some(false)), ("M.a", Some(30_000_000), Some(true))]);
+        assert_eq!((changed.regression(10.0), changed.regression(50.0)), (Some(("CPU", 46.0)), None));
+        assert_eq!(diff(&run(400, 100), &run(430, 100)).regression(1.0), None);
+    }
+
+    #[test]
+    fn parts_of_runs_are_compared_by_their_rates() {
+        let run = |samples, millis| Summary {
+            duration_ns: Nanos::millis(millis),
+            ..profile(&[("M.a", samples)]).summary(Measure::Cpu)
+        };
+        assert_eq!(diff(&run(100, 1000), &run(300, 3000)).methods[0].rise(), Some(0));
+    }
+}

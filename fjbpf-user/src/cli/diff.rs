@@ -1,0 +1,82 @@
+//! `fjbpf diff`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::files::{self, Output};
+use super::reading_args::ReadingArgs;
+use super::say;
+use crate::analysis::diff::diff;
+use crate::export::flame;
+use crate::profile::Measure;
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    before: PathBuf,
+    after: PathBuf,
+    /// Print every figure, as JSON
+    #[arg(long)]
+    json: bool,
+    /// Rows to show of each table
+    #[arg(short = 'n', long, default_value_t = 10, conflicts_with = "json")]
+    rows: usize,
+    /// Also write a differential flame graph
+    #[arg(long, value_name = "OUT")]
+    svg: Option<PathBuf>,
+    /// Exit with 1 if the total, a task type or a method rose, beyond noise, by more than this share of BEFORE's total
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let figure = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+    figure.filter(|it| it.is_finite() && *it >= 0.0).ok_or("give a percentage, such as 5")
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    args.svg.iter().for_each(|svg| {
+        [&args.before, &args.after]
+            .into_iter()
+            .for_each(|input| files::refuse_to_replace(input, svg, "--svg"))
+    });
+    let (before, after) = (args.reading.load(&args.before)?, args.reading.load(&args.after)?);
+    let measure = args.reading.measure();
+    let summaries = [&before, &after].map(|run| run.summary(measure));
+    let changes = diff(&summaries[0], &summaries[1]);
+    if let Some(path) = &args.svg {
+        super::export::ensure_stacks(&after.profile, measure)?;
+        let [rate_before, rate_after] = summaries
+            .each_ref()
+            .map(|it| f64::from(it.frequency.filter(|_| measure == Measure::Cpu).unwrap_or(1)));
+        let (mut output, file) = Output::create(path)?;
+        let mut out = BufWriter::new(file);
+        let drawn = flame::write_difference(
+            [&before.profile, &after.profile],
+            measure,
+            rate_after / rate_before / changes.scale,
+            &mut out,
+        );
+        drawn.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
+        output.publish(false)?;
+    }
+    let regression = args.fail_above.and_then(|percent| changes.regression(percent));
+    let mut out = BufWriter::new(io::stdout().lock());
+    let printed = if args.json {
+        serde_json::to_writer_pretty(&mut out, &changes).map_err(io::Error::from).and_then(|()| writeln!(out))
+    } else {
+        report::diff::write(&changes, args.rows, &mut out)
+    };
+    let printed = printed.and_then(|()| out.flush());
+    // A reader that has seen enough must not turn a failed check into a pass.
+    if let Some((name, rise)) = regression {
+        say(format_args!("{name} rose by {rise:.1}% of the earlier total, which is above --fail-above"));
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(printed.map(|()| ExitCode::SUCCESS)?)
+}
