@@ -69,6 +69,10 @@ pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Frame> + Clone) -> Why {
     if in_the_jvm(&STOPPED) {
         return if in_the_jvm(&["llocat"]) { Why::NeedsHeap } else { Why::Stopped };
     }
+    // Where the library has no symbols, the stub that called into it still has a name.
+    if in_the_jvm(&["[libjvm.so]"]) && in_the_jvm(&["new_instance", "_array"]) {
+        return Why::NeedsHeap;
+    }
     // The JDK's frames above the code that called it.
     let java = leaf_to_root.clone().filter(|frame| frame.kind.is_java());
     let calls: Vec<_> =
@@ -183,6 +187,7 @@ mod tests {
                 "*A.compute java.lang.Thread.sleep !JVM_Sleep !SafepointSynchronize::block".into(),
                 Why::Stopped,
             ),
+            ("*A.compute !_new_array_Java ![libjvm.so]".into(), Why::NeedsHeap),
             ("*A.compute !ObjectMonitor::enter".into(), Why::Waiting(Cause::Monitor)),
             ("!JavaCalls::call_helper !Heap::x *A.compute".into(), Why::Waiting(Cause::Other)),
         ] {
