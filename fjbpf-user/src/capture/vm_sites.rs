@@ -103,26 +103,33 @@ impl VmSites {
             Some(Argument { offset: offset.try_into().ok()?, in_memory: 1, ..register("rdi")? })
         };
 
-        let safepoints = it
-            .usdt(Signal::Begin(Safepoint, Name::None), "safepoint__begin", &[], &["safepoint__end"])
-            .or_else(|| {
-                let begin = it.entry(SAFEPOINT_BEGIN, Signal::Begin(Safepoint, Name::None).action(), None);
-                both(begin, it.entry(SAFEPOINT_END, Signal::End(Safepoint).action(), None))
-            });
-        let operations = it
-            .usdt(Signal::Begin(Operation, Name::Text), "vmops__begin", &[0, 1], &["vmops__end"])
-            .or_else(|| it.around(EVALUATE, Operation, Name::Table, field(0)?));
+        let (begin, ends) = (Signal::Begin(Safepoint, Name::None), ["hs_private:safepoint__end"]);
+        let safepoints = it.usdt(begin, "hs_private:safepoint__begin", &[], &ends);
+        let ends = ["hotspot:vmops__end"];
+        let operations =
+            it.usdt(Signal::Begin(Operation, Name::Text), "hotspot:vmops__begin", &[0, 1], &ends);
+        let usdt = safepoints.is_some() && operations.is_some();
+        let safepoints = safepoints.or_else(|| {
+            let end = it.entry(SAFEPOINT_END, Signal::End(Safepoint).action(), None);
+            both(it.entry(SAFEPOINT_BEGIN, begin.action(), None), end)
+        });
+        let operations = operations.or_else(|| it.around(EVALUATE, Operation, Name::Table, field(0)?));
         let compilations = it
             .usdt(
                 Signal::Begin(Compilation, Name::Text),
-                "method__compile__begin",
+                "hotspot:method__compile__begin",
                 &[2, 3, 4, 5],
-                &["method__compile__end"],
+                &["hotspot:method__compile__end"],
             )
             .or_else(|| it.around(COMPILE, Compilation, Name::Method, field(compiled_method?)?));
-        let ends = ["class__initialization__end", "class__initialization__error"];
+        let ends = ["hotspot:class__initialization__end", "hotspot:class__initialization__error"];
         let class_inits = it
-            .usdt(Signal::Begin(ClassInit, Name::Text), "class__initialization__clinit", &[0, 1], &ends)
+            .usdt(
+                Signal::Begin(ClassInit, Name::Text),
+                "hotspot:class__initialization__clinit",
+                &[0, 1],
+                &ends,
+            )
             .or_else(|| it.around(INITIALISE, ClassInit, Name::Symbol, field(class_name)?));
         let is_counted = register("r8").map(|whole| Argument { size: 1, ..whole });
         let collections = it.entry(GC_END, Signal::Collected.action(), is_counted);
@@ -133,7 +140,7 @@ impl VmSites {
 
         let safepoints = both(safepoints, operations);
         let probes = Probes {
-            usdt: it.usdt.count() > 0,
+            usdt,
             safepoints: safepoints.is_some(),
             collections: collections.is_some(),
             compilations: compilations.is_some(),
@@ -171,9 +178,7 @@ fn both(first: Found, second: Found) -> Found {
 impl Finder<'_> {
     fn usdt(&self, begin: Signal, probe: &str, arguments: &[usize], ends: &[&str]) -> Found {
         let Signal::Begin(kind, _) = begin else { return None };
-        let sites = |name: &str, signal: Signal, arguments| {
-            self.usdt.sites(&format!("hotspot:{name}"), signal.action(), arguments)
-        };
+        let sites = |name: &str, signal: Signal, arguments| self.usdt.sites(name, signal.action(), arguments);
         ends.iter().fold(sites(probe, begin, arguments), |found, end| {
             both(found, sites(end, Signal::End(kind), &[]))
         })
