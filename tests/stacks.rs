@@ -43,6 +43,16 @@ fn parallel_streams_are_rooted(version: u32) {
         let [main, worker] = ["Streams.main;", "ForkJoinWorkerThread.run;"]
             .map(|root| recording.share(&[], "Streams$Fib.compute", root));
         assert!(main + worker >= 0.99, "{main} + {worker}");
+        // So are those taken in the traps of fjbpf's own probes.
+        let (mut trapped, mut broken) = (0, 0);
+        for (stack, samples) in recording.stacks(&[]) {
+            if stack.iter().any(|frame| frame == "exc_int3") {
+                trapped += samples;
+                broken +=
+                    if stack[0].ends_with("code]") || stack[0].ends_with("unwound]") { samples } else { 0 };
+            }
+        }
+        assert!(broken <= 2 + trapped / 10, "{broken} of {trapped}");
     }
 }
 

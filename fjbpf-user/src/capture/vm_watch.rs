@@ -74,6 +74,11 @@ impl VmWatch {
         (watch, refusal)
     }
 
+    pub fn has_probe_at(&self, address: u64) -> bool {
+        let linked = address.wrapping_sub(self.bias);
+        self.sites.sites.iter().chain(&self.sites.parks).any(|site| site.address == linked)
+    }
+
     /// Pairs each end with its beginning.
     pub fn notice(&mut self, notice: &Notice, jvm: &mut HotSpot) -> Option<Event> {
         let (tid, time) = (Tid(notice.who.tid), Nanos(notice.time));

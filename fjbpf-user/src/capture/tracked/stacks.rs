@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fjbpf_common::kernel::{REGISTER_SP, Sample, Schedule, Site, occasion};
+use fjbpf_common::kernel::{REGISTER_PC, REGISTER_SP, Sample, Schedule, Site, occasion};
 
 use super::{Common, Sources, Tracked, sources};
 use crate::capture::fact::{Fact, Occasion, Trace};
@@ -33,7 +33,8 @@ impl Tracked {
         let frames = if sample.flags & Sample::KERNEL_ONLY != 0 {
             Vec::new()
         } else if is_current {
-            self.unwind(registers, stack, common, time)
+            self.unwind_from_probe(sample, stack, common)
+                .unwrap_or_else(|| self.unwind(registers, stack, common, time))
         } else {
             let (mut earlier, sources) = (Image::default(), &mut sources!(self, common, time));
             sources.process = None;
@@ -102,6 +103,21 @@ impl Tracked {
         let trace = self.trace(tid, frames, rest.site.task_types as u32, common, now);
         self.threads.get(tid)?.ledger.add_stack(Nanos(schedule.since), rest.site, Arc::new(trace));
         Some(())
+    }
+
+    /// A probe's trap leaves the instruction pointer one byte on, though the instruction there has not run.
+    fn unwind_from_probe(
+        &mut self,
+        sample: &Sample,
+        stack: StackCopy,
+        common: &mut Common,
+    ) -> Option<Vec<RawFrame>> {
+        let mut registers = sample.registers;
+        registers[REGISTER_PC] = registers[REGISTER_PC].wrapping_sub(1);
+        (sample.kernel_len > 0 && self.vm.as_ref()?.has_probe_at(registers[REGISTER_PC])).then_some(())?;
+        let frames = self.unwind(Registers::from_kernel(&registers), stack, common, Nanos(sample.time));
+        // Late in the trap, the kernel has carried it out.
+        (!frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)))).then_some(frames)
     }
 
     fn unwind(
