@@ -5,6 +5,7 @@ use fjbpf_common::kernel::Duty;
 use super::attribution::{self, Owner, Slot};
 use super::sleeps::{self, Cause, Pin, Why};
 use super::threads::Doing;
+use super::trace::Traced;
 use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, gc, threads};
 use crate::event::{Allocation, Context, Frame, FrameKind, Sample, Spare, Spell, StackId, State};
 use crate::units::{Nanos, TaskTypeId, Tid};
@@ -58,6 +59,7 @@ impl Profile {
             return Some(());
         }
         let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
+        self.note(Traced::Stack { measure: Measure::Cpu, time, thread, stack, task: owner.task(), weight });
         if threads::duty(self.thread(thread).1) == Duty::GcWorker
             && self.processes[process.0].latest.probes.safepoints
         {
@@ -111,22 +113,29 @@ impl Profile {
         let doing = match spell.state {
             State::OnCpu => Doing::OnCpu,
             State::Runnable => Doing::Runnable,
-            State::Asleep(context) => {
-                self.add_sleep(spell.tid, context, Weight { count: spell.count, amount: time.0, cycles: 0 })?
-            }
+            State::Asleep(context) => self.add_sleep(
+                spell.tid,
+                context,
+                start,
+                Weight { count: spell.count, amount: time.0, cycles: 0 },
+            )?,
         };
-        let thread = self.totals.threads.entry(self.stretch.threads.get(&spell.tid)?.1).or_default();
-        thread.add_spell(doing, (start, end), time, spell.thinned.is_some());
+        let (thread, is_thinned) = (self.stretch.threads.get(&spell.tid)?.1, spell.thinned.is_some());
+        self.totals.threads.entry(thread).or_default().add_spell(doing, (start, end), time, is_thinned);
+        self.note(Traced::Spell { thread, doing, start, end, time, is_thinned });
         Some(())
     }
 
-    fn add_sleep(&mut self, tid: Tid, context: Context, weight: Weight) -> Option<Doing> {
+    fn add_sleep(&mut self, tid: Tid, context: Context, time: Nanos, weight: Weight) -> Option<Doing> {
         let (thread, situation) = self.situation(tid, context)?;
         let Sleep { why, task, shown, in_users_code, pin } = self.sleep(situation);
         let pool = self.pool_of(thread);
         let is_blocking =
             matches!(why, Why::Waiting(_)) && (task.is_some() || pool.is_none() && in_users_code);
         let is_kept = is_blocking && self.keeps(Measure::OffCpu, thread, situation.stack, task);
+        if is_kept {
+            self.note(Traced::Stack { measure: Measure::OffCpu, time, thread, stack: shown, task, weight });
+        }
         let totals = &mut self.totals;
         let cause = match why {
             Why::Stopped => return Some(Doing::Stopped),
@@ -176,8 +185,17 @@ impl Profile {
         if !self.keeps(Measure::Alloc, thread, situation.stack, task) {
             return Some(());
         }
-        let totals = &mut self.totals;
         let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
+        let time = self.offset(allocation.time);
+        self.note(Traced::Stack {
+            measure: Measure::Alloc,
+            time,
+            thread,
+            stack: situation.stack,
+            task,
+            weight,
+        });
+        let totals = &mut self.totals;
         *totals.stacks[Measure::Alloc as usize].entry(situation.stack).or_default() += weight;
         *totals.allocations.entry((situation.process, task, situation.stack)).or_default() += weight;
         if let Some(task) = task {

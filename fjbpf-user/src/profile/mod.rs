@@ -14,6 +14,7 @@ pub mod summary;
 pub mod testing;
 mod threads;
 mod timeline;
+pub mod trace;
 mod tree;
 mod weight;
 
@@ -29,8 +30,10 @@ use pools::{PoolKey, PoolTotals};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use sleeps::{Cause, Pin};
 pub use stacks::Stacks;
+pub use threads::Doing;
 use threads::ThreadTotals;
 pub use timeline::{Merge, Steps, Timeline};
+use trace::Traced;
 use weight::group;
 pub use weight::{Measure, Weight};
 
@@ -41,13 +44,15 @@ use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ProcessIndex(usize);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct ThreadIndex(usize);
+pub struct ThreadIndex(usize);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct TaskIndex(usize);
+pub struct TaskIndex(usize);
 
 #[derive(Default)]
 pub struct Profile {
     pub filter: Filter,
+    /// Filled only if it is there, for its owner to empty.
+    pub trace: Option<Vec<Traced>>,
     /// By stack.
     matched: Vec<Matched>,
     session: Option<Session>,
@@ -245,9 +250,13 @@ impl Profile {
                 *count = count.saturating_add(takes.count);
             }
             Event::Steal(steal) => {
+                let ((process, thief), (_, victim)) =
+                    (*stretch.threads.get(&steal.thief)?, *stretch.threads.get(&steal.victim)?);
+                let task = stretch.tasks.get(&(process, steal.task_type)).copied();
                 let (time, threads) = (self.offset(steal.time), &mut self.totals.threads);
-                threads.entry(self.stretch.threads.get(&steal.victim)?.1).or_default().steals_timed += 1;
-                threads.entry(self.stretch.threads.get(&steal.thief)?.1).or_default().add_steal(time);
+                threads.entry(victim).or_default().steals_timed += 1;
+                threads.entry(thief).or_default().add_steal(time);
+                self.note(Traced::Steal { time, thief, victim, task });
             }
             Event::ThreadTimes(times) => {
                 totals.threads.entry(stretch.threads.get(&times.tid)?.1).or_default().add_times(times)
