@@ -1,6 +1,7 @@
-//! Shows figures and untrusted names to people.
+//! Figures and untrusted names as people read and type them.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -18,24 +19,50 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// Fits a name into `width` columns. Packages go first, as `j.u.c.ForkJoinTask.fork`, then the start.
-pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
-    if name.width() <= width {
-        return name.into();
-    }
-    let mut short = String::new();
-    let mut rest = name;
+/// The packages that a Java name starts with, and the rest.
+fn split_packages(name: &str) -> (Vec<&str>, &str) {
+    let (mut packages, mut rest) = (Vec::new(), name);
     while let Some((package, after)) = rest.split_once('.')
         && package.starts_with(|c: char| c.is_ascii_lowercase())
         && !package.contains(' ')
         && after.contains(char::is_uppercase)
     {
-        short.extend([&package[..1], "."]);
+        packages.push(package);
         rest = after;
     }
-    short += rest;
-    if short.width() <= width {
-        return short.into();
+    (packages, rest)
+}
+
+pub fn without_packages(name: &str) -> &str {
+    split_packages(name).1
+}
+
+/// Keeps the start of what is wider than `width` columns.
+pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain((width > 0).then_some('…')).collect()
+}
+
+/// Fits a name into `width` columns. Packages shrink to `j.u.c.ForkJoinTask.fork` and then go, and then the start
+/// does. A native function loses its end, since its start tells more.
+pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
+    if name.width() <= width {
+        return name.into();
+    }
+    let (packages, short) = split_packages(name);
+    let initials: String = packages.iter().flat_map(|package| [&package[..1], "."]).chain([short]).collect();
+    if initials.width() <= width {
+        return initials.into();
+    }
+    if short.width() <= width || short.contains("::") || short.contains(" (") {
+        return clip(short, width);
     }
     let mut used = 1;
     let fits = |c: &char| {
@@ -52,13 +79,25 @@ pub fn cell(text: &str) -> Cow<'_, str> {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
 }
 
-/// Breaks at spaces. A word that is longer than `width` gets a line of its own.
+/// Breaks at spaces, and within a word that is longer than `width`.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split(' ') {
         match lines.last_mut().filter(|line| line.width() + 1 + word.width() <= width) {
             Some(line) => line.extend([" ", word]),
-            None => lines.push(word.into()),
+            None if word.width() <= width => lines.push(word.into()),
+            None => {
+                lines.push(String::new());
+                for letter in word.chars() {
+                    match lines
+                        .last_mut()
+                        .filter(|line| line.width() + letter.width().unwrap_or(0) <= width.max(2))
+                    {
+                        Some(line) => line.push(letter),
+                        None => lines.push(letter.into()),
+                    }
+                }
+            }
         }
     }
     lines
@@ -75,6 +114,16 @@ fn three_digits(mut value: f64, units: &[&str]) -> String {
 
 pub fn duration(time: Nanos) -> String {
     three_digits(time.0 as f64, &[" ns", " µs", " ms", " s"])
+}
+
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units
+        .into_iter()
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a time, such as 10, 10s, 2m or 500ms")
 }
 
 pub fn bytes(bytes: u64) -> String {

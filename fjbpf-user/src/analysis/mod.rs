@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::event::Event;
 use crate::profile::summary::Summary;
-use crate::profile::{Filter, Measure, Profile};
+use crate::profile::{Figures, Filter, Measure, Profile};
 use crate::units::{Birth, Pid};
 
 #[derive(Default)]
@@ -73,7 +73,17 @@ impl Analysis {
     }
 
     pub fn summary(&self, measure: Measure) -> Summary {
-        let mut summary = Summary { truncated: self.truncated, ..self.profile.summary(measure) };
+        let mut summary = self.outline(measure);
+        self.profile.add_methods(&mut summary);
+        summary
+    }
+
+    pub fn figures(&self) -> Figures {
+        self.profile.figures(self.outline(Measure::Cpu))
+    }
+
+    fn outline(&self, measure: Measure) -> Summary {
+        let mut summary = Summary { truncated: self.truncated, ..self.profile.outline(measure) };
         // The log has no stacks, and a graph's paths cross threads and types.
         let is_split = self.profile.filter.splits_tasks() || !self.profile.filter.tasks.is_empty();
         for ((pid, _), exact) in self.exact.iter().filter(|_| !is_split) {

@@ -119,18 +119,8 @@ fn glob(text: &str) -> Result<String, &'static str> {
         .ok_or("give a method's name with dots and no arguments, such as 'com.acme.**' or com.acme.Main.run")
 }
 
-pub fn offset(text: &str) -> Result<Duration, &'static str> {
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds = units
-        .into_iter()
-        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("give a time, such as 10, 10s, 2m or 500ms")
-}
-
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    offset(text)
+    crate::text::parse_time(text)
         .ok()
         .filter(|duration| !duration.is_zero())
         .ok_or("give a time above zero, such as 10, 10s, 2m or 500ms")

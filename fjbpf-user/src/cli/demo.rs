@@ -13,10 +13,9 @@ use super::live::Live;
 use super::top::{self, ViewArgs};
 use crate::capture::Target;
 use crate::process::StartError;
-use crate::tui::Start;
+use crate::tui::{Page, Start};
 
 const JAR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo.jar"));
-const TASKS_TAB: usize = 1;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let shown = top::show(
         &mut live,
         &args.view,
-        Start { tab: TASKS_TAB, measure: args.view.measure(), offer_attach: false },
+        Start { page: Page::Tasks, measure: args.view.measure(), offer_attach: false },
     );
     live.kill();
     shown.map(|()| ExitCode::SUCCESS)

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use tempfile::TempPath;
 
-use super::{say, wrong_usage};
-
+use super::input::Recording;
+use super::wrong_usage;
 use crate::event::Event;
 use crate::process::Caller;
-use crate::recording::{self, Condition};
+use crate::recording::Condition;
 
 pub const DEFAULT_RECORDING: &str = "fjbpf.data";
 
@@ -25,26 +25,29 @@ pub fn refuse_to_replace(recording: &Path, output: &Path, flag: &str) {
 
 /// Returns whether any of the file was missing.
 pub fn read(path: &Path, deliver: impl FnMut(Event)) -> Result<bool> {
-    let shown = path.display();
-    let file = File::open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            anyhow!("cannot read {shown}: {error}; read it as the user who recorded it")
-        }
-        _ => anyhow!("cannot read {shown}: {error}; name a recording, or make one with `fjbpf record`"),
-    })?;
-    ensure!(!path.is_dir(), "cannot read {shown}: it is a directory; name a recording");
+    let recording = Recording::open(path)?;
+    recording.in_the_open(|watcher| recording.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
+}
 
-    let condition = recording::read(file, deliver).with_context(|| format!("cannot read {shown}"))?;
-    match condition {
-        Condition::Whole => {}
-        Condition::Cut => {
-            say(format_args!("{shown} is truncated, or still being written; this is what it holds"))
-        }
-        Condition::Damaged => say(format_args!(
-            "{shown} is damaged, so it counts as truncated; this is what its sound parts hold"
-        )),
-    }
-    Ok(condition != Condition::Whole)
+/// Saves under a name that is not taken, in the current directory.
+pub fn save_snapshot(fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<PathBuf> {
+    let mut names = (1_u32..).map(|number| PathBuf::from(format!("fjbpf-snapshot-{number}.data")));
+    let path =
+        names.find(|path| path.symlink_metadata().is_err()).context("there are too many snapshots here")?;
+    let mut output = Output { path, draft: None };
+    let saved = output.open().and_then(|mut file| fill(&mut file)).and_then(|()| {
+        output
+            .draft
+            .take()
+            .map_or(Ok(()), |draft| draft.persist_noclobber(&output.path).map_err(|it| it.error))
+    });
+    saved.map_err(|error| {
+        anyhow!(
+            "cannot write {}: {error}; run fjbpf in a directory with room that you can write to",
+            output.path.display()
+        )
+    })?;
+    Ok(output.path)
 }
 
 /// A file that is written under another name until it is published, or else a device or standard output.

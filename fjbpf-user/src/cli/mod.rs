@@ -6,11 +6,14 @@ mod diff;
 mod doctor;
 mod export;
 mod files;
+mod input;
 mod live;
+mod progress;
 mod reading_args;
 mod record;
 mod report;
 mod top;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -26,7 +29,8 @@ const EXAMPLES: &str = "Examples:
   sudo fjbpf top                         every process, live
   sudo fjbpf top --pid Main              one JVM, by pid or main class
   sudo fjbpf record -- java -jar a.jar   record a whole run
-  fjbpf report                           summarise the recording";
+  fjbpf view                             browse the recording
+  fjbpf report                           or summarise it";
 
 /// Attributes a JVM's cycles to its fork/join tasks
 #[derive(Parser)]
@@ -45,6 +49,8 @@ enum Command {
     Top(top::Args),
     /// Record to a file
     Record(record::Args),
+    /// Browse a recording, as top shows a live run
+    View(view::Args),
     /// Summarise a recording
     Report(report::Args),
     /// Convert a recording for other tools
@@ -67,6 +73,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Top(args) => top::run(args),
         Command::Record(args) => record::run(args),
+        Command::View(args) => view::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Diff(args) => diff::run(&args),
@@ -92,6 +99,7 @@ pub fn main() -> ExitCode {
 
 /// One line on standard error, whatever the names in it hold.
 fn say(message: impl std::fmt::Display) {
+    progress::erase();
     let _ = io::stderr().write_all(format!("fjbpf: {}\n", printable(&message.to_string())).as_bytes());
 }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::capture_args::{duration, offset};
-use super::{files, say, wrong_usage};
+use super::capture_args::duration;
+use super::input::Recording;
+use super::{say, wrong_usage};
 use crate::analysis::Analysis;
 use crate::profile::{Filter, Measure};
 use crate::text;
@@ -37,7 +38,7 @@ pub struct ReadingArgs {
     #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
     pid: Vec<u32>,
     /// Start this long after the recording did: 10, 10s, 2m, 500ms
-    #[arg(long, value_name = "TIME", value_parser = offset)]
+    #[arg(long, value_name = "TIME", value_parser = text::parse_time)]
     from: Option<Duration>,
     /// Stop this long after the recording started
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -69,11 +70,14 @@ impl ReadingArgs {
     }
 
     pub fn load(&self, path: &Path) -> Result<Analysis> {
-        let mut analysis = Analysis::new(self.filter());
-        if files::read(path, |event| analysis.apply(event))? {
-            analysis.mark_truncated();
-        }
-        self.check(path, &analysis).map(|()| analysis)
+        // Wrong usage is reported before a missing file.
+        self.filter();
+        self.load_from(&Recording::open(path)?)
+    }
+
+    pub fn load_from(&self, recording: &Recording) -> Result<Analysis> {
+        let analysis = recording.in_the_open(|watcher| recording.analyse(self.filter(), watcher))?;
+        self.check(&recording.path, &analysis).map(|()| analysis)
     }
 
     /// An empty result that the flags are to blame for is explained.

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::files::{DEFAULT_RECORDING, Output};
 use super::live::Live;
+use super::progress::Progress;
 use super::{say, wrong_usage};
 use crate::capture::Target;
 use crate::event::Event;
 use crate::recording::Writer;
-use crate::text::count;
+use crate::text::{bytes, count};
 use crate::tui::Source;
 
 #[derive(clap::Args)]
@@ -46,14 +47,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if !launching {
             say(format_args!("recording to {}; Ctrl-C stops it", args.output.display()));
         }
-        record(&mut live, &mut writer).map_err(|error| output.failure(error))
+        record(&mut live, &mut writer, (!launching).then(Progress::default))
+            .map_err(|error| output.failure(error))
     });
     match recorded {
         Ok((samples, lost)) => {
             let lost = if lost > 0 { format!(", and lost {}", count(lost)) } else { String::new() };
             let status = live.finish();
             say(format_args!(
-                "wrote {} samples to {}{lost}; `fjbpf report` reads it",
+                "wrote {} samples to {}{lost}; `fjbpf view` or `fjbpf report` reads it",
                 count(samples),
                 args.output.display()
             ));
@@ -69,9 +71,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Returns the numbers of samples written and lost.
-fn record(live: &mut Live, writer: &mut Writer<impl Write>) -> io::Result<(u64, u64)> {
+fn record(
+    live: &mut Live,
+    writer: &mut Writer<impl Write>,
+    progress: Option<Progress>,
+) -> io::Result<(u64, u64)> {
     let (mut samples, mut lost, mut broken) = (0, 0, BTreeSet::new());
+    let started = Instant::now();
     while let Some(events) = live.next(Duration::MAX) {
+        if let Some(progress) = &progress {
+            let (seconds, size) = (started.elapsed().as_secs(), bytes(writer.written()));
+            progress
+                .show(|| format!("{seconds} s, {} samples, {} lost, {size}", count(samples), count(lost)));
+        }
         for event in &events {
             writer.write(event)?;
             match event {

@@ -8,12 +8,12 @@ use anyhow::Result;
 
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
-use super::say;
+use super::{files, say};
 use crate::analysis::Analysis;
 use crate::event::Event;
 use crate::profile::Measure;
 use crate::report::{self, tables};
-use crate::tui::{self, Source, Start};
+use crate::tui::{self, Page, Source, Start};
 use crate::units::Nanos;
 
 const BATCH_EVERY: Nanos = Nanos::millis(1000);
@@ -49,8 +49,11 @@ impl ViewArgs {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let plan = args.capture.plan(args.target.resolve()?);
-    let start =
-        Start { tab: 0, measure: args.view.measure(), offer_attach: !plan.attach && !args.capture.no_attach };
+    let start = Start {
+        page: Page::Methods,
+        measure: args.view.measure(),
+        offer_attach: !plan.attach && !args.capture.no_attach,
+    };
     let mut live = Live::start(plan)?;
     let shown = show(&mut live, &args.view, start);
     let status = live.finish();
@@ -61,10 +64,10 @@ pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
     if args.batch || !io::stdout().is_terminal() {
         return Ok(batch(live, args)?);
     }
-    let ending = tui::run(live, start)?;
+    let ending = tui::live(live, start, files::save_snapshot)?;
     // The view is gone from the screen, so a run that ended by itself leaves its result there.
     if ending.ran_out {
-        report::write(&ending.summary, &tables::TABS, args.rows.min(10), &mut io::stdout().lock())?;
+        report::write(&ending.summary, &tables::BRIEF, args.rows.min(10), &mut io::stdout().lock())?;
     }
     ending.summary.warnings.iter().for_each(say);
     Ok(())

@@ -8,7 +8,7 @@ use fjbpf_common::names::{is_jdk_class, is_lambda_class};
 
 use crate::event::{Frame, FrameKind, Role};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner<T> {
     Task(T),
     /// Forking, joining and the like.
@@ -23,6 +23,10 @@ pub enum Owner<T> {
 impl<T> Owner<T> {
     pub fn task(self) -> Option<T> {
         if let Self::Task(task) = self { Some(task) } else { None }
+    }
+
+    pub fn is_pools(&self) -> bool {
+        matches!(self, Self::Pool | Self::Hooks | Self::Scanning)
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Owner<U> {
@@ -114,6 +118,15 @@ fn is_pool_code(class: &str, method: &str) -> bool {
         Some(class) => ["ForkJoinPool", "ForkJoinWorkerThread"].iter().any(|name| class.starts_with(name)),
         None => false,
     }
+}
+
+/// All that lies between one task's body and the next.
+pub fn is_pool_frame(frame: &Frame) -> bool {
+    let (class, method) = split(frame);
+    let is_glue =
+        |class: &str| ["Fjbpf", "Recursive", "ForkJoinTask$"].iter().any(|name| class.starts_with(name));
+    is_pool_code(class, method)
+        || method != "<init>" && class.strip_prefix("java.util.concurrent.").is_some_and(is_glue)
 }
 
 fn in_user_body<'a>(

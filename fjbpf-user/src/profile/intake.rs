@@ -6,7 +6,7 @@ use super::attribution::{self, Owner, Slot};
 use super::sleeps::{self, Cause, Pin, Why};
 use super::threads::Doing;
 use super::trace::Traced;
-use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, gc, threads};
+use super::{Measure, Origin, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, gc, threads};
 use crate::event::{Allocation, Context, Frame, FrameKind, Sample, Spare, Spell, StackId, State};
 use crate::units::{Nanos, TaskTypeId, Tid};
 
@@ -51,6 +51,21 @@ impl Profile {
         is_kept
     }
 
+    fn weigh(
+        &mut self,
+        measure: Measure,
+        time: Nanos,
+        thread: ThreadIndex,
+        stack: StackId,
+        owner: Owner<TaskIndex>,
+        weight: Weight,
+    ) {
+        let (process, pool) = (self.thread(thread).0, self.pool_of(thread).map(|(_, id)| id));
+        let origin = self.origins.insert_full(Origin { process, pool, owner }).0 as u32;
+        *self.totals.stacks[measure as usize].entry((stack, origin)).or_default() += weight;
+        self.note(Traced::Stack { measure, time, thread, stack, task: owner.task(), weight });
+    }
+
     pub(super) fn add_sample(&mut self, sample: &Sample) -> Option<()> {
         let (thread, situation @ Situation { process, stack, .. }) =
             self.situation(sample.tid, sample.context)?;
@@ -59,23 +74,22 @@ impl Profile {
             return Some(());
         }
         let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
-        self.note(Traced::Stack { measure: Measure::Cpu, time, thread, stack, task: owner.task(), weight });
+        self.weigh(Measure::Cpu, time, thread, stack, owner, weight);
         if threads::duty(self.thread(thread).1) == Duty::GcWorker
             && self.processes[process.0].latest.probes.safepoints
         {
-            let is_spinning = gc::is_spinning(self.stacks.leaf_to_root(stack));
+            let is_spinning = gc::is_spinning(self.interner.stacks.leaf_to_root(stack));
             self.totals.jvms.entry(process).or_default().phases.add_sample(sample.time, is_spinning);
         }
         let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
         // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
-        let java = self.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
+        let java = self.interner.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
         totals.complete += u64::from(sample.complete);
         totals.java += u64::from(java);
         totals.java_complete += u64::from(java && sample.complete);
-        *totals.stacks[Measure::Cpu as usize].entry(stack).or_default() += weight;
         let thread = totals.threads.entry(thread).or_default();
         thread.sampled += sample.cpu;
-        if self.stacks.leaf_to_root(stack).next()?.kind == FrameKind::Kernel {
+        if self.interner.stacks.leaf_to_root(stack).next()?.kind == FrameKind::Kernel {
             thread.in_kernel += sample.cpu;
         }
         if process.jvm_version.is_some() {
@@ -86,6 +100,7 @@ impl Profile {
                 *thread.tasks.entry(task).or_default() += sample.cpu;
                 let task = totals.tasks.entry(task).or_default();
                 task.weight += weight;
+                *task.trend.at(time) += sample.cpu;
                 task.counted_cpu += if process.hooked { sample.cpu } else { Nanos(0) };
             }
             Owner::Pool => {
@@ -134,7 +149,14 @@ impl Profile {
             matches!(why, Why::Waiting(_)) && (task.is_some() || pool.is_none() && in_users_code);
         let is_kept = is_blocking && self.keeps(Measure::OffCpu, thread, situation.stack, task);
         if is_kept {
-            self.note(Traced::Stack { measure: Measure::OffCpu, time, thread, stack: shown, task, weight });
+            self.weigh(
+                Measure::OffCpu,
+                time,
+                thread,
+                shown,
+                task.map_or(Owner::Neither, Owner::Task),
+                weight,
+            );
         }
         let totals = &mut self.totals;
         let cause = match why {
@@ -149,7 +171,6 @@ impl Profile {
             Why::Waiting(cause) => cause,
         };
         if is_kept {
-            *totals.stacks[Measure::OffCpu as usize].entry(shown).or_default() += weight;
             *totals.blocking.entry((situation.process, task, cause, shown)).or_default() += weight;
         }
         let Some(blocked) = task else { return Some(Doing::Idle) };
@@ -187,16 +208,15 @@ impl Profile {
         }
         let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
         let time = self.offset(allocation.time);
-        self.note(Traced::Stack {
-            measure: Measure::Alloc,
+        self.weigh(
+            Measure::Alloc,
             time,
             thread,
-            stack: situation.stack,
-            task,
+            situation.stack,
+            task.map_or(Owner::Neither, Owner::Task),
             weight,
-        });
+        );
         let totals = &mut self.totals;
-        *totals.stacks[Measure::Alloc as usize].entry(situation.stack).or_default() += weight;
         *totals.allocations.entry((situation.process, task, situation.stack)).or_default() += weight;
         if let Some(task) = task {
             let allocated = &mut totals.tasks.entry(task).or_default().allocated;
@@ -214,7 +234,7 @@ impl Profile {
             };
             let [executing, unforked] = situation.slots.map(|task| task.map(slot));
             let owner = attribution::owner(
-                self.stacks.leaf_to_root(situation.stack),
+                self.interner.stacks.leaf_to_root(situation.stack),
                 executing,
                 unforked,
                 through_pool,
@@ -230,9 +250,9 @@ impl Profile {
             return known.clone();
         }
         let task = self.owner(situation, true).task();
-        let frames = self.stacks.leaf_to_root(situation.stack);
+        let frames = self.interner.stacks.leaf_to_root(situation.stack);
         let why = sleeps::why(frames.clone());
-        let java_leaf = self.stacks.upwards(situation.stack).find(|(_, frame)| frame.kind.is_java());
+        let java_leaf = self.interner.stacks.upwards(situation.stack).find(|(_, frame)| frame.kind.is_java());
         let shown = java_leaf
             .filter(|_| why != Why::Waiting(Cause::Other))
             .map_or(situation.stack, |(stack, _)| stack);

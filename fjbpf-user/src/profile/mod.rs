@@ -1,6 +1,7 @@
 //! Adds up events into hot spots, tasks and workers. Pure: it cannot tell a live run from a recording.
 
 mod attribution;
+mod figures;
 mod filter;
 mod gc;
 mod intake;
@@ -21,6 +22,7 @@ mod weight;
 use std::cmp::Ordering;
 
 use attribution::Owner;
+pub use figures::{Figures, Narrowed, Narrowing, Pattern};
 pub use filter::Filter;
 use filter::Matched;
 use indexmap::{IndexMap, IndexSet};
@@ -29,11 +31,13 @@ use jvms::JvmTotals;
 use pools::{PoolKey, PoolTotals};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use sleeps::{Cause, Pin};
+use stacks::Interner;
 pub use stacks::Stacks;
 pub use threads::Doing;
 use threads::ThreadTotals;
 pub use timeline::{Merge, Steps, Timeline};
 use trace::Traced;
+pub use tree::{Folding, Tree, Walk};
 use weight::group;
 pub use weight::{Measure, Weight};
 
@@ -62,13 +66,24 @@ pub struct Profile {
     tasks: IndexSet<(ProcessIndex, String), FxBuildHasher>,
     /// For those that the agent named.
     bodies: FxHashMap<TaskIndex, String>,
-    stacks: Stacks,
+    interner: Interner,
+    origins: IndexSet<Origin, FxBuildHasher>,
     owners: FxHashMap<(Situation, bool), Owner<TaskIndex>>,
     sleeps: FxHashMap<Situation, Sleep>,
     stretch: Stretch,
     totals: Totals,
+    /// The sampled CPU time of the whole run, whatever the filter.
+    overview: Timeline<Nanos>,
     end: Nanos,
     warnings: Vec<String>,
+}
+
+/// Whose a stack's weight is.
+#[derive(PartialEq, Eq, Hash)]
+struct Origin {
+    process: ProcessIndex,
+    pool: Option<u32>,
+    owner: Owner<TaskIndex>,
 }
 
 struct KnownProcess {
@@ -105,8 +120,8 @@ struct Totals {
     java_complete: u64,
     samples_lost: u64,
     events_lost: u64,
-    /// By [`Measure`].
-    stacks: [FxHashMap<StackId, Weight>; 3],
+    /// By [`Measure`], and then by stack and the place of the [`Origin`].
+    stacks: [FxHashMap<(StackId, u32), Weight>; 3],
     blocking: FxHashMap<(ProcessIndex, Option<TaskIndex>, Cause, StackId), Weight>,
     allocations: FxHashMap<(ProcessIndex, Option<TaskIndex>, StackId), Weight>,
     calls: FxHashMap<String, u64>,
@@ -129,11 +144,15 @@ struct TaskTotals {
     blocked: Nanos,
     allocated: u64,
     waited_for_heap: Nanos,
+    trend: Timeline<Nanos>,
 }
 
 impl Profile {
     /// An event that refers to something undeclared counts as lost.
     pub fn apply(&mut self, event: Event) {
+        if let (Event::Sample(sample), Some(session)) = (&event, self.session) {
+            *self.overview.at(sample.time - session.start) += sample.cpu;
+        }
         if event.time().is_none_or(|time| self.against_range(time).is_eq()) && self.try_apply(event).is_none()
         {
             self.totals.events_lost = self.totals.events_lost.saturating_add(1);
@@ -181,11 +200,15 @@ impl Profile {
     }
 
     pub fn stacks(&self) -> &Stacks {
-        &self.stacks
+        &self.interner.stacks
     }
 
     pub fn weights(&self, measure: Measure) -> impl Iterator<Item = (StackId, Weight)> {
-        self.totals.stacks[measure as usize].iter().map(|(stack, weight)| (*stack, *weight))
+        let mut weights = FxHashMap::<_, Weight>::default();
+        for ((stack, _), weight) in &self.totals.stacks[measure as usize] {
+            *weights.entry(*stack).or_default() += *weight;
+        }
+        weights.into_iter()
     }
 
     /// Whether the run took this measure at all.
@@ -224,18 +247,18 @@ impl Profile {
                 self.bodies.extend(task.body.map(|body| (index, body)));
                 stretch.tasks.insert((process, task.id), index);
             }
-            Event::Frame(frame) => stretch.frames.push(self.stacks.add_frame(frame)),
+            Event::Frame(frame) => stretch.frames.push(self.interner.add_frame(frame)),
             Event::Stack(Stack { callers, frame }) => {
                 let callers = match callers {
                     Some(callers) => Some(*stretch.stacks.get(callers.0 as usize)?),
                     None => None,
                 };
                 let frame = *stretch.frames.get(frame.0 as usize)?;
-                let id = self.stacks.add_stack(Stack { callers, frame });
+                let id = self.interner.add_stack(Stack { callers, frame });
                 stretch.stacks.push(id);
                 if id.0 as usize == self.matched.len() {
                     let callers = callers.map(|callers| self.matched[callers.0 as usize]).unwrap_or_default();
-                    self.matched.push(self.filter.with_frame(callers, &self.stacks.frame(frame).name));
+                    self.matched.push(self.filter.with_frame(callers, &self.stacks().frame(frame).name));
                 }
             }
             Event::Sample(sample) => self.add_sample(&sample)?,
@@ -312,8 +335,13 @@ impl Profile {
     /// From the start of the totals, and no later than their end.
     pub fn offset(&self, time: Nanos) -> Nanos {
         let Some(Session { start, .. }) = self.session else { return Nanos(0) };
-        self.filter.to.map_or(time, |to| time.min(start + to))
-            - self.totals.since.unwrap_or(start).max(start + self.filter.from)
+        self.filter.to.map_or(time, |to| time.min(start + to)) - start - self.beginning()
+    }
+
+    /// How long after the run's start the totals begin.
+    pub fn beginning(&self) -> Nanos {
+        let since = self.totals.since.zip(self.session).map(|(since, session)| since - session.start);
+        self.filter.from.max(since.unwrap_or_default())
     }
 
     fn jvm(&mut self, pid: Pid) -> Option<&mut JvmTotals> {

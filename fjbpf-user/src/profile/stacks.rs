@@ -1,56 +1,113 @@
 //! Every distinct stack, as a tree of interned frames.
 
-use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+use super::attribution::is_pool_frame;
 use crate::event::{Frame, FrameId, Stack, StackId};
 
 /// Frames of one name, whatever their line or tier, are one method.
-#[derive(Clone, Copy, PartialEq)]
-pub struct MethodId(pub usize);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MethodId(pub u32);
 
-#[derive(Default)]
+/// What stands for all the pool's own frames, where they are folded.
+pub const POOL: MethodId = MethodId(0);
+const POOL_NAME: &str = "[fork/join pool]";
+
+/// Cheap enough to copy for each refresh of a view.
+#[derive(Clone)]
 pub struct Stacks {
-    methods: IndexSet<String, FxBuildHasher>,
-    frames: IndexMap<Frame, MethodId, FxBuildHasher>,
+    methods: Vec<Arc<str>>,
+    frames: Vec<Known>,
     /// Callers always come before their callees.
-    nodes: IndexMap<Stack, Node, FxBuildHasher>,
+    nodes: Vec<Node>,
+}
+
+#[derive(Clone)]
+struct Known {
+    frame: Arc<Frame>,
+    method: MethodId,
+    is_pools: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Node {
-    pub method: MethodId,
+    pub stack: Stack,
     /// The method is among its own callers.
     pub recursive: bool,
     has_java: bool,
 }
 
-impl Stacks {
+/// Adds to [`Stacks`], each thing once.
+#[derive(Default)]
+pub struct Interner {
+    pub stacks: Stacks,
+    methods: FxHashMap<Arc<str>, MethodId>,
+    frames: FxHashMap<Arc<Frame>, FrameId>,
+    nodes: FxHashMap<Stack, StackId>,
+}
+
+impl Default for Stacks {
+    fn default() -> Self {
+        Self { methods: vec![POOL_NAME.into()], frames: Vec::new(), nodes: Vec::new() }
+    }
+}
+
+impl Interner {
     pub fn add_frame(&mut self, frame: Frame) -> FrameId {
-        let index = self.frames.get_index_of(&frame).unwrap_or_else(|| {
-            let method = MethodId(self.methods.insert_full(frame.name.clone()).0);
-            self.frames.insert_full(frame, method).0
+        if let Some(id) = self.frames.get(&frame) {
+            return *id;
+        }
+        let Stacks { methods, frames, .. } = &mut self.stacks;
+        let method = *self.methods.entry(frame.name.as_str().into()).or_insert_with_key(|name| {
+            methods.push(name.clone());
+            MethodId(methods.len() as u32 - 1)
         });
-        FrameId(index as u32)
+        let (id, frame) = (FrameId(frames.len() as u32), Arc::new(frame));
+        frames.push(Known { method, is_pools: is_pool_frame(&frame), frame: frame.clone() });
+        self.frames.insert(frame, id);
+        id
     }
 
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
-        let index = self.nodes.get_index_of(&stack).unwrap_or_else(|| {
-            let method = self.frames[stack.frame.0 as usize];
-            let recursive = self.chain(stack.callers).any(|(_, caller)| caller.method == method);
-            let has_java =
-                self.frame(stack.frame).kind.is_java() || stack.callers.is_some_and(|id| self.has_java(id));
-            self.nodes.insert_full(stack, Node { method, recursive, has_java }).0
-        });
-        StackId(index as u32)
+        let stacks = &mut self.stacks;
+        *self.nodes.entry(stack).or_insert_with(|| {
+            let method = stacks.method(stack.frame, false);
+            let recursive =
+                stacks.chain(stack.callers).any(|(_, it)| stacks.method(it.frame, false) == method);
+            let has_java = stacks.frame(stack.frame).kind.is_java()
+                || stack.callers.is_some_and(|id| stacks.has_java(id));
+            stacks.nodes.push(Node { stack, recursive, has_java });
+            StackId(stacks.nodes.len() as u32 - 1)
+        })
     }
+}
 
+impl Stacks {
     pub fn has_java(&self, stack: StackId) -> bool {
         self.nodes[stack.0 as usize].has_java
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
-        self.frames.get_index(id.0 as usize).expect("frame ids come from this table").0
+        &self.frames[id.0 as usize].frame
+    }
+
+    pub fn frame_ids(&self) -> impl Iterator<Item = FrameId> + use<> {
+        (0..self.frames.len() as u32).map(FrameId)
+    }
+
+    pub fn method(&self, frame: FrameId, folds_pool: bool) -> MethodId {
+        let known = &self.frames[frame.0 as usize];
+        if folds_pool && known.is_pools { POOL } else { known.method }
+    }
+
+    pub fn name(&self, method: MethodId) -> &str {
+        &self.methods[method.0 as usize]
+    }
+
+    pub fn method_named(&self, name: &str) -> Option<MethodId> {
+        self.methods.iter().position(|known| **known == *name).map(|index| MethodId(index as u32))
     }
 
     pub fn leaf_to_root(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
@@ -59,23 +116,16 @@ impl Stacks {
 
     /// Each frame with the stack that it is the leaf of.
     pub fn upwards(&self, stack: StackId) -> impl Iterator<Item = (StackId, &Frame)> + Clone {
-        let node = |id: StackId| Some((id, *self.nodes.get_index(id.0 as usize)?.0));
-        let chain = std::iter::successors(node(stack), move |(_, stack)| node(stack.callers?));
-        chain.map(|(id, stack)| (id, self.frame(stack.frame)))
-    }
-
-    /// By [`MethodId`].
-    pub fn method_names(&self) -> impl ExactSizeIterator<Item = &String> {
-        self.methods.iter()
+        self.chain(Some(stack)).map(|(id, stack)| (id, self.frame(stack.frame)))
     }
 
     /// By [`StackId`].
-    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (&Stack, &Node)> + DoubleEndedIterator {
-        self.nodes.iter()
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
     }
 
-    fn chain(&self, leaf: Option<StackId>) -> impl Iterator<Item = (&Stack, &Node)> {
-        let node = |id: Option<StackId>| self.nodes.get_index(id?.0 as usize);
-        std::iter::successors(node(leaf), move |(stack, _)| node(stack.callers))
+    fn chain(&self, leaf: Option<StackId>) -> impl Iterator<Item = (StackId, Stack)> + Clone {
+        let node = |id: Option<StackId>| Some((id?, self.nodes.get(id?.0 as usize)?.stack));
+        std::iter::successors(node(leaf), move |(_, stack)| node(stack.callers))
     }
 }

@@ -1,20 +1,43 @@
 //! Derives the summary from a profile's running totals.
 
 use fjbpf_common::names::is_jdk_class;
-use rustc_hash::FxHashSet;
 
 use super::summary::{
-    AllocatedClass, AllocatingPlace, Allocations, Blocking, Method, Process, Samples, Summary, Task, Tiers,
+    AllocatedClass, AllocatingPlace, Allocations, Blocking, Call, Process, Samples, Summary, Task,
 };
 use super::timeline::Steps;
-use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, group};
-use crate::event::{Counter, Frame, FrameKind, StackId, Thread};
+use super::{Folding, Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Tree, Walk, Weight, group};
+use crate::event::{Counter, Frame, StackId, Thread};
 use crate::units::Nanos;
 
 const SCHEMA: u32 = 1;
 
 impl Profile {
+    pub fn add_methods(&self, summary: &mut Summary) {
+        summary.methods = self.read_tree(summary.measure, |tree| tree.methods(false));
+        summary.add_calls(&self.totals.calls);
+    }
+
+    /// Depth first, the heaviest callee first, and apart for each way that a method was running.
+    pub fn call_tree(&self, measure: Measure) -> Vec<Call> {
+        self.read_tree(measure, |tree| tree.branches(&Walk { by_tier: true, ..Walk::default() }))
+    }
+
+    fn read_tree<T>(&self, measure: Measure, read: impl FnOnce(Tree) -> T) -> T {
+        let leaves: Vec<_> =
+            self.totals.stacks[measure as usize].iter().map(|(key, it)| (key.0, *it)).collect();
+        read(Tree::new(self.stacks(), &leaves, measure, Folding::default()))
+    }
+
+    #[cfg(test)]
     pub fn summary(&self, measure: Measure) -> Summary {
+        let mut summary = self.outline(measure);
+        self.add_methods(&mut summary);
+        summary
+    }
+
+    /// All but the methods.
+    pub fn outline(&self, measure: Measure) -> Summary {
         let (totals, steps) = (&self.totals, Steps::covering(self.duration()));
         let source =
             |counter| if counter == Counter::CpuClock { "estimated" } else { Counter::name(counter) };
@@ -29,7 +52,7 @@ impl Profile {
             measure,
             cycles_source: self.session.map(|session| source(session.counter)),
             samples: Samples {
-                total: self.weights(Measure::Cpu).map(|(_, weight)| weight.count).sum(),
+                total: totals.stacks[Measure::Cpu as usize].values().map(|weight| weight.count).sum(),
                 complete: totals.complete,
                 lost: totals.samples_lost,
                 java: totals.java,
@@ -37,8 +60,7 @@ impl Profile {
             },
             events_lost: totals.events_lost,
             processes: self.process_rows(),
-            methods: self.method_rows(measure),
-            tasks: self.task_rows(),
+            tasks: self.task_rows(steps),
             pools: self.pool_rows(steps),
             jvms: self.jvm_rows(steps),
             blocking: self.blocking_rows(),
@@ -70,66 +92,10 @@ impl Profile {
         rows
     }
 
-    pub(super) fn weight(&self, measure: Measure, stack: StackId) -> Weight {
-        self.totals.stacks[measure as usize].get(&stack).copied().unwrap_or_default()
-    }
-
-    /// Each stack's amount with that of all the stacks on top of it.
-    pub(super) fn subtotals(&self, measure: Measure) -> Vec<u64> {
-        let mut subtotals = vec![0_u64; self.stacks.nodes().len()];
-        self.weights(measure).for_each(|(stack, weight)| subtotals[stack.0 as usize] = weight.amount);
-        // Callees first, so that each node's subtree is complete when it is reached.
-        for (index, (stack, _)) in self.stacks.nodes().enumerate().rev() {
-            if let Some(callers) = stack.callers.map(|callers| callers.0 as usize) {
-                subtotals[callers] = subtotals[callers].saturating_add(subtotals[index]);
-            }
-        }
-        subtotals
-    }
-
-    fn method_rows(&self, measure: Measure) -> Vec<Method> {
-        let mut sums = vec![(Weight::default(), 0_u64, None::<Tiers>); self.stacks.method_names().len()];
-        let subtotals = self.subtotals(measure);
-        for (index, (stack, node)) in
-            self.stacks.nodes().enumerate().filter(|(index, _)| subtotals[*index] > 0)
-        {
-            let (weight, (own, total, tiers)) =
-                (self.weight(measure, StackId(index as u32)), &mut sums[node.method.0]);
-            *own += weight;
-            *total = total.saturating_add(if node.recursive { 0 } else { subtotals[index] });
-            match self.stacks.frame(stack.frame).kind {
-                FrameKind::Interpreted => {
-                    tiers.get_or_insert_default().interpreted_ns += Nanos(weight.amount)
-                }
-                FrameKind::Compiled => tiers.get_or_insert_default().compiled_ns += Nanos(weight.amount),
-                FrameKind::Inlined => tiers.get_or_insert_default().inlined_ns += Nanos(weight.amount),
-                _ => {}
-            }
-        }
-        let row = |((own, total, tiers), name): ((Weight, u64, Option<Tiers>), &String)| Method {
-            name: name.clone(),
-            cost: measure.cost(own.amount, total),
-            self_cycles: (measure == Measure::Cpu).then_some(own.cycles),
-            calls: self.totals.calls.get(name).copied(),
-            tiers: tiers.filter(|_| measure != Measure::Alloc),
-        };
-        let mut rows: Vec<_> = sums
-            .into_iter()
-            .zip(self.stacks.method_names())
-            .filter(|((_, total, _), _)| *total > 0)
-            .map(row)
-            .collect();
-        let sampled: FxHashSet<_> = rows.iter().map(|row| row.name.clone()).collect();
-        let only_counted =
-            self.totals.calls.iter().filter(|(name, count)| **count > 0 && !sampled.contains(*name));
-        rows.extend(only_counted.map(|(name, _)| row((Default::default(), name))));
-        rows.sort_by(|a, b| (b.cost.amounts()[0], &a.name).cmp(&(a.cost.amounts()[0], &b.name)));
-        rows
-    }
-
     /// The innermost line of the user's code.
     pub(super) fn place(&self, stack: StackId) -> Option<String> {
-        self.stacks
+        self.interner
+            .stacks
             .leaf_to_root(stack)
             .find(|frame| frame.kind.is_java() && !is_jdk_class(&frame.name))
             .map(Frame::with_line)
@@ -137,7 +103,7 @@ impl Profile {
 
     /// Root first.
     pub(super) fn names(&self, stack: StackId) -> Vec<String> {
-        let mut names: Vec<_> = self.stacks.leaf_to_root(stack).map(Frame::with_line).collect();
+        let mut names: Vec<_> = self.interner.stacks.leaf_to_root(stack).map(Frame::with_line).collect();
         names.reverse();
         names
     }
@@ -166,7 +132,12 @@ impl Profile {
 
     fn allocation_rows(&self) -> Allocations {
         let class = |stack| {
-            self.stacks.leaf_to_root(stack).next().map(|frame| frame.name.clone()).unwrap_or_default()
+            self.interner
+                .stacks
+                .leaf_to_root(stack)
+                .next()
+                .map(|frame| frame.name.clone())
+                .unwrap_or_default()
         };
         let classes =
             group(self.weights(Measure::Alloc).map(|(stack, weight)| (class(stack), stack, weight)));
@@ -197,7 +168,7 @@ impl Profile {
         }
     }
 
-    fn task_rows(&self) -> Vec<Task> {
+    fn task_rows(&self, steps: Steps) -> Vec<Task> {
         let mut rows = Vec::new();
         for (index, totals) in &self.totals.tasks {
             let (process, name) = &self.tasks[index.0];
@@ -221,6 +192,7 @@ impl Profile {
                 blocked_ns: process.latest.jvm_version.is_some().then_some(totals.blocked),
                 waited_for_heap_ns: process.latest.jvm_version.is_some().then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
+                trend: totals.trend.in_steps(steps),
                 ..Task::default()
             });
         }

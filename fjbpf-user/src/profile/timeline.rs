@@ -11,6 +11,12 @@ pub trait Merge: Clone + Default {
     fn merge(&mut self, later: &Self);
 }
 
+impl Merge for Nanos {
+    fn merge(&mut self, later: &Self) {
+        *self += *later;
+    }
+}
+
 /// The steps that cover a whole profile. All its timelines are shown in these.
 #[derive(Clone, Copy)]
 pub struct Steps {

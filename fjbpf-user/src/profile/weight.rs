@@ -21,8 +21,6 @@ pub enum Measure {
 }
 
 impl Measure {
-    pub const ALL: [Self; 3] = [Self::Cpu, Self::OffCpu, Self::Alloc];
-
     pub fn cost(self, own: u64, total: u64) -> Cost {
         match self {
             Self::Cpu | Self::OffCpu => Cost::Time { self_ns: Nanos(own), total_ns: Nanos(total) },

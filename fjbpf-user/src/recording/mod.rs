@@ -1,9 +1,11 @@
 //! Events to and from a file. `docs/recording-format.md` describes the format.
 
 mod reader;
+mod tape;
 mod writer;
 
 pub use reader::{Condition, read};
+pub use tape::{Piece, Tape};
 pub use writer::Writer;
 
 const FILE_MAGIC: &[u8; 8] = b"FJBPFREC";

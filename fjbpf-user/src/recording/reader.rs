@@ -64,11 +64,15 @@ fn next_chunk(input: &mut Input<impl Read>) -> io::Result<Option<Vec<Event>>> {
     if checksum(&chunk[4..12], compressed) != word(&chunk[12..]) {
         return Ok(None);
     }
-    let events = zstd::bulk::decompress(compressed, plain_len).ok().and_then(|plain| decode(&plain).ok());
+    let events = unpack(compressed, plain_len);
     if events.is_some() {
         input.start += CHUNK_HEADER + compressed_len;
     }
     Ok(events)
+}
+
+pub(super) fn unpack(compressed: &[u8], plain_len: usize) -> Option<Vec<Event>> {
+    decode(&zstd::bulk::decompress(compressed, plain_len).ok()?).ok()
 }
 
 fn decode(plain: &[u8]) -> Result<Vec<Event>, minicbor::decode::Error> {

@@ -10,12 +10,18 @@ const COMPRESSION_LEVEL: i32 = 3;
 pub struct Writer<W> {
     out: W,
     stretch: Vec<u8>,
+    written: u64,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&[&FILE_MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        Ok(Self { out, stretch: Vec::new() })
+        Ok(Self { out, stretch: Vec::new(), written: 0 })
+    }
+
+    /// The bytes of the chunks so far.
+    pub fn written(&self) -> u64 {
+        self.written
     }
 
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
@@ -28,7 +34,9 @@ impl<W: Write> Writer<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         if !self.stretch.is_empty() {
-            self.out.write_all(&chunk(&self.stretch)?)?;
+            let chunk = chunk(&self.stretch)?;
+            self.out.write_all(&chunk)?;
+            self.written += chunk.len() as u64;
             self.stretch.clear();
         }
         self.out.flush()

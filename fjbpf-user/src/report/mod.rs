@@ -2,7 +2,7 @@
 
 pub mod diff;
 mod plain;
-mod strip;
+pub mod strip;
 pub mod table;
 pub mod tables;
 

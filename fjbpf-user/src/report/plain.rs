@@ -66,7 +66,7 @@ pub fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Resu
     };
     let strips: Vec<_> = rows
         .iter()
-        .map(|row| row.strip.as_ref().map(|strip| strip.draw(STRIP)).unwrap_or_default())
+        .map(|row| row.strip.as_ref().map(|strip| strip.draw(STRIP.min(strip.steps()))).unwrap_or_default())
         .collect();
     let strip_width =
         strips.iter().map(Vec::len).max().filter(|width| *width > 0).map_or(0, |width| width + 2);

@@ -10,10 +10,12 @@ const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█
 /// For each step, a worker's time in each of [`STATES`], and its steals.
 pub struct Strip(Vec<([Nanos; 7], u64)>);
 
-/// The steps that each of at most `width` characters stands for.
-fn columns<T>(steps: &[T], width: usize) -> impl Iterator<Item = &[T]> {
-    let width = width.min(steps.len());
-    (0..width).map(move |column| &steps[column * steps.len() / width..(column + 1) * steps.len() / width])
+/// The steps that each of `width` characters stands for. If there are too few, neighbours repeat one.
+pub fn columns<T>(steps: &[T], width: usize) -> impl Iterator<Item = &[T]> {
+    (0..width).filter_map(move |column| {
+        let first = column * steps.len() / width;
+        steps.get(first..((column + 1) * steps.len() / width).max(first + 1))
+    })
 }
 
 impl Strip {
@@ -35,6 +37,10 @@ impl Strip {
         Self((0..timeline.on_cpu_ns.len()).map(step).collect())
     }
 
+    pub fn steps(&self) -> usize {
+        self.0.len()
+    }
+
     /// Each column's longest state, and its steals.
     pub fn draw(&self, width: usize) -> Vec<(char, u64)> {
         let column = |steps: &[([Nanos; 7], u64)]| {
@@ -54,7 +60,7 @@ pub fn sparkline(values: &[Option<f64>], width: usize) -> String {
     let highest = |values: &[Option<f64>]| values.iter().flatten().copied().reduce(f64::max);
     let top = highest(values).unwrap_or(0.0);
     let level = |value: f64| LEVELS[((value / top * 7.0).round() as usize).min(7)];
-    columns(values, width).map(|values| highest(values).map_or(' ', level)).collect()
+    columns(values, width.min(values.len())).map(|values| highest(values).map_or(' ', level)).collect()
 }
 
 #[cfg(test)]

@@ -1,10 +1,14 @@
 //! A table of figures, free of any way of drawing it.
 
+use std::cmp::Ordering;
+
 use unicode_width::UnicodeWidthStr;
 
 use super::strip::Strip;
 use crate::text;
-use crate::units::Nanos;
+use crate::units::{Nanos, Pid, Tid};
+
+pub const SPARK: usize = 12;
 
 pub struct Table {
     pub title: &'static str,
@@ -27,8 +31,22 @@ pub struct Row {
     pub name: String,
     pub cells: Vec<Cell>,
     pub strip: Option<Strip>,
+    pub about: About,
     /// Sentences that explain the row, already safe to print.
     pub details: Vec<String>,
+}
+
+/// What a row stands for, so that a view can open it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum About {
+    Nothing,
+    Process(Pid),
+    Pool(Pid, u32),
+    /// A pool's own code.
+    Overhead(Pid, u32),
+    Worker(Pid, u32, Tid),
+    Task(Pid, String),
+    Method(String),
 }
 
 impl Row {
@@ -38,8 +56,13 @@ impl Row {
             name: text::printable(name).into_owned(),
             cells,
             strip: None,
+            about: About::Nothing,
             details: Vec::new(),
         }
+    }
+
+    pub fn about(self, about: About) -> Self {
+        Self { about, ..self }
     }
 }
 
@@ -57,6 +80,8 @@ pub enum Cell {
     Change(f64),
     Id(u32),
     Word(&'static str),
+    /// A sparkline, and the figure that it sorts by.
+    Spark([char; SPARK], f64),
 }
 
 impl Cell {
@@ -80,14 +105,22 @@ impl Cell {
             Self::Ratio(ratio) => format!("{ratio:.2}"),
             Self::Id(id) => id.to_string(),
             Self::Word(word) => word.into(),
+            Self::Spark(marks, _) => marks.iter().collect(),
         }
     }
 
-    /// For sorting.
+    /// Figures from the largest down, and words by the alphabet.
+    pub fn order(self, other: Self) -> Ordering {
+        match (self, other) {
+            (Self::Word(a), Self::Word(b)) => a.cmp(b),
+            _ => other.value().total_cmp(&self.value()),
+        }
+    }
+
     pub fn value(self) -> f64 {
         match self {
-            Self::Missing => -1.0,
-            Self::Word(word) => -f64::from(word.bytes().next().unwrap_or(0)),
+            Self::Missing | Self::Word(_) => -1.0,
+            Self::Spark(_, value) => value,
             Self::Share(value) | Self::Amount(value) | Self::Ratio(value) | Self::Change(value) => value,
             Self::Time(Nanos(value)) | Self::Count(value) | Self::Bytes(value) => value as f64,
             Self::Id(id) => id.into(),
@@ -108,7 +141,7 @@ impl Table {
 
     /// By the first column, descending.
     pub fn sorted(mut self) -> Self {
-        self.rows.sort_by(|a, b| b.cells[0].value().total_cmp(&a.cells[0].value()));
+        self.rows.sort_by(|a, b| a.cells[0].order(b.cells[0]));
         self
     }
 

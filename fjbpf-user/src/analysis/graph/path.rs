@@ -1,6 +1,6 @@
 //! The longest chain of work that leads to some point in the program.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The agent's id for a task type.
 pub type Kind = u16;
@@ -9,7 +9,7 @@ pub type Kind = u16;
 pub struct Path {
     pub length: u64,
     /// That length by task type. Forks share all but the latest type's part, so most need no copy.
-    earlier: Option<Rc<[(Kind, u64)]>>,
+    earlier: Option<Arc<[(Kind, u64)]>>,
     latest: (Kind, u64),
     /// The same, had every task that was taken back been left for a thief; and the tasks queued along that chain.
     pub forked_length: u64,

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::units::{Nanos, Pid};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Graph {
     pub work_ns: Nanos,
     pub span_ns: Nanos,
@@ -38,7 +38,7 @@ pub struct Graph {
 }
 
 /// The roots of one type, summed.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct RootKind {
     pub work_ns: Nanos,
     pub span_ns: Nanos,
@@ -49,7 +49,7 @@ pub struct RootKind {
     pub name: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct CriticalPart {
     pub time_ns: Nanos,
     #[serde(rename = "type")]
@@ -57,7 +57,7 @@ pub struct CriticalPart {
 }
 
 /// A prediction, against one worker.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Speedup {
     pub cores: u32,
     pub low: f64,
@@ -65,7 +65,7 @@ pub struct Speedup {
     pub high: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Depth {
     pub depth: usize,
     #[serde(flatten)]
@@ -73,7 +73,7 @@ pub struct Depth {
 }
 
 /// Executions by their own CPU time. Percentiles are right to 1%.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Sizes {
     pub count: u64,
     pub total_ns: Nanos,
@@ -85,21 +85,21 @@ pub struct Sizes {
     pub histogram: Vec<Bucket>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Bucket {
     pub below_ns: Nanos,
     pub count: u64,
 }
 
 /// The most in each step.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct GraphTimeline {
     /// Begun and not ended.
     pub active: Vec<u64>,
     pub queued: Vec<u64>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
     pub subject: String,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Graph;
 use crate::units::{Nanos, Pid, Tid};
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Jvm {
     pub pid: Pid,
     pub version: String,
@@ -34,7 +34,7 @@ pub struct Jvm {
 }
 
 /// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct CpuSplit {
     pub application_ns: Nanos,
     pub gc_ns: Nanos,
@@ -43,7 +43,7 @@ pub struct CpuSplit {
 }
 
 /// A kind of pause, or the concurrent work that follows one.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct GcPhase {
     pub total_ns: Nanos,
     pub name: String,
@@ -57,7 +57,7 @@ pub struct GcPhase {
     pub balance: Option<Balance>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Balance {
     /// The workers' CPU time, less their spinning, over that of each phase's busiest.
     pub busy_workers: f64,
@@ -70,7 +70,7 @@ pub struct Balance {
     pub workers: Vec<ThreadCpu>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct ThreadCpu {
     pub cpu_ns: Nanos,
     pub tid: Tid,
@@ -83,7 +83,7 @@ impl ThreadCpu {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Safepoints {
     pub total_ns: Nanos,
     pub count: u64,
@@ -91,14 +91,14 @@ pub struct Safepoints {
     pub reaching_ns: Nanos,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Timed {
     pub total_ns: Nanos,
     pub name: String,
     pub count: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct ClassInit {
     pub self_ns: Nanos,
     pub total_ns: Nanos,
@@ -107,7 +107,7 @@ pub struct ClassInit {
     pub count: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct JvmTimeline {
     pub heap_used_bytes: Vec<Option<u64>>,
     pub heap_committed_bytes: Vec<Option<u64>>,

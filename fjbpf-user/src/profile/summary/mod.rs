@@ -9,12 +9,13 @@ mod pools;
 pub use graph::*;
 pub use jvms::*;
 pub use pools::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{Cause, Measure};
 use crate::units::{Nanos, Pid};
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Summary {
     pub schema: u32,
     pub event: Option<&'static str>,
@@ -47,9 +48,25 @@ impl Summary {
     pub fn cpu(&self) -> Nanos {
         self.processes.iter().map(|process| process.cpu_ns).sum()
     }
+
+    pub fn process_name(&self, pid: Pid) -> &str {
+        self.processes.iter().find(|process| process.pid == pid).map_or("", |process| &process.name)
+    }
+
+    /// A method that was called but never sampled gets a row.
+    pub(super) fn add_calls(&mut self, calls: &FxHashMap<String, u64>) {
+        let mut left = calls.clone();
+        self.methods.iter_mut().for_each(|method| method.calls = left.remove(&method.name));
+        let unsampled = left.into_iter().filter(|(_, count)| *count > 0);
+        self.methods.extend(
+            unsampled
+                .map(|(name, count)| Method { calls: Some(count), ..Method::unsampled(&name, self.measure) }),
+        );
+        self.methods.sort_by(Method::order);
+    }
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Samples {
     pub total: u64,
     pub complete: u64,
@@ -59,7 +76,7 @@ pub struct Samples {
     pub java_complete: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Process {
     pub pid: Pid,
     pub name: String,
@@ -83,15 +100,40 @@ impl Cost {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Method {
     pub name: String,
+    /// Set where lines are kept apart.
+    #[serde(skip)]
+    pub line: Option<u32>,
     #[serde(flatten)]
     pub cost: Cost,
     pub self_cycles: Option<u64>,
     pub calls: Option<u64>,
     /// `self_ns` by how the method was running; `None` unless it is Java.
     pub tiers: Option<Tiers>,
+}
+
+impl Method {
+    pub(super) fn unsampled(name: &str, measure: Measure) -> Self {
+        let self_cycles = (measure == Measure::Cpu).then_some(0);
+        Self {
+            name: name.into(),
+            line: None,
+            cost: measure.cost(0, 0),
+            self_cycles,
+            calls: None,
+            tiers: None,
+        }
+    }
+
+    pub(super) fn order(&self, other: &Self) -> std::cmp::Ordering {
+        (other.cost.amounts()[0], &self.name, self.line).cmp(&(
+            self.cost.amounts()[0],
+            &other.name,
+            other.line,
+        ))
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -101,7 +143,7 @@ pub struct Tiers {
     pub inlined_ns: Nanos,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Task {
     pub pid: Pid,
     #[serde(rename = "type")]
@@ -122,6 +164,9 @@ pub struct Task {
     /// Asleep because its allocation had to wait for the collector.
     pub waited_for_heap_ns: Option<Nanos>,
     pub sizes: Option<Sizes>,
+    /// Its sampled CPU time in each step.
+    #[serde(skip)]
+    pub trend: Vec<Nanos>,
 }
 
 impl Task {
@@ -132,7 +177,7 @@ impl Task {
 }
 
 /// Time asleep at one line of the user's code, outside joins and GC pauses.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Blocking {
     pub time_ns: Nanos,
     pub count: u64,
@@ -145,20 +190,20 @@ pub struct Blocking {
 }
 
 /// Estimated from samples.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Allocations {
     pub classes: Vec<AllocatedClass>,
     pub places: Vec<AllocatingPlace>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct AllocatedClass {
     pub bytes: u64,
     pub objects: u64,
     pub class: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct AllocatingPlace {
     pub bytes: u64,
     pub objects: u64,
@@ -170,7 +215,7 @@ pub struct AllocatingPlace {
 }
 
 /// A node of the call tree. Its caller is the nearest earlier one of a smaller depth.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Call {
     pub depth: usize,
     pub name: String,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::profile::sleeps::Pin;
 use crate::units::{Nanos, Pid, Tid};
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Pool {
     pub pid: Pid,
     pub id: u32,
@@ -34,7 +34,7 @@ pub struct Pool {
 }
 
 /// A task type's sampled time on a pool's own workers.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct TaskShare {
     pub cpu_ns: Nanos,
     #[serde(rename = "type")]
@@ -50,7 +50,7 @@ pub struct CpuLimit {
 }
 
 /// Estimated from readings at intervals.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Queues {
     pub mean_queued: f64,
     pub most_queued: u32,
@@ -60,14 +60,14 @@ pub struct Queues {
     pub longest_wait_ns: Nanos,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Steals {
     pub count: u64,
     pub thief_tid: Tid,
     pub victim_tid: Tid,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Wakeups {
     pub count: u64,
     /// `None` for a timer, a device or another process.
@@ -76,14 +76,14 @@ pub struct Wakeups {
     pub woken_tid: Tid,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Spares {
     pub count: u64,
     pub place: Option<String>,
     pub stack: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Pinned {
     pub time_ns: Nanos,
     pub count: u64,
@@ -93,14 +93,14 @@ pub struct Pinned {
     pub stack: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct PoolTimeline {
     pub workers: Vec<u32>,
     pub queued: Option<Vec<f64>>,
     pub submitted: Option<Vec<f64>>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Worker {
     pub tid: Tid,
     pub name: String,
@@ -125,7 +125,7 @@ pub struct Worker {
 }
 
 /// Its waits for a CPU. The times are right to an eighth.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct RunQueue {
     pub count: u64,
     pub p50_ns: Nanos,
@@ -134,7 +134,7 @@ pub struct RunQueue {
     pub max_ns: Nanos,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct WorkerTimeline {
     pub on_cpu_ns: Vec<Nanos>,
     pub scanning_ns: Vec<Option<Nanos>>,

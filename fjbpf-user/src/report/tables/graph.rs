@@ -1,9 +1,9 @@
 //! The tables of the task graph, and the findings.
 
 use super::SPARKLINE;
-use crate::profile::summary::{Graph, Sizes, Summary};
+use crate::profile::summary::{Finding, Graph, Sizes, Summary};
 use crate::report::strip::sparkline;
-use crate::report::table::{Cell, Row, Table};
+use crate::report::table::{About, Cell, Row, Table};
 use crate::text::{count, duration, printable};
 use crate::units::Nanos;
 
@@ -11,9 +11,17 @@ fn graphs(summary: &Summary) -> impl Iterator<Item = (crate::units::Pid, &Graph)
     summary.jvms.iter().filter_map(|jvm| Some((jvm.pid, jvm.graph.as_ref()?)))
 }
 
+fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
+    let task = summary.tasks.iter().find(|it| it.pid == *pid && it.name == *subject);
+    let pool = summary.pools.iter().find(|it| it.pid == *pid && it.name == *subject);
+    let about = task.map(|it| About::Task(*pid, it.name.clone())).or(pool.map(|it| About::Pool(*pid, it.id)));
+    about.unwrap_or(About::Process(*pid))
+}
+
 pub fn findings(summary: &Summary) -> Table {
     let rows = summary.findings.iter().flatten().map(|it| Row {
         details: [&it.evidence, &it.advice].map(|text| printable(text).into_owned()).into(),
+        about: subject(summary, it),
         ..Row::new(
             format!("{} {}", it.pid, it.kind),
             &it.subject,
@@ -139,8 +147,12 @@ fn size_row(id: impl std::fmt::Display, name: &str, it: &Sizes) -> Row {
 }
 
 pub fn sizes(summary: &Summary) -> Table {
-    let rows =
-        summary.tasks.iter().filter_map(|task| Some(size_row(task.pid, &task.name, task.sizes.as_ref()?)));
+    let rows = summary.tasks.iter().filter_map(|task| {
+        Some(
+            size_row(task.pid, &task.name, task.sizes.as_ref()?)
+                .about(About::Task(task.pid, task.name.clone())),
+        )
+    });
     Table::new("Task sizes", "TASK, AND ITS HISTOGRAM", &SIZE_COLUMNS, rows)
 }
 

@@ -6,7 +6,7 @@ use super::{SPARKLINE, at_place};
 use crate::profile::Measure;
 use crate::profile::summary::{GcPhase, Jvm, Summary, Timed};
 use crate::report::strip::sparkline;
-use crate::report::table::{Cell, Row, Table};
+use crate::report::table::{About, Cell, Row, Table};
 use crate::text::{bytes, count, duration, printable};
 use crate::units::Nanos;
 
@@ -20,8 +20,7 @@ fn cpu(jvm: &Jvm) -> Nanos {
 }
 
 fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
-    let name =
-        summary.processes.iter().find(|process| process.pid == jvm.pid).map_or("", |process| &process.name);
+    let name = summary.process_name(jvm.pid);
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let [application, gc, jit, kernel] =
         [jvm.cpu.application_ns, jvm.cpu.gc_ns, jvm.cpu.jit_ns, jvm.cpu.kernel_ns]
@@ -79,11 +78,22 @@ pub fn overview(summary: &Summary) -> Table {
     let mut rows = Vec::new();
     let mut add = |kind: &'static str, hitters: &mut dyn Iterator<Item = (Nanos, Option<u64>, String)>| {
         for (time, times, name) in hitters.take(MAX_OF_A_KIND).filter(|(time, ..)| *time > Nanos(0)) {
-            rows.push(Row::new(
-                kind,
-                &name,
-                vec![Cell::Time(time), Cell::or_missing(times, Cell::Count), Cell::Word(kind)],
-            ));
+            let about = match kind {
+                "method" => About::Method(name.clone()),
+                "task" => {
+                    let task = summary.tasks.iter().find(|it| it.name == name && it.cpu_ns == time);
+                    task.map_or(About::Nothing, |it| About::Task(it.pid, name.clone()))
+                }
+                _ => About::Nothing,
+            };
+            rows.push(
+                Row::new(
+                    kind,
+                    &name,
+                    vec![Cell::Time(time), Cell::or_missing(times, Cell::Count), Cell::Word(kind)],
+                )
+                .about(about),
+            );
         }
     };
     let timed = |it: &Timed| (it.total_ns, Some(it.count), it.name.clone());

@@ -1,28 +1,19 @@
 //! The tables that the report and the live view share.
 
-mod graph;
-mod jvm;
-mod pools;
-mod stacks;
+pub mod graph;
+pub mod jvm;
+pub mod pools;
+pub mod stacks;
 
 pub use stacks::{abridge, call_tree};
 
-use super::table::{Cell, Row, Table};
+use super::table::{About, Cell, Row, Table};
 use crate::profile::summary::Summary;
 
 pub type Maker = fn(&Summary) -> Table;
 
-/// The live view's tabs.
-pub const TABS: [Maker; 8] = [
-    stacks::hot_spots,
-    tasks,
-    pools::workers,
-    pools::timeline,
-    stacks::blocking,
-    jvm::overview,
-    graph::findings,
-    processes,
-];
+/// What stays on the screen when a live view ends by itself.
+pub const BRIEF: [Maker; 5] = [jvm::overview, graph::findings, stacks::hot_spots, tasks, pools::workers];
 
 /// The report, in order.
 pub const REPORT: [Maker; 20] = [
@@ -60,7 +51,7 @@ fn cycles_heading(summary: &Summary) -> &'static str {
     if summary.cycles_source == Some("estimated") { "EST. CYCLES" } else { "CYCLES" }
 }
 
-fn tasks(summary: &Summary) -> Table {
+pub fn tasks(summary: &Summary) -> Table {
     let (cpu, seconds) = (summary.cpu(), summary.duration_ns.seconds());
     let mut columns = vec![
         "CPU",
@@ -93,12 +84,13 @@ fn tasks(summary: &Summary) -> Table {
             Cell::or_missing(task.unforked, Cell::Count),
             Cell::Id(task.pid.0),
         ]);
-        rows.push(Row::new(task.pid, &task.name, cells));
+        rows.push(Row::new(task.pid, &task.name, cells).about(About::Task(task.pid, task.name.clone())));
     }
     for pool in summary.pools.iter().filter(|pool| pool.overhead_ns.0 > 0) {
         let mut cells = vec![Cell::Missing; columns.len()];
         (cells[0], cells[columns.len() - 1]) = (Cell::share(pool.overhead_ns, cpu), Cell::Id(pool.pid.0));
-        rows.push(Row::new(format!("{} {}", pool.pid, pool.id), &format!("{} (overhead)", pool.name), cells));
+        let row = Row::new(format!("{} {}", pool.pid, pool.id), &format!("{} (overhead)", pool.name), cells);
+        rows.push(row.about(About::Overhead(pool.pid, pool.id)));
     }
     let uncounted = summary.tasks.iter().any(|task| task.count.is_none());
     Table {
@@ -112,7 +104,7 @@ fn tasks(summary: &Summary) -> Table {
     }
 }
 
-fn processes(summary: &Summary) -> Table {
+pub fn processes(summary: &Summary) -> Table {
     let cpu = summary.cpu();
     let rows = summary.processes.iter().map(|process| {
         let name = match summary.jvms.iter().find(|jvm| jvm.pid == process.pid) {
@@ -126,7 +118,7 @@ fn processes(summary: &Summary) -> Table {
         };
         let cells =
             vec![Cell::share(process.cpu_ns, cpu), Cell::Time(process.cpu_ns), Cell::Id(process.pid.0)];
-        Row { key: process.pid.to_string(), ..Row::new("", &name, cells) }
+        Row { key: process.pid.to_string(), about: About::Process(process.pid), ..Row::new("", &name, cells) }
     });
     Table {
         if_empty: "No process has been seen.",

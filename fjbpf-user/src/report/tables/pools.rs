@@ -3,20 +3,21 @@
 use super::{SPARKLINE, at_place};
 use crate::profile::summary::{Pool, Steals, Summary, Worker};
 use crate::report::strip::{LEGEND, Strip, sparkline};
-use crate::report::table::{Cell, Row, Table};
+use crate::report::table::{About, Cell, Row, Table};
 use crate::text::{amount, count, duration, printable};
 use crate::units::{Nanos, Tid};
 
-const NO_WORKERS: &str = "No fork/join pool has started a worker.";
+pub const NO_WORKERS: &str = "No fork/join pool has started a worker. Hot spots shows where the time goes.";
 
-fn each_worker(
+pub fn each_worker(
     summary: &Summary,
     row: impl Fn(&Pool, &Worker) -> Vec<Cell>,
 ) -> impl Iterator<Item = (Row, &Worker)> {
     let workers = summary.pools.iter().flat_map(|pool| pool.workers.iter().map(move |worker| (pool, worker)));
     workers.map(move |(pool, worker)| {
         let name = if worker.helper { format!("{} (helper)", worker.name) } else { worker.name.clone() };
-        (Row::new(worker.tid, &name, row(pool, worker)), worker)
+        let row = Row::new(format!("{} {}", pool.id, worker.tid), &name, row(pool, worker));
+        (row.about(About::Worker(pool.pid, pool.id, worker.tid)), worker)
     })
 }
 
@@ -24,7 +25,7 @@ fn share(worker: &Worker, part: Option<Nanos>) -> Cell {
     Cell::or_missing(part.zip(worker.observed_ns), |(part, all)| Cell::share(part, all))
 }
 
-fn steals(pool: &Pool, worker: &Worker, side: fn(&Steals) -> Tid) -> Cell {
+pub fn steals(pool: &Pool, worker: &Worker, side: fn(&Steals) -> Tid) -> Cell {
     let sum = |matrix: &Vec<Steals>| {
         matrix
             .iter()
@@ -49,12 +50,12 @@ pub fn workers(summary: &Summary) -> Table {
     let columns = ["ON CPU", "RUNNABLE", "BLOCKED", "JOIN", "GC", "IDLE", "SCAN", "STOLE", "ROBBED", "TID"];
     Table {
         if_empty: NO_WORKERS,
-        notes: summary.pools.iter().map(pool_note).collect(),
+        notes: summary.pools.iter().map(|it| format!("{}: {}", printable(&it.name), pool_note(it))).collect(),
         ..Table::new("Workers", "WORKER", &columns, rows.map(|(row, _)| row))
     }
 }
 
-fn pool_note(pool: &Pool) -> String {
+pub fn pool_note(pool: &Pool) -> String {
     let limit = pool.cpu_limit.as_ref();
     let figures = [
         pool.parallelism.map(|parallelism| format!("parallelism {parallelism}")),
@@ -66,7 +67,7 @@ fn pool_note(pool: &Pool) -> String {
         pool.steals.map(|steals| format!("steals {}", count(steals))),
         pool.submissions.map(|submissions| format!("submissions {}", count(submissions))),
     ];
-    format!("{}: {}", printable(&pool.name), figures.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 pub fn timeline(summary: &Summary) -> Table {

@@ -3,18 +3,26 @@
 use super::{at_place, cycles_heading};
 use crate::profile::Measure;
 use crate::profile::summary::{Call, Summary};
-use crate::report::table::{Cell, Row, Table};
+use crate::report::table::{About, Cell, Row, Table};
 use crate::units::Nanos;
 
 /// Deeper calls are numbered rather than indented further.
 const MAX_INDENT: usize = 24;
 
-fn amount(measure: Measure, amount: u64) -> Cell {
+pub fn amount(measure: Measure, amount: u64) -> Cell {
     if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
 }
 
-fn whole(summary: &Summary) -> Nanos {
+pub fn whole(summary: &Summary) -> Nanos {
     summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum()
+}
+
+pub fn no_stacks(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Cpu => "No samples: the target has used no CPU. Give it some work.",
+        Measure::OffCpu => "No task or other code of the user's has blocked.",
+        Measure::Alloc => "No allocation was sampled. That takes --alloc, and JDK 11 or later.",
+    }
 }
 
 pub fn hot_spots(summary: &Summary) -> Table {
@@ -26,28 +34,18 @@ pub fn hot_spots(summary: &Summary) -> Table {
         let last =
             method.self_cycles.map_or(amount(summary.measure, total), |cycles| Cell::Amount(cycles as f64));
         let calls = is_counted.then(|| Cell::or_missing(method.calls, Cell::Count));
-        Row::new("", &method.name, cells.into_iter().chain(calls).chain([last]).collect())
+        let name = method.line.map_or_else(|| method.name.clone(), |line| format!("{}:{line}", method.name));
+        Row::new("", &name, cells.into_iter().chain(calls).chain([last]).collect())
+            .about(About::Method(method.name.clone()))
     });
-    let (title, [own, last], if_empty) = match summary.measure {
-        Measure::Cpu => (
-            "Hot spots",
-            ["SELF TIME", cycles_heading(summary)],
-            "No samples: the target has used no CPU. Give it some work.",
-        ),
-        Measure::OffCpu => (
-            "Hot spots, off CPU",
-            ["SELF TIME", "TOTAL TIME"],
-            "No task or other code of the user's has blocked.",
-        ),
-        Measure::Alloc => (
-            "Hot spots, allocation",
-            ["EST. SELF", "EST. TOTAL"],
-            "No allocation was sampled. That takes --alloc, and JDK 11 or later.",
-        ),
+    let (title, [own, last]) = match summary.measure {
+        Measure::Cpu => ("Hot spots", ["SELF TIME", cycles_heading(summary)]),
+        Measure::OffCpu => ("Hot spots, off CPU", ["SELF TIME", "TOTAL TIME"]),
+        Measure::Alloc => ("Hot spots, allocation", ["EST. SELF", "EST. TOTAL"]),
     };
     let columns: Vec<_> =
         ["SELF", "TOTAL", own].into_iter().chain(is_counted.then_some("CALLS")).chain([last]).collect();
-    Table { if_empty, ..Table::new(title, "METHOD", &columns, rows) }
+    Table { if_empty: no_stacks(summary.measure), ..Table::new(title, "METHOD", &columns, rows) }
 }
 
 pub fn calls(summary: &Summary) -> Table {
@@ -74,9 +72,10 @@ pub fn blocking(summary: &Summary) -> Table {
             &at_place(&it.place, &it.stack, it.task.as_ref()),
             cells,
         )
+        .about(it.task.clone().map_or(About::Process(it.pid), |task| About::Task(it.pid, task)))
     });
     Table {
-        if_empty: "No task or other code of the user's has blocked.",
+        if_empty: no_stacks(Measure::OffCpu),
         ..Table::new("Blocked", "PLACE (TASK)", &["TIME", "COUNT", "CAUSE"], rows)
     }
 }

@@ -1,0 +1,86 @@
+//! The small pictures within a table's rows: bars, timelines and the steal matrix.
+
+use ratatui::style::Styled;
+use unicode_width::UnicodeWidthStr;
+
+use super::canvas::Pen;
+use super::theme::{self, ACCENT, FAINT};
+use crate::report::strip::Strip;
+use crate::text::{amount, clip};
+use crate::tui::pages::MatrixRow;
+
+const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];
+/// A cell of the matrix holds its count if it can be this wide.
+const NUMBER: usize = 8;
+
+pub fn bar(share: f64, width: usize) -> String {
+    let eighths = (share.clamp(0.0, 1.0) * (8 * width) as f64).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+pub fn timeline(pen: &mut Pen, strip: &Strip, width: usize) {
+    for (mark, steals) in strip.draw(width) {
+        let style = if steals > 0 { theme::state(mark).underlined() } else { theme::state(mark) };
+        // A full block would hide the line under it, and run into the next worker's.
+        pen.put(if mark == '█' { '▆' } else { mark }.to_string().set_style(style));
+    }
+}
+
+/// How many victims share a cell, and how wide that is.
+fn grid(victims: usize, width: usize) -> (usize, usize) {
+    let shared = victims.div_ceil(width.max(1)).max(1);
+    (
+        shared,
+        Some(width / victims.max(1))
+            .filter(|_| shared == 1)
+            .map_or(1, |it| if it < NUMBER { it.min(3) } else { NUMBER }),
+    )
+}
+
+fn cells(steals: &[u64], width: usize) -> impl Iterator<Item = u64> {
+    steals.chunks(grid(steals.len(), width).0).map(|cell| cell.iter().copied().fold(0, u64::saturating_add))
+}
+
+/// The count that the darkest shade stands for.
+pub fn fullest(matrix: &[MatrixRow], width: usize) -> u64 {
+    let of =
+        |row: &MatrixRow| if let MatrixRow::Steals(steals) = row { cells(steals, width).max() } else { None };
+    matrix.iter().filter_map(of).max().unwrap_or(0)
+}
+
+pub fn matrix(pen: &mut Pen, row: &MatrixRow, fullest: u64, width: usize) {
+    match row {
+        MatrixRow::Victims(names) => {
+            let ((shared, cell), end) = (grid(names.len(), width), pen.room().saturating_sub(width));
+            let longest = names.iter().map(|name| name.width()).max().unwrap_or(0).min(NUMBER - 1);
+            let every = (longest + 1).div_ceil(cell);
+            for name in names.iter().step_by(shared * every) {
+                let (name, room) = (clip(name, longest), every * cell);
+                if pen.room() >= end + name.width() {
+                    pen.put(
+                        if cell == NUMBER { format!("{name:>room$}") } else { format!("{name:<room$}") }
+                            .set_style(FAINT),
+                    );
+                }
+            }
+        }
+        MatrixRow::Steals(steals) => {
+            let cell = grid(steals.len(), width).1;
+            for count in cells(steals, width) {
+                let shade =
+                    SHADES[((count as f64 / fullest.max(1) as f64 * 4.0).ceil() as usize).clamp(1, 4) - 1];
+                match (count, cell) {
+                    (0, NUMBER) => pen.put(format!("{:>cell$}", "·").set_style(FAINT)),
+                    (0, _) => pen.put(format!("{:<cell$}", "·").set_style(FAINT)),
+                    (_, NUMBER) => {
+                        let figure = if count < 100_000 { count.to_string() } else { amount(count as f64) };
+                        pen.skip((cell - 1).saturating_sub(figure.width()))
+                            .put(shade.set_style(ACCENT))
+                            .put(figure)
+                    }
+                    _ => pen.put(shade.repeat(cell).set_style(ACCENT)),
+                };
+            }
+        }
+    }
+}

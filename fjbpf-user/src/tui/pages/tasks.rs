@@ -1,0 +1,74 @@
+//! The page of task types: the report's table, with what only a screen has room for.
+
+use rustc_hash::FxHashMap;
+
+use super::{Content, workers};
+use crate::profile::summary::{Sizes, Summary, Task};
+use crate::report::strip::{columns, sparkline};
+use crate::report::table::{About, Cell, SPARK};
+use crate::report::tables;
+use crate::text::printable;
+use crate::units::Nanos;
+
+/// The smallest size on the histograms' scale is 2 to this power nanoseconds, and each mark is two doublings.
+const SMALLEST: u32 = 5;
+
+fn spark(values: &[Option<f64>], order: f64) -> Cell {
+    let mut marks = [' '; SPARK];
+    marks.iter_mut().zip(sparkline(values, SPARK).chars()).for_each(|(place, mark)| *place = mark);
+    Cell::Spark(marks, order)
+}
+
+/// It sorts by how much the second half exceeds the first.
+fn trend(task: &Task) -> Cell {
+    // The last step is short.
+    let steps = &task.trend[..task.trend.len().saturating_sub(1)];
+    let mean = |steps: &[Nanos]| steps.iter().map(|it| it.0 as f64).sum::<f64>() / steps.len() as f64;
+    let halves: Vec<_> = columns(steps, 2).map(mean).collect();
+    match halves[..] {
+        [first, second] if first + second > 0.0 => spark(
+            &columns(steps, SPARK).map(mean).map(Some).collect::<Vec<_>>(),
+            (second - first) / (first + second),
+        ),
+        _ => Cell::Missing,
+    }
+}
+
+/// All types share one scale.
+fn histogram(sizes: &Sizes) -> Cell {
+    let mut counts = [None; SPARK];
+    for bucket in sizes.histogram.iter().filter(|bucket| bucket.count > 0) {
+        let mark = bucket.below_ns.0.max(1).ilog2().saturating_sub(SMALLEST + 1) as usize / 2;
+        *counts[mark.min(SPARK - 1)].get_or_insert(0.0) += bucket.count as f64;
+    }
+    spark(&counts, sizes.p50_ns.0 as f64)
+}
+
+/// They go after BLOCKED, and COUNT moves behind them, since the rate tells as much.
+fn insert<T: Copy>(columns: &mut Vec<T>, more: &[T]) {
+    let count = columns.remove(3);
+    columns.splice(5..5, more.iter().copied().chain([count]));
+}
+
+pub fn types(summary: &Summary) -> Content {
+    let mut table = tables::tasks(summary);
+    let tasks: FxHashMap<_, _> = summary.tasks.iter().map(|task| ((task.pid, &task.name), task)).collect();
+    let is_exact = summary.tasks.iter().any(|task| task.sizes.is_some());
+    let more = &["TREND", "32ns..0.5s", "WORK", "SPAN"][..if is_exact { 4 } else { 1 }];
+    insert(&mut table.columns, more);
+    for row in &mut table.rows {
+        let task =
+            if let About::Task(pid, name) = &row.about { tasks.get(&(*pid, name)).copied() } else { None };
+        let sizes = task.and_then(|task| task.sizes.as_ref());
+        let cells = [
+            Cell::or_missing(task, trend),
+            Cell::or_missing(sizes, histogram),
+            Cell::or_missing(sizes, |sizes| Cell::Time(sizes.total_ns)),
+            Cell::or_missing(task.and_then(|task| task.critical_ns), Cell::Time),
+        ];
+        insert(&mut row.cells, &cells[..more.len()]);
+    }
+    let worst = summary.findings.iter().flatten().next();
+    table.notes.extend(worst.map(|it| printable(&format!("! {}: {}", it.subject, it.evidence)).into_owned()));
+    Content { second: Some(Box::new(workers::timeline(summary))), ..table.into() }
+}

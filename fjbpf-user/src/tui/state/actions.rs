@@ -1,0 +1,194 @@
+//! What each action does to the view.
+
+use super::View;
+use crate::profile::{Measure, Narrowing, Pattern};
+use crate::tui::cursor::Cursor;
+use crate::tui::feed::{Part, Request};
+use crate::tui::keys::{self, Action};
+use crate::tui::pages::{Page, TABS};
+use crate::tui::prompt::{self, Prompt, Question};
+use crate::tui::trail::Effect;
+use crate::units::Nanos;
+
+const LAST: Nanos = Nanos::millis(5000);
+
+impl View {
+    pub(super) fn find(&mut self, text: String) {
+        if !text.is_empty() && !self.content.is_flame {
+            self.cursor.unselect();
+        }
+        self.cursor.find = text;
+        if self.content.is_flame { self.lay_out() } else { self.cursor.arrange(&self.content) }
+    }
+
+    fn next_found(&mut self, direction: isize) {
+        let (pattern, rows) = (Pattern::new(&self.cursor.find), &self.content.table.rows);
+        if !self.cursor.find.is_empty() {
+            self.cursor.seek(&self.content, direction, |row| pattern.finds(&rows[row].name));
+        }
+    }
+
+    fn edit(&mut self, mut prompt: Prompt, action: Action) {
+        match action {
+            Action::Open => return self.answer(prompt),
+            Action::Type(letter) => prompt.text.push(letter),
+            Action::Erase => drop(prompt.text.pop()),
+            Action::EraseAll | Action::Back => prompt.text.clear(),
+            _ => {}
+        }
+        if prompt.question == Question::Find {
+            self.find(prompt.text.clone());
+        }
+        self.prompt = Some(prompt).filter(|_| action != Action::Back);
+    }
+
+    fn answer(&mut self, prompt: Prompt) {
+        let text = prompt.text.trim();
+        match (prompt.question, text.strip_prefix('!').map(str::trim)) {
+            (Question::Find, _) if self.content.is_flame => self.next_found(1),
+            (Question::Find, _) | (Question::Filter, Some("")) => {}
+            (Question::Filter, None) if text.is_empty() => {}
+            (Question::Filter, None) => {
+                self.step(&format!("with {text}"), Effect::Narrow(Narrowing::With(text.into())), self.page)
+            }
+            (Question::Filter, Some(text)) => self.step(
+                &format!("without {text}"),
+                Effect::Narrow(Narrowing::Without(text.into())),
+                self.page,
+            ),
+            (Question::Range, _) => match prompt::range(text, self.length()) {
+                Ok(range) => (self.part.from, self.part.to) = range,
+                Err(problem) => (self.message, self.prompt) = (Some(problem), Some(prompt)),
+            },
+        }
+    }
+
+    /// Of the whole run so far.
+    pub fn length(&self) -> Nanos {
+        self.figures().map_or(Nanos(0), |figures| figures.run.0)
+    }
+
+    fn shift_time(&mut self, direction: isize) {
+        let (Part { from, to, .. }, end) = (self.part, self.length());
+        let length = to.unwrap_or(end).min(end) - from;
+        if length == end {
+            self.message = Some("This is the whole recording. Choose a range with t.".into());
+            return;
+        }
+        let from = if direction > 0 { (from + length).min(end - length) } else { from - length };
+        (self.part.from, self.part.to) = (from, Some(from + length));
+    }
+
+    fn turn_measure(&mut self) {
+        let has_allocations = self.summary().is_some_and(|summary| summary.allocations.is_some());
+        self.go(|view| {
+            view.measure = match view.measure {
+                Measure::Cpu => Measure::OffCpu,
+                Measure::OffCpu if has_allocations => Measure::Alloc,
+                _ => Measure::Cpu,
+            };
+            if view.page.weighs_stacks() { view.page } else { Page::Methods }
+        });
+    }
+
+    fn sort(&mut self, column: Option<usize>, reversed: bool) {
+        (self.cursor.sort, self.cursor.reversed) = (self.cursor.sort.and(column), reversed);
+        self.cursor.arrange(&self.content);
+    }
+
+    fn scroll(&mut self, by: isize) {
+        match &mut self.help {
+            Some(scroll) => *scroll = scroll.saturating_add_signed(by),
+            None => self.cursor.step(&self.content, by),
+        }
+    }
+
+    /// Returns what the feed must do for it.
+    pub fn act(&mut self, action: Action) -> Option<Request> {
+        let before = self.part;
+        self.message = None;
+        let request = match self.prompt.take() {
+            Some(prompt) => {
+                self.edit(prompt, action);
+                None
+            }
+            None => self.browse(action),
+        };
+        self.part.thread = self.trail.thread();
+        if self.is_live && (self.part != before || self.frozen.is_none()) {
+            self.part.to = self.frozen;
+        }
+        request.or((self.part != before).then_some(Request::Show(self.part)))
+    }
+
+    fn browse(&mut self, action: Action) -> Option<Request> {
+        let turn = |from: usize, by: isize, count: usize| (from + count).wrapping_add_signed(by) % count;
+        let ask = |question| Some(Prompt { question, text: String::new() });
+        let Cursor { sort, reversed, .. } = self.cursor;
+        match action {
+            Action::Open if self.mode() & keys::ASKING != 0 => {
+                return self.offer.could_be_read().then(|| Request::Attach(self.offer.take()));
+            }
+            Action::Attach => return Some(Request::Attach(self.offer.take())),
+            Action::Save => return self.figures().map(|it| Request::Save(it.from + it.summary.duration_ns)),
+            Action::Reset if self.frozen.is_some() => {
+                self.message = Some("Unfreeze first, with space.".into())
+            }
+            Action::Reset => return Some(Request::Reset),
+            Action::Tab(tab) => self.show_tab(tab),
+            Action::TurnTab(by) => self.show_tab(turn(self.page.tab(), by, TABS.len())),
+            Action::Page(page) => self.show_page(page),
+            Action::TurnPage(by) => {
+                let pages = self.pages();
+                self.show_page(pages[turn(pages.iter().position(|it| *it == self.page)?, by, pages.len())]);
+            }
+            Action::Move(by) => self.scroll(by),
+            Action::MovePages(by) => self.scroll(by * self.size.1.saturating_sub(2).max(1).cast_signed()),
+            Action::Sideways(by) => {
+                let (frames, from) = (&self.content.frames.0, self.cursor.selected()?);
+                self.cursor.seek(&self.content, by, |row| frames[row].depth == frames[from].depth);
+            }
+            Action::Pick(row) if self.cursor.selected() != Some(row) => {
+                self.cursor.select(&self.content, row)
+            }
+            Action::Open | Action::Pick(_) => self.open(false)?,
+            Action::Callers => self.open(true)?,
+            Action::Back => self.back(),
+            Action::BackTo(len) => self.go(|view| view.trail.truncate(len).unwrap_or(view.page)),
+            Action::Find => {
+                self.prompt = Some(Prompt { question: Question::Find, text: self.cursor.find.clone() })
+            }
+            Action::NextFound(direction) => self.next_found(direction),
+            Action::Filter => self.prompt = ask(Question::Filter),
+            Action::TurnSort(by) => {
+                self.sort(sort.map(|it| turn(it, by, self.content.table.columns.len() + 1)), false)
+            }
+            Action::SortBy(column) => self.sort(Some(column), sort == Some(column) && !reversed),
+            Action::Reverse => self.sort(sort, !reversed),
+            Action::Measure => self.turn_measure(),
+            Action::Fold => self.go(|view| {
+                view.fold = Some(!view.is_folded());
+                view.trail.drop_zooms();
+                view.page
+            }),
+            Action::Time if self.is_live => self.part.last = self.part.last.xor(Some(LAST)),
+            Action::Time => self.prompt = ask(Question::Range),
+            Action::ShiftTime(direction) => self.shift_time(direction),
+            Action::Freeze => {
+                self.frozen = self
+                    .figures()
+                    .filter(|_| self.frozen.is_none())
+                    .map(|it| it.from + it.summary.duration_ns)
+            }
+            Action::Offer => {
+                self.offer.ask(&self.shown.as_ref()?.1.summary, Nanos(0));
+                let none = "There is no JVM with fork/join workers that is left to attach to.";
+                self.message = self.offer.jvms.is_empty().then(|| none.into());
+            }
+            Action::Dismiss => self.offer.jvms.clear(),
+            Action::Help => self.help = self.help.xor(Some(0)),
+            Action::Type(_) | Action::Erase | Action::EraseAll | Action::Redraw | Action::Quit => {}
+        }
+        None
+    }
+}

@@ -1,0 +1,155 @@
+//! What the view is showing: the user's choices, the latest figures, and the page made of the two.
+
+mod actions;
+mod navigation;
+
+use rustc_hash::FxHashMap;
+
+use super::Start;
+use super::cursor::Cursor;
+use super::feed::{Part, Reply};
+use super::keys::{self, Mode};
+use super::offer::Offer;
+use super::pages::{self, Choice, Content, Page, TABS};
+use super::prompt::Prompt;
+use super::trail::Trail;
+use crate::profile::summary::Summary;
+use crate::profile::{Figures, Measure, Narrowed};
+use crate::units::Nanos;
+
+pub struct View {
+    pub is_live: bool,
+    pub page: Page,
+    pub trail: Trail,
+    pub measure: Measure,
+    /// Until the user chooses, only trees are folded.
+    fold: Option<bool>,
+    /// Where in the run the figures were frozen.
+    pub frozen: Option<Nanos>,
+    /// What was asked for. `shown` is of an earlier choice until the answer comes.
+    pub part: Part,
+    pub shown: Option<(Part, Box<Figures>)>,
+    pub progress: Option<f64>,
+    pub narrowed: Option<Narrowed>,
+    pub content: Content,
+    /// Of the page on the screen. The others' are kept by depth on the trail.
+    pub cursor: Cursor,
+    cursors: FxHashMap<(usize, Page), Cursor>,
+    last_pages: [Option<Page>; TABS.len()],
+    pub offer: Offer,
+    pub prompt: Option<Prompt>,
+    /// How far it is scrolled, if it is up.
+    pub help: Option<usize>,
+    /// Stays until the next key.
+    pub message: Option<String>,
+    pub warnings_read: usize,
+    /// Of the page, as last drawn.
+    size: (usize, usize),
+}
+
+impl View {
+    pub fn new(start: Start, is_live: bool, part: Part) -> Self {
+        Self {
+            is_live,
+            page: start.page,
+            trail: Trail::default(),
+            measure: start.measure,
+            fold: None,
+            frozen: None,
+            part,
+            shown: None,
+            progress: None,
+            narrowed: None,
+            content: Content::waiting(),
+            cursor: Cursor::sorted_by(start.page.order()),
+            cursors: FxHashMap::default(),
+            last_pages: [None; TABS.len()],
+            offer: Offer::new(start.offer_attach),
+            prompt: None,
+            help: None,
+            message: None,
+            warnings_read: 0,
+            size: (80, 15),
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        let place = match self {
+            Self { prompt: Some(_), .. } => keys::TYPING,
+            Self { help: Some(_), .. } => keys::HELP,
+            _ if self.content.is_flame => keys::FLAME,
+            _ => keys::TABLE,
+        };
+        let is_asking = place & keys::PAGE != 0 && !self.offer.jvms.is_empty();
+        place
+            | if is_asking { keys::ASKING } else { 0 }
+            | if self.is_live { keys::LIVE } else { keys::RECORDED }
+    }
+
+    pub fn figures(&self) -> Option<&Figures> {
+        self.shown.as_ref().map(|(_, figures)| &**figures)
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        self.narrowed.as_ref().map(|narrowed| &narrowed.summary)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.shown.as_ref().is_some_and(|(part, _)| *part != self.part)
+    }
+
+    pub fn is_folded(&self) -> bool {
+        self.fold.or(self.trail.method().map(|(_, folded)| folded)).unwrap_or(self.page.is_tree())
+    }
+
+    /// Those of this tab that there is something to show on.
+    pub fn pages(&self) -> Vec<Page> {
+        let has_method = self.trail.method().is_some();
+        Page::of_tab(self.page.tab())
+            .filter(|page| *page == self.page || page.is_offered(self.summary(), has_method))
+            .collect()
+    }
+
+    /// Returns whether the screen has changed.
+    pub fn take(&mut self, reply: Reply) -> bool {
+        match reply {
+            Reply::Message(message) => self.message = Some(message),
+            Reply::Progress(progress) => self.progress = Some(progress),
+            Reply::Figures(part, _) if part != self.part || self.frozen.is_some() && !self.is_waiting() => {
+                return false;
+            }
+            Reply::Figures(part, figures) => {
+                self.offer.ask_once(&figures.summary);
+                (self.shown, self.progress) = (Some((part, figures)), None);
+                self.narrow();
+            }
+        }
+        true
+    }
+
+    pub fn resize(&mut self, width: usize, height: usize) {
+        if std::mem::replace(&mut self.size, (width, height)).0 != width && self.content.is_flame {
+            self.lay_out();
+        }
+    }
+
+    fn narrow(&mut self) {
+        self.narrowed =
+            self.figures().map(|it| it.narrowed(self.measure, &self.trail.narrowings(), self.is_folded()));
+        self.lay_out();
+    }
+
+    fn lay_out(&mut self) {
+        let Some((figures, narrowed)) = self.figures().zip(self.narrowed.as_ref()) else { return };
+        let choice = Choice {
+            figures,
+            narrowed,
+            trail: &self.trail,
+            folded: self.is_folded(),
+            width: self.size.0,
+            find: &self.cursor.find,
+        };
+        self.content = pages::make(self.page, &choice);
+        self.cursor.arrange(&self.content);
+    }
+}

@@ -1,0 +1,130 @@
+//! Moves among pages, and up and down the trail.
+
+use super::View;
+use crate::profile::Narrowing;
+use crate::report::table::About;
+use crate::text::{printable, without_packages};
+use crate::tui::cursor::Cursor;
+use crate::tui::pages::Page;
+use crate::tui::trail::{Effect, Step};
+
+impl View {
+    /// Makes a change of page or of trail, with all that follows from it.
+    pub(super) fn go(&mut self, change: impl FnOnce(&mut Self) -> Page) {
+        let basis = |view: &Self| (view.measure, view.trail.narrowings(), view.is_folded());
+        let (before, depth, left) = (basis(self), self.trail.steps().len(), self.cursor.clone());
+        self.cursors.insert((depth, self.page), left);
+        self.last_pages[self.page.tab()] = Some(self.page);
+        self.page = change(self);
+        if self.page == Page::Calls && self.trail.method().is_none() {
+            self.page = Page::Methods;
+        }
+        let depth = self.trail.steps().len();
+        self.cursors.retain(|(its, _), _| *its <= depth);
+        let nearest =
+            (0..=depth).rev().find_map(|its| Some((its, self.cursors.get(&(its, self.page))?.clone())));
+        self.cursor = nearest.map_or(Cursor::sorted_by(self.page.order()), |(its, mut cursor)| {
+            (its < depth).then(|| cursor.restart());
+            cursor
+        });
+        if basis(self) == before { self.lay_out() } else { self.narrow() }
+    }
+
+    pub(super) fn show_page(&mut self, page: Page) {
+        self.go(|view| {
+            if !page.shares_zoom(view.page) {
+                view.trail.drop_zooms();
+            }
+            page
+        });
+    }
+
+    pub(super) fn show_tab(&mut self, tab: usize) {
+        let first = Page::of_tab(tab).next().unwrap_or(self.page);
+        let last = self.last_pages[tab]
+            .filter(|page| page.is_offered(self.summary(), self.trail.method().is_some()));
+        if tab != self.page.tab() {
+            self.show_page(last.unwrap_or(first));
+        }
+    }
+
+    pub(super) fn step(&mut self, label: &str, effect: Effect, page: Page) {
+        let is_repeated = matches!(effect, Effect::Narrow(_) | Effect::Thread(_)) && self.trail.has(&effect);
+        if is_repeated {
+            return self.show_page(page);
+        }
+        self.go(|view| {
+            if !page.shares_zoom(view.page) && !matches!(effect, Effect::Method { .. }) {
+                view.trail.drop_zooms();
+            }
+            let origin = (page != view.page).then_some(view.page);
+            view.trail.push(Step { label: printable(label).into(), effect, origin });
+            page
+        });
+    }
+
+    pub(super) fn open(&mut self, wants_callers: bool) -> Option<()> {
+        let (row, summary) = (self.cursor.selected()?, self.summary()?);
+        let pool = |pid, id| summary.pools.iter().find(|it| (it.pid, it.id) == (pid, id));
+        let (label, effect, page) = match self.content.table.rows[row].about.clone() {
+            About::Method(name) if self.page.is_tree() && !wants_callers => {
+                let path = self.content.frames.path(row, self.trail.zoom());
+                (
+                    format!("zoom {}", without_packages(&name)),
+                    Effect::Zoom(Some(path).filter(|_| row > 0)?),
+                    self.page,
+                )
+            }
+            About::Method(name) if self.trail.method().is_some_and(|(known, _)| known == name) => {
+                match self.page {
+                    Page::Calls if wants_callers => return None,
+                    Page::Calls => ("call tree".into(), Effect::None, Page::Tree),
+                    _ => ("callers and callees".into(), Effect::None, Page::Calls),
+                }
+            }
+            About::Method(name) => (
+                without_packages(&name).into(),
+                Effect::Method { name, folded: self.is_folded() },
+                Page::Calls,
+            ),
+            _ if wants_callers => return None,
+            About::Process(pid) => {
+                let page =
+                    if summary.pools.iter().any(|it| it.pid == pid) { Page::Timeline } else { Page::Methods };
+                (
+                    format!("{} {pid}", summary.process_name(pid)),
+                    Effect::Narrow(Narrowing::Process(pid)),
+                    page,
+                )
+            }
+            About::Pool(pid, id) => {
+                (pool(pid, id)?.name.clone(), Effect::Narrow(Narrowing::Pool(pid, id)), Page::Tasks)
+            }
+            About::Overhead(pid, id) => (
+                format!("{} (overhead)", pool(pid, id)?.name),
+                Effect::Narrow(Narrowing::Overhead(pid, id)),
+                Page::Methods,
+            ),
+            About::Worker(pid, id, tid) => (
+                pool(pid, id)?.workers.iter().find(|it| it.tid == tid)?.name.clone(),
+                Effect::Thread(tid),
+                Page::Tasks,
+            ),
+            About::Task(pid, name) => {
+                (without_packages(&name).into(), Effect::Narrow(Narrowing::Task(pid, name)), Page::Methods)
+            }
+            About::Nothing => return None,
+        };
+        self.cursor.select(&self.content, row);
+        self.step(&label, effect, page);
+        Some(())
+    }
+
+    pub(super) fn back(&mut self) {
+        match self.trail.steps().len().checked_sub(1) {
+            _ if !self.cursor.find.is_empty() => self.find(String::new()),
+            Some(len) => self.go(|view| view.trail.truncate(len).unwrap_or(view.page)),
+            None => self.warnings_read = self.summary().map_or(0, |summary| summary.warnings.len()),
+        }
+    }
+}

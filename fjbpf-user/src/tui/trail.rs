@@ -1,0 +1,85 @@
+//! The steps by which the user has drilled down. They are the breadcrumb, and the filters in force.
+
+use super::pages::Page;
+use crate::profile::Narrowing;
+use crate::units::Tid;
+
+#[derive(Default)]
+pub struct Trail(Vec<Step>);
+
+pub struct Step {
+    /// Already safe to print.
+    pub label: String,
+    pub effect: Effect,
+    /// Where going back leads, unless the step stayed on its page.
+    pub origin: Option<Page>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Effect {
+    Narrow(Narrowing),
+    /// A later one takes its place. It is shown folded or not as it was found, since folding can hide it.
+    Method {
+        name: String,
+        folded: bool,
+    },
+    Thread(Tid),
+    /// The path of methods to a frame. It lasts while the user stays with that tree.
+    Zoom(Vec<String>),
+    /// It only led to another page.
+    None,
+}
+
+impl Trail {
+    pub fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    pub fn push(&mut self, step: Step) {
+        self.0.push(step);
+    }
+
+    /// Returns the page to go back to.
+    pub fn truncate(&mut self, len: usize) -> Option<Page> {
+        self.0.drain(len.min(self.0.len())..).find_map(|step| step.origin)
+    }
+
+    pub fn has(&self, effect: &Effect) -> bool {
+        self.effects().any(|it| it == effect)
+    }
+
+    /// The latest first.
+    fn effects(&self) -> impl Iterator<Item = &Effect> {
+        self.0.iter().rev().map(|step| &step.effect)
+    }
+
+    /// The method's name, and whether it was found folded.
+    pub fn method(&self) -> Option<(&str, bool)> {
+        self.effects().find_map(|it| {
+            if let Effect::Method { name, folded } = it { Some((&**name, *folded)) } else { None }
+        })
+    }
+
+    pub fn thread(&self) -> Option<Tid> {
+        self.effects().find_map(|it| if let Effect::Thread(tid) = it { Some(*tid) } else { None })
+    }
+
+    pub fn narrowings(&self) -> Vec<Narrowing> {
+        let others =
+            self.effects().filter_map(|it| if let Effect::Narrow(it) = it { Some(it.clone()) } else { None });
+        others.chain(self.method().map(|(name, _)| Narrowing::Method(name.into()))).collect()
+    }
+
+    pub fn zoom(&self) -> &[String] {
+        let mut since_method = self.effects().take_while(|it| !matches!(it, Effect::Method { .. }));
+        since_method
+            .find_map(|it| if let Effect::Zoom(path) = it { Some(&path[..]) } else { None })
+            .unwrap_or_default()
+    }
+
+    /// Those before the last method stay, for when the user goes back to them.
+    pub fn drop_zooms(&mut self) {
+        let first = self.0.iter().rposition(|step| matches!(step.effect, Effect::Method { .. })).unwrap_or(0);
+        self.0.extract_if(first.., |step| matches!(step.effect, Effect::Zoom(_))).for_each(drop);
+    }
+}
