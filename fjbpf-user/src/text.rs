@@ -61,7 +61,7 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     if initials.width() <= width {
         return initials.into();
     }
-    if short.width() <= width || short.contains("::") || short.contains(" (") {
+    if short.width() <= width || short.contains("::") {
         return clip(short, width);
     }
     let mut used = 1;

@@ -1,13 +1,13 @@
 //! Benchmarks. Each compares runs that take turns, since machines are noisy.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::shell::{self, as_root, cargo, target_dir, workspace};
+use crate::shell::{self, as_root, target_dir, workspace};
 
 const ROUNDS: usize = 9;
 
@@ -44,13 +44,8 @@ fn printed(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn release_build() -> Result<PathBuf> {
-    shell::run(cargo().args(["build", "--release", "--locked", "--package", "fjbpf-user"]))?;
-    Ok(target_dir().join("release/fjbpf"))
-}
-
 fn speedup(classes: &Path) -> Result<()> {
-    let (fjbpf, recording) = (release_build()?, classes.join("speedup.data"));
+    let (fjbpf, recording) = (crate::release()?, classes.join("speedup.data"));
     for program in ["fib", "sort", "phases"] {
         let on = |workers| java(classes, &["Scaling", program, workers]);
         let one = on("1");

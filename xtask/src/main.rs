@@ -4,8 +4,10 @@ mod bench;
 mod ebpf;
 mod install;
 mod jdk;
+mod screenshot;
 mod shell;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -31,6 +33,8 @@ enum Task {
         /// All, if none is given
         which: Option<bench::Benchmark>,
     },
+    /// Take the README's picture again, from the demo
+    Screenshot,
     /// Install what the tests need, and stop there
     Setup,
     /// Rebuild the committed eBPF object from its source
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
         Task::Demo { args } => demo(&args),
         Task::Test { filter } => test(filter.as_deref()),
         Task::Bench { which } => build_tools().and_then(|()| bench::run(which)),
+        Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
         Task::SaveStacks => save_stacks(),
         Task::Setup => setup().map(drop),
         Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),
@@ -61,10 +66,14 @@ fn build_tools() -> Result<()> {
     install::programs(&[("cc", "build-essential"), ("javac", "default-jdk-headless")])
 }
 
-fn demo(args: &[String]) -> Result<()> {
+fn release() -> Result<PathBuf> {
     build_tools()?;
     run(cargo().args(["build", "--release", "--locked", "--package", "fjbpf-user"]))?;
-    run(as_root(shell::target_dir().join("release/fjbpf")).arg("demo").args(args))
+    Ok(shell::target_dir().join("release/fjbpf"))
+}
+
+fn demo(args: &[String]) -> Result<()> {
+    run(as_root(release()?).arg("demo").args(args))
 }
 
 fn setup() -> Result<ebpf::Toolchain> {

@@ -25,8 +25,14 @@ pub fn frames(stack: &str) -> Vec<Frame> {
 
 /// One second of a hooked JVM with two workers. Each stack has that many samples of a millisecond.
 pub fn profile(stacks: &[(&str, usize)]) -> Profile {
-    let (pid, time) = (Pid(40), Nanos::millis(1000));
     let mut profile = Profile::default();
+    events(stacks).into_iter().for_each(|event| profile.apply(event));
+    profile
+}
+
+pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
+    let (pid, time) = (Pid(40), Nanos::millis(1000));
+    let mut events = Vec::new();
     let session = Session {
         start: Nanos(0),
         counter: Counter::CpuClock,
@@ -34,9 +40,9 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
         nominal_hertz: 3_000_000_000,
         whole_run: false,
     };
-    profile.apply(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
+    events.push(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));
-    profile.apply(Event::Process(Process {
+    events.push(Event::Process(Process {
         pid,
         birth: Birth(1),
         name,
@@ -46,37 +52,31 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
     }));
     for tid in [Tid(41), Tid(42)] {
         let pool = Some(Pool { id: 1, name: "render".into(), parallelism: Some(2) });
-        profile.apply(Event::Thread(Thread {
-            pid,
-            tid,
-            birth: Birth(2),
-            name: format!("render-{tid}"),
-            pool,
-        }));
+        events.push(Event::Thread(Thread { pid, tid, birth: Birth(2), name: format!("render-{tid}"), pool }));
         let [on_cpu, runnable] = [900, 100].map(Nanos::millis);
-        profile.apply(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, ..Default::default() }));
+        events.push(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, ..Default::default() }));
         for (state, start, end) in [(State::OnCpu, Nanos(0), on_cpu), (State::Runnable, on_cpu, time)] {
-            profile.apply(Event::Spell(Spell { tid, start, end, state, count: 1, thinned: None }));
+            events.push(Event::Spell(Spell { tid, start, end, state, count: 1, thinned: None }));
         }
     }
     let task_type = TaskTypeId(2);
-    profile.apply(Event::TaskType(TaskType {
+    events.push(Event::TaskType(TaskType {
         pid,
         id: task_type,
         name: "Tile".into(),
         body: Some("Tile".into()),
     }));
     let counts = Counts { executed: 30, stolen: 3, forked: 39, unforked: 10 };
-    profile.apply(Event::TaskCounts(TaskCounts { time, pid, task_type, counts }));
-    profile.apply(Event::Takes(Takes { time, thief: Tid(42), victim: Some(Tid(41)), count: 3 }));
-    profile.apply(Event::Takes(Takes { time, thief: Tid(41), victim: None, count: 1 }));
+    events.push(Event::TaskCounts(TaskCounts { time, pid, task_type, counts }));
+    events.push(Event::Takes(Takes { time, thief: Tid(42), victim: Some(Tid(41)), count: 3 }));
+    events.push(Event::Takes(Takes { time, thief: Tid(41), victim: None, count: 1 }));
 
     let mut next = 0;
     for (stack, samples) in stacks {
         let mut callers = None;
         for frame in frames(stack) {
-            profile.apply(Event::Frame(frame));
-            profile.apply(Event::Stack(Stack { callers, frame: FrameId(next) }));
+            events.push(Event::Frame(frame));
+            events.push(Event::Stack(Stack { callers, frame: FrameId(next) }));
             callers = Some(StackId(next));
             next += 1;
         }
@@ -89,8 +89,8 @@ pub fn profile(stacks: &[(&str, usize)]) -> Profile {
             cpu,
             cycles: 3_000_000,
         };
-        (0..*samples).for_each(|_| profile.apply(Event::Sample(sample)));
+        (0..*samples).for_each(|_| events.push(Event::Sample(sample)));
     }
-    profile.apply(Event::Tick(Tick { time, samples_lost: 0, events_lost: 0 }));
-    profile
+    events.push(Event::Tick(Tick { time, samples_lost: 0, events_lost: 0 }));
+    events
 }

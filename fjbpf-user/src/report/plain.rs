@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::strip::Mark;
 use super::table::Table;
 use super::tables::Maker;
 use crate::profile::summary::Summary;
@@ -80,14 +81,14 @@ pub fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Resu
     for (row, strip) in rows.iter().zip(strips) {
         line(
             figures(row.cells.iter().map(|cell| cell.text()).collect()),
-            strip.iter().map(|it| it.0).collect(),
+            strip.iter().map(|it| it.state).collect(),
             &row.name,
         )?;
         for part in row.details.iter().flat_map(|details| wrap(details, DETAILS)) {
             line("  ".into(), String::new(), &part)?;
         }
-        if strip.iter().any(|(_, steals)| *steals > 0) {
-            let mark = |(_, steals): &(char, u64)| b" 123456789+"[(*steals).min(10) as usize] as char;
+        if strip.iter().any(|it| it.steals > 0) {
+            let mark = |it: &Mark| b" 123456789+"[it.steals.min(10) as usize] as char;
             line(
                 figures(vec![String::new(); widths.len()]),
                 strip.iter().map(mark).collect(),

@@ -5,10 +5,19 @@ use crate::units::Nanos;
 
 pub const LEGEND: &str = "█ task  ▒ scan  ░ run queue  x blocked  j join  G gc  · idle";
 const STATES: [char; 7] = ['█', '▒', '░', 'x', 'j', 'G', '·'];
-const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+pub const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// For each step, a worker's time in each of [`STATES`], and its steals.
 pub struct Strip(Vec<([Nanos; 7], u64)>);
+
+/// One character of a strip.
+pub struct Mark {
+    /// The longest.
+    pub state: char,
+    /// From 0 to 1.
+    pub in_tasks: f64,
+    pub steals: u64,
+}
 
 /// The steps that each of `width` characters stands for. If there are too few, neighbours repeat one.
 pub fn columns<T>(steps: &[T], width: usize) -> impl Iterator<Item = &[T]> {
@@ -41,15 +50,16 @@ impl Strip {
         self.0.len()
     }
 
-    /// Each column's longest state, and its steals.
-    pub fn draw(&self, width: usize) -> Vec<(char, u64)> {
+    pub fn draw(&self, width: usize) -> Vec<Mark> {
         let column = |steps: &[([Nanos; 7], u64)]| {
-            let times = STATES
-                .iter()
-                .enumerate()
-                .map(|(state, mark)| (steps.iter().map(|it| it.0[state]).sum::<Nanos>(), *mark));
-            let longest = times.rev().max_by_key(|(time, _)| *time).filter(|(time, _)| *time > Nanos(0));
-            (longest.map_or(' ', |(_, mark)| mark), steps.iter().map(|it| it.1).sum())
+            let times: [Nanos; 7] = std::array::from_fn(|state| steps.iter().map(|it| it.0[state]).sum());
+            let longest =
+                times.iter().zip(STATES).rev().max_by_key(|(time, _)| **time).filter(|(time, _)| time.0 > 0);
+            Mark {
+                state: longest.map_or(' ', |(_, mark)| mark),
+                in_tasks: times[0].0 as f64 / times.into_iter().sum::<Nanos>().0.max(1) as f64,
+                steals: steps.iter().map(|it| it.1).fold(0, u64::saturating_add),
+            }
         };
         columns(&self.0, width).map(column).collect()
     }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::strip::Strip;
+use super::strip::{Strip, sparkline};
 use crate::text;
 use crate::units::{Nanos, Pid, Tid};
 
@@ -87,6 +87,12 @@ pub enum Cell {
 impl Cell {
     pub fn share(part: Nanos, whole: Nanos) -> Self {
         if whole == Nanos(0) { Self::Missing } else { Self::Share(part.0 as f64 / whole.0 as f64) }
+    }
+
+    pub fn spark(values: &[Option<f64>], order: f64) -> Self {
+        let mut marks = [' '; SPARK];
+        marks.iter_mut().zip(sparkline(values, SPARK).chars()).for_each(|(place, mark)| *place = mark);
+        Self::Spark(marks, order)
     }
 
     pub fn or_missing<T>(value: Option<T>, cell: impl FnOnce(T) -> Self) -> Self {

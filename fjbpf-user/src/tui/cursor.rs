@@ -52,7 +52,10 @@ impl Cursor {
             self.shown.sort_by(|a, b| {
                 let order = match sort.checked_sub(1) {
                     None => natural(&rows[*a].name, &rows[*b].name),
-                    Some(column) => rows[*a].cells[column].order(rows[*b].cells[column]),
+                    Some(column) => {
+                        let cells = rows[*a].cells.iter().zip(&rows[*b].cells).skip(column);
+                        cells.map(|(a, b)| a.order(*b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+                    }
                 };
                 content.standing(*a).cmp(&content.standing(*b)).then(if self.reversed {
                     order.reverse()

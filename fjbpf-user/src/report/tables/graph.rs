@@ -3,7 +3,7 @@
 use super::SPARKLINE;
 use crate::profile::summary::{Finding, Graph, Sizes, Summary};
 use crate::report::strip::sparkline;
-use crate::report::table::{About, Cell, Row, Table};
+use crate::report::table::{About, Cell, Row, SPARK, Table};
 use crate::text::{count, duration, printable};
 use crate::units::Nanos;
 
@@ -127,23 +127,24 @@ pub fn roots(summary: &Summary) -> Table {
     Table { lead, ..Table::new("Task graph", "ROOT", &["WORK", "SPAN", "PARALLELISM", "COUNT"], rows) }
 }
 
-const SIZE_COLUMNS: [&str; 6] = ["CPU", "RUNS", "P50", "P90", "P99", "MAX"];
+/// Of all histograms. Each mark is two doublings, and the first and the last take what lies beyond.
+pub const SCALE: &str = "32ns..0.5s";
+const SIZE_COLUMNS: [&str; 7] = ["CPU", "RUNS", SCALE, "P50", "P90", "P99", "MAX"];
 
-/// The histogram runs from the smallest size to the largest, a doubling to each mark.
+pub fn histogram(sizes: &Sizes) -> Cell {
+    let mut counts = [None; SPARK];
+    for bucket in sizes.histogram.iter().filter(|bucket| bucket.count > 0) {
+        let mark = (bucket.below_ns.0 / 64).max(1).ilog2() as usize / 2;
+        *counts[mark.min(SPARK - 1)].get_or_insert(0.0) += bucket.count as f64;
+    }
+    Cell::spark(&counts, sizes.p50_ns.0 as f64)
+}
+
 fn size_row(id: impl std::fmt::Display, name: &str, it: &Sizes) -> Row {
-    let counts: Vec<_> =
-        it.histogram.iter().map(|bucket| (bucket.count > 0).then_some(bucket.count as f64)).collect();
-    let smallest = it.histogram.first().map_or(Nanos(0), |bucket| bucket.below_ns.scaled(0.5));
-    let name = format!(
-        "{name}   {} {} {}",
-        duration(smallest),
-        sparkline(&counts, counts.len()),
-        duration(it.max_ns)
-    );
-    let cells = [Cell::Time(it.total_ns), Cell::Count(it.count)]
+    let cells = [Cell::Time(it.total_ns), Cell::Count(it.count), histogram(it)]
         .into_iter()
         .chain([it.p50_ns, it.p90_ns, it.p99_ns, it.max_ns].map(Cell::Time));
-    Row::new(id, &name, cells.collect())
+    Row::new(id, name, cells.collect())
 }
 
 pub fn sizes(summary: &Summary) -> Table {
@@ -153,12 +154,12 @@ pub fn sizes(summary: &Summary) -> Table {
                 .about(About::Task(task.pid, task.name.clone())),
         )
     });
-    Table::new("Task sizes", "TASK, AND ITS HISTOGRAM", &SIZE_COLUMNS, rows)
+    Table::new("Task sizes", "TASK", &SIZE_COLUMNS, rows)
 }
 
 pub fn depths(summary: &Summary) -> Table {
     let rows = graphs(summary).flat_map(|(pid, graph)| {
-        graph.depths.iter().map(move |it| size_row(pid, &format!("{:>2}", it.depth), &it.sizes))
+        graph.depths.iter().map(move |it| size_row(pid, &it.depth.to_string(), &it.sizes))
     });
-    Table::new("Task sizes by depth", "DEPTH, AND ITS HISTOGRAM", &SIZE_COLUMNS, rows).sorted()
+    Table::new("Task sizes by depth", "DEPTH", &SIZE_COLUMNS, rows).sorted()
 }

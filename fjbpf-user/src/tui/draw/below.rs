@@ -33,7 +33,7 @@ pub fn legend() -> Line {
         .flat_map(|entry| {
             let (mark, word) = entry.split_once(' ').unwrap_or_default();
             [
-                mark.set_style(mark.chars().map(theme::state).next().unwrap_or_default()),
+                mark.replace('█', "▂▄▆").set_style(mark.chars().map(theme::state).next().unwrap_or_default()),
                 format!(" {word}  ").set_style(FAINT),
             ]
         })

@@ -5,36 +5,35 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Pen;
 use super::theme::{self, ACCENT, FAINT};
-use crate::report::strip::Strip;
+use crate::report::strip::{LEVELS, Mark, Strip};
 use crate::text::{amount, clip};
 use crate::tui::pages::MatrixRow;
 
 const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];
 /// A cell of the matrix holds its count if it can be this wide.
-const NUMBER: usize = 8;
+const NUMBER: usize = 7;
+const WIDEST: usize = 10;
 
 pub fn bar(share: f64, width: usize) -> String {
     let eighths = (share.clamp(0.0, 1.0) * (8 * width) as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
+/// Time in tasks is drawn by its height, so that a worker that is mostly idle still shows what it does.
 pub fn timeline(pen: &mut Pen, strip: &Strip, width: usize) {
-    for (mark, steals) in strip.draw(width) {
-        let style = if steals > 0 { theme::state(mark).underlined() } else { theme::state(mark) };
-        // A full block would hide the line under it, and run into the next worker's.
-        pen.put(if mark == '█' { '▆' } else { mark }.to_string().set_style(style));
+    for Mark { state, in_tasks, steals } in strip.draw(width) {
+        // The highest level would run into the row above.
+        let level = ((in_tasks * 7.0).round() as usize).checked_sub(1).filter(|_| matches!(state, '█' | '·'));
+        let (mark, style) =
+            level.map_or((state, theme::state(state)), |level| (LEVELS[level], theme::state('█')));
+        pen.put(mark.to_string().set_style(if steals > 0 { style.underlined() } else { style }));
     }
 }
 
 /// How many victims share a cell, and how wide that is.
 fn grid(victims: usize, width: usize) -> (usize, usize) {
-    let shared = victims.div_ceil(width.max(1)).max(1);
-    (
-        shared,
-        Some(width / victims.max(1))
-            .filter(|_| shared == 1)
-            .map_or(1, |it| if it < NUMBER { it.min(3) } else { NUMBER }),
-    )
+    let each = (width / victims.max(1)).max(1);
+    (victims.div_ceil(width.max(1)).max(1), each.min(if each < NUMBER { 3 } else { WIDEST }))
 }
 
 fn cells(steals: &[u64], width: usize) -> impl Iterator<Item = u64> {
@@ -58,7 +57,7 @@ pub fn matrix(pen: &mut Pen, row: &MatrixRow, fullest: u64, width: usize) {
                 let (name, room) = (clip(name, longest), every * cell);
                 if pen.room() >= end + name.width() {
                     pen.put(
-                        if cell == NUMBER { format!("{name:>room$}") } else { format!("{name:<room$}") }
+                        if cell >= NUMBER { format!("{name:>room$}") } else { format!("{name:<room$}") }
                             .set_style(FAINT),
                     );
                 }
@@ -70,10 +69,14 @@ pub fn matrix(pen: &mut Pen, row: &MatrixRow, fullest: u64, width: usize) {
                 let shade =
                     SHADES[((count as f64 / fullest.max(1) as f64 * 4.0).ceil() as usize).clamp(1, 4) - 1];
                 match (count, cell) {
-                    (0, NUMBER) => pen.put(format!("{:>cell$}", "·").set_style(FAINT)),
+                    (0, NUMBER..) => pen.put(format!("{:>cell$}", "·").set_style(FAINT)),
                     (0, _) => pen.put(format!("{:<cell$}", "·").set_style(FAINT)),
-                    (_, NUMBER) => {
-                        let figure = if count < 100_000 { count.to_string() } else { amount(count as f64) };
+                    (_, NUMBER..) => {
+                        let figure = if count < 100_000 {
+                            count.to_string()
+                        } else {
+                            amount(count as f64).replace(' ', "")
+                        };
                         pen.skip((cell - 1).saturating_sub(figure.width()))
                             .put(shade.set_style(ACCENT))
                             .put(figure)

@@ -22,7 +22,7 @@ const LEGEND: [(&str, &str); 15] = [
     ("RUNNABLE", "waiting for a CPU"),
     ("SCAN", "the part of ON CPU spent looking for work"),
     ("ROBBED", "tasks that were stolen from it"),
-    ("timeline", "each mark is the longest state; underlined if it stole"),
+    ("timeline", "tasks by height, else the longest state; steals underlined"),
     ("flame", "green compiled, blue inlined, yellow interpreted, red native"),
 ];
 

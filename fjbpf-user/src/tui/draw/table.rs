@@ -17,7 +17,7 @@ use crate::tui::state::View;
 const GAP: usize = 2;
 const BAR: usize = 10;
 /// Figures give way, from the right, to leave a name this much room if it needs it.
-const MIN_NAME: usize = 24;
+const MIN_NAME: usize = 20;
 const MIN_GRAPHIC: usize = 24;
 /// Widths suit this many rows around the selection, so that they seldom change as it moves.
 const MEASURED: usize = 300;
@@ -74,7 +74,7 @@ impl Columns {
         }
         let left = room.saturating_sub(used(&figures));
         if has_graphic {
-            let name = least_name.min(left);
+            let name = longest.min(left / 2).max(least_name).min(left);
             return Self { name, figures, bar: 0, graphic: left.saturating_sub(name + GAP) };
         }
         let has_shares = rows().any(|row| matches!(row.cells[0], Cell::Share(_)));
@@ -153,8 +153,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, view: &mut View) {
     let View { content, cursor, .. } = view;
     let (width, lead) = (usize::from(area.width.saturating_sub(2)), &content.table.lead);
     let room = if cursor.shown.is_empty() { area.height } else { area.height.saturating_sub(4) };
-    let mut lines: Vec<_> =
-        lead.iter().take(room.into()).map(|line| clip(line, width).into_owned()).collect();
+    let mut lines: Vec<_> = lead.iter().flat_map(|line| wrap(line, width)).take(room.into()).collect();
     if cursor.shown.is_empty() {
         let why = match content.table.rows.is_empty() {
             true => content.table.if_empty.into(),

@@ -3,21 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::{Content, workers};
-use crate::profile::summary::{Sizes, Summary, Task};
-use crate::report::strip::{columns, sparkline};
+use crate::profile::summary::{Summary, Task};
+use crate::report::strip::columns;
 use crate::report::table::{About, Cell, SPARK};
 use crate::report::tables;
+use crate::report::tables::graph::{SCALE, histogram};
 use crate::text::printable;
 use crate::units::Nanos;
-
-/// The smallest size on the histograms' scale is 2 to this power nanoseconds, and each mark is two doublings.
-const SMALLEST: u32 = 5;
-
-fn spark(values: &[Option<f64>], order: f64) -> Cell {
-    let mut marks = [' '; SPARK];
-    marks.iter_mut().zip(sparkline(values, SPARK).chars()).for_each(|(place, mark)| *place = mark);
-    Cell::Spark(marks, order)
-}
 
 /// It sorts by how much the second half exceeds the first.
 fn trend(task: &Task) -> Cell {
@@ -26,22 +18,12 @@ fn trend(task: &Task) -> Cell {
     let mean = |steps: &[Nanos]| steps.iter().map(|it| it.0 as f64).sum::<f64>() / steps.len() as f64;
     let halves: Vec<_> = columns(steps, 2).map(mean).collect();
     match halves[..] {
-        [first, second] if first + second > 0.0 => spark(
+        [first, second] if first + second > 0.0 => Cell::spark(
             &columns(steps, SPARK).map(mean).map(Some).collect::<Vec<_>>(),
             (second - first) / (first + second),
         ),
         _ => Cell::Missing,
     }
-}
-
-/// All types share one scale.
-fn histogram(sizes: &Sizes) -> Cell {
-    let mut counts = [None; SPARK];
-    for bucket in sizes.histogram.iter().filter(|bucket| bucket.count > 0) {
-        let mark = bucket.below_ns.0.max(1).ilog2().saturating_sub(SMALLEST + 1) as usize / 2;
-        *counts[mark.min(SPARK - 1)].get_or_insert(0.0) += bucket.count as f64;
-    }
-    spark(&counts, sizes.p50_ns.0 as f64)
 }
 
 /// They go after BLOCKED, and COUNT moves behind them, since the rate tells as much.
@@ -54,7 +36,7 @@ pub fn types(summary: &Summary) -> Content {
     let mut table = tables::tasks(summary);
     let tasks: FxHashMap<_, _> = summary.tasks.iter().map(|task| ((task.pid, &task.name), task)).collect();
     let is_exact = summary.tasks.iter().any(|task| task.sizes.is_some());
-    let more = &["TREND", "32ns..0.5s", "WORK", "SPAN"][..if is_exact { 4 } else { 1 }];
+    let more = &["TREND", SCALE, "WORK", "SPAN"][..if is_exact { 4 } else { 1 }];
     insert(&mut table.columns, more);
     for row in &mut table.rows {
         let task =

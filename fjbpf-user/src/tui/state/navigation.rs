@@ -14,7 +14,6 @@ impl View {
         let basis = |view: &Self| (view.measure, view.trail.narrowings(), view.is_folded());
         let (before, depth, left) = (basis(self), self.trail.steps().len(), self.cursor.clone());
         self.cursors.insert((depth, self.page), left);
-        self.last_pages[self.page.tab()] = Some(self.page);
         self.page = change(self);
         if self.page == Page::Calls && self.trail.method().is_none() {
             self.page = Page::Methods;
@@ -31,6 +30,7 @@ impl View {
     }
 
     pub(super) fn show_page(&mut self, page: Page) {
+        self.last_pages[page.tab()] = Some(page);
         self.go(|view| {
             if !page.shares_zoom(view.page) {
                 view.trail.drop_zooms();
@@ -40,12 +40,9 @@ impl View {
     }
 
     pub(super) fn show_tab(&mut self, tab: usize) {
-        let first = Page::of_tab(tab).next().unwrap_or(self.page);
-        let last = self.last_pages[tab]
-            .filter(|page| page.is_offered(self.summary(), self.trail.method().is_some()));
-        if tab != self.page.tab() {
-            self.show_page(last.unwrap_or(first));
-        }
+        let is_offered = |page: &Page| page.is_offered(self.summary(), self.trail.method().is_some());
+        let page = self.last_pages[tab].into_iter().chain(Page::of_tab(tab)).find(is_offered);
+        page.filter(|_| tab != self.page.tab()).into_iter().for_each(|page| self.show_page(page));
     }
 
     pub(super) fn step(&mut self, label: &str, effect: Effect, page: Page) {
