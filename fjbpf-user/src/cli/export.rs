@@ -1,35 +1,25 @@
 //! `fjbpf export`.
 
-use std::io::{self, BufWriter, Write};
-
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::files::{self, DEFAULT_RECORDING, Output};
 use super::reading_args::ReadingArgs;
 use super::wrong_usage;
 use crate::analysis::Analysis;
 use crate::event::Event;
-use crate::export::{flame, folded, table, tasks};
+use crate::export::format::Format;
+use crate::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
 use crate::profile::{Measure, Profile};
+use crate::recording;
 use crate::units::Nanos;
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    /// One line for each stack, as flame graph tools read
-    Folded,
-    /// A flame graph
-    Svg,
-    /// The hot spots, or another table
-    Csv,
-    /// The same
-    Xml,
-    /// A CSV row for each execution of a task, from a recording made with --exact
-    Tasks,
-}
+const ROWS: u16 = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,9 +31,12 @@ pub struct Args {
     /// A file, or - for standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// For csv and xml [default: methods]
+    /// For png, csv and xml [default: methods]
     #[arg(long)]
     table: Option<table::List>,
+    /// Rows to draw in a png [default: 30]
+    #[arg(short = 'n', long, value_parser = clap::value_parser!(u16).range(1..=500))]
+    rows: Option<u16>,
     /// Add its source line to each frame
     #[arg(long)]
     lines: bool,
@@ -55,14 +48,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let implied = || Format::from_str(args.output.extension()?.to_str()?, true).ok();
     let format = args
         .format
-        .or_else(implied)
+        .or_else(|| Format::implied_by(&args.output))
         .unwrap_or_else(|| wrong_usage("the output's name does not tell the format; give one with -f"));
-    if args.table.is_some() && !matches!(format, Format::Csv | Format::Xml) {
-        wrong_usage("--table is for the formats csv and xml");
-    }
+    refuse_what_does_not_fit(args, format);
     files::refuse_to_replace(&args.file, &args.output, "-o");
     let (mut output, file) = Output::create(&args.output)?;
     let mut out = BufWriter::new(file);
@@ -76,12 +66,139 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             ensure_stacks(&profile, measure)?;
             flame::write(&profile, measure, detail, &mut out)
         }
+        Format::Html => html::write(&load()?, measure, &mut out),
+        Format::Png => {
+            let (summary, rows) = (load()?.summary(measure), args.rows.unwrap_or(ROWS).into());
+            png::write(&list.for_people(&summary), rows, &summary, &args.reading.filter(), &mut out)
+        }
         Format::Csv => table::write_csv(&load()?.summary(measure), list, &mut out),
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
+        Format::Pprof => {
+            let mut sums = pprof::Sums::new(measure);
+            let (analysis, began) = Following::new(args, &mut sums).read(args)?;
+            sums.write(&analysis.profile, &analysis.summary(measure), began, &mut out)
+        }
+        Format::Firefox => {
+            let mut samples = firefox::Samples::new(measure, detail);
+            let (Analysis { profile, .. }, began) = Following::new(args, &mut samples).read(args)?;
+            ensure_stacks(&profile, measure)?;
+            samples.write(&profile, began, &mut out)
+        }
+        Format::Perfetto => timeline(args, &mut out)?,
         Format::Tasks => executions(args, &mut out)?,
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
     output.publish(false).map(|()| ExitCode::SUCCESS)
+}
+
+fn refuse_what_does_not_fit(args: &Args, format: Format) {
+    use Format::*;
+    let (measure, filter) = (args.reading.measure(), args.reading.filter());
+    let weighing = &[Folded, Svg, Html, Png, Csv, Xml, Pprof, Firefox][..];
+    for (flag, is_given, formats) in [
+        ("--table", args.table.is_some(), &[Png, Csv, Xml][..]),
+        ("--rows", args.rows.is_some(), &[Png]),
+        ("--lines", args.lines, &[Folded, Svg, Pprof, Firefox]),
+        ("--tiers", args.tiers, &[Folded, Svg]),
+        ("--off-cpu", measure == Measure::OffCpu, weighing),
+        ("--alloc", measure == Measure::Alloc, weighing),
+    ] {
+        if is_given && !formats.contains(&format) {
+            let names: Vec<_> = formats.iter().map(|format| format.name()).collect();
+            wrong_usage(&format!(
+                "{flag} does not apply to the format {}; it is for {}",
+                format.name(),
+                names.join(", ")
+            ));
+        }
+    }
+    if format == Tasks && (filter.splits_tasks() || filter.from > Nanos(0) || filter.to.is_some()) {
+        wrong_usage(
+            "the format tasks takes only the filters --pid and --task; its rows have the thread and the times",
+        );
+    }
+    if format.is_binary() && is_terminal(&args.output) {
+        wrong_usage(&format!(
+            "the format {} is binary, and would garble the terminal; name a file with -o, or use a pipe",
+            format.name()
+        ));
+    }
+}
+
+fn is_terminal(output: &Path) -> bool {
+    if output == "-" {
+        return io::stdout().is_terminal();
+    }
+    output.metadata().is_ok_and(|found| found.file_type().is_char_device())
+        && File::options()
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(output)
+            .is_ok_and(|it| it.is_terminal())
+}
+
+/// An analysis that passes on what it takes in.
+struct Following<'a> {
+    analysis: Analysis,
+    follower: &'a mut dyn Follower,
+    /// When the range that is read began, since the Unix epoch.
+    began: Option<Nanos>,
+    written: io::Result<()>,
+}
+
+impl<'a> Following<'a> {
+    fn new(args: &Args, follower: &'a mut dyn Follower) -> Self {
+        let mut analysis = Analysis::new(args.reading.filter());
+        analysis.profile.trace = Some(Vec::new());
+        Self { analysis, follower, began: None, written: Ok(()) }
+    }
+
+    fn apply(&mut self, event: Event) {
+        if let Event::Begin(begin) = &event {
+            let start = begin.wall_clock - (begin.time - begin.session.start);
+            self.began.get_or_insert(start + self.analysis.profile.filter.from);
+        }
+        // No follower shows the task graph, which is the costliest part to work out.
+        if self.written.is_ok() && !matches!(event, Event::TaskLog(_)) {
+            self.analysis.apply(event);
+            let profile = &mut self.analysis.profile;
+            let traced = profile.trace.replace(Vec::new());
+            self.written = traced.into_iter().flatten().try_for_each(|it| self.follower.take(profile, it));
+        }
+    }
+
+    /// For a follower that writes only at the end.
+    fn read(mut self, args: &Args) -> Result<(Analysis, Nanos)> {
+        if files::read(&args.file, |event| self.apply(event))? {
+            self.analysis.mark_truncated();
+        }
+        self.written?;
+        args.reading.check(&args.file, &self.analysis)?;
+        Ok((self.analysis, self.began.unwrap_or_default()))
+    }
+}
+
+/// One reading finds the workers, and a second writes what they did, so memory does not grow with the run.
+fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
+    let (summary, shown) = (args.reading.load(&args.file)?.summary(Measure::Cpu), args.file.display());
+    ensure!(
+        args.file.is_file(),
+        "the format perfetto reads the recording twice; save {shown} to a file first"
+    );
+    ensure!(
+        summary.pools.iter().any(|pool| !pool.workers.is_empty()),
+        "there are no workers to draw; record while a fork/join pool runs, or filter less"
+    );
+    let mut timeline = match perfetto::Timeline::start(&summary, &args.reading.filter(), out) {
+        Ok(timeline) => timeline,
+        Err(error) => return Ok(Err(error)),
+    };
+    let mut following = Following::new(args, &mut timeline);
+    // The first reading has told of any damage.
+    let file = File::open(&args.file).with_context(|| format!("cannot read {shown}"))?;
+    recording::read(file, |event| following.apply(event)).with_context(|| format!("cannot read {shown}"))?;
+    let Following { analysis, written, .. } = following;
+    Ok(written.and_then(|()| timeline.finish(&analysis.profile)))
 }
 
 pub fn ensure_stacks(profile: &Profile, measure: Measure) -> Result<()> {
@@ -94,13 +211,7 @@ pub fn ensure_stacks(profile: &Profile, measure: Measure) -> Result<()> {
 
 /// Rows are written as the recording is read, so memory does not grow with their number.
 fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
-    let filter = args.reading.filter();
-    if filter.splits_tasks() || filter.from > Nanos(0) || filter.to.is_some() {
-        wrong_usage(
-            "the format tasks takes only the filters --pid and --task; its rows have the thread and the times",
-        );
-    }
-    let mut analysis = Analysis::new(filter);
+    let mut analysis = Analysis::new(args.reading.filter());
     analysis.keeps_executions = true;
     let (mut rows, mut written) = (tasks::Rows::new(out), Ok(()));
     let truncated = files::read(&args.file, |event| {

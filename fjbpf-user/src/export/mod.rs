@@ -1,11 +1,26 @@
 //! A profile in other tools' formats.
 
+pub mod firefox;
 pub mod flame;
 pub mod folded;
+pub mod format;
+pub mod html;
+mod notes;
+pub mod perfetto;
+pub mod png;
+pub mod pprof;
 pub mod table;
 pub mod tasks;
 
 use std::io;
+
+use crate::profile::Profile;
+use crate::profile::trace::Traced;
+
+/// A format that keeps time or threads apart, and so is fed as the recording is read.
+pub trait Follower {
+    fn take(&mut self, profile: &Profile, traced: Traced) -> io::Result<()>;
+}
 
 /// The library's own conversion would hide a closed pipe.
 fn csv_error(error: csv::Error) -> io::Error {

@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::csv_error;
 use crate::profile::Measure;
 use crate::profile::summary::Summary;
+use crate::report::table::Table;
+use crate::report::tables::REPORT;
 use crate::text::{cell, printable};
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum List {
     #[default]
     Methods,
@@ -55,6 +57,32 @@ impl List {
             Self::Findings => "pid kind subject evidence advice weight",
             Self::Processes => "pid name cpu_ns",
         }
+    }
+
+    /// The report's table of the same things.
+    pub fn for_people(self, summary: &Summary) -> Table {
+        let (title, if_empty) = match self {
+            Self::Methods => ("Hot spots", None),
+            Self::Tasks => ("Tasks", None),
+            Self::Workers => ("Workers", None),
+            Self::Blocking => ("Blocked", None),
+            Self::Allocations => (
+                "Allocation by place",
+                Some("No allocation was sampled. That takes --alloc, and JDK 11 or later."),
+            ),
+            Self::Pauses => ("GC", Some("No GC pause was seen.")),
+            Self::ClassInits => ("Class initialisers", Some("No class initialiser was seen to run.")),
+            Self::Findings => (
+                "Findings",
+                summary.findings.is_none().then_some(
+                    "Findings need a JVM, read without --include, --exclude, --task and --thread.",
+                ),
+            ),
+            Self::Processes => ("Processes", None),
+        };
+        let table = REPORT.iter().map(|make| make(summary)).find(|table| table.title.starts_with(title));
+        let table = table.expect("the report has a table for each list");
+        Table { if_empty: if_empty.unwrap_or(table.if_empty), ..table }
     }
 
     fn rows(self, summary: &Summary) -> Vec<Value> {
@@ -116,4 +144,17 @@ pub fn write_xml(summary: &Summary, list: List, out: &mut dyn Write) -> io::Resu
         writeln!(out, "/>")?;
     }
     writeln!(out, "</table>")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_list_has_a_table_that_says_why_it_is_empty() {
+        for list in List::value_variants() {
+            let table = list.for_people(&Summary::default());
+            assert!(table.rows.is_empty() && !table.if_empty.is_empty(), "{}", table.title);
+        }
+    }
 }
