@@ -7,6 +7,7 @@ mod attaching;
 mod containers;
 mod errors;
 mod exact;
+mod exports;
 mod findings;
 mod jvm;
 mod names;

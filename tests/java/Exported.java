@@ -48,13 +48,15 @@ public final class Exported {
 
     /** Only ever loaded under another name. */
     public static final class Model extends RecursiveAction {
+        long sum;
+
         public Model() {}
 
         @Override
         protected void compute() {
             for (long end = System.nanoTime() + 150_000_000; System.nanoTime() - end < 0; ) {
                 for (int i = 0; i < 10_000; i++) {
-                    setForkJoinTaskTag((short) i);
+                    sum = sum * 31 + i;
                 }
             }
         }

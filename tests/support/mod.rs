@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod jdk;
 pub mod program;
+pub mod readers;
 pub mod recording;
 pub mod sandbox;
 pub mod terminal;

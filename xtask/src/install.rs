@@ -1,6 +1,6 @@
-//! Installs what is missing, from apt, rustup or conda-forge, and says so.
+//! Installs what is missing, from apt, rustup, PyPI or conda-forge, and says so.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
@@ -93,12 +93,20 @@ pub fn conda(package: &str, prefix: &Path, with_dependencies: bool) -> Result<()
         return run(Command::new(installer).args(flags).arg(prefix).arg(package).args(alone));
     }
     let home = tools_dir().join("rattler");
-    let python = home.join("bin/python");
-    if output(Command::new(&python).args(["-c", "import rattler"])).is_none() {
-        apt(&["python3-venv"])?;
-        run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
-        run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "py-rattler"]))?;
-        std::fs::write(home.join("install.py"), RATTLER)?;
-    }
+    let python = python_package(&home, "py-rattler", "rattler")?;
+    std::fs::write(home.join("install.py"), RATTLER)?;
     run(Command::new(python).arg(home.join("install.py")).arg(prefix).arg(package).args(alone))
+}
+
+/// Returns the Python of a virtual environment at `home`, in which `module` can be imported.
+pub fn python_package(home: &Path, requirement: &str, module: &str) -> Result<PathBuf> {
+    let python = home.join("bin/python");
+    if output(Command::new(&python).args(["-c", &format!("import {module}")])).is_none() {
+        if output(Command::new("python3").args(["-c", "import ensurepip"])).is_none() {
+            apt(&["python3-venv"])?;
+        }
+        run(Command::new("python3").args(["-m", "venv"]).arg(home))?;
+        run(Command::new(&python).args(["-m", "pip", "install", "--quiet", requirement]))?;
+    }
+    Ok(python)
 }

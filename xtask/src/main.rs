@@ -4,6 +4,7 @@ mod bench;
 mod ebpf;
 mod install;
 mod jdk;
+mod readers;
 mod screenshot;
 mod shell;
 
@@ -84,6 +85,7 @@ fn setup() -> Result<ebpf::Toolchain> {
     install::rust_component("rustfmt", "fmt")?;
     install::rust_component("clippy", "clippy")?;
     jdk::install_all()?;
+    readers::install_all()?;
     ebpf::Toolchain::install()
 }
 
@@ -92,6 +94,7 @@ fn test(filter: Option<&str>) -> Result<()> {
     if filter.is_none() {
         run(cargo().args(["fmt", "--all", "--check"]))?;
         run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+        readers::lint()?;
         toolchain.lint()?;
         toolchain.check_committed()?;
     }

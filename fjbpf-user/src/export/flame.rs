@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{MultiPalette, Palette};
-use inferno::flamegraph::{Options, from_lines};
+use inferno::flamegraph::{Direction, Options, from_lines};
 
 use super::folded::{self, Detail};
 use crate::profile::{Measure, Profile};
@@ -21,6 +21,8 @@ fn draw(title: &str, measure: Measure, lines: &[String], out: &mut dyn Write) ->
     let mut options = Options::default();
     (options.title, options.count_name) = (format!("{what}{title}"), unit.into());
     (options.colors, options.deterministic) = (Palette::Multi(MultiPalette::Java), true);
+    // A browser opens at the top, where an upright graph has only the tips of its few deepest stacks.
+    options.direction = Direction::Inverted;
     from_lines(&mut options, lines.iter().map(String::as_str), out)
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use crate::profile::summary::Call;
@@ -23,22 +23,57 @@ pub struct Flame {
     totals: Vec<u64>,
 }
 
+#[derive(Default)]
+struct Branch<'a> {
+    name: &'a str,
+    depth: usize,
+    total: u64,
+    /// The tier with the largest part of the total, after that part.
+    tier: (u64, &'static str),
+    callees: Vec<usize>,
+}
+
+/// Joins the tiers of each call, which would cut a recursion into slivers. The first branch calls the roots.
+fn merge_tiers(calls: &[Call]) -> Vec<Branch<'_>> {
+    let (mut branches, mut callers) = (vec![Branch::default()], vec![0]);
+    let (mut by_call, mut by_tier) = (FxHashMap::default(), FxHashMap::<_, u64>::default());
+    for Call { depth, name, tier, cost } in calls {
+        callers.truncate(depth + 1);
+        let caller = callers[*depth];
+        let place = *by_call.entry((caller, name)).or_insert_with(|| {
+            let place = branches.len();
+            branches[caller].callees.push(place);
+            branches.push(Branch { name, depth: *depth, ..Branch::default() });
+            place
+        });
+        let (branch, part) = (&mut branches[place], by_tier.entry((place, tier)).or_default());
+        for sum in [&mut branch.total, part] {
+            *sum = sum.saturating_add(cost.amounts()[1]);
+        }
+        branch.tier = branch.tier.max((*part, tier));
+        callers.push(place);
+    }
+    branches
+}
+
 impl Flame {
     /// Keeps the heaviest `limit` calls. A caller is never lighter than its callees, so they make a tree.
     pub fn of(calls: &[Call], limit: usize) -> Self {
-        let total = |call: &Call| call.cost.amounts()[1];
-        let mut kept: Vec<_> = (0..calls.len()).collect();
-        if kept.len() > limit {
-            kept.select_nth_unstable_by_key(limit, |at| (Reverse(total(&calls[*at])), calls[*at].depth, *at));
-            kept.truncate(limit);
-            kept.sort_unstable();
-        }
-        let mut flame = Self { left_out: calls.len() - kept.len(), ..Self::default() };
-        let mut kinds = IndexSet::<_, FxBuildHasher>::default();
-        for call in kept.into_iter().map(|at| &calls[at]) {
-            flame.depths.push(call.depth);
-            flame.frames.push(kinds.insert_full((&call.name, call.tier)).0);
-            flame.totals.push(total(call));
+        let branches = merge_tiers(calls);
+        let rank = |at: usize| (Reverse(branches[at].total), branches[at].depth, at);
+        let mut ranks: Vec<_> = (1..branches.len()).map(rank).collect();
+        let first_left_out = (ranks.len() > limit).then(|| *ranks.select_nth_unstable(limit).1);
+        let mut flame = Self { left_out: ranks.len().saturating_sub(limit), ..Self::default() };
+        let (mut kinds, mut ahead) = (IndexSet::<_, FxBuildHasher>::default(), vec![0]);
+        while let Some(at) = ahead.pop() {
+            let (Branch { name, depth, total, tier, callees }, waiting) = (&branches[at], ahead.len());
+            ahead.extend(callees.iter().filter(|it| first_left_out.is_none_or(|first| rank(**it) < first)));
+            ahead[waiting..].sort_by_key(|callee| Reverse(rank(*callee)));
+            if at > 0 {
+                flame.depths.push(*depth);
+                flame.frames.push(kinds.insert_full((*name, tier.1)).0);
+                flame.totals.push(*total);
+            }
         }
         Self {
             kinds: kinds.into_iter().map(|(name, tier)| (printable(name).into(), tier)).collect(),
@@ -60,5 +95,13 @@ mod tests {
         let names: Vec<_> = flame.frames.iter().map(|frame| &*flame.kinds[*frame].0).collect();
         assert_eq!((names, flame.depths, flame.left_out), (vec!["M.main", "M.d", "M.a"], vec![0, 1, 1], 2));
         assert_eq!(flame.totals, [4_000_000, 3_000_000, 1_000_000]);
+    }
+
+    #[test]
+    fn a_call_in_several_tiers_is_one_frame_in_its_heaviest() {
+        let calls = profile(&[("M.main M.a", 1), ("!M.main M.a", 2)]).call_tree(Measure::Cpu);
+        let flame = Flame::of(&calls, 9);
+        assert_eq!(flame.kinds, [("M.main".into(), "native"), ("M.a".into(), "compiled")]);
+        assert_eq!(flame.totals, [3_000_000; 2]);
     }
 }

@@ -88,7 +88,7 @@ export function drawFlame(flame, page) {
     const call = callAt(x, y);
     if (call === undefined) return undefined;
     const [name, tier] = calls.frame(call);
-    return [name, weigh(calls.totals[call]), call > 0 ? tier : ""];
+    return [name, weigh(calls.totals[call]), call > 0 ? `mostly ${tier}` : ""];
   });
   zoom(0);
 

@@ -5,36 +5,50 @@ import { count, duration } from "./format.js";
 
 const FIRST_HISTOGRAMS = 12;
 
-/** @param {TaskSizes} task */
-function histogram({ name, pid, sizes }) {
+/**
+ * @param {TaskSizes} task
+ * @param {number[]} limits the upper end of each bar
+ */
+function histogram({ name, pid, sizes }, limits) {
   const most = Math.max(...sizes.histogram.map((bucket) => bucket.count));
-  const bars = sizes.histogram.map((bucket) => {
-    const bar = element("i");
-    bar.style.height = bucket.count > 0 ? `max(2px, ${(100 * bucket.count) / most}%)` : "0";
+  const bars = limits.map((limit) => {
+    const [runs, bar] = [
+      sizes.histogram.find((bucket) => bucket.below_ns === limit)?.count ?? 0,
+      element("i"),
+    ];
+    bar.style.height = runs > 0 ? `max(2px, ${(100 * runs) / most}%)` : "0";
     const column = element("div", "", bar);
-    const range = `${duration(bucket.below_ns / 2)} to ${duration(bucket.below_ns)}`;
-    describeOnHover(column, () => [range, `${count(bucket.count)} runs`]);
+    describeOnHover(column, () => [`${duration(limit / 2)} to ${duration(limit)}`, `runs: ${count(runs)}`]);
     return column;
   });
-  const ends = [(sizes.histogram[0]?.below_ns ?? 0) / 2, sizes.histogram.at(-1)?.below_ns ?? 0];
+  const [least, greatest] = [limits[0] / 2, limits[limits.length - 1]];
+  const marks = [least, Math.sqrt(least * greatest), greatest].map((it) => element("span", "", duration(it)));
   const [p50, p99, max] = [sizes.p50_ns, sizes.p99_ns, sizes.max_ns].map(duration);
   return element(
     "figure",
     "",
     Object.assign(element("figcaption", "", name), { title: `pid ${pid}` }),
-    note(`${count(sizes.count)} runs · p50 ${p50} · p99 ${p99} · max ${max}`),
+    note(`runs ${count(sizes.count)} · p50 ${p50} · p99 ${p99} · max ${max}`),
     element("div", "bars", ...bars),
-    element("div", "axis", ...ends.map((end) => element("span", "", duration(end)))),
+    element("div", "axis", ...marks),
   );
 }
 
 /** @param {TaskSizes[]} tasks */
 export function drawSizes(tasks) {
-  const grid = element("div", "grid", ...tasks.slice(0, FIRST_HISTOGRAMS).map(histogram));
+  const used = [...new Set(tasks.flatMap((task) => task.sizes.histogram.map((bucket) => bucket.below_ns)))];
+  const least = Math.max(1, Math.min(...used));
+  const limits = Array.from({ length: Math.log2(Math.max(...used) / least) + 1 }, (_, at) => least * 2 ** at);
+  const draw = (/** @type {TaskSizes} */ task) => histogram(task, limits);
+  const grid = element("div", "grid", ...tasks.slice(0, FIRST_HISTOGRAMS).map(draw));
   const all = button(`Show all ${count(tasks.length)}`, () => {
-    grid.replaceChildren(...tasks.map(histogram));
+    grid.replaceChildren(...tasks.map(draw));
     all.hidden = true;
   });
   all.hidden = tasks.length <= FIRST_HISTOGRAMS;
-  return [note("Each execution's own CPU time, measured. Each bar is a doubling."), grid, all];
+  return [
+    note("Each execution's own CPU time, measured. Each bar is a doubling, on one axis for all."),
+    grid,
+    all,
+  ];
 }

@@ -11,7 +11,7 @@ const CHART = { height: 320, left: 44, right: 16, top: 12, bottom: 40 };
 function speedupChart(curve) {
   const points = [{ cores: 1, low: 1, likely: 1, high: 1 }, ...curve.points];
   const across = Math.log2(points.at(-1)?.cores ?? 2);
-  const up = Math.max(1, Math.ceil(Math.log2(Math.max(...points.map((point) => point.high)))));
+  const up = Math.max(1, Math.ceil(Math.log2(Math.max(...points.map((point) => point.high))) - 0.05));
   const height = () => CHART.height;
   return drawing("Predicted speed-up", height, (pen, width, palette) => {
     const floor = CHART.height - CHART.bottom;

@@ -13,7 +13,7 @@ function tableRow(row) {
       : Object.assign(element("td", "absent", "–"), { title: "Not measured" }),
   );
   const name = Object.assign(element("th", "name", row.name), { scope: "row" });
-  if (row.cells[0]?.[0].endsWith("%")) figures[0].style.setProperty("--share", `${100 * row.cells[0][1]}%`);
+  if (row.cells[0]?.[0].endsWith("%")) name.style.setProperty("--share", `${100 * row.cells[0][1]}%`);
   return element("tr", "", name, ...figures);
 }
 

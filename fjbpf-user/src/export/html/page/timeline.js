@@ -40,12 +40,13 @@ export function drawTimeline(pool, { duration_ns, step_ns }) {
     const x = (/** @type {number} */ time) =>
       Math.round(left + (width - left) * Math.min(time / duration_ns, 1));
     pen.fillStyle = palette("faint");
-    const ticks = Math.max(1, Math.floor((width - left) / 130));
-    for (let tick = 0; tick <= ticks; tick++) {
-      const time = (duration_ns * tick) / ticks;
-      pen.textAlign = tick === 0 ? "left" : tick === ticks ? "right" : "center";
-      pen.fillText(tick === 0 ? "0" : duration(time), x(time), 7);
-      pen.fillRect(Math.min(x(time), width - 1), 15, 1, 5);
+    const least = (duration_ns * 90) / (width - left);
+    const power = 10 ** Math.floor(Math.log10(least));
+    const apart = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+    for (let time = 0; x(time) < width - 30; time += apart) {
+      pen.textAlign = time === 0 ? "left" : "center";
+      pen.fillText(time === 0 ? "0" : duration(time), x(time), 7);
+      pen.fillRect(x(time), 15, 1, 5);
     }
     pen.textAlign = "left";
     pool.workers.forEach(({ timeline }, index) => {
