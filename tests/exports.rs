@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -10,7 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use crate::support::readers::{read, recognise};
+use crate::support::readers::{Picture, read};
 use crate::support::recording::{Recording, Way, list, number, row};
 use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk};
@@ -156,8 +155,8 @@ fn pprof_has_each_stack_with_its_lines_its_weights_and_its_labels() {
 #[ignore = "needs root"]
 fn the_firefox_profiler_finds_each_threads_samples_and_each_methods_weight() {
     let recording = recording();
-    let load = |flags: &[&str]| {
-        read("firefox.js", &export(&recording, "json", &[&["-f", "firefox"], flags].concat()), &[])
+    let load = |flags: &[&str], how: &str| {
+        read("firefox.js", &export(&recording, "json", &[&["-f", "firefox"], flags].concat()), &[how])
     };
     let by_leaf = |flags: &[&str]| {
         let mut leaves = BTreeMap::<String, u64>::new();
@@ -166,12 +165,15 @@ fn the_firefox_profiler_finds_each_threads_samples_and_each_methods_weight() {
         }
         leaves
     };
-    let own = |profile: &Value| -> BTreeMap<String, u64> {
-        let functions = list(&profile["functions"]).iter().filter(|it| it["selfSamples"] != 0);
-        functions.map(|it| (text(&it["name"]).into(), number(&it["selfSamples"]))).collect()
+    let own = |profile: &Value| {
+        let mut leaves = BTreeMap::<String, u64>::new();
+        for function in list(&profile["functions"]).iter().filter(|it| it["selfSamples"] != 0) {
+            *leaves.entry(text(&function["name"]).into()).or_default() += number(&function["selfSamples"]);
+        }
+        leaves
     };
     whole_and_filtered(&recording, |flags, whole| {
-        let profile = load(flags);
+        let profile = load(flags, "merged");
         assert_eq!(own(&profile), by_leaf(flags));
         let end = profile["range"]["end"].as_f64().unwrap() * 1e6;
         assert!(end > 2e8 && end < number(&whole["duration_ns"]) as f64 + 1e6, "{}", profile["range"]);
@@ -193,10 +195,12 @@ fn the_firefox_profiler_finds_each_threads_samples_and_each_methods_weight() {
         }
     });
 
-    let allocation = load(&["--alloc"]);
-    assert!(allocation["weightType"] == "bytes" && own(&allocation) == by_leaf(&["--alloc"]));
+    let flags = ["--alloc", "--task", "Exported$*"];
+    let allocation = load(&flags, "weighted");
+    assert!(allocation["weightType"] == "bytes" && own(&allocation) == by_leaf(&flags));
     let flags = ["--off-cpu", "--task", "Exported$Napping"];
-    let (blocked, stacks) = (load(&flags), recording.stacks(&[&flags[..], &["--lines", "--tiers"]].concat()));
+    let (blocked, stacks) =
+        (load(&flags, "weighted"), recording.stacks(&[&flags[..], &["--lines", "--tiers"]].concat()));
     let (millis, micros) = (own(&blocked).values().sum::<u64>(), stacks.iter().map(|it| it.1).sum::<u64>());
     assert!(blocked["weightType"] == "tracing-ms" && millis >= 50);
     assert!((1000 * millis).abs_diff(micros) <= 501 * stacks.len() as u64, "{millis} ms for {micros} µs");
@@ -257,28 +261,28 @@ fn perfetto_has_each_workers_states_and_tasks_and_an_arrow_for_each_steal() {
 #[ignore = "needs root"]
 fn a_png_shows_the_reports_rows_and_spells_out_what_its_font_lacks() {
     let recording = recording();
-    let described = |flags: &[&str]| {
-        let file = BufReader::new(fs::File::open(export(&recording, "png", flags)).unwrap());
-        let mut reader = png::Decoder::new(file).read_info().unwrap();
-        reader.next_frame(&mut vec![0; reader.output_buffer_size().unwrap()]).unwrap();
-        reader.info().utf8_text[0].get_text().unwrap()
-    };
+    let draw = |flags: &[&str]| Picture::decode(&export(&recording, "png", flags));
     whole_and_filtered(&recording, |flags, report| {
-        let (seen, hottest) =
-            (recognise(&export(&recording, "png", &[&["-n", "3"], flags].concat())), &report["methods"][0]);
-        let share =
-            100.0 * number(&hottest["self_ns"]) as f64 / sum(list(&report["methods"]), "/self_ns") as f64;
-        let wanted = [&format!("{share:.1}"), text(&hottest["name"])];
-        assert!(
-            seen.lines().any(|line| wanted.iter().all(|it| line.replace(' ', "").contains(it))),
-            "{wanted:?}: {seen}"
-        );
-        assert_eq!(seen.contains("Filtered by"), !flags.is_empty(), "{seen}");
+        let (picture, methods) = (draw(&[&["-n", "5"], flags].concat()), &report["methods"]);
+        let own = number(&row(methods, "name", "Stage.burn")["self_ns"]) as f64;
+        let shares = [100.0 * own / sum(list(methods), "/self_ns") as f64, total_share(report, "Stage.burn")];
+        let line = picture.description.lines().find(|line| line.ends_with("Stage.burn")).unwrap();
+        assert!(line.split_whitespace().take(2).eq(shares.map(|share| format!("{share:.1}%"))), "{line}");
+        // These words are the same in every run, and so is what is made of them.
+        let seen = picture.recognise();
+        assert_says(&seen, &["Hotspots", "1999Hz", "METHOD", "Stage.burn"]);
+        assert_eq!(text(&seen).contains("Filteredby"), !flags.is_empty(), "{seen}");
     });
-    assert!(described(&["--table", "workers"]).contains(&POOL.replace('任', "\\u{4efb}")));
-    assert!(described(&["--table", "tasks"]).contains(&CLASS.replace('任', "\\u{4efb}")));
-    assert!(recognise(&recording.path.with_extension("png")).contains("4efb"));
-    assert!(described(&["--alloc"]).contains("long[]") && described(&["--off-cpu"]).contains("Unsafe.park"));
+    let tasks = draw(&["--table", "tasks"]);
+    assert!(tasks.description.contains(&CLASS.replace('任', "\\u{4efb}")));
+    assert_says(&tasks.recognise(), &["4efb"]);
+    for (flags, words) in [
+        (&["--table", "workers"][..], &*POOL.replace('任', "\\u{4efb}")),
+        (&["--alloc"], "long[]"),
+        (&["--off-cpu"], "Unsafe.park"),
+    ] {
+        assert!(draw(flags).description.contains(words), "{flags:?}");
+    }
 }
 
 #[test]
@@ -313,7 +317,8 @@ fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     let [unsearched, found, zoomed, reset] = shares[..] else { panic!("{shares:?}") };
     assert!(unsearched == 0.0 && found > 0.0 && found < 0.9 && zoomed > 0.99 && reset == found, "{shares:?}");
     assert!(text(&explored["steals"]).starts_with(&format!("{} steals", pool["steal_matrix"][0]["count"])));
-    assert_eq!(explored["most_blocked"], "Exported$Napping");
+    let most_blocked = list(&whole["tasks"]).iter().max_by_key(|task| task["blocked_ns"].as_u64()).unwrap();
+    assert_eq!(explored["most_blocked"], escaped(&most_blocked["type"]));
     assert!(explored["pixels"].as_object().unwrap().values().all(|count| number(count) > 100), "{explored}");
 }
 

@@ -5,6 +5,7 @@ import java.io.InputStream;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.ForkJoinWorkerThread;
+import java.util.concurrent.Phaser;
 import java.util.concurrent.RecursiveAction;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
@@ -15,6 +16,7 @@ import java.util.concurrent.locks.LockSupport;
  */
 @SuppressWarnings("serial")
 public final class Exported {
+    static final int MEETING = 14;
     static volatile Object kept;
 
     static final class Split extends RecursiveAction {
@@ -99,6 +101,13 @@ public final class Exported {
         }
         Waits.await(pool.submit(new Napping()));
         Waits.await(pool.submit(renamed));
+        // The pool must start spare threads for these to meet, which raises a finding on any machine.
+        Phaser meeting = new Phaser(MEETING + 1);
+        for (int i = 0; i < MEETING; i++) {
+            pool.execute(meeting::arriveAndAwaitAdvance);
+        }
+        meeting.arriveAndAwaitAdvance();
+        LockSupport.parkNanos(100_000_000);
         Stage.pause("done");
     }
 }

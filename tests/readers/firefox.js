@@ -1,4 +1,5 @@
 // Prints what the Firefox Profiler's own command line makes of a profile, as JSON.
+// It drops the samples' weights when it merges threads, so with "weighted" it is asked about each in turn.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -23,10 +24,13 @@ try {
   run("load", process.argv[2]);
   /** @type {{threads: {threadHandle: string}[]}} */
   const { threads } = ask("list");
-  const all = ["--include-idle", "--thread", threads.map((thread) => thread.threadHandle).join(",")];
-  const { functions, weightType, context } = ask("functions", "--limit", "0", ...all);
-  const { categories } = ask("samples", ...all).categoryBreakdown;
-  console.log(JSON.stringify({ threads, functions, weightType, categories, range: context.rootRange }));
+  const handles = threads.map((thread) => thread.threadHandle);
+  const among = (/** @type {string} */ handle) => ["--include-idle", "--thread", handle];
+  const { categoryBreakdown, context } = ask("samples", ...among(handles.join(",")));
+  const selections = process.argv[3] === "weighted" ? handles : [handles.join(",")];
+  const answers = selections.map((handle) => ask("functions", "--limit", "0", ...among(handle)));
+  const found = { functions: answers.flatMap((it) => it.functions), weightType: answers[0].weightType };
+  console.log(JSON.stringify({ ...found, threads, ...categoryBreakdown, range: context.rootRange }));
 } finally {
   run("stop", "--all");
   rmSync(sessions, { recursive: true });

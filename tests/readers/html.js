@@ -15,7 +15,10 @@ const [file, wanted] = process.argv.slice(2);
 const painted = (page, part, colour) =>
   page.locator(`#${part} canvas`).evaluate(async (/** @type {HTMLCanvasElement} */ canvas, colour) => {
     for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-    const pixels = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+    // Chromium warns on the console if one canvas is read many times.
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy?.drawImage(canvas, 0, 0);
+    const pixels = copy?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
     const hex = getComputedStyle(canvas).getPropertyValue(`--${colour}`);
     const rgba = [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16)).concat(255);
     let [count, run, longest, middle] = [0, 0, 0, 0];
@@ -55,13 +58,10 @@ async function explore(page) {
 }
 
 await visit(file, async (page) => {
-  const parts = await page
-    .locator("header, section")
-    .evaluateAll((all) =>
-      all.map((/** @type {HTMLElement} */ part) => [
-        part.id || "header",
-        part.innerText.replace(/\s+/g, " "),
-      ]),
-    );
-  return { ...Object.fromEntries(parts), ...(wanted ? { explored: await explore(page) } : {}) };
+  /** @type {Record<string, string>} */
+  const parts = {};
+  for (const part of await page.locator("header, section").all()) {
+    parts[(await part.getAttribute("id")) ?? "header"] = (await part.innerText()).replace(/\s+/g, " ");
+  }
+  return { ...parts, ...(wanted ? { explored: await explore(page) } : {}) };
 });

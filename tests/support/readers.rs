@@ -1,6 +1,8 @@
 //! Other people's programs, which read the exports back. `cargo xtask test` installs them.
 
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -18,7 +20,28 @@ pub fn read(script: &str, file: &Path, arguments: &[&str]) -> Value {
     found
 }
 
-/// The lines that Tesseract sees in a picture.
-pub fn recognise(picture: &Path) -> String {
-    succeed(Command::new("tesseract").env("OMP_THREAD_LIMIT", "1").arg(picture).args(["-", "--psm", "6"]))
+pub struct Picture {
+    pub description: String,
+    ink: PathBuf,
+}
+
+impl Picture {
+    pub fn decode(file: &Path) -> Self {
+        let mut reader = png::Decoder::new(BufReader::new(File::open(file).unwrap())).read_info().unwrap();
+        let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+        let frame = reader.next_frame(&mut pixels).unwrap();
+        // Tesseract would take the coloured bars for ink.
+        let grey = pixels.chunks(3).map(|colour| if colour[0] < 0xb0 { 0 } else { 0xff });
+        let (heading, ink) =
+            (format!("P5 {} {} 255\n", frame.width, frame.height), file.with_extension("pgm"));
+        fs::write(&ink, heading.bytes().chain(grey).collect::<Vec<_>>()).unwrap();
+        Self { description: reader.info().utf8_text[0].get_text().unwrap(), ink }
+    }
+
+    /// What Tesseract sees in it, without spaces.
+    pub fn recognise(&self) -> Value {
+        let mut command = Command::new("tesseract");
+        command.env("OMP_THREAD_LIMIT", "1").arg(&self.ink).args(["-", "--psm", "6"]);
+        succeed(&mut command).replace(' ', "").into()
+    }
 }

@@ -18,8 +18,8 @@ const TEXT_WIDTH: usize = 100;
 
 const PAPER: Colour = [0xff; 3];
 const STRIPE: Colour = [0xf4, 0xf6, 0xf9];
-const BAR: Colour = [0xff, 0xd2, 0xa6];
-const DARK: Colour = [0x26, 0x32, 0x44];
+const BAR: Colour = [0xff, 0xdc, 0xb8];
+const HEADING: Colour = [0xdd, 0xe3, 0xec];
 const INK: Colour = [0x16, 0x1c, 0x26];
 const FAINT: Colour = [0x55, 0x60, 0x70];
 
@@ -50,8 +50,8 @@ fn lines(table: &Table, limit: usize, summary: &Summary, filter: &Filter, typefa
     lines.push(line("", INK, PAPER));
     lines.push(line(
         &columns(table.columns.iter().map(|it| it.to_string()).collect(), table.subject),
-        PAPER,
-        DARK,
+        INK,
+        HEADING,
     ));
     for (row, paper) in rows.iter().zip([PAPER, STRIPE].into_iter().cycle()) {
         let share =
