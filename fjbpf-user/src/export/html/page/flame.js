@@ -72,11 +72,12 @@ export function drawFlame(flame, page) {
     zoomed.textContent = `${calls.frame(call)[0]}: ${weigh(calls.totals[call])}`;
     redraw();
   };
+  const verb = flame.left_out > 0 ? "Matched at least" : "Matched";
   const search = searchBox("Search frames", (wanted) => {
     found = wanted ? calls.search(wanted) : undefined;
     matched.textContent = found
       ? found.total > 0
-        ? `Matched ${weigh(found.total)}`
+        ? `${verb} ${weigh(found.total)}`
         : "No frame matches"
       : "";
     redraw();
