@@ -18,4 +18,5 @@ mod system_wide;
 mod targets;
 mod tasks;
 mod top;
+mod view;
 mod workers;

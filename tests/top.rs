@@ -34,7 +34,7 @@ fn top_shows_the_hot_method_at_once_and_leaves_all_as_it_was_however_it_ends() {
                 covered(&screen) < 2.0
                     && screen
                         .lines()
-                        .take(6)
+                        .take(8)
                         .any(|line| line.contains("Spin.mix") || line.contains("Spin.hotLoop")),
                 "{screen}"
             );
@@ -63,17 +63,17 @@ fn plain_top_lists_every_process_and_attaches_only_on_a_yes() {
     let mut top = Terminal::run(&shell(&format!("exec 2>/dev/null\n{script}")));
     top.wait_for(&["Spin.", "%"]);
     assert!(top.wait_for(&["Attach to this JVM? [Y/n]", "Spin"]).contains("recompiles all its code"));
-    top.press("n8");
+    top.press("n7");
     top.wait_for(&["sleep", "0.0%"]);
     top.wait_for(&["Spin (JDK 21", "observed"]);
     top.press("2");
     top.wait_for(&["Counts and steals need the agent"]);
     top.press("a");
     top.wait_for(&["Attach to this JVM?"]);
-    top.press("y8");
+    top.press("y7");
     top.wait_for(&["Spin (JDK 21", "attached"]);
     top.press("3");
-    top.wait_for(&["ForkJoinPool-1-worker-1", "%"]);
+    top.wait_for(&["  worker-1", "%"]);
     top.press("q");
     assert_eq!(top.finish(), 0);
 }

@@ -27,7 +27,14 @@ impl Terminal {
         let settings_before = format!("{:?}", pair.master.get_termios().unwrap());
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
+        command.get_current_dir().into_iter().for_each(|directory| builder.cwd(directory));
         builder.env("RUST_BACKTRACE", "0");
+        builder.env("TERM", "xterm-256color");
+        builder.env_remove("NO_COLOR");
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .for_each(|(name, value)| builder.env(name, value));
         builder.env_remove("SUDO_UID");
         let child = pair.slave.spawn_command(builder).unwrap();
         let screen =
@@ -54,7 +61,8 @@ impl Terminal {
     }
 
     pub fn text(&self) -> String {
-        self.screen.lock().unwrap().screen().contents()
+        // A row that is full to its last column is still a line of its own.
+        self.screen.lock().unwrap().screen().rows(0, u16::MAX).collect::<Vec<_>>().join("\n")
     }
 
     /// Returns the first screen with a line that holds all of `words`.
@@ -70,6 +78,28 @@ impl Terminal {
         }
     }
 
+    pub fn has_colour(&self) -> bool {
+        let parser = self.screen.lock().unwrap();
+        let mut cells = (0..24)
+            .flat_map(|row| (0..80).map(move |column| (row, column)))
+            .filter_map(|(row, column)| parser.screen().cell(row, column));
+        cells.any(|cell| [cell.fgcolor(), cell.bgcolor()] != [vt100::Color::Default; 2])
+    }
+
+    pub fn resize(&self, rows: u16, cols: u16) {
+        self.screen.lock().unwrap().screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    }
+
+    /// Clicks where `word` first is on the screen.
+    pub fn click(&mut self, word: &str) {
+        self.wait_for(&[word]);
+        let rows: Vec<_> = self.screen.lock().unwrap().screen().rows(0, 80).collect();
+        let place = |(y, row): (usize, &String)| Some((row[..row.find(word)?].chars().count() + 1, y + 1));
+        let (x, y) = rows.iter().enumerate().find_map(place).unwrap();
+        self.press(&format!("\x1b[<0;{x};{y}M\x1b[<0;{x};{y}m"));
+    }
+
     pub fn press(&mut self, keys: &str) {
         self.keys.write_all(keys.as_bytes()).unwrap();
     }
@@ -81,6 +111,7 @@ impl Terminal {
         assert_eq!(format!("{:?}", self.master.get_termios().unwrap()), self.settings_before);
         let parser = self.screen.lock().unwrap();
         assert!(!parser.screen().alternate_screen() && !parser.screen().hide_cursor());
+        assert_eq!(parser.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
         self.child.wait().unwrap().exit_code()
     }
 }

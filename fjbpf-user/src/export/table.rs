@@ -10,7 +10,7 @@ use super::csv_error;
 use crate::profile::Measure;
 use crate::profile::summary::Summary;
 use crate::report::table::Table;
-use crate::report::tables::REPORT;
+use crate::report::tables::{self, Maker, graph, jvm, pools, stacks};
 use crate::text::{cell, printable};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -61,27 +61,23 @@ impl List {
 
     /// The report's table of the same things.
     pub fn for_people(self, summary: &Summary) -> Table {
-        let (title, if_empty) = match self {
-            Self::Methods => ("Hot spots", None),
-            Self::Tasks => ("Tasks", None),
-            Self::Workers => ("Workers", None),
-            Self::Blocking => ("Blocked", None),
-            Self::Allocations => (
-                "Allocation by place",
-                Some("No allocation was sampled. That takes --alloc, and JDK 11 or later."),
-            ),
-            Self::Pauses => ("GC", Some("No GC pause was seen.")),
-            Self::ClassInits => ("Class initialisers", Some("No class initialiser was seen to run.")),
+        let (make, if_empty): (Maker, _) = match self {
+            Self::Methods => (stacks::hot_spots, None),
+            Self::Tasks => (tables::tasks, None),
+            Self::Workers => (pools::workers, None),
+            Self::Blocking => (stacks::blocking, None),
+            Self::Allocations => (stacks::allocating_places, Some(stacks::no_stacks(Measure::Alloc))),
+            Self::Pauses => (jvm::gc, Some("No GC pause was seen.")),
+            Self::ClassInits => (jvm::class_inits, Some("No class initialiser was seen to run.")),
             Self::Findings => (
-                "Findings",
+                graph::findings,
                 summary.findings.is_none().then_some(
                     "Findings need a JVM, read without --include, --exclude, --task and --thread.",
                 ),
             ),
-            Self::Processes => ("Processes", None),
+            Self::Processes => (tables::processes, None),
         };
-        let table = REPORT.iter().map(|make| make(summary)).find(|table| table.title.starts_with(title));
-        let table = table.expect("the report has a table for each list");
+        let table = make(summary);
         Table { if_empty: if_empty.unwrap_or(table.if_empty), ..table }
     }
 

@@ -281,8 +281,11 @@ impl Link {
     }
 
     /// Has the hooks of `--exact` start to log, if they have not.
-    pub fn start_log(&mut self) {
+    /// Returns whether it had not been started yet.
+    pub fn start_log(&mut self) -> bool {
+        let is_new = !self.log.is_started();
         self.log.start(&self.shared.log);
+        is_new
     }
 
     /// The task log's new records, and whether it has lost any. `None` until it is started.

@@ -18,6 +18,8 @@ use super::keys::{self, Action};
 use super::state::View;
 
 const KEY_POLL: Duration = Duration::from_millis(25);
+/// With no time at all, the library would not look.
+const TYPED_AHEAD: Duration = Duration::from_millis(1);
 const WHEEL: isize = 3;
 /// Clicks and the wheel. The library's own command would have every movement reported too.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
@@ -54,7 +56,7 @@ pub fn run(mut view: View, replies: Receiver<Reply>, request: impl Fn(Request)) 
             terminal.draw(|frame| hits = draw::view(frame.buffer_mut(), &mut view, has_colour))?;
         }
         // Keys that were typed ahead are all answered before the next drawing.
-        while event::poll(if stale { Duration::ZERO } else { KEY_POLL })? {
+        while event::poll(if stale { TYPED_AHEAD } else { KEY_POLL })? {
             stale = true;
             match action(&event::read()?, &view, &hits) {
                 Some(Action::Quit) => return Ok(false),

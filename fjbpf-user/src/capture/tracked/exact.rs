@@ -19,6 +19,7 @@ const MAX_BACKLOG: usize = 4;
 pub struct LogState {
     batches: u64,
     was_broken: bool,
+    has_gap: bool,
     clock_offset: i64,
 }
 
@@ -27,14 +28,16 @@ impl Tracked {
     pub(super) fn read_log(&mut self, common: &mut Common, time: Nanos, always: bool) -> Option<()> {
         (common.extras.flags & extra::EXACT != 0 && common.has_begun).then_some(())?;
         let link = &mut self.attachment.agent()?.link;
-        if !self.info.logs_tasks && link.holds_lease() {
-            link.start_log();
+        // An `exec` brings a new link. Its log does not go on from the last one's.
+        if link.holds_lease() && link.start_log() {
+            self.log.has_gap |= self.log.batches > 0;
             self.log.clock_offset =
                 kernel::clock_offsets(&self.handle.as_ref()?.read("timens_offsets").unwrap_or_default())[0];
             self.update(common, |info| info.logs_tasks = true);
         }
         (always || common.backlog.load(Relaxed) < MAX_BACKLOG).then_some(())?;
         let (records, broken) = self.attachment.agent()?.link.new_records()?;
+        let broken = broken || self.log.has_gap;
         let is_news = broken != std::mem::replace(&mut self.log.was_broken, broken);
         (is_news || !records.is_empty()).then_some(())?;
         common.events_lost += u64::from(is_news);

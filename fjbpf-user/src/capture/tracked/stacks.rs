@@ -112,9 +112,10 @@ impl Tracked {
         stack: StackCopy,
         common: &mut Common,
     ) -> Option<Vec<RawFrame>> {
+        let probe = sample.registers[REGISTER_PC].wrapping_sub(1);
+        (sample.kernel_len > 0 && self.vm.as_ref()?.has_probe_at(probe)).then_some(())?;
         let mut registers = sample.registers;
-        registers[REGISTER_PC] = registers[REGISTER_PC].wrapping_sub(1);
-        (sample.kernel_len > 0 && self.vm.as_ref()?.has_probe_at(registers[REGISTER_PC])).then_some(())?;
+        registers[REGISTER_PC] = probe;
         let frames = self.unwind(Registers::from_kernel(&registers), stack, common, Nanos(sample.time));
         // Late in the trap, the kernel has carried it out.
         (!frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)))).then_some(frames)

@@ -161,7 +161,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, view: &mut View) {
         };
         lines.extend([String::new()].into_iter().chain(wrap(&why, width)));
     }
-    lines.iter().enumerate().for_each(|(line, text)| drop(canvas.line(area, line).skip(1).put(&**text)));
+    for (line, text) in lines.iter().enumerate() {
+        canvas.line(area, line).skip(1).put(&**text);
+    }
     let below = |area: Rect, lines: usize| {
         let lines = lines.min(area.height.into()) as u16;
         Rect { y: area.y + lines, height: area.height - lines, ..area }

@@ -238,12 +238,15 @@ pub fn make(page: Page, choice: &Choice) -> Content {
         Narrowing::Task(..) if matches!(page, Page::Blocked | Page::Sizes) => true,
         _ => page.weighs_stacks() || matches!(page, Page::Tasks | Page::Processes),
     };
-    let is_cut = narrowings.iter().any(Narrowing::splits_processes) || choice.trail.thread().is_some();
-    if !narrowings.iter().all(follows) {
-        content.table.notes.insert(0, "Not all the filters can divide this page's figures.".into());
-    } else if is_cut && page == Page::Tasks {
-        content.table.notes.insert(0, "Only CPU follows the filters. The rest is of the whole type.".into());
-    }
+    let caveat = match page {
+        _ if !narrowings.iter().all(follows) => Some("Not all the filters can divide this page's figures."),
+        Page::Tasks if narrowings.iter().any(Narrowing::splits_processes) => {
+            Some("Only CPU and cycles follow the filters. The rest is of the whole type.")
+        }
+        Page::Tasks if choice.trail.thread().is_some() => Some("Counts and steals are of all threads."),
+        _ => None,
+    };
+    content.table.notes.splice(..0, caveat.map(String::from));
     if page.weighs_stacks() && choice.narrowed.share == Some(0.0) {
         content.table.if_empty = "No stack passes the filters. Esc takes the last one off.";
     }
