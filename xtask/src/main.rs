@@ -30,10 +30,7 @@ enum Task {
         filter: Option<String>,
     },
     /// Measure what no test may time
-    Bench {
-        /// All, if none is given
-        which: Option<bench::Benchmark>,
-    },
+    Bench(bench::Args),
     /// Take the README's picture again, from the demo
     Screenshot,
     /// Install what the tests need, and stop there
@@ -48,7 +45,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
         Task::Test { filter } => test(filter.as_deref()),
-        Task::Bench { which } => build_tools().and_then(|()| bench::run(which)),
+        Task::Bench(args) => build_tools().and_then(|()| bench::run(&args)),
         Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
         Task::SaveStacks => save_stacks(),
         Task::Setup => setup().map(drop),

@@ -1,0 +1,73 @@
+//! The benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
+
+mod jvm;
+mod process;
+mod recorder;
+mod sample_cost;
+mod series;
+mod setup;
+mod slowdown;
+mod speedup;
+mod twins;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use setup::Bench;
+
+use crate::shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// All, if none is given
+    which: Option<Benchmark>,
+    /// How many times each comparison is made, in place of the benchmark's own number
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+    /// The version of the JDK that is profiled
+    #[arg(long, value_name = "N", default_value_t = 25)]
+    jdk: u32,
+    /// Measure this binary, and build none
+    #[arg(long, value_name = "PATH")]
+    fjbpf: Option<PathBuf>,
+    /// Only these programs or parts of the benchmark, as its output names them
+    #[arg(long, value_name = "NAME[,NAME]", value_delimiter = ',', requires = "which")]
+    only: Vec<String>,
+    /// Everything is built and installed, in this directory
+    #[arg(long, hide = true, requires = "fjbpf")]
+    prepared: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// What one sample costs the program, beside perf, async-profiler and JFR
+    SampleCost,
+    /// Fork/join programs when profiled and afterwards, against never profiled
+    Slowdown,
+    /// The speed-up predicted from one worker, beside that measured on two
+    Speedup,
+    /// Ways to tell tasks apart
+    Identity,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let bench = Bench::prepare(args)?;
+    if !shell::is_root() {
+        // Builds as the user, and measures as root.
+        let mut again = shell::as_root(std::env::current_exe()?);
+        again
+            .arg("bench")
+            .args(args.which.and_then(|it| Some(it.to_possible_value()?.get_name().to_owned())));
+        return shell::run(again.args(bench.flags()).args(args.only.iter().map(|it| format!("--only={it}"))));
+    }
+    for benchmark in args.which.as_ref().map_or(Benchmark::value_variants(), std::slice::from_ref) {
+        match benchmark {
+            Benchmark::SampleCost => sample_cost::run(&bench)?,
+            Benchmark::Slowdown => slowdown::run(&bench)?,
+            Benchmark::Speedup => speedup::run(&bench)?,
+            Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
+        }
+    }
+    Ok(())
+}

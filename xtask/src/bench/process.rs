@@ -1,0 +1,43 @@
+//! A child that does not outlive its benchmark, and what `/proc` says of a process.
+
+use std::fs;
+use std::process::{Child, Command, ExitStatus};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.spawn().with_context(|| format!("cannot start {command:?}"))?))
+    }
+
+    pub fn interrupt(&mut self) -> Result<ExitStatus> {
+        kill_process(Pid::from_child(&self.0), Signal::INT)?;
+        Ok(self.0.wait()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The command, kept to one CPU if one is given.
+pub fn on_cpu(cpu: Option<usize>, command: Command) -> Command {
+    let Some(cpu) = cpu else { return command };
+    let mut pinned = Command::new("taskset");
+    pinned.args(["-c", &cpu.to_string()]).arg(command.get_program()).args(command.get_args());
+    pinned
+}
+
+/// Of the threads that it has now.
+pub fn cpu_seconds(pid: u32) -> Result<f64> {
+    let first = |text: String| text.split(' ').next()?.parse::<f64>().ok();
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    Ok(threads.filter_map(|it| first(fs::read_to_string(it.path().join("schedstat")).ok()?)).sum::<f64>()
+        / 1e9)
+}
