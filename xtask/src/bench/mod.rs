@@ -1,6 +1,9 @@
 //! The benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
 
+mod answers;
+mod footprint;
 mod jvm;
+mod libraries;
 mod process;
 mod recorder;
 mod sample_cost;
@@ -8,6 +11,8 @@ mod series;
 mod setup;
 mod slowdown;
 mod speedup;
+mod system_wide;
+mod terminal;
 mod twins;
 
 use std::path::PathBuf;
@@ -37,6 +42,9 @@ pub struct Args {
     /// Everything is built and installed, in this directory
     #[arg(long, hide = true, requires = "fjbpf")]
     prepared: Option<PathBuf>,
+    /// This is the first process of a new PID namespace
+    #[arg(long, hide = true, requires = "prepared")]
+    in_namespace: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -45,6 +53,10 @@ enum Benchmark {
     SampleCost,
     /// Fork/join programs when profiled and afterwards, against never profiled
     Slowdown,
+    /// The time to a first screen, and the memory added to a JVM and taken by fjbpf
+    Footprint,
+    /// The hottest methods beside async-profiler's, and the tasks of Scala, Clojure and Pekko
+    Answers,
     /// The speed-up predicted from one worker, beside that measured on two
     Speedup,
     /// Ways to tell tasks apart
@@ -65,6 +77,21 @@ pub fn run(args: &Args) -> Result<()> {
         match benchmark {
             Benchmark::SampleCost => sample_cost::run(&bench)?,
             Benchmark::Slowdown => slowdown::run(&bench)?,
+            Benchmark::Footprint if args.in_namespace => system_wide::measure(&bench)?,
+            Benchmark::Footprint => {
+                if bench.wants("jvm") {
+                    footprint::run(&bench)?;
+                }
+                if bench.wants("system-wide") {
+                    system_wide::run(&bench)?;
+                }
+            }
+            Benchmark::Answers => {
+                if bench.wants("methods") {
+                    answers::run(&bench)?;
+                }
+                libraries::run(&bench)?;
+            }
             Benchmark::Speedup => speedup::run(&bench)?,
             Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
         }

@@ -41,3 +41,13 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
     Ok(threads.filter_map(|it| first(fs::read_to_string(it.path().join("schedstat")).ok()?)).sum::<f64>()
         / 1e9)
 }
+
+/// The first number after `key` at the start of a line.
+pub fn field(text: &str, key: &str) -> Option<f64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+pub fn resident_bytes(pid: u32) -> Result<f64> {
+    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    Ok(1024.0 * field(&rollup, "Rss:").context("the process has no memory")?)
+}

@@ -31,7 +31,7 @@ impl Bench {
             only: args.only.clone(),
         };
         if args.prepared.is_none() {
-            install::programs(&[("taskset", "util-linux"), ("mvn", "maven")])?;
+            install::programs(&[("taskset", "util-linux"), ("unshare", "util-linux"), ("mvn", "maven")])?;
             install::perf()?;
             if !bench.tool("javac").exists() {
                 jdk::install_all()?;
