@@ -6,8 +6,8 @@
 //! cost is the difference in stalls, over the samples that the profiler's own output holds for that window.
 //! perf takes no stacks, and so is the floor. JFR is asked for 1 kHz, its highest rate, with its usual 64 frames.
 //!
-//! fjbpf unwinds in its own process. All of that process's CPU time, over a second that includes the window,
-//! is divided by the samples of that second. Its CPU time until it has settled is its start-up.
+//! fjbpf unwinds in its own process. All of that process's CPU time during its windows is divided by their
+//! samples. Its CPU time until it has settled is its start-up.
 
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -26,8 +26,8 @@ const DEPTHS: [u32; 3] = [30, 200, 1_000];
 const HZ: u32 = 5_000;
 const WINDOW_MS: u64 = 400;
 const SETTLE_MS: u64 = 400;
-/// fjbpf writes once a second, so its own CPU time is taken over as long.
-const OWN_CPU_MS: u64 = 1_000;
+/// fjbpf writes once a second, so its own CPU time is taken over several windows in a row.
+const FJBPF_WINDOWS: u32 = 3;
 
 struct Loop<'a> {
     bench: &'a Bench,
@@ -79,10 +79,10 @@ pub fn run(bench: &Bench) -> Result<()> {
         for (name, costs) in
             [("perf, no stacks", &perf), ("async-profiler", &peer), ("JFR", &jfr), ("fjbpf", &ours)]
         {
-            println!("depth {depth:<5} {name:<16} {:.1} µs, at {:.0} Hz", costs.micros, costs.hertz);
+            println!("depth {depth:<5} {name:<16} {:.1}; samples a second {:.0}", costs.micros, costs.hertz);
         }
         let in_all = ours.micros.with(&it.own_micros, |stall, own| stall + own);
-        println!("depth {depth:<5} fjbpf's own CPU  {:.1} µs", it.own_micros);
+        println!("depth {depth:<5} fjbpf's own CPU  {:.1}", it.own_micros);
         println!("depth {depth:<5} fjbpf / async-profiler {:.2}, goal 0.4", ours.micros.over(&peer.micros));
         println!("depth {depth:<5} the same with its own CPU {:.2}, goal 0.8", in_all.over(&peer.micros));
     }
@@ -144,14 +144,14 @@ impl Loop<'_> {
         let recorder = Recorder::start(self.bench, Some(self.other_cpu), &flags, &file)?;
         self.uncounted(SETTLE_MS)?;
         let settled = cpu_seconds(recorder.pid())?;
-        self.uncounted(OWN_CPU_MS - WINDOW_MS)?;
-        let stalled_ns = self.window()?;
+        let stalled_ns = (0..FJBPF_WINDOWS).map(|_| self.window()).sum::<Result<f64>>()?;
         let own = cpu_seconds(recorder.pid())? - settled;
         recorder.stop()?;
         let samples = in_window(&self.bench.folded(&file)?);
-        self.own_micros.push(own * 1e6 / (samples * OWN_CPU_MS as f64 / WINDOW_MS as f64));
+        self.own_micros.push(own * 1e6 / samples);
         self.start_up_millis.push(settled * 1e3);
-        Ok(Window { stalled_ns, samples })
+        let windows = f64::from(FJBPF_WINDOWS);
+        Ok(Window { stalled_ns: stalled_ns / windows, samples: samples / windows })
     }
 
     /// Its stacks do not reach the frame that marks the window, so the loop rests outside it.
