@@ -5,6 +5,12 @@ pub fn is_jdk_class(name: &str) -> bool {
     ["java.", "javax.", "jdk.", "sun.", "fjbpf.agent."].iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether it belongs to the JDK, or to a language or library that wraps the user's code in tasks of its own.
+pub fn is_framework_class(name: &str) -> bool {
+    is_jdk_class(name)
+        || ["scala.", "clojure.", "akka.", "org.apache.pekko."].iter().any(|prefix| name.starts_with(prefix))
+}
+
 const LAMBDA: &str = "$$Lambda";
 
 /// Whether the class is one that the JVM made for a lambda or a method reference.

@@ -9,6 +9,7 @@ mod checkup;
 mod cli;
 mod event;
 mod export;
+mod heap;
 mod jvm;
 mod kernel;
 mod process;

@@ -18,6 +18,8 @@ use crate::unwind::{Gap, RawFrame};
 
 /// A stretch ends at the first tick after this long.
 const STRETCH: Nanos = Nanos::millis(900);
+/// In stretches.
+const TRIM_EVERY: u64 = 4;
 const HOOK: &str = "java.util.concurrent.FjbpfHooks";
 
 pub struct Encoder {
@@ -39,10 +41,12 @@ struct Stretch {
     places: FxHashMap<Place, Vec<FrameId>>,
     frames: FxHashMap<Frame, FrameId>,
     stacks: FxHashMap<Stack, StackId>,
+    /// Each thread's last stack, from its root. The next one mostly starts the same way.
+    last: FxHashMap<Tid, Vec<(Place, Option<StackId>)>>,
 }
 
 /// Tells apart frames that may have different names.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Place {
     Java(u64, Option<u32>, FrameKind),
     Native(u64, u64),
@@ -109,6 +113,9 @@ impl Encoder {
         let time = self.last_tick;
         self.stretch = Stretch::default();
         self.symbols.tidy();
+        if (time - self.session.start).0 / STRETCH.0 % TRIM_EVERY == 1 {
+            crate::heap::trim();
+        }
         self.began = Some(time);
         let wall_clock = kernel::wall_clock() - (kernel::now() - time);
         self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock }));
@@ -146,16 +153,24 @@ impl Encoder {
     }
 
     fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
-        let mut stack = None;
-        for raw in shown(&trace.frames).rev() {
+        let (mut stack, mut last) = (None, self.stretch.last.remove(&tid).unwrap_or_default());
+        for (depth, raw) in shown(&trace.frames).rev().enumerate() {
             let place = match raw {
                 RawFrame::Java { method, line, kind } => Place::Java(method.id, *line, *kind),
                 RawFrame::Native { file, address } => Place::Native(file.id, *address),
                 RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, *pc),
                 RawFrame::Gap(gap) => Place::Gap(*gap),
             };
-            stack = self.push(stack, place, |symbols| symbols.user(raw, trace.perf_map.as_ref()));
+            if last.get(depth).is_none_or(|(known, _)| *known != place) {
+                last.truncate(depth);
+                last.push((
+                    place.clone(),
+                    self.push(stack, place, |symbols| symbols.user(raw, trace.perf_map.as_ref())),
+                ));
+            }
+            stack = last[depth].1;
         }
+        self.stretch.last.insert(tid, last);
         for (depth, address) in trace.kernel.iter().enumerate().rev() {
             // A return address may be the first byte of the next function.
             let address = address.wrapping_sub((depth > 0).into());

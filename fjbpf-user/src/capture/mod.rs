@@ -36,7 +36,7 @@ use crate::jvm::Extras;
 use crate::units::Pid;
 
 /// Batches that may wait between the threads. Beyond that the kernel's rings fill, and count their losses.
-const QUEUE: usize = 1024;
+const QUEUE: usize = 256;
 
 pub struct Plan {
     pub target: Target,
@@ -64,6 +64,7 @@ pub struct Capture {
 impl Capture {
     /// Returns once sampling has begun, with the command if the target was one.
     pub fn start(plan: Plan) -> Result<(Self, Option<Child>)> {
+        crate::heap::keep_small();
         let backlog = Arc::new(AtomicUsize::new(0));
         let (collector, session, child) = Collector::start(plan, backlog.clone())?;
         let (requests, inbox) = mpsc::channel();

@@ -18,6 +18,7 @@ use crate::tui::Source;
 use crate::units::Pid;
 
 const CHILD_POLL: Duration = Duration::from_millis(10);
+const SIGNAL_POLL: Duration = Duration::from_millis(60);
 
 pub struct Live {
     capture: Capture,
@@ -74,7 +75,7 @@ impl Source for Live {
         if running.is_none() && self.child.is_some() || !signals.is_empty() {
             self.capture.stop();
         }
-        self.capture.next(patience.min(CHILD_POLL))
+        self.capture.next(patience.min(if self.child.is_some() { CHILD_POLL } else { SIGNAL_POLL }))
     }
 
     fn attach(&mut self, pid: Pid) {

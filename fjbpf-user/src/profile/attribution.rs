@@ -4,7 +4,7 @@
 //! code lies above it. The stack names the class that declares the body. The agent's slot adds what the
 //! stack cannot tell: which subclass is running an inherited body, and what is inside an adapter.
 
-use fjbpf_common::names::{is_jdk_class, is_lambda_class};
+use fjbpf_common::names::{is_framework_class, is_jdk_class, is_lambda_class};
 
 use crate::event::{Frame, FrameKind, Role};
 
@@ -80,8 +80,8 @@ pub fn owner<'a>(
         let (class, method) = split(frame);
         if frame.kind == FrameKind::Gap {
             return executing.map_or(Owner::Neither, |slot| Owner::Task(slot.name));
-        } else if frame.role == Some(Role::Body) && is_jdk_class(class) {
-            return in_jdk_body(class, &above, executing);
+        } else if frame.role == Some(Role::Body) && is_framework_class(class) {
+            return in_framework_body(class, &above, executing);
         } else if frame.role == Some(Role::Body) {
             let caller = frames.find(|caller| caller.role != Some(Role::Bridge));
             let direct = caller.is_some_and(|caller| !is_jdk_class(split(caller).0) || !is_exec(caller));
@@ -151,8 +151,8 @@ fn in_user_body<'a>(
     found.unwrap_or(class)
 }
 
-/// An adapter, a future or a stream, or the `exec()` that is about to call a user's `compute()`.
-fn in_jdk_body<'a>(class: &'a str, above: &[&'a Frame], executing: Option<Slot<'a>>) -> Owner<&'a str> {
+/// An adapter, a future, a stream or a library's task, or the `exec()` that is about to call a user's `compute()`.
+fn in_framework_body<'a>(class: &'a str, above: &[&'a Frame], executing: Option<Slot<'a>>) -> Owner<&'a str> {
     let name = class.strip_prefix("java.util.concurrent.");
     if matches!(name, Some("RecursiveAction" | "RecursiveTask" | "CountedCompleter")) {
         return executing.map_or(Owner::Pool, |slot| Owner::Task(slot.name));
@@ -171,7 +171,7 @@ fn in_jdk_body<'a>(class: &'a str, above: &[&'a Frame], executing: Option<Slot<'
 /// object by its class.
 fn wrapped_code<'a>(above: &[&'a Frame]) -> Option<&'a str> {
     let mut through_lambda = false;
-    for frame in above.iter().rev().filter(|frame| !is_jdk_class(split(frame).0)) {
+    for frame in above.iter().rev().filter(|frame| !is_framework_class(split(frame).0)) {
         match split(frame).0 {
             class if is_lambda_class(class) => through_lambda = true,
             _ if through_lambda => return Some(&frame.name),
@@ -253,5 +253,9 @@ mod tests {
         check(&lambda, None, None, Owner::Task("M.lambda$main$0"));
         check(&lambda, slot("M.sum", ""), None, Owner::Task("M.sum"));
         check(&format!("{adapter} M$Job.run Util.spin"), None, None, Owner::Task("M$Job"));
+        let mailbox =
+            "*akka.dispatch.Mailbox.exec akka.actor.ActorCell.invoke scala.Function1.apply M$Actor.receive";
+        check(mailbox, None, None, Owner::Task("M$Actor"));
+        check("*akka.dispatch.Mailbox.exec", slot("M$Actor", ""), None, Owner::Task("M$Actor"));
     }
 }

@@ -89,9 +89,13 @@ impl Cell {
         if whole == Nanos(0) { Self::Missing } else { Self::Share(part.0 as f64 / whole.0 as f64) }
     }
 
+    /// It stops short of the top, or it would run into the row above.
     pub fn spark(values: &[Option<f64>], order: f64) -> Self {
         let mut marks = [' '; SPARK];
-        marks.iter_mut().zip(sparkline(values, SPARK).chars()).for_each(|(place, mark)| *place = mark);
+        marks
+            .iter_mut()
+            .zip(sparkline(values, SPARK).chars())
+            .for_each(|(place, mark)| *place = mark.min('▇'));
         Self::Spark(marks, order)
     }
 

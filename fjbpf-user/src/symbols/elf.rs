@@ -10,18 +10,32 @@ use object::{LittleEndian, Object, ObjectSection, StringTable};
 use super::table::SymbolTable;
 use crate::process::{ElfFile, Parsed, Root};
 
-/// Larger DWARF is left unread, for the memory and the seconds that it would take.
-const MAX_DWARF: u64 = 64 << 20;
+/// DWARF stays in memory, so only this much of it is read at a time, and beyond that only small files'.
+pub const DWARF_BUDGET: u64 = 16 << 20;
+const SMALL_DWARF: u64 = 256 << 10;
+const DWARF_SECTIONS: [&str; 10] = [
+    ".debug_abbrev",
+    ".debug_addr",
+    ".debug_aranges",
+    ".debug_info",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_str",
+    ".debug_str_offsets",
+];
 
 type Dwarf = addr2line::Context<EndianArcSlice<gimli::LittleEndian>>;
 
 pub struct ElfSymbols {
     table: SymbolTable,
     dwarf: Option<Dwarf>,
+    pub dwarf_bytes: u64,
 }
 
 impl ElfSymbols {
-    pub fn read(file: &ElfFile) -> Self {
+    pub fn read(file: &ElfFile, budget: u64) -> Self {
         let debug_file = debug_file(file);
         let files = || debug_file.iter().chain([file]);
         let table = files().find_map(|file| {
@@ -30,7 +44,8 @@ impl ElfSymbols {
         let table = table.or_else(|| {
             file.parse(|parsed| functions(parsed, parsed.elf_dynamic_symbol_table().symbols(), ".dynstr"))
         });
-        Self { table: table.unwrap_or_default(), dwarf: files().find_map(|file| file.parse(dwarf)) }
+        let (dwarf, bytes) = files().find_map(|file| file.parse(|parsed| dwarf(parsed, budget))).unzip();
+        Self { table: table.unwrap_or_default(), dwarf, dwarf_bytes: bytes.unwrap_or(0) }
     }
 
     /// Names and lines, innermost first.
@@ -83,16 +98,19 @@ fn functions(parsed: &Parsed, symbols: &[Sym64<LittleEndian>], strings: &str) ->
     (!functions.is_empty()).then(|| SymbolTable::new(functions.into_iter()))
 }
 
-fn dwarf(parsed: &Parsed) -> Option<Dwarf> {
-    let size = parsed.section_by_name(".debug_info")?.compressed_file_range().ok()?.uncompressed_size;
-    (size <= MAX_DWARF).then_some(())?;
+/// With its size.
+fn dwarf(parsed: &Parsed, budget: u64) -> Option<(Dwarf, u64)> {
+    let size =
+        |name: &str| Some(parsed.section_by_name(name)?.compressed_file_range().ok()?.uncompressed_size);
+    let bytes =
+        size(".debug_info").map(|_| DWARF_SECTIONS.into_iter().filter_map(size).fold(0, u64::saturating_add));
+    let bytes = bytes.filter(|bytes| *bytes <= budget.max(SMALL_DWARF))?;
     let load = |id: gimli::SectionId| {
-        let needed =
-            !matches!(id.name(), ".debug_loc" | ".debug_loclists" | ".debug_macro" | ".debug_macinfo");
-        let bytes = needed.then(|| ElfFile::section(parsed, id.name())).flatten();
+        let bytes =
+            DWARF_SECTIONS.contains(&id.name()).then(|| ElfFile::section(parsed, id.name())).flatten();
         Ok::<_, ()>(EndianArcSlice::new(bytes.unwrap_or_else(|| Arc::new([])), gimli::LittleEndian))
     };
-    Dwarf::from_dwarf(gimli::Dwarf::load(load).ok()?).ok()
+    Some((Dwarf::from_dwarf(gimli::Dwarf::load(load).ok()?).ok()?, bytes))
 }
 
 /// Without parameters, hashes, versions or the suffixes of a compiler's clones, so that variants merge.

@@ -7,7 +7,7 @@ mod table;
 
 use std::sync::{Arc, Weak};
 
-use elf::ElfSymbols;
+use elf::{DWARF_BUDGET, ElfSymbols};
 use perf_map::PerfMap;
 pub use perf_map::PerfMapSource;
 use rustc_hash::FxHashMap;
@@ -59,10 +59,12 @@ impl Symbols {
             }
             RawFrame::Gap(gap) => frame(gap.name(), FrameKind::Gap),
             RawFrame::Native { file, address } => {
-                let (_, symbols) = self
-                    .files
-                    .entry(file.id)
-                    .or_insert_with(|| (Arc::downgrade(file), ElfSymbols::read(file)));
+                if !self.files.contains_key(&file.id) {
+                    let used: u64 = self.files.values().map(|(_, symbols)| symbols.dwarf_bytes).sum();
+                    let symbols = ElfSymbols::read(file, DWARF_BUDGET.saturating_sub(used));
+                    self.files.insert(file.id, (Arc::downgrade(file), symbols));
+                }
+                let (_, symbols) = &self.files[&file.id];
                 let found = symbols
                     .find(*address)
                     .into_iter()

@@ -24,6 +24,8 @@ impl SymbolTable {
         }
         table.symbols.sort_by_key(|symbol| symbol.0);
         table.symbols.dedup_by_key(|symbol| symbol.0);
+        table.symbols.shrink_to_fit();
+        table.names.shrink_to_fit();
         table
     }
 

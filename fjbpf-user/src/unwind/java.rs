@@ -3,7 +3,7 @@
 use super::x86::{Machine, Milestone, ends_in_call, next_points};
 use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy};
 use crate::event::FrameKind;
-use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot};
+use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot, Scope};
 use crate::units::Nanos;
 
 /// Bytes below an interpreter frame's base.
@@ -40,6 +40,16 @@ impl JavaFrames<'_, '_> {
             (BlobKind::Compiled(compiled), _) => self.compiled(&blob, compiled, at, leaf),
             (BlobKind::Adapter | BlobKind::Dispatch | BlobKind::Stub, _) => self.stub(&blob, at, leaf),
         };
+        if caller.is_none() {
+            let (name, offset, size) =
+                (&blob.name, at.pc.wrapping_sub(blob.code.start) as usize, blob.frame_size);
+            let code = self.jvm.instructions(&blob).iter().skip(offset).take(24).collect::<Vec<_>>();
+            log::debug!(
+                "no way on from {name} at {:#x}+{offset}, leaf {}, frame size {size}: {code:02x?}",
+                blob.code.start,
+                leaf.is_some()
+            );
+        }
         caller.ok_or(Gap::BadJavaFrame)
     }
 
@@ -132,6 +142,9 @@ impl JavaFrames<'_, '_> {
         }
         self.add_compiled(blob, compiled, pc)?;
 
+        if at_java_call && !deoptimising {
+            self.jvm.remember_call(pc);
+        }
         let plain = by_frame_size(blob, &machine, at.sp);
         if at_java_call
             || leaf.is_none() && compiled.is_wrapper && plain.is_some_and(|caller| self.is_caller(caller))
@@ -192,14 +205,7 @@ impl JavaFrames<'_, '_> {
             line = if kept.len() == scopes.len() { line } else { kept[0].line }.filter(|_| same_line);
             scopes = kept;
         }
-        self.frames.extend(scopes.iter().enumerate().map(|(depth, scope)| {
-            let kind = if depth + 1 == scopes.len() { FrameKind::Compiled } else { FrameKind::Inlined };
-            RawFrame::Java {
-                method: scope.method.clone(),
-                line: if depth == 0 { line } else { scope.line },
-                kind,
-            }
-        }));
+        add_scopes(self.frames, scopes, line);
         Some(())
     }
 
@@ -311,6 +317,30 @@ impl JavaFrames<'_, '_> {
             .and_then(|offset| code.get(..offset as usize))
             .is_some_and(ends_in_call)
     }
+}
+
+/// The step through a compiled frame that waits at a call which was met moments ago.
+pub fn through_known_call(
+    jvm: &HotSpot,
+    at: Cursor,
+    stack: StackCopy,
+    now: Nanos,
+    frames: &mut Vec<RawFrame>,
+) -> Option<Cursor> {
+    let (size, scopes) = jvm.known_call(at.pc, now).filter(|(size, _)| *size >= 16)?;
+    let sp = at.sp.checked_add(size)?;
+    let caller = Cursor { pc: stack.word(sp - 8)?, sp, fp: stack.word(sp - 16)? };
+    add_scopes(frames, scopes, scopes[0].line);
+    Some(caller)
+}
+
+/// `line` is the innermost's.
+fn add_scopes(frames: &mut Vec<RawFrame>, scopes: &[Scope], line: Option<u32>) {
+    frames.extend(scopes.iter().enumerate().map(|(depth, scope)| RawFrame::Java {
+        method: scope.method.clone(),
+        line: if depth == 0 { line } else { scope.line },
+        kind: if depth + 1 == scopes.len() { FrameKind::Compiled } else { FrameKind::Inlined },
+    }));
 }
 
 /// The caller of a frame that is fully built at `sp`. Its top two words are the return address and `rbp`.

@@ -1,6 +1,6 @@
 //! The walk from a sample's leaf to its thread's root, through Java and native frames alike.
 
-use super::java::JavaFrames;
+use super::java::{JavaFrames, through_known_call};
 use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy, Step};
 use crate::jvm::hotspot::HotSpot;
 use crate::units::Nanos;
@@ -42,6 +42,11 @@ fn climb(
     for _ in 0..2 * MAX_FRAMES {
         if frames.len() > MAX_FRAMES {
             break;
+        }
+        let known = jvm.as_deref().filter(|_| leaf.is_none());
+        if let Some(caller) = known.and_then(|jvm| through_known_call(jvm, at, stack, now, frames)) {
+            (at, zero_is_root) = (caller, false);
+            continue;
         }
         let step = match jvm.as_deref_mut().and_then(|jvm| jvm.owns(at.pc).then_some(jvm)) {
             Some(jvm) => {

@@ -5,6 +5,7 @@ mod footprint;
 mod jvm;
 mod libraries;
 mod process;
+mod reading;
 mod recorder;
 mod sample_cost;
 mod series;
@@ -57,6 +58,8 @@ enum Benchmark {
     Footprint,
     /// The hottest methods beside async-profiler's, and the tasks of Scala, Clojure and Pekko
     Answers,
+    /// The time to report a million samples, and to answer a key with many stacks
+    Reading,
     /// The speed-up predicted from one worker, beside that measured on two
     Speedup,
     /// Ways to tell tasks apart
@@ -92,6 +95,7 @@ pub fn run(args: &Args) -> Result<()> {
                 }
                 libraries::run(&bench)?;
             }
+            Benchmark::Reading => reading::run(&bench)?,
             Benchmark::Speedup => speedup::run(&bench)?,
             Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
         }

@@ -1,11 +1,11 @@
-//! `fjbpf top` in a pseudo-terminal, and what is on its screen.
+//! `fjbpf top` or `view` in a pseudo-terminal, and what is on its screen.
 
 use std::io::{Read, Write};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use portable_pty::{Child, CommandBuilder, PtySize};
 
 use super::setup::Bench;
 
@@ -14,18 +14,21 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Top {
     child: Box<dyn Child + Send + Sync>,
-    pty: Box<dyn MasterPty + Send>,
+    keys: Box<dyn Write + Send>,
     output: Receiver<Vec<u8>>,
     terminal: vt100::Parser,
 }
 
 impl Top {
     pub fn start(bench: &Bench, flags: &[&str]) -> Result<Self> {
+        Self::of(bench, &[&["top"], flags].concat())
+    }
+
+    pub fn of(bench: &Bench, arguments: &[&str]) -> Result<Self> {
         let (rows, cols) = SIZE;
         let pty = portable_pty::native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() })?;
         let mut command = CommandBuilder::new(&bench.fjbpf);
-        command.arg("top");
-        command.args(flags);
+        command.args(arguments);
         command.env("TERM", "xterm-256color");
         let child = pty.slave.spawn_command(command)?;
         let (mut reader, (sender, output)) = (pty.master.try_clone_reader()?, channel());
@@ -37,7 +40,7 @@ impl Top {
         });
         Ok(Self {
             child,
-            pty: pty.master,
+            keys: pty.master.take_writer()?,
             output,
             terminal: vt100::Parser::new(rows.try_into()?, cols.try_into()?, 0),
         })
@@ -58,9 +61,12 @@ impl Top {
         Ok(())
     }
 
+    pub fn press(&mut self, keys: &str) -> Result<()> {
+        Ok(self.keys.write_all(keys.as_bytes())?)
+    }
+
     pub fn quit(mut self) -> Result<()> {
-        let mut keys = self.pty.take_writer()?;
-        keys.write_all(b"q")?;
+        self.press("q")?;
         let status = self.child.wait()?;
         self.output.try_iter().for_each(|bytes| self.terminal.process(&bytes));
         ensure!(status.success(), "top failed: {}", self.terminal.screen().contents());

@@ -32,6 +32,9 @@ const POLL: Duration = Duration::from_millis(5);
 /// A launched JVM waits for fjbpf to find it.
 const EAGER_POLL: Duration = Duration::from_micros(500);
 const EAGER_FOR: Nanos = Nanos::millis(300);
+/// Waking the next thread costs more than naming a few stacks, so facts gather for this long, or up to this many.
+const BATCH_FOR: Nanos = Nanos::millis(50);
+const BATCH: usize = 1024;
 const TICK: Nanos = Nanos::millis(250);
 /// How long the start waits for hooks to go in, and the end for them to come off.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
@@ -175,6 +178,7 @@ impl Collector {
         // Being late costs stacks, and the work is light. This is for the calling thread only.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
 
+        let mut sent = now();
         loop {
             let time = now();
             let dying = self.dying();
@@ -191,8 +195,13 @@ impl Collector {
                     .and_then(|it| it.attachment.agent())
                     .inspect(|agent| agent.link.let_die());
             }
-            let facts = std::mem::take(&mut self.common.facts);
-            if !facts.is_empty() && out.send(facts).is_err() || self.is_over(time) {
+            let facts = &mut self.common.facts;
+            let is_urgent = |fact: &Fact| matches!(fact, Fact::TaskLog(..) | Fact::Event(Event::Tick(_)));
+            let is_due = !facts.is_empty() && time - sent >= BATCH_FOR
+                || facts.len() >= BATCH
+                || facts.iter().any(is_urgent);
+            sent = if is_due { time } else { sent };
+            if is_due && out.send(std::mem::take(facts)).is_err() || self.is_over(time) {
                 break;
             }
             let is_awaited = self.invitation.is_some()

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashMap;
+
 use super::layout::{Address, Layout};
-use super::scopes::DebugInfo;
+use super::scopes::{DebugInfo, Scope};
 use crate::process::Memory;
 use crate::units::Nanos;
 
@@ -83,6 +85,8 @@ pub struct CodeCache {
     settled: bool,
     /// By the address of the header.
     blobs: BTreeMap<u64, Cached>,
+    /// By return address: the blob, its point of debug information, and until when the blob is trusted.
+    calls: FxHashMap<u64, (Arc<Blob>, usize, Nanos)>,
 }
 
 impl CodeCache {
@@ -117,6 +121,20 @@ impl CodeCache {
         self.load(memory, layout, pc, now).or(freed)
     }
 
+    pub fn remember_call(&mut self, pc: u64) -> Option<()> {
+        let (_, Cached { blob, checked, .. }) = self.blobs.range(..=pc).next_back()?;
+        let BlobKind::Compiled(compiled) = &blob.kind else { return None };
+        let point = compiled.debug.point_at(pc.checked_sub(blob.code.start)?)?;
+        self.calls.insert(pc, (blob.clone(), point, *checked + TRUSTED_FOR));
+        Some(())
+    }
+
+    pub fn known_call(&self, pc: u64, now: Nanos) -> Option<(u64, &[Scope])> {
+        let (blob, point, _) = self.calls.get(&pc).filter(|(.., until)| now < *until)?;
+        let BlobKind::Compiled(compiled) = &blob.kind else { return None };
+        Some((blob.frame_size, compiled.debug.known_scopes(*point)?))
+    }
+
     fn load(&mut self, memory: &dyn Memory, layout: &Layout, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
         self.contains(memory, layout, pc).then_some(())?;
         let heap = self.heaps.iter().find(|heap| heap.range.contains(&pc))?;
@@ -131,12 +149,14 @@ impl CodeCache {
             && cached.end > start
         {
             self.blobs.remove(&old);
+            self.calls.clear();
         }
         self.blobs.insert(start, Cached { blob: blob.clone(), end, identity, checked: now });
         Some(blob)
     }
 
     pub fn forget_unused(&mut self, before: Nanos) {
+        self.calls.retain(|_, (.., until)| *until >= before);
         self.blobs.retain(|_, cached| {
             cached.checked >= before || matches!(cached.blob.kind, BlobKind::Interpreter)
         });

@@ -108,6 +108,16 @@ impl HotSpot {
         self.code.blob(&*self.memory, &self.layout, pc, now)
     }
 
+    /// Notes that compiled code waits at `pc` for a Java method to return.
+    pub fn remember_call(&mut self, pc: u64) {
+        self.code.remember_call(pc);
+    }
+
+    /// The frame's size and its methods, if such a call was met moments ago. Most frames of most stacks are.
+    pub fn known_call(&self, pc: u64, now: Nanos) -> Option<(u64, &[Scope])> {
+        self.code.known_call(pc, now)
+    }
+
     pub fn instructions<'a>(&self, blob: &'a Blob) -> &'a [u8] {
         blob.instructions(&*self.memory)
     }

@@ -49,7 +49,16 @@ impl DebugInfo {
 
     /// Whether the compiler recorded this offset, as it does for every call of Java code.
     pub fn describes(&self, offset: u64) -> bool {
-        self.points.binary_search_by_key(&offset, |point| point.pc).is_ok()
+        self.point_at(offset).is_some()
+    }
+
+    pub(super) fn point_at(&self, offset: u64) -> Option<usize> {
+        self.points.binary_search_by_key(&offset, |point| point.pc).ok()
+    }
+
+    /// `None` unless they have been asked for before, and could be read.
+    pub(super) fn known_scopes(&self, point: usize) -> Option<&[Scope]> {
+        self.points[point].decoded.get().map(Vec::as_slice).filter(|scopes| !scopes.is_empty())
     }
 
     pub(super) fn scopes(

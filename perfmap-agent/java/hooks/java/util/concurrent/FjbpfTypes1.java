@@ -23,16 +23,29 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
             " runnable callable fn task cont target action consumer sink op helper previousStage"
                     + " comparator function transformer ";
 
+    /** Libraries' classes that do the same, and their fields from the most to the least telling. */
+    private static final String[] LIBRARIES = {
+        "scala.collection.parallel.", "scala.concurrent.impl.", "clojure.core.reducers$",
+        "akka.dispatch.", "akka.actor.ActorCell", "org.apache.pekko.dispatch.", "org.apache.pekko.actor.ActorCell",
+    };
+
+    private static final String[] LIBRARY_FIELDS = {
+        "body", "actor", "_actor", "runnable", "_fun", "f", "pred", "pf", "op", "seqop", "inner", "ft", "reducef", "f1",
+    };
+
     private static final int MAX_WRAPPING = 8;
 
     /** Null in the user's own classes. */
     private final long[] wrapped;
 
+    private final boolean isLibrary;
+
     private int id;
 
     private FjbpfTypes1(Class<?> cls) {
         super(cls);
-        wrapped = cls.getClassLoader() == null ? wrappingFields(cls) : null;
+        isLibrary = isLibrary(cls.getName());
+        wrapped = isLibrary || cls.getClassLoader() == null ? wrappingFields(cls, isLibrary) : null;
     }
 
     static void initialise() {}
@@ -48,7 +61,7 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
         return id != 0 ? id : type.id(task);
     }
 
-    /** The type of the first of the user's objects in this one, or 0. */
+    /** The type of the first of the user's objects in this one, or else of a library's, or 0. */
     static int inside(Object object, int depth) {
         FjbpfTypes1 type = forClass(object.getClass());
         if (type.wrapped == null) {
@@ -61,7 +74,7 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
                 return id;
             }
         }
-        return 0;
+        return type.isLibrary ? type.id(object) : 0;
     }
 
     /** The completer that one of the JDK's completers without a parent stands in for, as in parallelSort. */
@@ -102,24 +115,43 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
         return type;
     }
 
-    private static long[] wrappingFields(Class<?> cls) {
+    private static boolean isLibrary(String name) {
+        for (String prefix : LIBRARIES) {
+            if (name.startsWith(prefix)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    private static long[] wrappingFields(Class<?> cls, boolean isLibrary) {
         long[] offsets = new long[0];
-        for (Class<?> holder = cls; holder != null; holder = holder.getSuperclass()) {
-            for (Field field : holder.getDeclaredFields()) {
-                if (isWrapping(field)) {
-                    offsets = Arrays.copyOf(offsets, offsets.length + 1);
-                    offsets[offsets.length - 1] = U.objectFieldOffset(field);
+        try {
+            for (int rank = 0; rank < (isLibrary ? LIBRARY_FIELDS.length : 1); rank++) {
+                for (Class<?> holder = cls; holder != null; holder = holder.getSuperclass()) {
+                    for (Field field : holder.getDeclaredFields()) {
+                        if (isWrapping(field, isLibrary ? LIBRARY_FIELDS[rank] : null)) {
+                            offsets = Arrays.copyOf(offsets, offsets.length + 1);
+                            offsets[offsets.length - 1] = U.objectFieldOffset(field);
+                        }
+                    }
                 }
             }
+        } catch (LinkageError | SecurityException ignored) {
+            // A field's class is missing, or may not be looked at. The task keeps the library's name.
         }
         return offsets;
     }
 
-    private static boolean isWrapping(Field field) {
+    private static boolean isWrapping(Field field, String wanted) {
         if (Modifier.isStatic(field.getModifiers()) || field.getType().isPrimitive()) {
             return false;
         }
         String name = field.getName();
+        if (wanted != null) {
+            // Scala puts a private field's class before its name.
+            return name.equals(wanted) || name.endsWith("$$".concat(wanted));
+        }
         // What an anonymous class or a lambda captured counts if it is code, not data.
         if (name.startsWith("val$") || name.startsWith("arg$")) {
             return field.getType().isInterface() || Runnable.class.isAssignableFrom(field.getType());
