@@ -1,11 +1,13 @@
 //! A profile at one moment, which a view can narrow and weigh again without going back to the events.
 
+use std::cell::OnceCell;
+
 use fjbpf_common::names::matches_glob;
 use rustc_hash::FxHashMap;
 
 use super::attribution::Owner;
 use super::summary::Summary;
-use super::tree::{Folding, Tree};
+use super::tree::{Shape, Tree};
 use super::{Measure, Profile, Stacks, Steps, Weight};
 use crate::event::{FrameId, StackId};
 use crate::units::{Nanos, Pid};
@@ -60,10 +62,17 @@ impl Pattern {
 }
 
 pub struct Narrowed {
+    /// Without its methods, until [`Figures::add_methods`].
     pub summary: Summary,
     pub leaves: Vec<(StackId, Weight)>,
     /// Of all that was measured; `None` if nothing was.
     pub share: Option<f64>,
+    pub whole: Nanos,
+    folds_pool: bool,
+    /// Calls are not counted by stack.
+    has_calls: bool,
+    /// With recursion, and without.
+    shapes: [OnceCell<Shape>; 2],
 }
 
 impl Narrowing {
@@ -135,14 +144,30 @@ impl Figures {
             kept(Measure::Cpu).for_each(|(_, origin, weight)| by_origin[*origin as usize] += *weight);
             self.weigh_rows(&mut summary, &by_origin, narrowings);
         }
-        let folding = Folding { pool: folds_pool, recursion: false };
-        summary.methods = Tree::new(&self.stacks, &leaves, measure, folding).methods(false);
-        if narrowings.is_empty() {
-            summary.add_calls(&self.calls);
+        let all: Nanos = self.weights[measure as usize].iter().map(|it| Nanos(it.2.amount)).sum();
+        let whole: Nanos = leaves.iter().map(|it| Nanos(it.1.amount)).sum();
+        let share = (all.0 > 0).then(|| whole.0 as f64 / all.0 as f64);
+        Narrowed {
+            summary,
+            leaves,
+            share,
+            whole,
+            folds_pool,
+            has_calls: narrowings.is_empty(),
+            shapes: Default::default(),
         }
-        let all: f64 = self.weights[measure as usize].iter().map(|it| it.2.amount as f64).sum();
-        let share = (all > 0.0).then(|| leaves.iter().fold(0.0, |sum, it| sum + it.1.amount as f64) / all);
-        Narrowed { summary, leaves, share }
+    }
+
+    pub fn tree<'a>(&'a self, of: &'a Narrowed, folds_recursion: bool) -> Tree<'a> {
+        let tree = Tree::new(&self.stacks, &of.leaves, of.summary.measure, of.folds_pool, &of.shapes[0]);
+        if folds_recursion { tree.without_recursion(&of.shapes[1]) } else { tree }
+    }
+
+    pub fn add_methods(&self, to: &mut Narrowed) {
+        if to.summary.methods.is_empty() {
+            to.summary.methods = self.tree(to, false).methods(false);
+            to.has_calls.then(|| to.summary.add_calls(&self.calls));
+        }
     }
 
     /// By [`StackId`], if the narrowing looks at frames.

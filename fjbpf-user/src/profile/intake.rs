@@ -227,6 +227,9 @@ impl Profile {
 
     /// With `through_pool`, what the pool's code does for a task is that task's.
     fn owner(&mut self, situation: Situation, through_pool: bool) -> Owner<TaskIndex> {
+        if !self.stacks().nodes()[situation.stack.0 as usize].may_be_tasks {
+            return Owner::Neither;
+        }
         *self.owners.entry((situation, through_pool)).or_insert_with(|| {
             let slot = |task: TaskIndex| Slot {
                 name: &self.tasks[task.0].1,

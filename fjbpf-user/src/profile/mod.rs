@@ -37,7 +37,7 @@ pub use threads::Doing;
 use threads::ThreadTotals;
 pub use timeline::{Merge, Steps, Timeline};
 use trace::Traced;
-pub use tree::{Folding, Tree, Walk};
+pub use tree::{Tree, Walk};
 use weight::group;
 pub use weight::{Measure, Weight};
 

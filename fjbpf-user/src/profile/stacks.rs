@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::attribution::is_pool_frame;
-use crate::event::{Frame, FrameId, Stack, StackId};
+use crate::event::{Frame, FrameId, FrameKind, Stack, StackId};
 
 /// Frames of one name, whatever their line or tier, are one method.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,9 +34,10 @@ struct Known {
 #[derive(Clone, Copy)]
 pub struct Node {
     pub stack: Stack,
-    /// The method is among its own callers.
-    pub recursive: bool,
-    has_java: bool,
+    pub has_gap: bool,
+    pub has_java: bool,
+    /// Otherwise it is neither a task's nor a pool's.
+    pub may_be_tasks: bool,
 }
 
 /// Adds to [`Stacks`], each thing once.
@@ -73,12 +74,18 @@ impl Interner {
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
         let stacks = &mut self.stacks;
         *self.nodes.entry(stack).or_insert_with(|| {
-            let method = stacks.method(stack.frame, false);
-            let recursive =
-                stacks.chain(stack.callers).any(|(_, it)| stacks.method(it.frame, false) == method);
-            let has_java = stacks.frame(stack.frame).kind.is_java()
-                || stack.callers.is_some_and(|id| stacks.has_java(id));
-            stacks.nodes.push(Node { stack, recursive, has_java });
+            let (Known { frame, is_pools, .. }, callers) =
+                (&stacks.frames[stack.frame.0 as usize], stack.callers.map(|id| stacks.nodes[id.0 as usize]));
+            let has_gap = frame.kind == FrameKind::Gap || callers.is_some_and(|it| it.has_gap);
+            stacks.nodes.push(Node {
+                stack,
+                has_gap,
+                has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),
+                may_be_tasks: *is_pools
+                    || has_gap
+                    || frame.role.is_some()
+                    || callers.is_some_and(|it| it.may_be_tasks),
+            });
             StackId(stacks.nodes.len() as u32 - 1)
         })
     }
@@ -104,6 +111,10 @@ impl Stacks {
 
     pub fn name(&self, method: MethodId) -> &str {
         &self.methods[method.0 as usize]
+    }
+
+    pub fn method_count(&self) -> usize {
+        self.methods.len()
     }
 
     pub fn method_named(&self, name: &str) -> Option<MethodId> {

@@ -1,12 +1,14 @@
 //! Derives the summary from a profile's running totals.
 
+use std::cell::OnceCell;
+
 use fjbpf_common::names::is_jdk_class;
 
 use super::summary::{
     AllocatedClass, AllocatingPlace, Allocations, Blocking, Call, Process, Samples, Summary, Task,
 };
 use super::timeline::Steps;
-use super::{Folding, Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Tree, Walk, Weight, group};
+use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Tree, Walk, Weight, group};
 use crate::event::{Counter, Frame, StackId, Thread};
 use crate::units::Nanos;
 
@@ -26,7 +28,7 @@ impl Profile {
     fn read_tree<T>(&self, measure: Measure, read: impl FnOnce(Tree) -> T) -> T {
         let leaves: Vec<_> =
             self.totals.stacks[measure as usize].iter().map(|(key, it)| (key.0, *it)).collect();
-        read(Tree::new(self.stacks(), &leaves, measure, Folding::default()))
+        read(Tree::new(self.stacks(), &leaves, measure, false, &OnceCell::new()))
     }
 
     #[cfg(test)]

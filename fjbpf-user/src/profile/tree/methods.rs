@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::{ROOT, Tree};
+use super::Tree;
 use crate::event::FrameKind;
 use crate::profile::stacks::POOL;
 use crate::profile::summary::{Method, Tiers};
@@ -15,7 +15,7 @@ impl Tree<'_> {
     pub fn methods(&self, by_line: bool) -> Vec<Method> {
         let (stacks, mut keys) = (self.stacks, IndexSet::<_, FxBuildHasher>::default());
         let row_of = |id| {
-            let (frame, method) = (stacks.frame(id), stacks.method(id, self.folding.pool));
+            let (frame, method) = (stacks.frame(id), stacks.method(id, self.folds_pool));
             keys.insert_full((
                 method,
                 frame.line.filter(|_| by_line && method != POOL && frame.kind.is_java()),
@@ -57,19 +57,5 @@ impl Tree<'_> {
             .collect();
         methods.sort_by(Method::order);
         methods
-    }
-
-    /// Visits each node as it is entered and as it is left.
-    fn depth_first(&self, mut visit: impl FnMut(u32, bool)) {
-        let mut place = self.node(ROOT).first_callee;
-        while place != ROOT {
-            visit(place, true);
-            let mut next = self.node(place).first_callee;
-            while next == ROOT && place != ROOT {
-                visit(place, false);
-                (next, place) = (self.node(place).next_sibling, self.node(place).caller);
-            }
-            place = next;
-        }
     }
 }

@@ -6,30 +6,25 @@
 mod branches;
 mod methods;
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 pub use branches::Walk;
 
 use super::stacks::{MethodId, POOL, Stacks};
 use super::{Measure, Weight};
-use crate::event::{FrameId, FrameKind, StackId};
+use crate::event::{FrameId, StackId};
 
 /// Stands below every stack.
 const ROOT: u32 = 0;
-
-#[derive(Clone, Copy, Default)]
-pub struct Folding {
-    /// The pool's own frames become one, and the native frames that start a Java thread go.
-    pub pool: bool,
-    /// A call of a method that is among its callers counts as that caller.
-    pub recursion: bool,
-}
 
 pub struct Tree<'a> {
     stacks: &'a Stacks,
     leaves: &'a [(StackId, Weight)],
     measure: Measure,
-    folding: Folding,
+    folds_pool: bool,
     /// Callers come before their callees.
-    nodes: Vec<Node>,
+    nodes: Arc<Vec<Node>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,60 +39,134 @@ struct Node {
     total: u64,
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(
-        stacks: &'a Stacks,
-        leaves: &'a [(StackId, Weight)],
-        measure: Measure,
-        folding: Folding,
-    ) -> Self {
-        let mut is_used = vec![false; stacks.nodes().len()];
-        for (leaf, _) in leaves.iter().filter(|(_, weight)| weight.amount > 0) {
-            let mut next = Some(*leaf);
-            while let Some(id) = next.filter(|id| !std::mem::replace(&mut is_used[id.0 as usize], true)) {
-                next = stacks.nodes()[id.0 as usize].stack.callers;
+/// A tree's nodes, which are the slow part to make.
+#[derive(Clone)]
+pub struct Shape(Arc<Vec<Node>>);
+
+impl Shape {
+    fn new(stacks: &Stacks, leaves: &[(StackId, Weight)], folds_pool: bool) -> Self {
+        let (known, mut is_used) = (stacks.nodes(), vec![false; stacks.nodes().len()]);
+        leaves.iter().for_each(|(leaf, weight)| is_used[leaf.0 as usize] |= weight.amount > 0);
+        for index in (0..known.len()).rev() {
+            if let Some(callers) = known[index].stack.callers.filter(|_| is_used[index]) {
+                is_used[callers.0 as usize] = true;
             }
         }
-        let root = Node {
-            caller: ROOT,
-            first_callee: ROOT,
-            next_sibling: ROOT,
+        let (mut nodes, mut places) =
+            (Node::roots(is_used.iter().filter(|it| **it).count()), vec![ROOT; known.len()]);
+        for (index, it) in known.iter().enumerate().filter(|(index, _)| is_used[*index]) {
+            let starts_thread =
+                |callers: usize| it.has_java && !known[callers].has_java && !known[callers].has_gap;
+            let callers =
+                it.stack.callers.map(|it| it.0 as usize).filter(|it| !(folds_pool && starts_thread(*it)));
+            let (caller, method) =
+                (callers.map_or(ROOT, |it| places[it]), stacks.method(it.stack.frame, folds_pool));
+            let is_folded = method == POOL && caller != ROOT && nodes[caller as usize].method == POOL;
+            places[index] =
+                if is_folded { caller } else { Node::add(&mut nodes, caller, it.stack.frame, method) };
+        }
+        leaves.iter().for_each(|(leaf, weight)| nodes[places[leaf.0 as usize] as usize].weigh(weight.amount));
+        Self::totalled(nodes)
+    }
+
+    fn totalled(mut nodes: Vec<Node>) -> Self {
+        for place in (1..nodes.len()).rev() {
+            let (caller, total) = (nodes[place].caller as usize, nodes[place].total);
+            nodes[caller].total = nodes[caller].total.saturating_add(total);
+        }
+        Self(Arc::new(nodes))
+    }
+}
+
+impl Node {
+    fn roots(room: usize) -> Vec<Self> {
+        let mut nodes = Vec::with_capacity(room + 1);
+        let (caller, first_callee, next_sibling) = (ROOT, ROOT, ROOT);
+        nodes.push(Self {
+            caller,
+            first_callee,
+            next_sibling,
             frame: FrameId(0),
             method: POOL,
             own: 0,
             total: 0,
-        };
-        let (mut tree, mut places) =
-            (Self { stacks, leaves, measure, folding, nodes: vec![root] }, vec![ROOT; is_used.len()]);
-        for (index, known) in stacks.nodes().iter().enumerate().filter(|(index, _)| is_used[*index]) {
-            let (frame, method) = (known.stack.frame, stacks.method(known.stack.frame, folding.pool));
-            let is_first_java =
-                |callers: &StackId| stacks.has_java(StackId(index as u32)) && !stacks.has_java(*callers);
-            let is_gap =
-                |callers: &StackId| stacks.leaf_to_root(*callers).any(|it| it.kind == FrameKind::Gap);
-            let callers =
-                known.stack.callers.filter(|it| !(folding.pool && is_first_java(it) && !is_gap(it)));
-            let caller = callers.map_or(ROOT, |callers| places[callers.0 as usize]);
-            let reach = match method {
-                POOL => 1,
-                _ if folding.recursion && known.recursive => usize::MAX,
-                _ => 0,
-            };
-            let same = tree.upwards(caller).take(reach).find(|place| tree.node(*place).method == method);
-            places[index] = same.unwrap_or_else(|| {
-                let place = tree.nodes.len() as u32;
-                let next_sibling = std::mem::replace(&mut tree.nodes[caller as usize].first_callee, place);
-                tree.nodes.push(Node { caller, next_sibling, frame, method, ..root });
-                place
-            });
+        });
+        nodes
+    }
+
+    fn add(nodes: &mut Vec<Self>, caller: u32, frame: FrameId, method: MethodId) -> u32 {
+        let place = nodes.len() as u32;
+        let next_sibling = std::mem::replace(&mut nodes[caller as usize].first_callee, place);
+        nodes.push(Self { caller, first_callee: ROOT, next_sibling, frame, method, own: 0, total: 0 });
+        place
+    }
+
+    fn weigh(&mut self, amount: u64) {
+        self.own = self.own.saturating_add(amount);
+        self.total = self.own;
+    }
+}
+
+impl<'a> Tree<'a> {
+    /// With `folds_pool`, the pool's own frames become one, and the native frames that start a Java thread go.
+    /// `known` is the shape of an earlier tree of the same stacks.
+    pub fn new(
+        stacks: &'a Stacks,
+        leaves: &'a [(StackId, Weight)],
+        measure: Measure,
+        folds_pool: bool,
+        known: &OnceCell<Shape>,
+    ) -> Self {
+        let Shape(nodes) = known.get_or_init(|| Shape::new(stacks, leaves, folds_pool)).clone();
+        Self { stacks, leaves, measure, folds_pool, nodes }
+    }
+
+    /// A call of a method that is among its callers counts as that caller.
+    pub fn without_recursion(self, known: &OnceCell<Shape>) -> Self {
+        let Shape(nodes) = known.get_or_init(|| self.fold_recursion()).clone();
+        Self { nodes, ..self }
+    }
+
+    fn fold_recursion(&self) -> Shape {
+        // The new nodes from the root to the current one at `depth`, and where on that path each method last was.
+        let (mut path, mut depth, mut depths) = (vec![ROOT], 0, vec![0; self.stacks.method_count()]);
+        let (mut nodes, mut undo) = (Node::roots(0), Vec::new());
+        self.depth_first(|place, is_entering| {
+            let Node { frame, method, own, .. } = *self.node(place);
+            let last = &mut depths[method.0 as usize];
+            if !is_entering {
+                if let Some((before, next, earlier)) = undo.pop() {
+                    (depth, path[before + 1], *last) = (before, next, earlier);
+                }
+                return;
+            }
+            path.resize(path.len().max(depth + 2), ROOT);
+            undo.push((depth, path[depth + 1], *last));
+            // The pool's frames stand between tasks, and are no recursion.
+            let nearest = if method == POOL { depth } else { *last };
+            if (1..=depth).contains(&nearest) && nodes[path[nearest] as usize].method == method {
+                depth = nearest;
+            } else {
+                path[depth + 1] = Node::add(&mut nodes, path[depth], frame, method);
+                (depth, *last) = (depth + 1, depth + 1);
+            }
+            nodes[path[depth] as usize].weigh(own);
+        });
+        Shape::totalled(nodes)
+    }
+
+    /// Visits each node as it is entered and as it is left.
+    fn depth_first(&self, mut visit: impl FnMut(u32, bool)) {
+        let mut place = self.node(ROOT).first_callee;
+        while place != ROOT {
+            visit(place, true);
+            let mut next = self.node(place).first_callee;
+            while next == ROOT && place != ROOT {
+                visit(place, false);
+                (next, place) = (self.node(place).next_sibling, self.node(place).caller);
+            }
+            place = next;
         }
-        for (leaf, weight) in leaves {
-            let node = &mut tree.nodes[places[leaf.0 as usize] as usize];
-            node.own = node.own.saturating_add(weight.amount);
-        }
-        let totals = tree.sums(|_| true);
-        tree.nodes.iter_mut().zip(totals).for_each(|(node, total)| node.total = total);
-        tree
     }
 
     /// Each node's own amount, with the sums of those callees that are `counted`.
@@ -115,12 +184,6 @@ impl<'a> Tree<'a> {
 
     fn places(&self) -> impl Iterator<Item = u32> + use<> {
         1..self.nodes.len() as u32
-    }
-
-    /// From a node to the one above the root.
-    fn upwards(&self, from: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(from), |place| Some(self.node(*place).caller))
-            .take_while(|place| *place != ROOT)
     }
 
     fn callees(&self, of: u32) -> impl Iterator<Item = u32> {
@@ -147,28 +210,29 @@ mod tests {
         ("!start M.main F.add", 1),
     ];
 
-    fn read(stacks: &[(&str, usize)], folding: Folding, calls: impl Fn(&Tree) -> Vec<Call>) -> String {
+    fn read(stacks: &[(&str, usize)], is_folded: bool, calls: impl Fn(&Tree) -> Vec<Call>) -> String {
         let profile = profile(stacks);
         let leaves: Vec<_> = profile.weights(Measure::Cpu).collect();
         let line = |it: Call| {
             let [own, total] = it.cost.amounts().map(|ns| ns / 1_000_000);
             format!("{}{} {own}/{total}", ">".repeat(it.depth), it.name.replace("java.util.concurrent.", ""))
         };
-        let calls = calls(&Tree::new(profile.stacks(), &leaves, Measure::Cpu, folding));
+        let tree = Tree::new(profile.stacks(), &leaves, Measure::Cpu, is_folded, &OnceCell::new());
+        let calls = calls(&if is_folded { tree.without_recursion(&OnceCell::new()) } else { tree });
         calls.into_iter().map(line).collect::<Vec<_>>().join(", ")
     }
 
     #[test]
     fn callees_follow_their_caller_with_the_heaviest_first() {
         let stacks = [("M.main M.a", 1), ("M.main M.b M.a", 3), ("M.main M.b", 2)];
-        let tree = read(&stacks, Folding::default(), |tree| tree.branches(&Walk::default()));
+        let tree = read(&stacks, false, |tree| tree.branches(&Walk::default()));
         assert_eq!(tree, "M.main 0/6, >M.b 2/5, >>M.a 3/3, >M.a 1/1");
     }
 
     #[test]
     fn folding_keeps_every_sample_and_the_pools_own_time() {
         assert_eq!(
-            read(&FIB, Folding { pool: true, recursion: true }, |tree| tree.branches(&Walk::default())),
+            read(&FIB, true, |tree| tree.branches(&Walk::default())),
             "[fork/join pool] 0/9, >F.compute 0/9, >>F.add 6/6, >>[fork/join pool] 3/3, M.main 0/1, >F.add 1/1"
         );
     }
@@ -177,16 +241,12 @@ mod tests {
     fn an_inverted_tree_starts_at_the_leaves_and_can_be_zoomed() {
         let zoom = ["F.add".to_owned()];
         let walk = Walk { inverted: true, zoom: &zoom, depth: 2, ..Walk::default() };
-        assert_eq!(
-            read(&FIB, Folding::default(), |tree| tree.branches(&walk)),
-            "F.add 7/7, >F.compute 0/6, >M.main 0/1"
-        );
+        assert_eq!(read(&FIB, false, |tree| tree.branches(&walk)), "F.add 7/7, >F.compute 0/6, >M.main 0/1");
     }
 
     #[test]
     fn callers_and_callees_each_add_up_to_a_recursive_methods_total() {
-        let side =
-            |side: usize| read(&FIB, Folding::default(), |tree| tree.neighbours("F.compute")[side].clone());
+        let side = |side: usize| read(&FIB, false, |tree| tree.neighbours("F.compute")[side].clone());
         assert_eq!(side(0), "ForkJoinTask.doExec 0/9");
         assert_eq!(side(1), "F.add 6/6, ForkJoinTask.fork 0/3");
     }

@@ -13,7 +13,7 @@ pub fn amount(measure: Measure, amount: u64) -> Cell {
     if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
 }
 
-pub fn whole(summary: &Summary) -> Nanos {
+fn whole(summary: &Summary) -> Nanos {
     summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum()
 }
 

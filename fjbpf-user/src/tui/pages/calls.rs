@@ -3,7 +3,7 @@
 use super::{Choice, Content, Standing};
 use crate::profile::summary::{Call, Cost, Summary};
 use crate::report::table::{About, Cell, Row, Table};
-use crate::report::tables::stacks::{amount, hot_spots, whole};
+use crate::report::tables::stacks::{amount, hot_spots};
 use crate::units::Nanos;
 
 /// The table of hot spots, for other rows than the summary's.
@@ -20,7 +20,7 @@ pub fn callers_and_callees(choice: &Choice) -> Content {
         let if_empty = "This method is in no stack here, or is folded away. Esc goes back.";
         return Table { if_empty, ..Table::new("", "", &[""], []) }.into();
     };
-    let (all, [callers, callees]) = (whole(summary), tree.neighbours(name));
+    let (all, [callers, callees]) = (choice.narrowed.whole, tree.neighbours(name));
     let row = |id: &str, name: &str, cost: Cost, has_own: bool| {
         let [own, total] = cost.amounts();
         let own = if has_own { Cell::share(Nanos(own), all) } else { Cell::Word("") };

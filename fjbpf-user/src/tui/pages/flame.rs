@@ -8,7 +8,7 @@ use super::{Choice, Content};
 use crate::profile::summary::Call;
 use crate::profile::{Narrowing, Walk};
 use crate::report::table::{About, Cell, Row, Table};
-use crate::report::tables::stacks::{amount, no_stacks, whole};
+use crate::report::tables::stacks::{amount, no_stacks};
 use crate::units::Nanos;
 
 /// Below the frame that is zoomed to.
@@ -61,7 +61,7 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let (summary, from, zoom) =
         (&choice.narrowed.summary, choice.trail.method().map(|it| it.0), choice.trail.zoom());
     let walk = Walk { from, inverted, zoom, least, depth: MAX_DEPTH, by_name, by_tier: false };
-    let (calls, all) = (choice.tree(!inverted || from.is_none()).branches(&walk), whole(summary));
+    let (calls, all) = (choice.tree(!inverted || from.is_none()).branches(&walk), choice.narrowed.whole);
     let has_top = from.is_none() && zoom.is_empty() && all.0 > 0;
     let top = has_top.then(|| Call {
         depth: 0,
@@ -118,8 +118,7 @@ pub fn graph(choice: &Choice, inverted: bool) -> Content {
         found.and_then(|text| choice.figures.stacks_kept(&Narrowing::With(text.into()), choice.folded))
     {
         let leaves = choice.narrowed.leaves.iter().filter(|(stack, _)| has[stack.0 as usize]);
-        let share =
-            Cell::share(leaves.map(|(_, it)| Nanos(it.amount)).sum(), whole(&choice.narrowed.summary));
+        let share = Cell::share(leaves.map(|(_, it)| Nanos(it.amount)).sum(), choice.narrowed.whole);
         content
             .table
             .notes

@@ -10,7 +10,7 @@ pub use workers::MatrixRow;
 
 use super::trail::Trail;
 use crate::profile::summary::Summary;
-use crate::profile::{Figures, Folding, Narrowed, Narrowing, Tree};
+use crate::profile::{Figures, Narrowed, Narrowing, Tree};
 use crate::report::table::Table;
 use crate::report::tables::{self, graph, jvm, pools, stacks};
 
@@ -100,6 +100,10 @@ impl Page {
         self.is_tree() || matches!(self, Self::Calls | Self::Methods | Self::Lines)
     }
 
+    pub fn needs_methods(self) -> bool {
+        matches!(self, Self::Calls | Self::Methods | Self::Jvm)
+    }
+
     pub fn shares_zoom(self, other: Self) -> bool {
         self.is_tree() && other.is_tree() && (self == Self::Inverted) == (other == Self::Inverted)
     }
@@ -126,8 +130,7 @@ pub struct Choice<'a> {
 
 impl Choice<'_> {
     fn tree(&self, folds_recursion: bool) -> Tree<'_> {
-        let folding = Folding { pool: self.folded, recursion: self.folded && folds_recursion };
-        Tree::new(&self.figures.stacks, &self.narrowed.leaves, self.narrowed.summary.measure, folding)
+        self.figures.tree(self.narrowed, self.folded && folds_recursion)
     }
 }
 

@@ -140,6 +140,11 @@ impl View {
     }
 
     fn lay_out(&mut self) {
+        if let (true, Some((_, figures)), Some(narrowed)) =
+            (self.page.needs_methods(), &self.shown, &mut self.narrowed)
+        {
+            figures.add_methods(narrowed);
+        }
         let Some((figures, narrowed)) = self.figures().zip(self.narrowed.as_ref()) else { return };
         let choice = Choice {
             figures,
