@@ -113,7 +113,7 @@ fn exact(_: &Summary) -> Option<f64> {
 }
 
 fn period(summary: &Summary) -> Option<f64> {
-    Some(1e9 / f64::from(summary.frequency?))
+    Some(1e9 / f64::from(summary.lowest_frequency?))
 }
 
 /// `None` unless some JVM measured it.

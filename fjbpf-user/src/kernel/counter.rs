@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::{ioctls, perf_event_open};
 
+use super::budget::Budget;
 use crate::event::Counter;
 use crate::units::Nanos;
 
@@ -17,7 +18,10 @@ const RATE_LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 
 pub struct Counters {
     pub counter: Counter,
-    pub weigher: Weigher,
+    weigher: Weigher,
+    budget: Budget,
+    /// As asked for, in the counter's own units.
+    period: u64,
     pub nominal_hertz: u64,
     events: Vec<OwnedFd>,
 }
@@ -41,6 +45,8 @@ impl Counters {
             io::Result::Ok(Self {
                 counter,
                 weigher,
+                budget: Budget::default(),
+                period,
                 nominal_hertz,
                 events: events.collect::<io::Result<_>>()?,
             })
@@ -62,6 +68,25 @@ impl Counters {
         let mut count = [0; 8];
         event.read_exact(&mut count)?;
         if count == [0; 8] { Err(io::Error::other("it stays at zero")) } else { Ok(()) }
+    }
+
+    /// A sample's CPU time and its cycles. `gap` is the time since its CPU's previous tick.
+    pub fn weigh(&mut self, taken: Nanos, gap: Nanos, stack_bytes: usize) -> (Nanos, u64) {
+        let stride = self.budget.charge(taken, stack_bytes);
+        let (time, cycles) = self.weigher.weigh(Nanos(gap.0 / stride));
+        (Nanos(time.0 * stride), cycles * stride)
+    }
+
+    /// Fits the rate to the samples of the last `period`, of which `lost` found no room.
+    pub fn keep_to_budget(&mut self, period: Nanos, lost: u64) {
+        let Some(stride) = self.budget.review(period, lost) else { return };
+        let length = self.period * stride;
+        // SAFETY: each is an open perf event, and the kernel reads one `u64` from the address.
+        let set =
+            |event: &OwnedFd| unsafe { ioctls::PERIOD(event.as_raw_fd(), &raw const length as u64) } == 0;
+        if self.events.iter().filter(|event| set(event)).count() > 0 {
+            self.budget.changed(stride, super::now());
+        }
     }
 
     pub fn enable(&self, on: bool) -> Result<()> {
@@ -133,7 +158,7 @@ fn nominal_hertz() -> u64 {
 
 /// Gives each sample its CPU time and its cycles.
 #[derive(Clone, Copy)]
-pub struct Weigher {
+struct Weigher {
     period: Nanos,
     cycles: u64,
     /// The core's clock is being counted, whose speed changes.
@@ -147,8 +172,7 @@ impl Weigher {
         Self { period, cycles: nominal_hertz / u64::from(frequency), varies: false, recent: period }
     }
 
-    /// `gap` is the time since the CPU's previous tick.
-    pub fn weigh(&mut self, gap: Nanos) -> (Nanos, u64) {
+    fn weigh(&mut self, gap: Nanos) -> (Nanos, u64) {
         // A gap much longer than the nominal period includes idle time, and says nothing of the speed.
         if self.varies && gap.0 <= self.period.0 + self.period.0 / 8 {
             self.recent = Nanos((7 * self.recent.0 + gap.0) / 8);

@@ -1,6 +1,7 @@
 //! The kernel's side: loading the eBPF programs, telling them what to watch, and reading their reports.
 
 mod btf;
+mod budget;
 mod clock;
 mod counter;
 mod load;

@@ -73,7 +73,9 @@ impl Profile {
         if !self.keeps(Measure::Cpu, thread, stack, owner.task()) {
             return Some(());
         }
-        let weight = Weight { count: 1, amount: sample.cpu.0, cycles: sample.cycles };
+        let usual = self.session.and_then(|it| it.nominal_hertz.checked_div(it.frequency.into()));
+        let stride = usual.and_then(|usual| sample.cycles.checked_div(usual)).unwrap_or(1).max(1);
+        let weight = Weight { count: stride, amount: sample.cpu.0, cycles: sample.cycles };
         self.weigh(Measure::Cpu, time, thread, stack, owner, weight);
         if threads::duty(self.thread(thread).1) == Duty::GcWorker
             && self.processes[process.0].latest.probes.safepoints
@@ -84,6 +86,8 @@ impl Profile {
         let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
         // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
         let java = self.interner.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
+        totals.samples += 1;
+        totals.longest_stride = totals.longest_stride.max(stride);
         totals.complete += u64::from(sample.complete);
         totals.java += u64::from(java);
         totals.java_complete += u64::from(java && sample.complete);

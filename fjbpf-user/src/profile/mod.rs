@@ -113,6 +113,9 @@ impl Stretch {
 struct Totals {
     /// When they were last reset, if ever.
     since: Option<Nanos>,
+    samples: u64,
+    /// The most ticks that one sample stood for.
+    longest_stride: u64,
     complete: u64,
     /// By [`Measure`]: the filter has left some stack out.
     dropped: [bool; 3],

@@ -49,12 +49,15 @@ impl Profile {
             whole_run: is_all_of_it && self.session.is_some_and(|session| session.whole_run),
             event: self.session.map(|session| session.counter.name()),
             frequency: self.session.map(|session| session.frequency),
+            lowest_frequency: self
+                .session
+                .map(|it| (u64::from(it.frequency) / totals.longest_stride.max(1)) as u32),
             duration_ns: steps.duration,
             step_ns: steps.length,
             measure,
             cycles_source: self.session.map(|session| source(session.counter)),
             samples: Samples {
-                total: totals.stacks[Measure::Cpu as usize].values().map(|weight| weight.count).sum(),
+                total: totals.samples,
                 complete: totals.complete,
                 lost: totals.samples_lost,
                 java: totals.java,

@@ -31,7 +31,7 @@ impl Measure {
 
 #[derive(Clone, Copy, Default)]
 pub struct Weight {
-    /// Of samples, of sleeps, or of objects.
+    /// Of sleeps, of objects, or of samples at the rate that was asked for.
     pub count: u64,
     /// Nanoseconds or bytes.
     pub amount: u64,

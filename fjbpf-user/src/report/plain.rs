@@ -27,7 +27,10 @@ pub fn headline(summary: &Summary) -> [String; 2] {
     let mut quality = format!(
         "{} {} Hz   samples {}   lost {}   whole stacks {}",
         summary.event.unwrap_or("-"),
-        summary.frequency.map_or("-".into(), |hz| hz.to_string()),
+        match summary.frequency.zip(summary.lowest_frequency) {
+            Some((asked, lowest)) if lowest < asked => format!("{lowest} to {asked}"),
+            _ => summary.frequency.map_or("-".into(), |hz| hz.to_string()),
+        },
         count(samples.total),
         count(samples.lost),
         percent(samples.complete, samples.total, 1),

@@ -1,6 +1,7 @@
 //! The benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
 
 mod answers;
+mod crowd;
 mod footprint;
 mod jvm;
 mod libraries;
@@ -58,6 +59,8 @@ enum Benchmark {
     Footprint,
     /// The hottest methods beside async-profiler's, and the tasks of Scala, Clojure and Pekko
     Answers,
+    /// The samples of 128 cores and 5,000 threads, and what the budget makes of them
+    Crowd,
     /// The time to report a million samples, and to answer a key with many stacks
     Reading,
     /// The speed-up predicted from one worker, beside that measured on two
@@ -95,6 +98,7 @@ pub fn run(args: &Args) -> Result<()> {
                 }
                 libraries::run(&bench)?;
             }
+            Benchmark::Crowd => crowd::run(&bench)?,
             Benchmark::Reading => reading::run(&bench)?,
             Benchmark::Speedup => speedup::run(&bench)?,
             Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,

@@ -62,7 +62,7 @@ impl Collector {
                     process.sample(
                         sample,
                         stack,
-                        counters.weigher.weigh(Nanos(sample.values[0])),
+                        counters.weigh(taken, Nanos(sample.values[0]), stack.len()),
                         is_current,
                         common,
                     );

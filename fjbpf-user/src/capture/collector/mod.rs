@@ -287,6 +287,7 @@ impl Collector {
         let events_lost = std::mem::take(&mut self.common.events_lost)
             .saturating_add(notices_lost.saturating_sub(before.1));
         let tick = Tick { time, samples_lost: samples_lost.saturating_sub(before.0), events_lost };
+        self.kernel.counters.keep_to_budget(period.1 - period.0, tick.samples_lost);
         self.common.facts.push(Fact::Event(Event::Tick(tick)));
     }
 

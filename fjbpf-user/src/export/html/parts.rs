@@ -87,7 +87,13 @@ fn figures(summary: &Summary) -> Value {
         (samples.total > 0).then(|| Cell::share(Nanos(samples.complete), Nanos(samples.total)).text());
     json!([
         ["Event", summary.event],
-        ["Rate", summary.frequency.map(|hertz| format!("{} Hz", count(hertz.into())))],
+        [
+            "Rate",
+            summary.frequency.zip(summary.lowest_frequency).map(|rates| {
+                let [asked, lowest] = <[u32; 2]>::from(rates).map(|hertz| count(hertz.into()));
+                if lowest == asked { format!("{asked} Hz") } else { format!("{lowest} to {asked} Hz") }
+            })
+        ],
         ["Samples", count(samples.total)],
         ["Lost samples", count(samples.lost)],
         ["Lost events", count(summary.events_lost)],

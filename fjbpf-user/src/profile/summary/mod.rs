@@ -20,6 +20,8 @@ pub struct Summary {
     pub schema: u32,
     pub event: Option<&'static str>,
     pub frequency: Option<u32>,
+    /// Less than that if the budget for stacks lowered the rate.
+    pub lowest_frequency: Option<u32>,
     pub duration_ns: Nanos,
     /// The length of each step of the timelines.
     pub step_ns: Nanos,

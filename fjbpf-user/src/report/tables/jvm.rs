@@ -70,10 +70,17 @@ fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
 
 /// Each JVM in brief, and then all that took the most time, of whatever kind.
 pub fn overview(summary: &Summary) -> Table {
+    of_the_busiest(summary, MAX_JVMS)
+}
+
+pub fn of_the_busiest(summary: &Summary, described: usize) -> Table {
     let mut jvms: Vec<_> = summary.jvms.iter().collect();
     jvms.sort_by_key(|jvm| Reverse(cpu(jvm)));
-    let mut lead: Vec<_> = jvms.iter().take(MAX_JVMS).flat_map(|jvm| describe(summary, jvm)).collect();
-    lead.extend((jvms.len() > MAX_JVMS).then(|| format!("... and {} more JVMs", jvms.len() - MAX_JVMS)));
+    let mut lead: Vec<_> = jvms.iter().take(described).flat_map(|jvm| describe(summary, jvm)).collect();
+    lead.extend(
+        (jvms.len() > described)
+            .then(|| format!("... and {} more; choose a process to see its JVM", jvms.len() - described)),
+    );
 
     let mut rows = Vec::new();
     let mut add = |kind: &'static str, hitters: &mut dyn Iterator<Item = (Nanos, Option<u64>, String)>| {

@@ -29,7 +29,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, View { content, cursor, .. }: &mut 
     for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| is_on_screen(frame.depth)) {
         let (name, left) = (&rows[index].name, column(frame.start));
         let room = (column(frame.start.saturating_add(frame.total)) - left).saturating_sub(1);
-        let label = match name.rsplit_once('.') {
+        let label = match name.rsplit_once(['.', ':']) {
             _ if room < 2 => "".into(),
             Some((_, method)) if room < NARROW.max(method.width() + 3) && name.width() > room => {
                 clip(method, room)

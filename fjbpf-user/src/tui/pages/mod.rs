@@ -219,7 +219,7 @@ pub fn make(page: Page, choice: &Choice) -> Content {
         }
         Page::Flame | Page::Inverted => flame::graph(choice, page == Page::Inverted),
         Page::Tree => flame::call_tree(choice),
-        Page::Jvm => jvm::overview(summary).into(),
+        Page::Jvm => jvm::of_the_busiest(summary, 1).into(),
         Page::Gc => or_else(
             jvm::gc(summary),
             "No collection has been seen. `fjbpf doctor` tells whether they can be.",
