@@ -12,6 +12,7 @@ const BYTES_A_SAMPLE: u64 = 8 << 10;
 /// The rate rises again only if that would have left this much room, for this long.
 const HEADROOM: f64 = 1.5;
 const CALM_FOR: Nanos = Nanos::millis(3000);
+const LEAST_LOST: u64 = 10;
 const MAX_STRIDE: u64 = 64;
 /// A shorter period tells too little.
 const LEAST_PERIOD: Nanos = Nanos::millis(100);
@@ -46,7 +47,7 @@ impl Budget {
         let offered = bytes as f64 * samples.saturating_add(lost) as f64 / samples.max(1) as f64;
         let (stride, load) = (self.strides[0], offered / period.seconds() / BUDGET);
         // Stacks within the budget are lost too, if the thread that reads them gets too little CPU.
-        let load = if lost > samples / 100 { load.max(2.0) } else { load };
+        let load = if lost > LEAST_LOST.max(samples / 100) { load.max(2.0) } else { load };
         self.calm = if 2.0 * load * HEADROOM < 1.0 { self.calm + period } else { Nanos(0) };
         let wanted = match load {
             1.0.. => {
@@ -78,8 +79,7 @@ mod tests {
             strides.push(budget.strides[0]);
         }
         assert_eq!(strides, [4, 4, 4, 2, 2, 1]);
-        budget.charge(Nanos(0), 0);
-        assert_eq!(budget.review(period, 1), Some(2));
+        assert_eq!([1, 11].map(|lost| budget.review(period, lost)), [None, Some(2)]);
         budget.changed(8, Nanos(9));
         assert_eq!([8, 9].map(|taken| budget.charge(Nanos(taken), 0)), [1, 8]);
     }

@@ -56,7 +56,8 @@ const SCANS: [&str; 12] = [
     "awaitDone",
 ];
 /// Those that run one that they have found.
-const RUNS: [&str; 6] = ["doExec", "topLevelExec", "runTask", "fork", "tryRemoveAndExec", "tryUnpush"];
+const RUNS: [&str; 7] =
+    ["doExec", "topLevelExec", "runTask", "fork", "tryRemove", "tryRemoveAndExec", "tryUnpush"];
 
 /// A task type that the thread's slot named.
 #[derive(Clone, Copy)]

@@ -121,7 +121,7 @@ impl Profile {
             origins: self.origins.iter().map(origin).collect(),
             weights: weights
                 .map(|all| all.iter().map(|((stack, origin), it)| (*stack, *origin, *it)).collect()),
-            calls: self.totals.calls.clone(),
+            calls: if self.filter.splits_tasks() { FxHashMap::default() } else { self.totals.calls.clone() },
         }
     }
 }
@@ -212,11 +212,15 @@ impl Figures {
             .pools
             .iter_mut()
             .for_each(|it| it.overhead_ns = pools.remove(&(it.pid, Some(it.id))).unwrap_or_default());
+        let looks_at_stacks =
+            !narrowings.iter().all(|it| matches!(it, Narrowing::Process(_) | Narrowing::Pool(..)));
         summary.tasks.retain_mut(|task| {
             let weight: Option<&Weight> = tasks.get(&(task.pid, &task.name));
             let Weight { amount, cycles, .. } = weight.copied().unwrap_or_default();
             (task.cpu_ns, task.cycles) = (Nanos(amount), cycles);
-            amount > 0 || narrowings.iter().any(|it| matches!(it, Narrowing::Task(..)))
+            // Nothing tells which pool ran a type that was counted but never sampled.
+            let may_pass = !looks_at_stacks && task.trend.iter().all(|cpu| cpu.0 == 0);
+            amount > 0 || may_pass || narrowings.iter().any(|it| matches!(it, Narrowing::Task(..)))
         });
     }
 }

@@ -135,6 +135,19 @@ fn enter_drills_from_a_process_to_a_call_tree_and_esc_retraces_it() {
     }
 }
 
+#[test]
+fn a_blocked_place_opens_its_sleeps_and_a_pool_keeps_its_unsampled_types() {
+    let mut screen = Screen::new(false, orders());
+    screen.press("vv\n");
+    assert_eq!((screen.view.measure, screen.selected()), (Measure::OffCpu, "jdk.internal.misc.Unsafe.park"));
+    screen.press("jm");
+    assert_eq!(screen.selected(), "long[]");
+    screen.press("\x1b3\n/Batch\n");
+    assert_eq!(screen.selected(), "Orders$Batch");
+    screen.press("\x1bfzzz\n");
+    assert!(screen.text().contains("No task passes the filters"));
+}
+
 const RENDER: [(&str, usize); 3] =
     [("*Tile.compute M.shade M.mix", 50), ("*Tile.compute M.trace M.mix", 30), ("*Sort.compute M.swap", 20)];
 

@@ -12,6 +12,8 @@ use crate::tui::pages::MatrixRow;
 const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];
 /// A cell of the matrix holds its count if it can be this wide.
 const NUMBER: usize = 7;
+/// With this share of a moment, tasks take turns on the timeline with a state that lasted longer.
+const NOTABLE: f64 = 0.2;
 const WIDEST: usize = 10;
 
 pub fn bar(share: f64, width: usize) -> String {
@@ -21,9 +23,10 @@ pub fn bar(share: f64, width: usize) -> String {
 
 /// Time in tasks is drawn by its height, so that a worker that is mostly idle still shows what it does.
 pub fn timeline(pen: &mut Pen, strip: &Strip, width: usize) {
-    for Mark { state, in_tasks, steals } in strip.draw(width) {
+    for (column, Mark { state, in_tasks, steals }) in strip.draw(width).into_iter().enumerate() {
+        let has_turn = matches!(state, '█' | '·') || in_tasks >= NOTABLE && column % 2 == 0;
         // The highest level would run into the row above.
-        let level = ((in_tasks * 7.0).round() as usize).checked_sub(1).filter(|_| matches!(state, '█' | '·'));
+        let level = ((in_tasks * 7.0).round() as usize).checked_sub(1).filter(|_| has_turn);
         let (mark, style) =
             level.map_or((state, theme::state(state)), |level| (LEVELS[level], theme::state('█')));
         pen.put(mark.to_string().set_style(if steals > 0 { style.underlined() } else { style }));

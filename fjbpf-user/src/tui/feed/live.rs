@@ -157,7 +157,8 @@ impl Answerer<'_> {
             (Analysis::new(filter), first, run.tape.starting_at(first).unwrap_or_default())
         });
         drop(run);
-        pieces.iter().flat_map(|piece| piece.events(false)).for_each(|event| analysis.apply(event));
+        let with_task_log = first == 0 && (self.part.last, self.part.thread) == (None, None);
+        pieces.iter().flat_map(|piece| piece.events(with_task_log)).for_each(|event| analysis.apply(event));
         self.partial.insert((analysis, first + pieces.len())).0.figures()
     }
 

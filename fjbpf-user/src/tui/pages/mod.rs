@@ -244,7 +244,7 @@ pub fn make(page: Page, choice: &Choice) -> Content {
     let caveat = match page {
         _ if !narrowings.iter().all(follows) => Some("Not all the filters can divide this page's figures."),
         Page::Tasks if narrowings.iter().any(Narrowing::splits_processes) => {
-            Some("Only CPU and cycles follow the filters. The rest is of the whole type.")
+            Some("CPU and cycles are sampled, and filtered. The rest is of the whole type.")
         }
         Page::Tasks if choice.trail.thread().is_some() => Some("Counts and steals are of all threads."),
         _ => None,
@@ -252,6 +252,8 @@ pub fn make(page: Page, choice: &Choice) -> Content {
     content.table.notes.splice(..0, caveat.map(String::from));
     if page.weighs_stacks() && choice.narrowed.share == Some(0.0) {
         content.table.if_empty = "No stack passes the filters. Esc takes the last one off.";
+    } else if page == Page::Tasks && !choice.trail.steps().is_empty() {
+        content.table.if_empty = "No task passes the filters. Esc takes the last one off.";
     }
     content
 }

@@ -5,7 +5,7 @@ use crate::profile::{Measure, Narrowing, Pattern};
 use crate::tui::cursor::Cursor;
 use crate::tui::feed::{Part, Request};
 use crate::tui::keys::{self, Action};
-use crate::tui::pages::{Page, TABS};
+use crate::tui::pages::TABS;
 use crate::tui::prompt::{self, Prompt, Question};
 use crate::tui::trail::Effect;
 use crate::units::Nanos;
@@ -81,13 +81,10 @@ impl View {
 
     fn turn_measure(&mut self) {
         let has_allocations = self.summary().is_some_and(|summary| summary.allocations.is_some());
-        self.go(|view| {
-            view.measure = match view.measure {
-                Measure::Cpu => Measure::OffCpu,
-                Measure::OffCpu if has_allocations => Measure::Alloc,
-                _ => Measure::Cpu,
-            };
-            if view.page.weighs_stacks() { view.page } else { Page::Methods }
+        self.weigh_by(match self.measure {
+            Measure::Cpu => Measure::OffCpu,
+            Measure::OffCpu if has_allocations => Measure::Alloc,
+            _ => Measure::Cpu,
         });
     }
 

@@ -1,7 +1,7 @@
 //! Moves among pages, and up and down the trail.
 
 use super::View;
-use crate::profile::Narrowing;
+use crate::profile::{Measure, Narrowing};
 use crate::report::table::About;
 use crate::text::{printable, without_packages};
 use crate::tui::cursor::Cursor;
@@ -113,8 +113,20 @@ impl View {
             About::Nothing => return None,
         };
         self.cursor.select(&self.content, row);
-        self.step(&label, effect, page);
+        let was_blocked = self.page == Page::Blocked;
+        self.step(&label, effect, if was_blocked { Page::Methods } else { page });
+        was_blocked.then(|| self.weigh_by(Measure::OffCpu));
         Some(())
+    }
+
+    /// Other rows matter under another measure, so the selection starts again.
+    pub(super) fn weigh_by(&mut self, measure: Measure) {
+        self.go(|view| {
+            view.measure = measure;
+            if view.page.weighs_stacks() { view.page } else { Page::Methods }
+        });
+        self.cursor.unselect();
+        self.cursor.arrange(&self.content);
     }
 
     pub(super) fn back(&mut self) {
