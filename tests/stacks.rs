@@ -109,6 +109,9 @@ fn a_stack_past_the_limit_is_marked_and_counted() {
     let report = recording.report();
     assert!(number(&row(&report["methods"], "name", "[stack too deep]")["total_ns"]) > 0);
     assert_eq!(number(&report["samples"]["total"]) - number(&report["samples"]["complete"]), marked);
+    // A mebibyte in each sample is over the budget.
+    assert!(number(&report["lowest_frequency"]) < number(&report["frequency"]));
+    assert!(number(&report["samples"]["taken"]) < number(&report["samples"]["total"]));
 }
 
 #[test]

@@ -86,11 +86,12 @@ impl Profile {
         let (totals, process) = (&mut self.totals, &self.processes[process.0].latest);
         // A failed walk in a JVM may have been on its way to Java frames, so it counts against them.
         let java = self.interner.stacks.has_java(stack) || !sample.complete && process.jvm_version.is_some();
-        totals.samples += 1;
+        totals.taken += 1;
         totals.longest_stride = totals.longest_stride.max(stride);
-        totals.complete += u64::from(sample.complete);
-        totals.java += u64::from(java);
-        totals.java_complete += u64::from(java && sample.complete);
+        let count = |sum: &mut u64, is_so: bool| *sum = sum.saturating_add(if is_so { stride } else { 0 });
+        count(&mut totals.complete, sample.complete);
+        count(&mut totals.java, java);
+        count(&mut totals.java_complete, java && sample.complete);
         let thread = totals.threads.entry(thread).or_default();
         thread.sampled += sample.cpu;
         if self.interner.stacks.leaf_to_root(stack).next()?.kind == FrameKind::Kernel {

@@ -113,7 +113,7 @@ impl Stretch {
 struct Totals {
     /// When they were last reset, if ever.
     since: Option<Nanos>,
-    samples: u64,
+    taken: u64,
     /// The most ticks that one sample stood for.
     longest_stride: u64,
     complete: u64,

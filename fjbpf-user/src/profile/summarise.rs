@@ -57,7 +57,11 @@ impl Profile {
             measure,
             cycles_source: self.session.map(|session| source(session.counter)),
             samples: Samples {
-                total: totals.samples,
+                total: totals.stacks[Measure::Cpu as usize]
+                    .values()
+                    .map(|it| it.count)
+                    .fold(0, u64::saturating_add),
+                taken: totals.taken,
                 complete: totals.complete,
                 lost: totals.samples_lost,
                 java: totals.java,

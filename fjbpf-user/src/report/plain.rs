@@ -31,7 +31,7 @@ pub fn headline(summary: &Summary) -> [String; 2] {
             Some((asked, lowest)) if lowest < asked => format!("{lowest} to {asked}"),
             _ => summary.frequency.map_or("-".into(), |hz| hz.to_string()),
         },
-        count(samples.total),
+        count(samples.taken),
         count(samples.lost),
         percent(samples.complete, samples.total, 1),
     );

@@ -41,7 +41,7 @@ pub fn run(bench: &Bench) -> Result<()> {
                 &tasks.find(|task| task["type"] == name).context("the report lacks a task type")?["cpu_ns"],
             )
         };
-        let (deep, taken) = (cpu("Crowd$Deep")?, number(&report["samples"]["total"])?);
+        let (deep, taken) = (cpu("Crowd$Deep")?, number(&report["samples"]["taken"])?);
         error.push(100.0 * (deep / (deep + cpu("Crowd$Shallow")?) - truth));
         lowest.push(number(&report["lowest_frequency"])?);
         lost.push(100.0 * number(&report["samples"]["lost"])? / taken);

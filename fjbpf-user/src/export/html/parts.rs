@@ -94,7 +94,7 @@ fn figures(summary: &Summary) -> Value {
                 if lowest == asked { format!("{asked} Hz") } else { format!("{lowest} to {asked} Hz") }
             })
         ],
-        ["Samples", count(samples.total)],
+        ["Samples", count(samples.taken)],
         ["Lost samples", count(samples.lost)],
         ["Lost events", count(summary.events_lost)],
         ["Whole stacks", whole],

@@ -70,7 +70,9 @@ impl Summary {
 
 #[derive(Clone, Default, Serialize)]
 pub struct Samples {
+    /// One that was taken at a lowered rate counts as all that it stands for, except in `taken` and `lost`.
     pub total: u64,
+    pub taken: u64,
     pub complete: u64,
     pub lost: u64,
     /// Those with a Java frame, and all in a JVM whose walk failed.
