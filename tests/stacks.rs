@@ -6,7 +6,12 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
 use crate::support::{chain, jdk, on_every_jdk, scratch};
 
-on_every_jdk!(javac_is_rooted, parallel_streams_are_rooted, a_known_chain_matches_frame_for_frame);
+on_every_jdk!(
+    javac_is_rooted,
+    parallel_streams_are_rooted,
+    a_known_chain_matches_frame_for_frame,
+    signals_and_deoptimisation_are_unwound
+);
 
 /// Copying very deep stacks on a hardware counter's interrupt could make the kernel lower its sampling limit.
 const CLOCK: [&str; 2] = ["-e", "cpu-clock"];
@@ -54,6 +59,17 @@ fn parallel_streams_are_rooted(version: u32) {
         }
         assert!(broken <= 2 + trapped / 10, "{broken} of {trapped}");
     }
+}
+
+fn signals_and_deoptimisation_are_unwound(version: u32) {
+    let options = ["-XX:-OmitStackTraceInFastThrow", "-XX:-TieredCompilation", "-Xbatch", "Trapping"];
+    let recording = Recording::of_run(&jdk::java(version, &options));
+    assert_rooted(&recording.report(), 99.0, &format!("JDK {version}"));
+    assert!(recording.share(&[], "Deoptimization::", "Trapping.main;") >= 0.98);
+    // The first tier leaves every null check to the hardware.
+    let faulting =
+        Recording::of_run(&jdk::java(version, &["-XX:TieredStopAtLevel=1", options[0], "Trapping"]));
+    assert!(faulting.share(&[], "JVM_handle_linux_signal", "Trapping.main;Trapping.round;") >= 0.98);
 }
 
 /// Returns the recording, and how long the chain is.

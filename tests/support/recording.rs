@@ -58,7 +58,12 @@ pub fn assert_rooted(report: &Value, percent: f64, what: &str) {
     println!("{what}: {rooted} of {java} Java samples rooted");
     assert!(
         java >= 200 && 100.0 * rooted as f64 >= percent * java as f64,
-        "{what}: {rooted} of {java} are rooted"
+        "{what}: {rooted} of {java} are rooted; {:?}",
+        list(&report["methods"])
+            .iter()
+            .filter(|it| it["name"].as_str().unwrap().starts_with('['))
+            .map(|it| format!("{} {}", it["name"], it["total_ns"]))
+            .collect::<Vec<_>>()
     );
 }
 

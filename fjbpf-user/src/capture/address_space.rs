@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::history::History;
+use crate::kernel::{now, thread_cpu};
 use crate::process::{ElfFile, ElfFiles, Handle, Mapping};
 use crate::units::{Nanos, Pid};
-use crate::unwind::{CallFrames, Cursor, Natives, RawFrame, StackCopy, Step};
+use crate::unwind::{CallFrames, Cursor, Natives, RawFrame, StackCopy, Step, ends_signal};
 
 /// `/proc` is read again after this long, in case a library has taken another's place,
 const REREAD_AFTER: Nanos = Nanos::millis(2000);
@@ -26,7 +27,7 @@ pub struct AddressSpace {
     regions: Vec<Region>,
     call_frames: CallFrames,
     history_version: Option<u64>,
-    /// When `/proc` was last read, and how long that took.
+    /// When `/proc` was last read, and the CPU that it took. A wait for the CPU must not delay the next reading.
     read: Option<(Nanos, Nanos)>,
 }
 
@@ -47,15 +48,20 @@ impl AddressSpace {
         }
         let pause = |took: Nanos| if missed { Nanos(took.0 * REREAD_SHARE) } else { REREAD_AFTER };
         if self.read.is_none_or(|(at, took)| sources.now - at >= pause(took)) {
-            let start = crate::kernel::now();
+            let (start, used) = (now(), thread_cpu());
             // An exited process shows no mappings, and its last samples still need them.
             if let Some(mappings) =
                 sources.process.and_then(|process| process.mappings().ok()).filter(|it| !it.is_empty())
             {
                 self.replace(&mappings);
             }
-            self.read = Some((start, crate::kernel::now() - start));
+            self.read = Some((start, thread_cpu() - used));
         }
+    }
+
+    /// Code is known to have been mapped since the last reading.
+    pub fn expire(&mut self) {
+        self.read = None;
     }
 
     fn replace(&mut self, mappings: &[Mapping]) {
@@ -118,6 +124,11 @@ impl Natives for (&mut AddressSpace, &mut Sources<'_>) {
             Some((file, bias)) => RawFrame::Native { file, address: pc.wrapping_sub(bias) },
             None => RawFrame::Anonymous { pc },
         };
+        if let RawFrame::Native { file, address } = &frame
+            && ends_signal(at, stack, || file.code(&(address.checked_sub(9)?..address.checked_add(10)?)))
+        {
+            return Some((frame, Step::Signal));
+        }
         let is_first = matches!(&frame, RawFrame::Native { file, address } if file.is_at_entry(*address));
         Some((
             frame,

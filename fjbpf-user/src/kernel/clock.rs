@@ -26,6 +26,11 @@ pub fn now() -> Nanos {
     Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec - AHEAD[0]).cast_unsigned())
 }
 
+/// What the calling thread has used.
+pub fn thread_cpu() -> Nanos {
+    std::time::Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default().into()
+}
+
 pub fn wall_clock() -> Nanos {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
 }

@@ -16,7 +16,7 @@ use std::os::fd::AsFd;
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::programs::{Iter, PerfEvent, RawTracePoint};
-pub use clock::{birth, clock_offsets, now, wall_clock};
+pub use clock::{birth, clock_offsets, now, thread_cpu, wall_clock};
 pub use counter::Counters;
 pub use load::{Scope, check_rights};
 pub use maps::{Maps, Samples};

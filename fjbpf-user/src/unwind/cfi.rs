@@ -16,6 +16,8 @@ pub enum Step {
     Root,
     /// A zero ended the chain. Code without tables ends its stacks so, but a lost walk can also meet one.
     Zero,
+    /// A signal's handler returns here. The registers that it interrupted are on the stack.
+    Signal,
     Failed,
 }
 

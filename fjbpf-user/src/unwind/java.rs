@@ -3,7 +3,7 @@
 use super::x86::{Machine, Milestone, ends_in_call, next_points};
 use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy};
 use crate::event::FrameKind;
-use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot, Scope};
+use crate::jvm::hotspot::{Blob, BlobKind, Compiled, HotSpot, Scope, Stub};
 use crate::units::Nanos;
 
 /// Bytes below an interpreter frame's base.
@@ -15,6 +15,8 @@ const STEADY_INSTRUCTIONS: usize = 12;
 const MAX_PUSHED: u64 = 32;
 /// The most room that an adapter makes for arguments.
 const MAX_ARGUMENTS: u64 = 2048;
+/// The frames that one compiled frame is looked for to have become.
+const MAX_SKELETONS: usize = 32;
 /// How far above a virtual thread's frames its carrier's are looked for.
 const CARRIER_SEARCH: u64 = 16 * 1024;
 const CARRIER_METHOD: &str = "jdk.internal.vm.Continuation.run";
@@ -38,9 +40,9 @@ impl JavaFrames<'_, '_> {
             (BlobKind::Interpreter, Some(registers)) => self.interpreted_leaf(&blob, at, registers),
             (BlobKind::Interpreter, None) => self.interpreted(at.fp, None),
             (BlobKind::Compiled(compiled), _) => self.compiled(&blob, compiled, at, leaf),
-            (BlobKind::Adapter | BlobKind::Dispatch | BlobKind::Stub, _) => self.stub(&blob, at, leaf),
+            (BlobKind::Adapter | BlobKind::Dispatch | BlobKind::Stub(_), _) => self.stub(&blob, at, leaf),
         };
-        if caller.is_none() {
+        if caller.is_none() && log::log_enabled!(log::Level::Debug) {
             let (name, offset, size) =
                 (&blob.name, at.pc.wrapping_sub(blob.code.start) as usize, blob.frame_size);
             let code = self.jvm.instructions(&blob).iter().skip(offset).take(24).collect::<Vec<_>>();
@@ -61,8 +63,12 @@ impl JavaFrames<'_, '_> {
     fn interpreted(&mut self, fp: u64, current_bytecode: Option<u64>) -> Option<Cursor> {
         let saved = self.stack.word(fp.checked_sub(self.jvm.interpreter_bytecode_slot())?);
         self.add_interpreted(self.stack.word(fp - METHOD_SLOT)?, saved, current_bytecode)?;
+        self.interpreter_caller(fp)
+    }
+
+    fn interpreter_caller(&self, fp: u64) -> Option<Cursor> {
         let caller = self.by_frame_pointer(Cursor { pc: 0, sp: 0, fp })?;
-        Some(Cursor { sp: self.stack.word(fp - SENDER_SP_SLOT)?, ..caller })
+        Some(Cursor { sp: self.stack.word(fp.checked_sub(SENDER_SP_SLOT)?)?, ..caller })
     }
 
     fn add_interpreted(&mut self, method: u64, saved: Option<u64>, current: Option<u64>) -> Option<()> {
@@ -210,7 +216,8 @@ impl JavaFrames<'_, '_> {
     }
 
     fn stub(&mut self, blob: &Blob, at: Cursor, leaf: Option<Registers>) -> Option<Cursor> {
-        let is_continuation = blob.name.contains("continuation");
+        let role = if let BlobKind::Stub(role) = blob.kind { role } else { Stub::Other };
+        let is_continuation = role == Stub::Continues;
         if is_continuation && leaf.is_none() && !self.follows_call(blob, at.pc) {
             return self.carrier(at.sp);
         }
@@ -223,8 +230,10 @@ impl JavaFrames<'_, '_> {
         if leaf.is_none() && sized.is_some() {
             return sized;
         }
-        let code = self.jvm.instructions(blob);
-        let throws = blob.name.to_ascii_lowercase().contains("exception");
+        if leaf.is_none() && role == Stub::Deoptimises {
+            return self.past_skeletons(at);
+        }
+        let (code, throws) = (self.jvm.instructions(blob), role == Stub::Throws);
         let judge = |milestone, machine: &Machine| match milestone {
             Milestone::Jump { .. } if throws => {
                 self.thrower(machine).or_else(|| self.returning(blob, milestone, machine))
@@ -240,21 +249,39 @@ impl JavaFrames<'_, '_> {
         guessed.or_else(|| is_continuation.then(|| self.carrier(at.sp))?)
     }
 
+    /// A compiled frame is being replaced by interpreted ones, which are linked first and filled in later,
+    /// oldest first. Those that have no method yet are left out.
+    fn past_skeletons(&mut self, at: Cursor) -> Option<Cursor> {
+        let mut frame = self.by_frame_pointer(at)?;
+        let mut first_whole = frame;
+        for _ in 0..MAX_SKELETONS {
+            if !self.is_interpreter(frame.pc) {
+                break;
+            }
+            let is_whole = self.is_caller(frame);
+            frame = self.interpreter_caller(frame.fp)?;
+            first_whole = if is_whole { first_whole } else { frame };
+        }
+        Some(first_whole).filter(|caller| self.is_caller(*caller))
+    }
+
+    fn is_interpreter(&mut self, pc: u64) -> bool {
+        self.jvm.blob(pc, self.now).is_some_and(|blob| matches!(blob.kind, BlobKind::Interpreter))
+    }
+
     /// The caller, where a path ends by returning or by jumping on with the return address left in place.
     fn returning(&mut self, blob: &Blob, milestone: Milestone, machine: &Machine) -> Option<Cursor> {
         matches!(milestone, Milestone::Return | Milestone::Jump { .. }).then_some(())?;
         let top = machine.registers.sp()?;
         let mut caller =
             Cursor { pc: machine.word(top)?, sp: top.checked_add(8)?, fp: machine.registers.fp() };
-        let mut is_interpreter =
-            |pc| self.jvm.blob(pc, self.now).is_some_and(|it| matches!(it.kind, BlobKind::Interpreter));
-        if matches!((&blob.kind, milestone), (BlobKind::Adapter, Milestone::Jump { target }) if target.is_none_or(&mut is_interpreter))
+        if matches!((&blob.kind, milestone), (BlobKind::Adapter, Milestone::Jump { target }) if target.is_none_or(|pc| self.is_interpreter(pc)))
         {
             // On the way into the interpreter, room has been made below the caller's frame.
             let is_near = |sp: &u64| sp.checked_sub(caller.sp).is_some_and(|room| room <= MAX_ARGUMENTS);
             caller.sp = machine.registers.sender_sp_or_bytecode().filter(is_near).unwrap_or(caller.sp);
         }
-        let from_native = matches!(blob.kind, BlobKind::Stub)
+        let from_native = matches!(blob.kind, BlobKind::Stub(_))
             && milestone == Milestone::Return
             && !self.jvm.owns(caller.pc);
         (if from_native { self.natives.is_code(caller.pc) } else { self.is_caller(caller) }).then_some(caller)
@@ -305,9 +332,8 @@ impl JavaFrames<'_, '_> {
                     || self.follows_call(&blob, caller.pc)
             }
             BlobKind::Dispatch => false,
-            BlobKind::Adapter | BlobKind::Stub => {
-                blob.name.contains("continuation") || self.follows_call(&blob, caller.pc)
-            }
+            BlobKind::Stub(Stub::Continues) => true,
+            BlobKind::Adapter | BlobKind::Stub(_) => self.follows_call(&blob, caller.pc),
         }
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use cfi::{CallFrames, Step};
 pub use walk::walk;
-pub use x86::{Registers, exits};
+pub use x86::{Registers, ends_signal, exits};
 
 use crate::event::FrameKind;
 use crate::jvm::hotspot::Method;

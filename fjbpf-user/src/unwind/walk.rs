@@ -1,7 +1,7 @@
 //! The walk from a sample's leaf to its thread's root, through Java and native frames alike.
 
 use super::java::{JavaFrames, through_known_call};
-use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy, Step};
+use super::{Gap, Natives, RawFrame, Registers, StackCopy, Step};
 use crate::jvm::hotspot::HotSpot;
 use crate::units::Nanos;
 
@@ -34,7 +34,7 @@ fn climb(
     now: Nanos,
     frames: &mut Vec<RawFrame>,
 ) -> Result<(), Gap> {
-    let mut at = Cursor { pc: registers.pc, sp: registers.sp().ok_or(Gap::UnknownCode)?, fp: registers.fp() };
+    let mut at = registers.cursor().ok_or(Gap::UnknownCode)?;
     let mut leaf = Some(registers);
     // In a JVM, a zero ends the stack only below the call that entered Java.
     let mut zero_is_root = jvm.is_none();
@@ -59,6 +59,11 @@ fn climb(
                 match step {
                     Step::Caller(caller) => Ok(caller),
                     Step::Root => return Ok(()),
+                    Step::Signal => {
+                        leaf = Registers::interrupted(at.sp, stack);
+                        at = leaf.and_then(|registers| registers.cursor()).ok_or(Gap::BadNativeFrame)?;
+                        continue;
+                    }
                     Step::Zero if zero_is_root => return Ok(()),
                     Step::Zero | Step::Failed => Err(Gap::BadNativeFrame),
                 }

@@ -22,6 +22,10 @@ const R13: usize = 13;
 /// What a call may change: rax, rcx, rdx, rsi, rdi and r8 to r11.
 const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 
+/// Where a `ucontext_t` has the registers, and what it holds after them in a 64-bit program.
+const SAVED_REGISTERS: u64 = 40;
+const USER_SEGMENTS: u64 = 0x002b_0000_0000_0033;
+
 /// The general registers, as far as they are known.
 #[derive(Clone, Copy)]
 pub struct Registers {
@@ -41,6 +45,18 @@ impl Registers {
         let mut general = [None; 16];
         (general[RSP], general[RBP]) = (Some(cursor.sp), Some(cursor.fp));
         Self { pc: cursor.pc, general, system_call: None }
+    }
+
+    /// From the `ucontext_t` that the kernel put at `sp` for a signal's handler.
+    pub(super) fn interrupted(sp: u64, stack: StackCopy) -> Option<Self> {
+        let saved = |index: u64| stack.word(sp.checked_add(SAVED_REGISTERS + 8 * index)?);
+        (saved(18)? == USER_SEGMENTS).then_some(())?;
+        let order = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
+        Some(Self { pc: saved(16)?, general: order.map(saved), system_call: None })
+    }
+
+    pub(super) fn cursor(&self) -> Option<Cursor> {
+        Some(Cursor { pc: self.pc, sp: self.sp()?, fp: self.fp() })
     }
 
     pub(super) fn sp(&self) -> Option<u64> {
@@ -298,6 +314,14 @@ pub(super) fn next_points(
 /// Whether `before` ends in a call, so that the address after it can be a return address.
 pub(super) fn ends_in_call(before: &[u8]) -> bool {
     matches!(before, [.., 0xe8, _, _, _, _] | [.., 0xff, 0xd0..=0xd7] | [.., 0xff, 0x15, _, _, _, _])
+}
+
+/// Whether `at` is in the code that a signal's handler returns to. `around` reads the nine bytes on each side of it.
+pub fn ends_signal(at: Cursor, stack: StackCopy, around: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+    // mov rax, 15; syscall
+    const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
+    Registers::interrupted(at.sp, stack).is_some()
+        && around().is_some_and(|code| code.windows(SIGRETURN.len()).any(|it| it == SIGRETURN))
 }
 
 /// The instructions by which the C++ function at `start` ends: its returns and its tail calls.

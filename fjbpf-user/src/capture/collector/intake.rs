@@ -57,7 +57,10 @@ impl Collector {
             if taken > time {
                 common.history.update();
             }
-            match processes.of(&sample.who, common, maps, taken) {
+            let mut process = processes.of(&sample.who, common, maps, taken);
+            // Its thread may have started since the agent was last heard.
+            process.iter_mut().filter(|_| taken > time).for_each(|(it, _)| it.read_notes(false, taken));
+            match process {
                 Some((process, is_current)) if sample.occasion == occasion::TICK => {
                     process.sample(
                         sample,

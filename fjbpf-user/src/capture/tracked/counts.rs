@@ -11,7 +11,7 @@ use crate::units::{Nanos, TaskTypeId};
 
 impl Tracked {
     /// Threads that the kernel has not shown yet are looked up if they are workers, or if `thorough`.
-    pub(super) fn read_notes(&mut self, thorough: bool, now: Nanos) {
+    pub fn read_notes(&mut self, thorough: bool, now: Nanos) {
         let Some(agent) = self.attachment.agent().filter(|agent| agent.link.holds_lease()) else { return };
         let mut look_up = thorough;
         for note in agent.link.new_notes() {

@@ -203,6 +203,7 @@ impl Tracked {
         }
         let granted = self.attachment.agent().filter(|agent| agent.hooked).map(|agent| agent.link.granted());
         if granted.is_some() != self.info.hooked {
+            self.image.space.expire();
             let samples_allocations = granted.unwrap_or(0) & extra::ALLOCATIONS != 0;
             self.update(common, |info| {
                 (info.hooked, info.samples_allocations) = (granted.is_some(), samples_allocations)

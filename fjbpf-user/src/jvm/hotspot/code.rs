@@ -35,7 +35,17 @@ pub enum BlobKind {
     Adapter,
     /// Stubs for virtual calls, which leave the stack alone. More are added to the blob as time goes on.
     Dispatch,
-    Stub,
+    Stub(Stub),
+}
+
+/// What a stub does to the stack, beyond having a frame.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stub {
+    Throws,
+    Deoptimises,
+    /// Mounts or unmounts a virtual thread.
+    Continues,
+    Other,
 }
 
 pub struct Compiled {
@@ -242,7 +252,10 @@ fn read_blob(memory: &dyn Memory, layout: &Layout, start: u64, header: &[u8]) ->
         }
         "vtable chunks" | "InlineCacheBuffer" => BlobKind::Dispatch,
         _ if name.ends_with("adapters") => BlobKind::Adapter,
-        _ => BlobKind::Stub,
+        "UncommonTrapBlob" | "DeoptimizationBlob" => BlobKind::Stub(Stub::Deoptimises),
+        _ if name.contains("continuation") => BlobKind::Stub(Stub::Continues),
+        _ if name.to_ascii_lowercase().contains("exception") => BlobKind::Stub(Stub::Throws),
+        _ => BlobKind::Stub(Stub::Other),
     };
     Some(Blob {
         name: name.into(),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use code::CodeCache;
-pub use code::{Blob, BlobKind, Compiled};
+pub use code::{Blob, BlobKind, Compiled, Stub};
 pub use counters::Readings;
 use layout::Layout;
 use methods::Methods;
