@@ -8,8 +8,8 @@ use crate::sites::{POOL, QUEUE, TASK, call};
 pub const EXACT: &str = "java/util/concurrent/FjbpfExact1";
 const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
 const FUTURE: &str = "java/util/concurrent/CompletableFuture";
-/// Beside those that always have hooks.
-pub const MORE_CLASSES: [&str; 2] = [COMPLETER, FUTURE];
+/// They include those that always have hooks.
+pub const CLASSES: [&str; 5] = [TASK, QUEUE, POOL, COMPLETER, FUTURE];
 const ARRAY: &str = "[Ljava/util/concurrent/ForkJoinTask;";
 const COLLECTION: &str = "java/util/Collection";
 

@@ -13,12 +13,11 @@ use jni::strings::JNIString;
 use jni::{Env, jni_sig, jni_str};
 
 use crate::classfile::Class;
-use crate::exact_sites::{self, MORE_CLASSES};
 use crate::jvm::{Event, Jvmti, natives};
 use crate::notes::Notes;
 use crate::program_sites::{ProgramSites, Wishes};
-use crate::sites::{self, HOOKS, PATCHED_CLASSES, TASK};
-use crate::{lock, queues};
+use crate::sites::{self, HOOKS, TASK};
+use crate::{exact_sites, lock, queues};
 
 macro_rules! classes {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".class")))),*] };
@@ -28,13 +27,14 @@ macro_rules! classes {
 const MAX_REFERENCES: usize = 65_536;
 const NATIVES: &str = "fjbpf/agent/Natives1";
 const QUEUES: &str = "java/util/concurrent/FjbpfQueues1";
-const CLASSES: [(&str, &[u8]); 10] = classes![
+const CLASSES: [(&str, &[u8]); 11] = classes![
     "fjbpf/agent/Natives1",
     "java/util/concurrent/FjbpfFields1",
     "java/util/concurrent/FjbpfSlot1",
     "java/util/concurrent/FjbpfTypes1",
     "java/util/concurrent/FjbpfRoots1",
     "java/util/concurrent/FjbpfQueues1",
+    "java/util/concurrent/FjbpfTakes1",
     "java/util/concurrent/FjbpfLog1",
     "java/util/concurrent/FjbpfExact1",
     "java/util/concurrent/FjbpfCalls1",
@@ -131,13 +131,17 @@ impl Hooks {
     }
 
     fn patch_pool(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
-        let is_hooked = PATCHED_CLASSES.contains(&name);
-        let is_logged = (is_hooked || MORE_CLASSES.contains(&name)) && lock(&self.program.wishes).bodies;
+        if !exact_sites::CLASSES.contains(&name) {
+            return Ok(None);
+        }
+        let version = self.jvmti.java_version()?;
+        let (is_hooked, is_logged) =
+            (sites::classes(version).contains(&name), lock(&self.program.wishes).bodies);
         if !is_hooked && !is_logged {
             return Ok(None);
         }
         let mut class = Class::parse(bytes)?;
-        is_hooked.then(|| sites::patch(name, &mut class)).transpose()?;
+        is_hooked.then(|| sites::patch(name, &mut class, version)).transpose()?;
         is_logged.then(|| exact_sites::patch(name, &mut class)).transpose()?;
         class.to_bytes().map(Some)
     }
@@ -192,12 +196,11 @@ impl Hooks {
     /// All at once, so that no thread sees one class patched and another not.
     fn retransform(&self, env: &mut Env) -> Result<()> {
         let is_exact = lock(&self.program.wishes).bodies;
-        let more = (self.was_exact.swap(is_exact, SeqCst) || is_exact).then_some(&MORE_CLASSES);
-        let classes: Result<Vec<_>> = PATCHED_CLASSES
-            .iter()
-            .chain(more.into_iter().flatten())
-            .map(|name| load_uninitialised(env, name))
-            .collect();
+        let names = match self.was_exact.swap(is_exact, SeqCst) || is_exact {
+            true => &exact_sites::CLASSES,
+            false => sites::classes(self.jvmti.java_version()?),
+        };
+        let classes: Result<Vec<_>> = names.iter().map(|name| load_uninitialised(env, name)).collect();
         self.jvmti.retransform(&classes?)?;
         self.retransform_program(env)
     }

@@ -7,6 +7,7 @@ mod agent;
 mod allocations;
 mod classfile;
 mod exact_sites;
+mod helping;
 mod hooks;
 mod jvm;
 mod lease;

@@ -1,4 +1,4 @@
-//! Where the pool's classes call the hooks. Sites are found by what the code does, not by JDK version.
+//! Where the pool's classes call the hooks. Sites are found by what the code does.
 
 use anyhow::{Result, ensure};
 
@@ -8,7 +8,13 @@ pub const HOOKS: &str = "java/util/concurrent/FjbpfHooks1";
 pub const TASK: &str = "java/util/concurrent/ForkJoinTask";
 pub const POOL: &str = "java/util/concurrent/ForkJoinPool";
 pub const QUEUE: &str = "java/util/concurrent/ForkJoinPool$WorkQueue";
-pub const PATCHED_CLASSES: [&str; 3] = [TASK, POOL, QUEUE];
+const TAKES: &str = "java/util/concurrent/FjbpfTakes1";
+const ON_QUEUE: &str = "(Ljava/lang/Object;)V";
+
+/// The classes that always have hooks. `FjbpfTakes1.java` says why the pool's own is not always among them.
+pub fn classes(java_version: u32) -> &'static [&'static str] {
+    if java_version >= 25 { &[TASK, QUEUE] } else { &[TASK, QUEUE, POOL] }
+}
 
 /// Methods in which a store to a queue's `base` is not to be reported as a take.
 const NOT_TAKES: [&str; 7] = [
@@ -25,11 +31,14 @@ const NOT_TAKES: [&str; 7] = [
     "updateBase",
 ];
 
-/// Patches one of [`PATCHED_CLASSES`].
-pub fn patch(name: &str, class: &mut Class) -> Result<()> {
+/// Patches one of the [`classes`].
+pub fn patch(name: &str, class: &mut Class, java_version: u32) -> Result<()> {
     let mut patched = 0;
     class.edit(|method, pool| {
-        let edits = if name == TASK { task_sites(method, pool)? } else { take_sites(method, pool)? };
+        let mut edits = if name == TASK { task_sites(method, pool)? } else { take_sites(method, pool)? };
+        if name == QUEUE && !classes(java_version).contains(&POOL) {
+            helping_sites(method, pool, &mut edits)?;
+        }
         patched += usize::from(!edits.is_empty());
         Ok(edits)
     })?;
@@ -50,7 +59,7 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
         b"doExec" => {
             let status = pool.add_field(TASK, "status", "I")?;
             edits.prologue(&[op::ALOAD_0, op::ALOAD_0, op::GETFIELD, status[0], status[1]]);
-            edits.prologue(&call(pool, HOOKS, "starting", "(TaskI)V")?);
+            edits.prologue(&call(pool, TAKES, "starting", "(TaskI)V")?);
             let is_exec = |at: &&Instruction| {
                 at.member()
                     .and_then(|index| pool.member(index).ok())
@@ -69,7 +78,7 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
             each(op::IRETURN).for_each(|at| edits.around(at, &code, &[]));
         }
         b"pollTask" => {
-            let code = [&[op::DUP][..], &call(pool, HOOKS, "polled", "(Task)V")?].concat();
+            let code = [&[op::DUP][..], &call(pool, TAKES, "polled", "(Task)V")?].concat();
             each(op::ARETURN).for_each(|at| edits.around(at, &code, &[]));
         }
         _ => {}
@@ -85,7 +94,7 @@ fn take_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
     }
     if method.name == b"topLevelExec" && method.descriptor == format!("(L{TASK};I)V").as_bytes() {
         edits.prologue(&[op::ALOAD_0]);
-        edits.prologue(&call(pool, HOOKS, "atTopLevel", "(Ljava/lang/Object;)V")?);
+        edits.prologue(&call(pool, TAKES, "atTopLevel", ON_QUEUE)?);
     }
     for at in method.instructions {
         let Some(member) = at.member().map(|index| pool.member(index)).transpose()? else { continue };
@@ -98,8 +107,21 @@ fn take_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
             (op::INVOKEVIRTUAL, b"setOpaque", b"poll" | b"helpAsyncBlocker") => (&[], op::ALOAD_0),
             _ => continue,
         };
-        let after = [&[receiver][..], &call(pool, HOOKS, "took", "(Ljava/lang/Object;)V")?].concat();
+        let after = [&[receiver][..], &call(pool, TAKES, "took", ON_QUEUE)?].concat();
         edits.around(at, before, &after);
     }
     Ok(edits)
+}
+
+/// The queue's methods that the pool calls just before it takes a task in order to help.
+fn helping_sites(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<()> {
+    let (exit, argument, hook, descriptor) = match (method.name, method.descriptor) {
+        (b"tryRemoveAndExec", _) => (op::RETURN, op::ALOAD_1, "sought", "(Task)V"),
+        (b"nextLocalTask", [b'(', b')', ..]) => (op::ARETURN, op::DUP, "drained", "(Task)V"),
+        (b"updateBase", _) => (op::RETURN, op::ALOAD_0, "advanced", ON_QUEUE),
+        _ => return Ok(()),
+    };
+    let code = [&[argument][..], &call(pool, TAKES, hook, descriptor)?].concat();
+    method.instructions.iter().filter(|at| at.opcode() == exit).for_each(|at| edits.around(at, &code, &[]));
+    Ok(())
 }

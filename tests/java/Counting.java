@@ -151,10 +151,25 @@ public final class Counting {
         }
     }
 
+    /** Runs its own forks and then other workers', until the pool is quiet. */
+    static final class Quiescing extends RecursiveAction {
+        final Thread origin = origin();
+
+        @Override
+        protected void compute() {
+            executed(this, origin);
+            Counting.fork(new Fib(12));
+            Counting.fork(new Fib(8));
+            Thread.yield();
+            helpQuiesce();
+        }
+    }
+
     static void round(ForkJoinPool lifo, ForkJoinPool fifo) throws Exception {
         lifo.invoke(new Fib(14));
         lifo.invoke(new Unforking(9));
         fifo.invoke(new Fib(12));
+        lifo.submit(new Quiescing()).get();
         lifo.submit(new Completer(null, 9)).get();
         // The caller helps the common pool, as that of a parallel stream does.
         new Completer(null, 9).invoke();

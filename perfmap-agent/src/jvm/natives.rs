@@ -20,6 +20,7 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("counter"), jni_str!("(I)J"), counter as *mut c_void),
         (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
         (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
+        (jni_str!("helping"), jni_str!("()I"), helping as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
         (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
         (jni_str!("nextChunk"), jni_str!("(I)I"), next_chunk as *mut c_void),
@@ -69,6 +70,10 @@ unsafe extern "system" fn class_type(env: *mut JNIEnv, _: jclass, class: jclass)
 
 extern "system" fn caller_type(_: *mut JNIEnv, _: jclass) -> i32 {
     guard(0, || agent().and_then(|agent| agent.types.of_caller(agent.jvmti))) as i32
+}
+
+extern "system" fn helping(_: *mut JNIEnv, _: jclass) -> i32 {
+    guard(0, || crate::helping::caller(agent()?.jvmti).map(|caller| caller as i32))
 }
 
 extern "system" fn took(_: *mut JNIEnv, _: jclass, thief: i64, victim: i64, task_type: i32) {

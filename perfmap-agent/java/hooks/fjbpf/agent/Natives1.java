@@ -20,6 +20,9 @@ public final class Natives1 {
     /** The id of a task type named after the nearest user's method on this stack, or 0. */
     public static native int callerType();
 
+    /** Which of the pool's ways of helping has called the current doExec, or 0. */
+    public static native int helping();
+
     /** Counts a take from a worker's queue, or with victim 0 from a submission queue. */
     public static native void took(long thief, long victim, int type);
 

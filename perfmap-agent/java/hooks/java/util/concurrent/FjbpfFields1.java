@@ -19,6 +19,7 @@ final class FjbpfFields1 {
     private static final long ID = offset(Thread.class, "tid");
     private static final long VM_THREAD = offset(Thread.class, "eetop");
     private static final long POOL = offset(ForkJoinWorkerThread.class, "pool");
+    private static final long OWN_QUEUE = offset(ForkJoinWorkerThread.class, "workQueue");
     private static final long QUEUES =
             Math.max(offset(ForkJoinPool.class, "queues"), offset(ForkJoinPool.class, "workQueues"));
     private static final long BASE = offset(load(QUEUE), "base");
@@ -68,6 +69,15 @@ final class FjbpfFields1 {
         return (Thread) U.getReference(queue, OWNER);
     }
 
+    static long ownerId(Object queue) {
+        Thread owner = owner(queue);
+        return owner == null ? 0 : id(owner);
+    }
+
+    static Object ownQueue(Thread worker) {
+        return worker instanceof ForkJoinWorkerThread && OWN_QUEUE > 0 ? U.getReference(worker, OWN_QUEUE) : null;
+    }
+
     static int takes(Object queue) {
         return U.getInt(queue, TAKES);
     }
@@ -87,7 +97,7 @@ final class FjbpfFields1 {
 
     /** The queue that a worker's queue last took from. */
     static Object source(Object queue) {
-        ForkJoinPool pool = pool(owner(queue));
+        ForkJoinPool pool = queue == null ? null : pool(owner(queue));
         if (pool == null || QUEUES < 0 || SOURCE < 0) {
             return null;
         }

@@ -10,9 +10,6 @@ import fjbpf.stub.Hidden;
  * either, since a carrier waiting for a lock that a virtual thread holds could wait for ever.
  */
 public final class FjbpfHooks1 {
-    /** Tells a take noted under these hooks from one left over when earlier hooks came off. */
-    private static volatile int session;
-
     private static boolean isExact;
 
     private FjbpfHooks1() {}
@@ -27,8 +24,8 @@ public final class FjbpfHooks1 {
         FjbpfRoots1.initialise();
         FjbpfExact1.initialise();
         FjbpfCalls1.initialise();
+        FjbpfTakes1.begin();
         isExact = exact;
-        session++;
     }
 
     /** Runs once the pool is restored. */
@@ -42,6 +39,7 @@ public final class FjbpfHooks1 {
     static boolean exec(ForkJoinTask<?> task) {
         FjbpfSlot1 slot = null;
         int outer = 0;
+        boolean helps = false;
         FjbpfLog1 log = null;
         int floor = -1;
         int outcome = 3;
@@ -50,8 +48,9 @@ public final class FjbpfHooks1 {
             Thread thread = Thread.currentThread();
             FjbpfSlot1 mine = FjbpfSlot1.of(thread);
             mine.count(type, FjbpfSlot1.EXECUTED);
+            helps = mine.mayHelp && FjbpfTakes1.findHelping(mine);
             if (mine.victim != 0) {
-                settleSteal(mine, task, type);
+                FjbpfTakes1.settleSteal(mine, task, type);
             }
             // A virtual thread may end the task on another carrier, so it leaves its carrier's slot alone.
             if (!FjbpfFields1.isVirtual(thread)) {
@@ -78,18 +77,12 @@ public final class FjbpfHooks1 {
                 }
                 if (slot != null) {
                     slot.setRunning(outer);
+                    slot.mayHelp = helps;
                 }
             } catch (Throwable ignored) {
                 // The enclosing execution restores the slot.
                 FjbpfLog1.failed = isExact;
             }
-        }
-    }
-
-    /** At the start of doExec. A cancelled task is taken like any other, but never executed. */
-    static void starting(ForkJoinTask<?> task, int status) {
-        if (status < 0) {
-            polled(task);
         }
     }
 
@@ -115,78 +108,6 @@ public final class FjbpfHooks1 {
             // Only the count is lost.
         }
         return success;
-    }
-
-    /** This thread has advanced a queue's base. Which task it took shows at the next doExec. */
-    static void took(Object queue) {
-        try {
-            FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-            Thread owner = FjbpfFields1.owner(queue);
-            if (owner == null) {
-                if (Thread.currentThread() instanceof ForkJoinWorkerThread) {
-                    Natives1.took(slot.threadId, 0, 0);
-                }
-            } else if (FjbpfFields1.id(owner) != slot.threadId) {
-                slot.victim = FjbpfFields1.id(owner);
-                slot.victimSession = session;
-                slot.polled = null;
-            }
-        } catch (Throwable ignored) {
-            // Only the count is lost.
-        }
-    }
-
-    /**
-     * For JDKs whose steal loop is inside runWorker, which existing workers never leave: there a take
-     * shows as a changed nsteals on the thief's own queue, with the victim's index in its source.
-     */
-    static void atTopLevel(Object own) {
-        try {
-            FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-            int takes = FjbpfFields1.takes(own);
-            if (takes != slot.takes) {
-                slot.takes = takes;
-                Object source = FjbpfFields1.source(own);
-                if (source != null) {
-                    took(source);
-                }
-            }
-        } catch (Throwable ignored) {
-            // Only the count is lost.
-        }
-    }
-
-    /** A task was taken but not started. If that was a steal, it counts now; the task may never run. */
-    static void polled(ForkJoinTask<?> task) {
-        try {
-            if (FjbpfFields1.isPlaceholder(task)) {
-                FjbpfSlot1.of(Thread.currentThread()).victim = 0;
-            } else if (task != null) {
-                int type = FjbpfTypes1.of(task, false);
-                FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-                if (slot.victim != 0 && slot.polled == null && slot.victimSession == session) {
-                    Natives1.took(slot.threadId, slot.victim, type);
-                    slot.polled = task;
-                }
-            }
-        } catch (Throwable ignored) {
-            // Only the count is lost.
-        }
-    }
-
-    private static void settleSteal(FjbpfSlot1 slot, ForkJoinTask<?> task, int type) {
-        long victim = slot.victim;
-        Object polled = slot.polled;
-        slot.victim = 0;
-        slot.polled = null;
-        if (slot.victimSession == session) {
-            if (polled == null) {
-                Natives1.took(slot.threadId, victim, type);
-            }
-            if (polled == null || polled == task) {
-                slot.count(type, FjbpfSlot1.STOLEN);
-            }
-        }
     }
 
     /** Tells the profiler a thread's name and pool. */

@@ -28,6 +28,9 @@ final class FjbpfSlot1 {
     /** The task taken from the victim, if the steal is already counted. */
     Object polled;
     int takes;
+    /** Its next task may be one that it has taken while helping, and this the owner of the last queue it advanced. */
+    boolean mayHelp;
+    long advancedOwner;
     FjbpfLog1 log;
 
     private final long address;

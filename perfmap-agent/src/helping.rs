@@ -1,0 +1,44 @@
+//! Tells from the stack which of `ForkJoinPool`'s methods is running a task, where that class is left unpatched.
+
+use std::cell::RefCell;
+
+use crate::jvm::{Jvmti, MethodId};
+
+/// The hooks' frames, `doExec`, and its caller.
+const DEPTH: usize = 6;
+
+/// The numbers are in `FjbpfTakes1.java` too.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Other = 0,
+    /// It has noted the queue that it took from as its own queue's `source`.
+    Sourcing = 1,
+    Completing = 2,
+}
+
+thread_local! {
+    /// Few methods call `doExec`. Those between it and here are `None`.
+    static MET: RefCell<Vec<(MethodId, Option<Caller>)>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn caller(jvmti: Jvmti) -> Option<Caller> {
+    let stack = jvmti.stack::<DEPTH>().ok()?;
+    let find = |met: &RefCell<Vec<_>>| {
+        let mut met = met.borrow_mut();
+        stack.into_iter().find_map(|method| match met.iter().find(|(id, _)| *id == method) {
+            Some((_, caller)) => *caller,
+            None => met.push_mut((method, classify(jvmti, method))).1,
+        })
+    };
+    MET.try_with(find).ok()?
+}
+
+fn classify(jvmti: Jvmti, method: MethodId) -> Option<Caller> {
+    let (holder, (name, _)) = (jvmti.holder_name(method).ok()?, jvmti.name_and_descriptor(method).ok()?);
+    match (holder.strip_prefix("java.util.concurrent."), &*name) {
+        (Some("ForkJoinPool"), "helpJoin" | "helpQuiesce") => Some(Caller::Sourcing),
+        (Some("ForkJoinPool"), "helpComplete") => Some(Caller::Completing),
+        (None, _) | (Some("ForkJoinTask"), "doExec") => None,
+        (Some(class), _) => (!class.starts_with("Fjbpf")).then_some(Caller::Other),
+    }
+}
