@@ -44,16 +44,16 @@ public final class FjbpfHooks1 {
         int floor = -1;
         int outcome = 3;
         try {
-            int type = FjbpfTypes1.of(task, true);
             Thread thread = Thread.currentThread();
-            FjbpfSlot1 mine = FjbpfSlot1.of(thread);
-            mine.count(type, FjbpfSlot1.EXECUTED);
+            FjbpfSlot1 known = FjbpfSlot1.known(thread);
+            FjbpfSlot1 mine = known != null ? known : FjbpfSlot1.find(thread);
+            int type = mine.count(task, FjbpfSlot1.EXECUTED);
             helps = mine.mayHelp && FjbpfTakes1.findHelping(mine);
             if (mine.victim != 0) {
                 FjbpfTakes1.settleSteal(mine, task, type);
             }
             // A virtual thread may end the task on another carrier, so it leaves its carrier's slot alone.
-            if (!FjbpfFields1.isVirtual(thread)) {
+            if (known != null || !FjbpfFields1.isVirtual(thread)) {
                 outer = mine.running();
                 mine.setRunning(type);
                 slot = mine;
@@ -88,8 +88,7 @@ public final class FjbpfHooks1 {
 
     static void forked(ForkJoinTask<?> task) {
         try {
-            int type = FjbpfTypes1.of(task, false);
-            FjbpfSlot1.of(Thread.currentThread()).count(type, FjbpfSlot1.FORKED);
+            FjbpfSlot1.of(Thread.currentThread()).count(task, FjbpfSlot1.FORKED);
         } catch (Throwable ignored) {
             // Only the count is lost.
         }
@@ -99,9 +98,8 @@ public final class FjbpfHooks1 {
     static boolean unforked(boolean success, ForkJoinTask<?> task) {
         try {
             if (success) {
-                int type = FjbpfTypes1.of(task, false);
                 FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-                slot.count(type, FjbpfSlot1.UNFORKED);
+                int type = slot.count(task, FjbpfSlot1.UNFORKED);
                 slot.setRunning((slot.running() & 0xffff) | (type << 16));
             }
         } catch (Throwable ignored) {

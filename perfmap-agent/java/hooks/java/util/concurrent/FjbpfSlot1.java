@@ -3,6 +3,7 @@ package java.util.concurrent;
 import static java.util.concurrent.FjbpfFields1.U;
 
 import fjbpf.agent.Natives1;
+import fjbpf.stub.DontInline;
 import java.util.Arrays;
 
 /**
@@ -33,6 +34,14 @@ final class FjbpfSlot1 {
     long advancedOwner;
     FjbpfLog1 log;
 
+    /**
+     * Of the last class that is a type by itself. A reference would keep it loaded, and cost a barrier. Two classes
+     * share a hash with a chance of one in 2^31.
+     */
+    private int lastHash;
+    private int lastType;
+    private long lastCounter;
+
     private final long address;
     private long[] counters = new long[16];
 
@@ -53,13 +62,25 @@ final class FjbpfSlot1 {
 
     /** Throws if the table is full, which the agent has then counted as a loss. */
     static FjbpfSlot1 of(Thread current) {
-        Thread thread = FjbpfFields1.carrier(current);
-        long id = FjbpfFields1.id(thread);
-        FjbpfSlot1 slot = BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)];
-        return slot != null && slot.threadId == id ? slot : find(thread, id);
+        FjbpfSlot1 slot = known(current);
+        return slot != null ? slot : find(current);
     }
 
-    private static FjbpfSlot1 find(Thread thread, long id) {
+    /** Null for a virtual thread, whose id is no slot's. */
+    static FjbpfSlot1 known(Thread thread) {
+        long id = FjbpfFields1.id(thread);
+        FjbpfSlot1 slot = BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)];
+        return slot != null && slot.threadId == id ? slot : null;
+    }
+
+    @DontInline
+    static FjbpfSlot1 find(Thread current) {
+        Thread thread = FjbpfFields1.carrier(current);
+        FjbpfSlot1 slot = known(thread);
+        return slot != null ? slot : claim(thread, FjbpfFields1.id(thread));
+    }
+
+    private static FjbpfSlot1 claim(Thread thread, long id) {
         int index = Natives1.slot();
         FjbpfSlot1 slot = BY_INDEX[index];
         if (slot == null) {
@@ -87,11 +108,42 @@ final class FjbpfSlot1 {
         U.putIntRelease(null, address, types);
     }
 
+    /** Returns the task's type. */
+    int count(ForkJoinTask<?> task, int which) {
+        int hash = System.identityHashCode(task.getClass());
+        if (hash != lastHash) {
+            return countOther(task, hash, which);
+        }
+        raise(lastCounter + which);
+        return lastType;
+    }
+
+    @DontInline
+    private int countOther(ForkJoinTask<?> task, int hash, int which) {
+        int plain = FjbpfTypes1.ofPlain(task);
+        int type = plain != 0 ? plain : FjbpfTypes1.of(task, which == EXECUTED);
+        long counter = counter(type);
+        raise(counter + which);
+        if (plain != 0) {
+            lastHash = hash;
+            lastType = type;
+            lastCounter = counter;
+        }
+        return type;
+    }
+
     void count(int type, int which) {
+        raise(counter(type) + which);
+    }
+
+    private static void raise(long address) {
+        U.putLong(null, address, U.getLong(null, address) + 1);
+    }
+
+    private long counter(int type) {
         long[] known = counters;
         long counter = type < known.length ? known[type] : 0;
-        long at = (counter != 0 ? counter : addCounter(type)) + which;
-        U.putLong(null, at, U.getLong(null, at) + 1);
+        return counter != 0 ? counter : addCounter(type);
     }
 
     private long addCounter(int type) {

@@ -50,6 +50,12 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
 
     static void initialise() {}
 
+    /** 0 if the type depends on what is inside the task. */
+    static int ofPlain(ForkJoinTask<?> task) {
+        FjbpfTypes1 type = forClass(task.getClass());
+        return type.wrapped == null ? type.id(task) : 0;
+    }
+
     static int of(ForkJoinTask<?> task, boolean executing) {
         FjbpfTypes1 type = forClass(task.getClass());
         if (type.wrapped == null) {
