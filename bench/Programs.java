@@ -38,7 +38,9 @@ public final class Programs {
 
         @Override
         protected void compute() {
-            work(steps);
+            if (steps > 0) {
+                work(steps);
+            }
             if (depth > 0) {
                 invokeAll(new Tree(depth - 1, steps), new Tree(depth - 1, steps));
             }

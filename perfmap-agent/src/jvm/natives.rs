@@ -19,7 +19,7 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("slotAddress"), jni_str!("(I)J"), slot_address as *mut c_void),
         (jni_str!("counter"), jni_str!("(I)J"), counter as *mut c_void),
         (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
-        (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
+        (jni_str!("callerType"), jni_str!("(I)I"), caller_type as *mut c_void),
         (jni_str!("helping"), jni_str!("()I"), helping as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
         (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
@@ -68,8 +68,8 @@ unsafe extern "system" fn class_type(env: *mut JNIEnv, _: jclass, class: jclass)
     id as i32
 }
 
-extern "system" fn caller_type(_: *mut JNIEnv, _: jclass) -> i32 {
-    guard(0, || agent().and_then(|agent| agent.types.of_caller(agent.jvmti))) as i32
+extern "system" fn caller_type(_: *mut JNIEnv, _: jclass, inside: u32) -> i32 {
+    guard(0, || agent().and_then(|agent| agent.types.of_starter(agent.jvmti, inside))) as i32
 }
 
 extern "system" fn helping(_: *mut JNIEnv, _: jclass) -> i32 {

@@ -81,6 +81,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if bench.wants("peers") {
         println!("empty        counted by async-profiler {:.1}", counted_by_async_profiler(bench)?);
         println!("empty        counted by JFR {:.1}", counted_by_jfr(bench)?);
+        println!("virtual      beside an idle async-profiler {}", beside_idle_agent(bench)?);
     }
     for (name, ratios, goal) in [
         ("attached, tasks of 1 µs and up", attached, 1.02),
@@ -134,6 +135,16 @@ fn counted_by_async_profiler(bench: &Bench) -> Result<Series> {
     let mut twins = Twins::start(bench, "empty", WARM_UP_MS)?;
     // It counts every call, and takes a stack at one in so many.
     twins.profiled.async_profiler("start,event=Programs$Tree.compute,interval=1000000")?;
+    while_counting(bench, &mut twins)
+}
+
+/// What the JVM charges virtual threads for any JVMTI agent, however idle.
+fn beside_idle_agent(bench: &Bench) -> Result<Series> {
+    if bench.jdk < 21 {
+        return Ok(Series::default());
+    }
+    let mut twins = Twins::start(bench, "virtual", WARM_UP_MS)?;
+    twins.profiled.async_profiler("version")?;
     while_counting(bench, &mut twins)
 }
 

@@ -17,8 +17,8 @@ public final class Natives1 {
     /** The id of the task type that a class of the user's stands for. */
     public static native int classType(Class<?> cls);
 
-    /** The id of a task type named after the nearest user's method on this stack, or 0. */
-    public static native int callerType();
+    /** The id of a task type named after the nearest user's method on this stack, which runs `inside`, or 0. */
+    public static native int callerType(int inside);
 
     /** Which of the pool's ways of helping has called the current doExec, or 0. */
     public static native int helping();

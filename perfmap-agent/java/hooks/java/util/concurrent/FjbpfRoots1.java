@@ -42,10 +42,9 @@ final class FjbpfRoots1 extends WeakReference<CountedCompleter<?>> {
         }
         // The root runs on the thread that started the operation. If it ran before the hooks went in,
         // one of the operation's lambdas is the next best label.
-        int type = executing && task == root ? Natives1.callerType() : 0;
-        if (type == 0) {
-            type = FjbpfTypes1.inside(root, MAX_PIPELINE);
-        }
+        int inside = FjbpfTypes1.inside(root, MAX_PIPELINE);
+        int starter = executing && task == root ? Natives1.callerType(inside) : 0;
+        int type = starter != 0 ? starter : inside;
         TABLE[free & (SIZE - 1)] = new FjbpfRoots1(root, type);
         return type;
     }

@@ -158,6 +158,10 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
             // Scala puts a private field's class before its name.
             return name.equals(wanted) || name.endsWith("$$".concat(wanted));
         }
+        // It leads back to where the search has been.
+        if (name.equals("val$vthread")) {
+            return false;
+        }
         // What an anonymous class or a lambda captured counts if it is code, not data.
         if (name.startsWith("val$") || name.startsWith("arg$")) {
             return field.getType().isInterface() || Runnable.class.isAssignableFrom(field.getType());
