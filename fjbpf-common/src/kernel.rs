@@ -50,11 +50,22 @@ pub struct Offsets {
 pub struct Config {
     /// With [`scope::CGROUP`]: the cgroup's id.
     pub cgroup_id: u64,
+    /// See [`thrift`].
+    pub thrift: u64,
     pub scope: u32,
     /// The inode number of fjbpf's PID namespace, or 0 in the initial one.
     pub pid_namespace: u32,
     pub verbose: u32,
     pub offsets: Offsets,
+}
+
+/// What each CPU may report in a second: times off the CPU with their stacks, and stacks for thinned sleeps.
+pub const SPELLS: u64 = 500;
+pub const SITE_STACKS: u64 = 250;
+
+/// By how much those are divided, so that a large machine sends no more than one with 32 CPUs.
+pub fn thrift(cpus: u32) -> u32 {
+    cpus.div_ceil(32).max(1)
 }
 
 /// Which processes are sampled.

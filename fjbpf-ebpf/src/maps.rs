@@ -108,8 +108,8 @@ pub struct Budget {
 
 impl Budget {
     #[inline(always)]
-    pub fn spend(&self, spent_until: &mut u64, time: u64) -> bool {
-        let price = 1_000_000_000 / self.per_second;
+    pub fn spend(&self, spent_until: &mut u64, time: u64, units: u64) -> bool {
+        let price = units * (1_000_000_000 / self.per_second);
         let next = (*spent_until).max(time.saturating_sub(self.burst * price)) + price;
         if next <= time {
             *spent_until = next;

@@ -1,15 +1,15 @@
 //! Accounts for each of a thread's spells in a state: one by one within the budgets, and as sums beyond.
 
 use fjbpf_common::kernel::state::{ON_CPU, RUNNABLE, SLEEPING};
-use fjbpf_common::kernel::{LONG_SPELL, Notice, Schedule, Site, Tally, TallyKey};
+use fjbpf_common::kernel::{LONG_SPELL, Notice, SITE_STACKS, SPELLS, Schedule, Site, Tally, TallyKey};
 
-use crate::maps::{Budget, TALLIES, count_lost_notice, cpu_state, try_notify};
+use crate::maps::{Budget, TALLIES, config, count_lost_notice, cpu_state, try_notify};
 
 /// Each unit covers one time off the CPU with its stack, and the run that follows.
 const THREAD: Budget = Budget { per_second: 200, burst: 200 };
-const CPU: Budget = Budget { per_second: 500, burst: 1000 };
+const CPU: Budget = Budget { per_second: SPELLS, burst: 1000 };
 /// The stacks that stand for thinned sleeps: on one CPU, and at one site.
-const CPU_SITES: Budget = Budget { per_second: 250, burst: 500 };
+const CPU_SITES: Budget = Budget { per_second: SITE_STACKS, burst: 500 };
 const SITE_STACK_EVERY: u64 = 100_000_000;
 const BPF_NOEXIST: u64 = 1;
 
@@ -70,8 +70,8 @@ fn tally(schedule: &Schedule, site: Site) -> Option<&'static mut Tally> {
 /// As a thread leaves its CPU, decides whether its spells are thinned until it next does.
 #[inline(always)]
 pub fn apply_budgets(schedule: &mut Schedule, time: u64) {
-    let allowed = THREAD.spend(&mut schedule.budget, time)
-        && cpu_state().is_some_and(|cpu| CPU.spend(&mut cpu.budgets[0], time));
+    let allowed = THREAD.spend(&mut schedule.budget, time, 1)
+        && cpu_state().is_some_and(|cpu| CPU.spend(&mut cpu.budgets[0], time, config!(thrift)));
     schedule.is_thinned = (!allowed).into();
 }
 
@@ -80,7 +80,7 @@ pub fn apply_budgets(schedule: &mut Schedule, time: u64) {
 pub fn site_needs_stack(schedule: &Schedule, time: u64) -> bool {
     let Some(tally) = tally(schedule, schedule.rest.site) else { return false };
     let needed = time.wrapping_sub(tally.last_stack) >= SITE_STACK_EVERY
-        && cpu_state().is_some_and(|cpu| CPU_SITES.spend(&mut cpu.budgets[1], time));
+        && cpu_state().is_some_and(|cpu| CPU_SITES.spend(&mut cpu.budgets[1], time, config!(thrift)));
     if needed {
         tally.last_stack = time;
     }

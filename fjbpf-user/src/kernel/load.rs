@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::programs::{Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
-use fjbpf_common::kernel::{Config, scope};
+use fjbpf_common::kernel::{Config, scope, thrift};
 use rustix::thread::CapabilitySet;
 
 use super::btf;
@@ -35,7 +35,7 @@ pub fn check_rights() -> Result<()> {
     Ok(())
 }
 
-pub fn object(scope: Scope, verbose: bool) -> Result<(Ebpf, Btf)> {
+pub fn object(scope: Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
     let own_pid =
         std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == &*std::process::id().to_string());
     ensure!(
@@ -50,6 +50,7 @@ pub fn object(scope: Scope, verbose: bool) -> Result<(Ebpf, Btf)> {
     };
     let config = Config {
         cgroup_id,
+        thrift: thrift(cpus).into(),
         scope,
         pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
         verbose: verbose.into(),

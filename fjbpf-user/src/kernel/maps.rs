@@ -110,6 +110,7 @@ impl Maps {
 }
 
 /// A ring of samples for each CPU.
+#[derive(Default)]
 pub struct Samples(Vec<RingBuf<MapData>>);
 
 impl Samples {

@@ -59,7 +59,7 @@ impl Kernel {
         check_rights()?;
         let cpus = aya::util::online_cpus().map_err(|(_, error)| error).context("cannot list the CPUs")?;
         let verbose = log::log_enabled!(log::Level::Debug);
-        let (mut ebpf, btf) = load::object(scope, verbose)?;
+        let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
         let prober = probes::Prober::load(&mut ebpf, allocations)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
         load::programs(&mut ebpf, &btf)?;

@@ -5,25 +5,55 @@
 //! sleeps are by CPU, so there are fewer of their stacks than such a machine would send, and fjbpf competes with the
 //! workers for the CPUs. Its CPU time is that of the whole recording.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::process::cpu_seconds;
+use super::process::{Process, cpu_seconds};
+use super::recorder::Recorder;
 use super::series::Series;
-use super::setup::Bench;
+use super::setup::{Bench, printed};
+use crate::shell;
 
 const SAMPLES_A_SECOND: usize = 128 * 499;
 const SECONDS: &str = "15";
 
 pub fn run(bench: &Bench) -> Result<()> {
+    if bench.wants("live") {
+        live(bench)?;
+    }
+    if bench.wants("replay") {
+        replay(bench)?;
+    }
+    Ok(())
+}
+
+/// The method is in `capture/collector/replay.rs`.
+fn replay(bench: &Bench) -> Result<()> {
+    let mut test = crate::tests_as_root();
+    test.args(["--release", "--bins", "replay_a_large_machine"]);
+    shell::run(Command::new(test.get_program()).args(test.get_args()).arg("--no-run"))?;
+    test.args(["--quiet", "--", "--ignored", "--nocapture"]);
+    for _ in 0..bench.rounds(3) {
+        let jvm = Process::start(bench.java(&["Crowd", "3600"]).stderr(Stdio::null()))?;
+        std::thread::sleep(Duration::from_secs(4));
+        let pid = jvm.0.id().to_string();
+        // Only the real binary can load the agent.
+        Recorder::start(bench, None, &["--pid", &pid], &bench.file("crowd.data"))?.stop()?;
+        let output = printed(test.env("FJBPF_REPLAY_PID", pid))?;
+        output.lines().filter(|line| line.starts_with("replay:")).for_each(|line| println!("{line}"));
+    }
+    Ok(())
+}
+
+fn live(bench: &Bench) -> Result<()> {
     let (file, hertz) =
         (bench.file("crowd.data"), SAMPLES_A_SECOND / std::thread::available_parallelism()?.get());
     let [mut lowest, mut lost, mut error, mut cores] = <[Series; 4]>::default();
     for _ in 0..bench.rounds(3) {
-        let (java, mut record) = (bench.java(&["Crowd", SECONDS]), std::process::Command::new(&bench.fjbpf));
+        let (java, mut record) = (bench.java(&["Crowd", SECONDS]), Command::new(&bench.fjbpf));
         record.args(["record", "-F", &hertz.to_string(), "-o"]).arg(&file).arg("--");
         record.arg(java.get_program()).args(java.get_args()).stdout(Stdio::piped()).stderr(Stdio::null());
         let (mut child, mut own) = (record.spawn()?, 0.0_f64);

@@ -1,6 +1,6 @@
 //! Reads the kernel's rings and maps, and hands each report to its process in an order that keeps them consistent.
 
-use fjbpf_common::kernel::{Notice, occasion};
+use fjbpf_common::kernel::{Notice, Sample, occasion};
 
 use super::Collector;
 use crate::capture::fact::Fact;
@@ -35,7 +35,9 @@ impl Collector {
         self.common.history.update();
         self.tend(time);
         notices.iter().for_each(|notice| self.notice(notice));
-        self.drain_stacks(time);
+        let mut samples = std::mem::take(&mut self.kernel.samples);
+        samples.drain(time, |sample, stack| self.stack(sample, stack, time));
+        self.kernel.samples = samples;
         spells.iter().for_each(|notice| self.notice(notice));
         for exit in &exits {
             if let Some(process) = self.processes.by_pid.get_mut(&Pid(exit.who.pid)) {
@@ -49,36 +51,31 @@ impl Collector {
         self.kernel.flush_log();
     }
 
-    fn drain_stacks(&mut self, time: Nanos) {
-        let (processes, common, Kernel { samples, maps, counters, .. }) =
-            (&mut self.processes, &mut self.common, &mut self.kernel);
-        samples.drain(time, |sample, stack| {
-            let taken = Nanos(sample.time);
-            if taken > time {
-                common.history.update();
-            }
-            let mut process = processes.of(&sample.who, common, maps, taken);
-            // Its thread may have started since the agent was last heard.
-            process.iter_mut().filter(|_| taken > time).for_each(|(it, _)| it.read_notes(false, taken));
-            match process {
-                Some((process, is_current)) if sample.occasion == occasion::TICK => {
-                    process.sample(
-                        sample,
-                        stack,
-                        counters.weigh(taken, Nanos(sample.values[0]), stack.len()),
-                        is_current,
-                        common,
-                    );
-                    process.schedule_if_jvm(maps, time);
-                }
-                Some((process, true)) if taken >= self.start => drop(process.occasion(sample, stack, common)),
-                Some(_) => {}
-                None => common.events_lost += 1,
-            }
-        });
+    pub(super) fn stack(&mut self, sample: &Sample, stack: &[u8], read_at: Nanos) {
+        let (taken, common, Kernel { maps, counters, .. }) =
+            (Nanos(sample.time), &mut self.common, &mut self.kernel);
+        let is_late = taken > read_at;
+        if is_late {
+            common.history.update();
+        }
+        let Some((process, is_current)) = self.processes.of(&sample.who, common, maps, taken) else {
+            common.events_lost += 1;
+            return;
+        };
+        // Its thread may have started since the agent was last heard.
+        if is_late {
+            process.read_notes(false, taken);
+        }
+        if sample.occasion == occasion::TICK {
+            let weight = counters.weigh(taken, Nanos(sample.values[0]), stack.len());
+            process.sample(sample, stack, weight, is_current, common);
+            process.schedule_if_jvm(maps, now());
+        } else if is_current && taken >= self.start {
+            process.occasion(sample, stack, common);
+        }
     }
 
-    fn notice(&mut self, notice: &Notice) {
+    pub(super) fn notice(&mut self, notice: &Notice) {
         let (time, common, pid) = (Nanos(notice.time), &mut self.common, Pid(notice.who.pid));
         // The scheduler's copy of an identity is from before any `exec`, and it reports no process first.
         let process = match notice.kind {

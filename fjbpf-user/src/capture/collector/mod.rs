@@ -2,6 +2,8 @@
 
 mod intake;
 mod processes;
+#[cfg(test)]
+mod replay;
 
 use std::process::{Child, Command};
 use std::sync::Arc;
@@ -254,6 +256,13 @@ impl Collector {
     }
 
     fn tick(&mut self, time: Nanos, is_last: bool) {
+        let period = time - self.last_tick;
+        let lost = self.report_sums(time, is_last);
+        self.kernel.counters.keep_to_budget(period, lost);
+    }
+
+    /// Returns how many more samples were lost.
+    fn report_sums(&mut self, time: Nanos, is_last: bool) -> u64 {
         let period = (std::mem::replace(&mut self.last_tick, time), time);
         let tallies = self.tallies.read(&mut self.kernel.maps, time);
         self.read_schedules(time, is_last);
@@ -287,8 +296,8 @@ impl Collector {
         let events_lost = std::mem::take(&mut self.common.events_lost)
             .saturating_add(notices_lost.saturating_sub(before.1));
         let tick = Tick { time, samples_lost: samples_lost.saturating_sub(before.0), events_lost };
-        self.kernel.counters.keep_to_budget(period.1 - period.0, tick.samples_lost);
         self.common.facts.push(Fact::Event(Event::Tick(tick)));
+        tick.samples_lost
     }
 
     fn finish(mut self, out: &SyncSender<Vec<Fact>>) {

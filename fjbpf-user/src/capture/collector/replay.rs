@@ -1,0 +1,139 @@
+//! The measuring part of `cargo xtask bench crowd`: the CPU that each stage would need on a machine with 128 cores.
+//!
+//! Real stacks and steals are taken from a JVM, which is then stopped. They are fed to the collector over and over
+//! under new times, as many in each second as 128 busy cores send when every budget is used up.
+
+use std::time::Duration;
+
+use fjbpf_common::kernel::{Notice, REGISTER_SP, SITE_STACKS, SPELLS, Sample, occasion, state, thrift};
+use rustix::process::{Signal, kill_process};
+
+use super::{Collector, POLL, TICK};
+use crate::analysis::Analysis;
+use crate::capture::encoder::Encoder;
+use crate::capture::{Plan, Target};
+use crate::kernel::{now, thread_cpu};
+use crate::process::Handle;
+use crate::recording::Writer;
+use crate::units::{Nanos, Pid};
+
+const CORES: u32 = 128;
+const HERTZ: u32 = 499;
+/// What the agent lets each worker report in a second.
+const STEALS: u64 = 1000;
+const SECONDS: u64 = 10;
+
+#[derive(Default)]
+struct Tape {
+    samples: Vec<(Sample, Vec<u8>)>,
+    sleeps: Vec<(Sample, Vec<u8>)>,
+    steals: Vec<Notice>,
+}
+
+fn record(collector: &mut Collector) -> Tape {
+    let mut tape = Tape::default();
+    for round in 0..20 {
+        let end = now() + TICK;
+        while now() < end {
+            std::thread::sleep(POLL);
+            // The first rounds are for the collector to meet the threads, and for the JIT to settle.
+            if round < 8 {
+                collector.drain();
+                continue;
+            }
+            let notices = collector.kernel.maps.drain_notices();
+            tape.steals.extend(notices.into_iter().filter(|notice| notice.kind == Notice::STEAL));
+            collector.kernel.samples.drain(now(), |sample, stack| match sample.occasion {
+                occasion::TICK => tape.samples.push((*sample, stack.to_vec())),
+                occasion::SLEEP => tape.sleeps.push((*sample, stack.to_vec())),
+                _ => {}
+            });
+        }
+        collector.tick(now(), false);
+    }
+    tape
+}
+
+/// A run, the sleep that ends it with its stack, and the wait for a CPU after that.
+fn switch(collector: &mut Collector, (sleep, stack): &(Sample, Vec<u8>), time: u64) {
+    let spell = |kind, start: u64| {
+        let values = [start, kind, sleep.registers[REGISTER_SP], sleep.task_types.into()];
+        Notice { time: start + 1000, kind: Notice::SPELL, cpu: 0, who: sleep.who, values }
+    };
+    let spells = [
+        spell(state::ON_CPU, time),
+        spell(state::SLEEPING, time + 1000),
+        spell(state::RUNNABLE, time + 2000),
+    ];
+    collector.stack(&Sample { time: time + 1000, ..*sleep }, stack, Nanos(u64::MAX));
+    spells.iter().for_each(|notice| collector.notice(notice));
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn replay_a_large_machine() {
+    let pid =
+        Pid(std::env::var("FJBPF_REPLAY_PID").expect("`cargo xtask bench crowd` sets it").parse().unwrap());
+    let target = Target::Processes(vec![Handle::open(pid).unwrap()]);
+    let plan = Plan {
+        target,
+        duration: None,
+        frequency: HERTZ,
+        counter: None,
+        attach: true,
+        extras: Default::default(),
+    };
+    let (mut collector, session, _) = Collector::start(plan, Default::default()).unwrap();
+    let tape = record(&mut collector);
+    kill_process(rustix::process::Pid::from_raw(pid.0.cast_signed()).unwrap(), Signal::STOP).unwrap();
+    collector.kernel.counters.enable(false).unwrap();
+    assert!(!tape.samples.is_empty() && !tape.sleeps.is_empty() && !tape.steals.is_empty());
+
+    let (mut encoder, mut writer) = (Encoder::new(session), Writer::new(std::io::sink()).unwrap());
+    let mut analysis = Analysis::default();
+    encoder
+        .encode(std::mem::take(&mut collector.common.facts))
+        .into_iter()
+        .for_each(|event| analysis.apply(event));
+    analysis.reset();
+
+    let cores = u64::from(CORES);
+    let rates =
+        [cores * u64::from(HERTZ), cores * (SPELLS + SITE_STACKS) / u64::from(thrift(CORES)), cores * STEALS];
+    let (mut samples, mut sleeps, mut steals) =
+        (tape.samples.iter().cycle(), tape.sleeps.iter().cycle(), tape.steals.iter().cycle());
+    let (start, poll, mut used) = (now(), Nanos::from(POLL).0, [Nanos(0); 4]);
+    let polls = Nanos::from(Duration::from_secs(1)).0 / poll;
+    for step in 0..SECONDS * polls {
+        let (time, mut before) = (start.0 + step * poll, thread_cpu());
+        let mut charge =
+            |stage: usize| used[stage] += thread_cpu() - std::mem::replace(&mut before, thread_cpu());
+        let [ticks, switches, thefts] =
+            rates.map(|rate| (rate * (step + 1) / polls - rate * step / polls) as usize);
+        for (sample, stack) in samples.by_ref().take(ticks) {
+            collector.stack(&Sample { time, ..*sample }, stack, Nanos(u64::MAX));
+        }
+        sleeps.by_ref().take(switches).for_each(|sleep| switch(&mut collector, sleep, time));
+        steals.by_ref().take(thefts).for_each(|steal| collector.notice(&Notice { time, ..*steal }));
+        if (step + 1) * poll % TICK.0 == 0 {
+            collector.report_sums(Nanos(time + poll - 1), false);
+        }
+        charge(0);
+        let events = encoder.encode(std::mem::take(&mut collector.common.facts));
+        charge(1);
+        events.iter().for_each(|event| writer.write(event).unwrap());
+        charge(2);
+        events.into_iter().for_each(|event| analysis.apply(event));
+        charge(3);
+    }
+    let counted = analysis.summary(crate::profile::Measure::Cpu).samples;
+    assert!(counted.taken >= SECONDS * rates[0] && counted.complete * 100 >= counted.total * 99);
+    let [collect, encode, write, add_up] = used.map(|time| time.seconds() / SECONDS as f64);
+    let bytes = tape.samples.iter().map(|(_, stack)| stack.len()).sum::<usize>() / tape.samples.len();
+    println!(
+        "replay: a second has {rates:?} samples, switches and steals; a sample has {bytes} bytes of stack"
+    );
+    println!(
+        "replay: cores to unwind {collect:.2}, name {encode:.2}, write {write:.2}, add up for top {add_up:.2}"
+    );
+}
