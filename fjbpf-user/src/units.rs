@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use minicbor::{Decode, Encode};
@@ -90,4 +91,10 @@ impl Sum for Nanos {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self(0), Add::add)
     }
+}
+
+/// A number that no other call gives.
+pub fn unique_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed)
 }

@@ -14,12 +14,16 @@ use crate::profile::summary::Summary;
 use crate::profile::{Figures, Filter, Measure, Profile};
 use crate::units::{Birth, Pid};
 
+/// What a live view may keep, in bytes.
+pub const LIVE_LIMIT: usize = 256 << 20;
+
 #[derive(Default)]
 pub struct Analysis {
     pub profile: Profile,
     /// Keep each execution until [`Self::take_executions`].
     pub keeps_executions: bool,
     truncated: bool,
+    has_overflowed: bool,
     births: FxHashMap<Pid, Birth>,
     exact: IndexMap<(Pid, Birth), Exact, FxBuildHasher>,
 }
@@ -54,6 +58,20 @@ impl Analysis {
             _ => {}
         }
         self.profile.apply(event);
+    }
+
+    /// For a run with no end in sight, whose distinct stacks and threads would fill any memory.
+    pub fn apply_within(&mut self, event: Event, most_bytes: usize) {
+        if matches!(event, Event::Begin(_)) && self.profile.size() > most_bytes {
+            self.reset();
+            self.profile.forget_stacks();
+            if !std::mem::replace(&mut self.has_overflowed, true) {
+                let warning =
+                    "counting starts afresh whenever the stacks fill their memory; `fjbpf record` keeps all";
+                self.profile.apply(Event::Warning(warning.into()));
+            }
+        }
+        self.apply(event);
     }
 
     fn exact_of(&mut self, pid: Pid) -> Option<&mut Exact> {
@@ -121,5 +139,23 @@ impl Analysis {
                 .try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::testing::events;
+
+    #[test]
+    fn a_live_run_that_outgrows_its_memory_counts_afresh_and_says_so() {
+        for (limit, methods, warnings) in [(LIVE_LIMIT, 4, 0), (1, 2, 1)] {
+            let mut analysis = Analysis::default();
+            let stretches = [events(&[("M.main M.a M.b", 3)]), events(&[("M.main M.c", 2)])];
+            stretches.into_iter().flatten().for_each(|event| analysis.apply_within(event, limit));
+            let summary = analysis.summary(Measure::Cpu);
+            assert_eq!((summary.methods.len(), summary.warnings.len()), (methods, warnings));
+            assert_eq!(analysis.profile.stacks().nodes().len(), methods);
+        }
     }
 }

@@ -61,9 +61,15 @@ fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: 
 }
 
 impl Encoder {
-    pub fn new(session: Session) -> Self {
-        let (symbols, stretch) = Default::default();
-        Self { session, symbols, stretch, began: None, last_tick: session.start, out: Vec::new() }
+    pub fn new(session: Session, symbols: Symbols) -> Self {
+        Self {
+            session,
+            symbols,
+            stretch: Stretch::default(),
+            began: None,
+            last_tick: session.start,
+            out: Vec::new(),
+        }
     }
 
     pub fn encode(&mut self, facts: Vec<Fact>) -> Vec<Event> {

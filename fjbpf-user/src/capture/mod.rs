@@ -33,6 +33,7 @@ pub use target::Target;
 
 use crate::event::{Counter, Event};
 use crate::jvm::Extras;
+use crate::symbols::Symbols;
 use crate::units::Pid;
 
 /// Batches that may wait between the threads. Beyond that the kernel's rings fill, and count their losses.
@@ -65,13 +66,14 @@ impl Capture {
     /// Returns once sampling has begun, with the command if the target was one.
     pub fn start(plan: Plan) -> Result<(Self, Option<Child>)> {
         crate::heap::keep_small();
+        let is_wide = matches!(plan.target, Target::Everything | Target::Cgroup { .. });
         let backlog = Arc::new(AtomicUsize::new(0));
         let (collector, session, child) = Collector::start(plan, backlog.clone())?;
         let (requests, inbox) = mpsc::channel();
         let (facts_out, facts) = mpsc::sync_channel(QUEUE);
         let (events_out, events) = mpsc::sync_channel(QUEUE);
         let encode = move || {
-            let mut encoder = Encoder::new(session);
+            let mut encoder = Encoder::new(session, Symbols::new(is_wide));
             let _ = facts.into_iter().try_for_each(|batch| events_out.send(encoder.encode(batch)));
         };
         let threads = vec![

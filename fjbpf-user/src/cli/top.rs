@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
 use super::{files, say};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, LIVE_LIMIT};
 use crate::event::Event;
 use crate::profile::Measure;
 use crate::report::{self, tables};
@@ -83,10 +83,10 @@ fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
             if let Event::Warning(warning) = &event {
                 say(warning);
             }
-            analysis.apply(event);
+            analysis.apply_within(event, LIVE_LIMIT);
         }
-        if ended || analysis.profile.duration() - printed >= BATCH_EVERY {
-            printed = analysis.profile.duration();
+        if ended || analysis.profile.whole_duration() - printed >= BATCH_EVERY {
+            printed = analysis.profile.whole_duration();
             let mut text = Vec::new();
             report::write(&analysis.summary(args.measure()), &tables::REPORT, args.rows, &mut text)?;
             writeln!(text)?;

@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use object::elf::{FileHeader64, PF_X, PT_LOAD, Sym64};
@@ -17,7 +16,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::MemfdFlags;
 
 use super::{Handle, Mapping, Memory, Root};
-use crate::units::Pid;
+use crate::units::{Pid, unique_id};
 
 /// Larger sections and tables are left unread.
 const MAX_READ: u64 = 512 << 20;
@@ -80,8 +79,7 @@ impl ReadCacheOps for Source<'_> {
 
 impl ElfFile {
     pub fn new(file: File, name: &str, root: Option<Arc<Root>>) -> Option<Self> {
-        static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
+        let id = unique_id();
         let mut elf = Self {
             id,
             name: name.into(),

@@ -168,6 +168,16 @@ impl Profile {
         self.totals = Totals { calls, since: Some(self.end), ..Totals::default() };
     }
 
+    /// Roughly the bytes that a view of it takes.
+    pub fn size(&self) -> usize {
+        128 * self.stacks().nodes().len() + 4096 * self.totals.threads.len()
+    }
+
+    /// Only between stretches, and after a reset.
+    pub fn forget_stacks(&mut self) {
+        (self.interner, self.matched, self.owners, self.sleeps, self.origins) = Default::default();
+    }
+
     pub fn duration(&self) -> Nanos {
         self.offset(self.end)
     }

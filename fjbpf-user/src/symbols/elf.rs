@@ -10,8 +10,7 @@ use object::{LittleEndian, Object, ObjectSection, StringTable};
 use super::table::SymbolTable;
 use crate::process::{ElfFile, Parsed, Root};
 
-/// DWARF stays in memory, so only this much of it is read at a time, and beyond that only small files'.
-pub const DWARF_BUDGET: u64 = 16 << 20;
+/// Read even beyond the budget.
 const SMALL_DWARF: u64 = 256 << 10;
 const DWARF_SECTIONS: [&str; 10] = [
     ".debug_abbrev",

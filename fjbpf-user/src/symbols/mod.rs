@@ -7,7 +7,7 @@ mod table;
 
 use std::sync::{Arc, Weak};
 
-use elf::{DWARF_BUDGET, ElfSymbols};
+use elf::ElfSymbols;
 use perf_map::PerfMap;
 pub use perf_map::PerfMapSource;
 use rustc_hash::FxHashMap;
@@ -17,8 +17,13 @@ use crate::event::{Frame, FrameKind};
 use crate::process::ElfFile;
 use crate::unwind::RawFrame;
 
+/// DWARF stays in memory, at about twice its size. Less of it is read where fjbpf watches many processes.
+const DWARF_BUDGET: u64 = 64 << 20;
+const WIDE_DWARF_BUDGET: u64 = 4 << 20;
+
 #[derive(Default)]
 pub struct Symbols {
+    dwarf_budget: u64,
     kernel: Option<SymbolTable>,
     files: FxHashMap<u64, (Weak<ElfFile>, ElfSymbols)>,
     maps: FxHashMap<u64, (Weak<PerfMapSource>, PerfMap)>,
@@ -29,6 +34,10 @@ pub fn frame(name: impl Into<String>, kind: FrameKind) -> Frame {
 }
 
 impl Symbols {
+    pub fn new(is_wide: bool) -> Self {
+        Self { dwarf_budget: if is_wide { WIDE_DWARF_BUDGET } else { DWARF_BUDGET }, ..Self::default() }
+    }
+
     pub fn kernel(&mut self, address: u64) -> Frame {
         frame(
             self.kernel.get_or_insert_with(kernel::symbols).find(address).unwrap_or("[kernel]"),
@@ -61,7 +70,7 @@ impl Symbols {
             RawFrame::Native { file, address } => {
                 if !self.files.contains_key(&file.id) {
                     let used: u64 = self.files.values().map(|(_, symbols)| symbols.dwarf_bytes).sum();
-                    let symbols = ElfSymbols::read(file, DWARF_BUDGET.saturating_sub(used));
+                    let symbols = ElfSymbols::read(file, self.dwarf_budget.saturating_sub(used));
                     self.files.insert(file.id, (Arc::downgrade(file), symbols));
                 }
                 let (_, symbols) = &self.files[&file.id];

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::process::Root;
+use crate::units::unique_id;
 
 const MAX_LINE: u64 = 64 * 1024;
 const MAX_NAME: usize = 1024;
@@ -30,8 +30,7 @@ pub struct PerfMapSource {
 
 impl PerfMapSource {
     pub fn new(root: Root, inner_pid: u32, owner: u32, stubs_only: bool) -> Self {
-        static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
+        let id = unique_id();
         Self { id, root, path: format!("/tmp/perf-{inner_pid}.map"), owner, stubs_only }
     }
 }

@@ -1,7 +1,7 @@
 //! How long a large recording takes to report, and a key to be answered in its view.
 //!
-//! javac is recorded at 10 kHz on JDK 8's `java.util` packages, which gives deep and varied stacks. Chunks stand
-//! alone, so that file's are repeated to make one and ten million samples. Those have no more distinct stacks than
+//! Three fork/join programs are recorded at 10 kHz, and so is javac on JDK 8's `java.util` packages, which gives
+//! deep and varied stacks. Chunks stand alone, so each file's are repeated to make one and ten million samples. Those have no more distinct stacks than
 //! the first. A key is timed from its press until the screen shows its effect.
 
 use std::fs;
@@ -11,6 +11,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use super::jvm::Jvm;
+use super::recorder::Recorder;
 use super::series::Series;
 use super::setup::{Bench, printed};
 use super::terminal::Top;
@@ -65,13 +67,21 @@ fn seconds_to_report(bench: &Bench, file: &Path) -> Result<Series> {
     (0..bench.rounds(3)).map(once).collect()
 }
 
-pub fn run(bench: &Bench) -> Result<()> {
-    let file = record(bench)?;
-    let samples = bench.report(&file)?["samples"]["total"].as_u64().context("the report has no samples")?;
-    let (bytes, repeated) = (fs::read(&file)?, bench.file("repeated.data"));
+fn record_pool(bench: &Bench) -> Result<PathBuf> {
+    let (mut jvm, file) = (Jvm::start(bench, None)?, bench.file("pool.data"));
+    let recorder = Recorder::start(bench, None, &["-F", "10000", "--pid", &jvm.pid().to_string()], &file)?;
+    ["recursive", "streams", "futures"]
+        .into_iter()
+        .try_for_each(|program| jvm.run(program, 2000).map(drop))?;
+    recorder.stop().map(|()| file)
+}
+
+fn report(bench: &Bench, name: &str, file: &Path) -> Result<()> {
+    let samples = bench.report(file)?["samples"]["taken"].as_u64().context("the report has no samples")?;
+    let (bytes, repeated) = (fs::read(file)?, bench.file("repeated.data"));
     println!(
-        "javac: {samples} samples, {} distinct stacks, {} bytes",
-        bench.folded(&file)?.lines().count(),
+        "{name}: {samples} samples, {} distinct stacks, {} bytes",
+        bench.folded(file)?.lines().count(),
         bytes.len()
     );
     for wanted in [1_000_000_u64, 10_000_000].into_iter().filter(|_| bench.wants("report")) {
@@ -80,6 +90,13 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("report on {} samples: {:.2} s", times * samples, seconds_to_report(bench, &repeated)?);
         fs::remove_file(&repeated)?;
     }
+    Ok(())
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    report(bench, "fork/join", &record_pool(bench)?)?;
+    let file = record(bench)?;
+    report(bench, "javac", &file)?;
     let mut millis = vec![Series::default(); KEYS.len()];
     for _ in 0..bench.rounds(3) {
         let mut view = Top::of(bench, &["view", &file.to_string_lossy()])?;

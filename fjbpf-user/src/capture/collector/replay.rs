@@ -15,6 +15,7 @@ use crate::capture::{Plan, Target};
 use crate::kernel::{now, thread_cpu};
 use crate::process::Handle;
 use crate::recording::Writer;
+use crate::symbols::Symbols;
 use crate::units::{Nanos, Pid};
 
 const CORES: u32 = 128;
@@ -89,7 +90,8 @@ fn replay_a_large_machine() {
     collector.kernel.counters.enable(false).unwrap();
     assert!(!tape.samples.is_empty() && !tape.sleeps.is_empty() && !tape.steals.is_empty());
 
-    let (mut encoder, mut writer) = (Encoder::new(session), Writer::new(std::io::sink()).unwrap());
+    let (mut encoder, mut writer) =
+        (Encoder::new(session, Symbols::new(false)), Writer::new(std::io::sink()).unwrap());
     let mut analysis = Analysis::default();
     encoder
         .encode(std::mem::take(&mut collector.common.facts))

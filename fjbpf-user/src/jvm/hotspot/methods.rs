@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use fjbpf_common::names::{is_jdk_class, stable_class_name};
 use rustc_hash::FxHashMap;
@@ -11,7 +10,7 @@ use super::layout::{Layout, MethodFields};
 use super::scopes::Unsigned5;
 use crate::event::Role;
 use crate::process::Memory;
-use crate::units::Nanos;
+use crate::units::{Nanos, unique_id};
 
 /// A class can be unloaded and another take its very addresses. The JDK's own seldom are.
 const TRUSTED_FOR: Nanos = Nanos::millis(20);
@@ -24,6 +23,8 @@ const ACC_SYNCHRONIZED: u64 = 0x20;
 const ACC_BRIDGE: u64 = 0x40;
 const ACC_ABSTRACT: u64 = 0x400;
 
+/// Aligned apart from its reference count, which one thread raises while another reads the rest.
+#[repr(align(64))]
 pub struct Method {
     /// Never reused.
     pub id: u64,
@@ -155,9 +156,8 @@ impl Reader<'_> {
     }
 
     fn method(&self, address: u64, head: Head, excluded: u32) -> Method {
-        static LAST_ID: AtomicU64 = AtomicU64::new(0);
         Method {
-            id: LAST_ID.fetch_add(1, Ordering::Relaxed),
+            id: unique_id(),
             role: self.role(address, &head),
             lines: self.lines(&head, excluded).unwrap_or_default(),
             locked: self.locked(address, &head).unwrap_or_default(),

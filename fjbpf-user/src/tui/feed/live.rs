@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Part, Reply, Request};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, LIVE_LIMIT};
 use crate::event::Event;
 use crate::profile::{Figures, Filter};
 use crate::recording::{Piece, Tape, Writer};
@@ -87,7 +87,7 @@ fn take_in(source: &mut dyn Source, run: &Mutex<Run>, targets: &Receiver<Vec<Pid
             if is_tick {
                 let (piece, mut run) = (Piece::new(start, &pending), lock(run));
                 piece.into_iter().for_each(|piece| run.tape.push(piece));
-                pending.drain(..).for_each(|event| run.whole.apply(event));
+                pending.drain(..).for_each(|event| run.whole.apply_within(event, LIVE_LIMIT));
                 start = run.whole.profile.whole_duration();
                 let _ = ticks.0.send(Note::Tick);
             }
@@ -158,7 +158,10 @@ impl Answerer<'_> {
         });
         drop(run);
         let with_task_log = first == 0 && (self.part.last, self.part.thread) == (None, None);
-        pieces.iter().flat_map(|piece| piece.events(with_task_log)).for_each(|event| analysis.apply(event));
+        pieces
+            .iter()
+            .flat_map(|piece| piece.events(with_task_log))
+            .for_each(|event| analysis.apply_within(event, LIVE_LIMIT));
         self.partial.insert((analysis, first + pieces.len())).0.figures()
     }
 
