@@ -70,7 +70,7 @@ fn without_rights_it_says_to_use_sudo_and_reading_still_works() {
             words(&fjbpf(arguments))
         ))
     };
-    for arguments in [&["top"][..], &["record", "--pid", "1"], &["demo"]] {
+    for arguments in [&["top"][..], &["record", "--pid", "1"], &["demo", "--alloc"]] {
         assert_fails(&mut as_nobody(arguments), 1, "no rights", "sudo");
     }
     assert!(jdk::succeed(&mut as_nobody(&["report"])).contains("whole stacks"));

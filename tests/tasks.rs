@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_rooted, list, number, row};
-use crate::support::{jdk, on_every_jdk};
+use crate::support::{is_thorough, jdk, on_every_jdk};
 
 on_every_jdk!(
     counts_are_exact,
@@ -38,13 +38,16 @@ fn all_holds_under_every_collector_and_compiler(jdk: u32) {
     let options: Vec<_> =
         available.chain(["-XX:TieredStopAtLevel=1", "-Xint", "-XX:ReservedCodeCacheSize=3m"]).collect();
     assert!(options.len() >= 6, "{options:?}");
-    // Each option meets both ways, on one check or another.
     for (index, option) in options.into_iter().enumerate() {
         // Epsilon never frees anything.
         let options = [option, if option.contains("Epsilon") { "-Xmx2g" } else { "-Xmx512m" }];
-        check_counts(jdk, WAYS[index % 2], &options);
-        check_shares(jdk, WAYS[1 - index % 2], &options);
-        check_labels(jdk, WAYS[index % 2], &options);
+        // Unless all are wanted, the checks take turns from one option and one JDK to the next.
+        let turn = index + [8, 11, 17, 21, 25].iter().take_while(|older| **older < jdk).count();
+        for (number, check) in [check_counts, check_shares, check_labels].into_iter().enumerate() {
+            if is_thorough() || number == turn % 3 {
+                check(jdk, WAYS[(turn + number) % 2], &options);
+            }
+        }
     }
 }
 
@@ -64,8 +67,15 @@ fn check_counts(jdk: u32, way: Way, options: &[&str]) {
     assert_eq!(row(&report["pools"], "name", "ForkJoinPool.commonPool")["parallelism"], 3, "{what}");
 }
 
-/// Puts the report in the terms that `Counting.java` prints, and compares the two whole.
 pub fn assert_counts(report: &Value, counted: &BTreeMap<String, String>, what: &str) {
+    assert_exact_counts(report, counted, what);
+    let pools = list(&report["pools"]);
+    assert!(pools.iter().all(|pool| number(&pool["steals_timed"]) <= number(&pool["steals"])), "{what}");
+    assert!(pools.iter().any(|pool| number(&pool["steals_timed"]) > 0), "{what}: no steal probe fired");
+}
+
+/// Puts the report in the terms that `Counting.java` prints, and compares the two whole.
+pub fn assert_exact_counts(report: &Value, counted: &BTreeMap<String, String>, what: &str) {
     let mut reported: BTreeMap<String, u64> = BTreeMap::new();
     let mut add = |key: String, count: &Value| *reported.entry(key).or_default() += number(count);
     for task in list(&report["tasks"]) {
@@ -89,7 +99,6 @@ pub fn assert_counts(report: &Value, counted: &BTreeMap<String, String>, what: &
             list(&pool["steal_matrix"]).iter().map(|cell| number(&cell["count"])).sum::<u64>(),
             pool["steals"]
         );
-        assert!(number(&pool["steals_timed"]) <= number(&pool["steals"]), "{what}");
     }
     reported.retain(|_, count| *count > 0);
     let counted: BTreeMap<_, u64> =
@@ -102,10 +111,6 @@ pub fn assert_counts(report: &Value, counted: &BTreeMap<String, String>, what: &
         counted.contains_key("unforked Counting$Unforking")
             && counted.keys().any(|key| key.starts_with("stolen")),
         "{what}"
-    );
-    assert!(
-        list(&report["pools"]).iter().any(|pool| number(&pool["steals_timed"]) > 0),
-        "{what}: no steal probe fired"
     );
 }
 

@@ -36,7 +36,7 @@ pub fn machine() -> Vec<Check> {
     let mut checks = vec![
         check("kernel", Verdict::Broken, release()),
         check("BTF", Verdict::Broken, kernel::check_btf().map(|()| "has every field that fjbpf reads")),
-        check("rights", Verdict::Broken, kernel::check_rights().map(|()| "enough to load eBPF programs")),
+        rights(),
     ];
     if checks.iter().all(|check| check.verdict == Verdict::Good) {
         // With no process listed and the counters off, the programs see nothing.
@@ -46,6 +46,19 @@ pub fn machine() -> Vec<Check> {
         checks.extend(working.map(|counter| check("counter", Verdict::Limited, hardware(counter))));
     }
     checks
+}
+
+fn rights() -> Check {
+    match kernel::check_rights().map_err(|error| (error, Kernel::without_ebpf(None, 499))) {
+        Ok(()) => check("rights", Verdict::Good, Ok("enough to load eBPF programs")),
+        Err((error, Ok(_))) => {
+            let finding = format!(
+                "only your own processes, with --pid or a command, and no workers' states or GC: {error}"
+            );
+            Check { subject: "rights", verdict: Verdict::Limited, finding }
+        }
+        Err((_, Err(error))) => check("rights", Verdict::Broken, Err::<&str, _>(error)),
+    }
 }
 
 fn release() -> Result<String> {

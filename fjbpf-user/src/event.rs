@@ -132,6 +132,10 @@ pub struct Session {
     /// A command was launched, to be recorded until it ends.
     #[n(4)]
     pub whole_run: bool,
+    /// The kernel gave samples of user code, and nothing else.
+    #[n(5)]
+    #[cbor(default)]
+    pub without_ebpf: bool,
 }
 
 /// What the sampler counts.

@@ -74,7 +74,7 @@ public final class Churn {
         }
     }
 
-    public static void main(String[] args) throws IOException {
+    static void prepare() throws IOException {
         ByteArrayOutputStream bytes = new ByteArrayOutputStream();
         try (InputStream in = Churn.class.getResourceAsStream("Churn$Gen000000.class")) {
             for (int b; (b = in.read()) >= 0; ) {
@@ -82,6 +82,10 @@ public final class Churn {
             }
         }
         template = bytes.toString("ISO-8859-1");
+    }
+
+    public static void main(String[] args) throws IOException {
+        prepare();
         Stage.repeat(Churn::next, () -> "generated=" + generation + "\nunloaded="
                 + ManagementFactory.getClassLoadingMXBean().getUnloadedClassCount());
     }

@@ -39,10 +39,16 @@ pub fn java(version: u32, words: &[&str]) -> Command {
     command
 }
 
+/// The option that loads `hostile.c`.
+#[allow(dead_code, reason = "the unwinder's tests share this file")]
+pub fn hostile(way: &str) -> String {
+    format!("-agentpath:{}={way}", built().join("hostile.so").display())
+}
+
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(output.status.success(), "{command:?}: {text}{}", String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{}{text}\nfrom {command:?}", String::from_utf8_lossy(&output.stderr));
     text
 }
 
@@ -63,6 +69,7 @@ pub fn built() -> &'static Path {
             ("cc", "chain.c", "-shared -o libchain.so"),
             ("cc", "chain.c", "-shared -o libjvm.so"),
             ("cc", "chain.c", "-shared -o ld-musl-x86_64.so.1"),
+            ("cc", "hostile.c", "-shared -o hostile.so"),
             ("cc", "foreign_jit.c", "-o foreign_jit"),
             ("c++", "tower.cpp", "-g -Wl,--build-id -o tower -ldl"),
             ("c++", "tower.cpp", "-shared -DPLUGIN -o plugin.so"),

@@ -21,6 +21,19 @@ pub fn fjbpf(arguments: &[&str]) -> Command {
     command
 }
 
+/// The command, with a gibibyte of memory and half a minute.
+pub fn capped(command: &Command) -> Command {
+    let mut wrapper = Command::new("timeout");
+    wrapper.args(["--signal=KILL", "30", "prlimit", "--data=1073741824"]);
+    wrapper.arg(command.get_program()).args(command.get_args()).env_remove("SUDO_UID");
+    wrapper
+}
+
+/// Under `cargo xtask test --thorough`, tests repeat more and try every combination.
+pub fn is_thorough() -> bool {
+    std::env::var_os("FJBPF_THOROUGH").is_some()
+}
+
 pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }

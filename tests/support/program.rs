@@ -63,8 +63,12 @@ impl Program {
 
     /// Lets a paused workload go on until it prints `next`.
     pub fn step(&mut self, next: &str) -> BTreeMap<String, String> {
-        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
+        self.let_on();
         self.until(next)
+    }
+
+    pub fn let_on(&self) {
+        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -2,11 +2,13 @@
 
 mod bench;
 mod ebpf;
+mod fuzz;
 mod install;
 mod jdk;
 mod readers;
 mod screenshot;
 mod shell;
+mod vm;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -28,6 +30,28 @@ enum Task {
     Test {
         /// Only run the tests whose names contain this, and no checks
         filter: Option<String>,
+        /// Try every combination, and attach 200 times to each JDK; it takes most of an hour
+        #[arg(long)]
+        thorough: bool,
+    },
+    /// Boot Debian's Linux 6.1 in QEMU, and run system-wide profiles there
+    TestVm {
+        /// Run the tests whose names contain this, in place of the usual ones
+        filter: Option<String>,
+    },
+    /// Record a JVM with constant churn for a long time, and check that neither process grows
+    Soak {
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        minutes: u16,
+    },
+    /// Search for inputs that break the parsers' properties
+    Fuzz {
+        /// Only the properties whose names contain this
+        #[arg(default_value = "")]
+        filter: String,
+        /// For each property
+        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
     },
     /// Measure what no test may time
     Bench(bench::Args),
@@ -44,7 +68,10 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
-        Task::Test { filter } => test(filter.as_deref()),
+        Task::Test { filter, thorough } => test(filter.as_deref(), thorough),
+        Task::TestVm { filter } => setup().and_then(|_| vm::test(filter.as_deref())),
+        Task::Soak { minutes } => soak(minutes),
+        Task::Fuzz { filter, seconds } => build_tools().and_then(|()| fuzz::search(&filter, seconds)),
         Task::Bench(args) => build_tools().and_then(|()| bench::run(&args)),
         Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
         Task::SaveStacks => save_stacks(),
@@ -86,7 +113,7 @@ fn setup() -> Result<ebpf::Toolchain> {
     ebpf::Toolchain::install()
 }
 
-fn test(filter: Option<&str>) -> Result<()> {
+fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
     let toolchain = setup()?;
     if filter.is_none() {
         run(cargo().args(["fmt", "--all", "--check"]))?;
@@ -98,11 +125,17 @@ fn test(filter: Option<&str>) -> Result<()> {
     // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
     run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
     // One at a time, because they compare shares of the CPU.
-    run(tests_as_root().args(["--test", "e2e"]).args(filter).args([
-        "--",
-        "--include-ignored",
-        "--test-threads=1",
-    ]))
+    let mut tests = tests_as_root();
+    tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1"))).args(["--test", "e2e"]).args(filter);
+    run(tests.args(["--", "--include-ignored", "--test-threads=1", "--skip", "soak::"]))
+}
+
+fn soak(minutes: u16) -> Result<()> {
+    install::programs(&[("c++", "build-essential")])?;
+    build_tools()?;
+    jdk::install_all()?;
+    let flags = ["--test", "e2e", "soak::", "--", "--ignored", "--nocapture"];
+    run(tests_as_root().env("FJBPF_SOAK_MINUTES", minutes.to_string()).args(flags))
 }
 
 fn save_stacks() -> Result<()> {
@@ -117,7 +150,7 @@ fn tests_as_root() -> Command {
     command.args(["test", "--locked", "--workspace"]);
     if !shell::is_root() {
         eprintln!("xtask: these tests load eBPF programs, so they run under sudo");
-        command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH', '--']"]);
+        command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH,FJBPF_THOROUGH,FJBPF_SOAK_MINUTES,FJBPF_REPLAY_PID', '--']"]);
     }
     command
 }

@@ -59,6 +59,15 @@ pub fn output(command: &mut Command) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
+/// Runs a `cargo test --no-run`, and gives the programs that it built.
+pub fn test_programs(build: &mut Command) -> Result<Vec<String>> {
+    run(build)?;
+    let built = output(build.arg("--message-format=json")).context("cargo did not list what it built")?;
+    let messages = built.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let tests = messages.filter(|message| message["profile"]["test"] == true);
+    Ok(tests.filter_map(|message| Some(message["executable"].as_str()?.to_owned())).collect())
+}
+
 pub fn on_path(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .any(|dir| dir.join(program).is_file())

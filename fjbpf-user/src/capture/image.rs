@@ -90,8 +90,7 @@ impl Image {
         frames.iter().any(needs_it).then_some(())?;
         if self.perf_map.is_none() {
             let process = sources.process?;
-            let source =
-                PerfMapSource::new(process.root().ok()?, process.inner_pid(), process.status()?.euid, is_jvm);
+            let source = PerfMapSource::new(process.root().ok()?, process.inner_pid(), is_jvm);
             self.perf_map = Some(Arc::new(source));
         }
         self.perf_map.clone()

@@ -66,7 +66,7 @@ impl Capture {
     /// Returns once sampling has begun, with the command if the target was one.
     pub fn start(plan: Plan) -> Result<(Self, Option<Child>)> {
         crate::heap::keep_small();
-        let is_wide = matches!(plan.target, Target::Everything | Target::Cgroup { .. });
+        let is_wide = plan.target.is_wide();
         let backlog = Arc::new(AtomicUsize::new(0));
         let (collector, session, child) = Collector::start(plan, backlog.clone())?;
         let (requests, inbox) = mpsc::channel();

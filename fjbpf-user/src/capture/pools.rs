@@ -1,10 +1,11 @@
 //! A process's pools: their ids and names, from the agent or else from their workers' names.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::event::Pool;
 
 pub const DEFAULT_PREFIX: &str = "ForkJoinPool";
+const MAX_POOLS: usize = 4096;
 
 #[derive(Default)]
 pub struct Pools {
@@ -17,6 +18,15 @@ pub struct Pools {
 impl Pools {
     pub fn id_of(&self, agent_id: u32) -> Option<u32> {
         self.by_agent_id.get(&agent_id).map(|pool| pool.id)
+    }
+
+    /// A pool may outlive its workers and get new ones, so those with none are forgotten only when there are many.
+    pub fn tidy(&mut self, with_workers: impl Iterator<Item = u32>) {
+        if self.by_agent_id.len() + self.guessed.len() > MAX_POOLS {
+            let kept: FxHashSet<_> = with_workers.collect();
+            self.by_agent_id.retain(|_, pool| kept.contains(&pool.id));
+            self.guessed.retain(|_, id| kept.contains(id));
+        }
     }
 
     pub fn guess(&mut self, worker: &str) -> Pool {
@@ -39,7 +49,7 @@ impl Pools {
 }
 
 fn next(count: &mut u32) -> u32 {
-    *count += 1;
+    *count = count.wrapping_add(1);
     *count
 }
 

@@ -22,6 +22,11 @@ pub enum Target {
 }
 
 impl Target {
+    /// It takes in processes that were neither named nor launched.
+    pub fn is_wide(&self) -> bool {
+        matches!(self, Self::Everything | Self::Cgroup { .. })
+    }
+
     /// Each name is a pid, or a JVM's main class or jar.
     pub fn processes(names: &[String]) -> Result<Self> {
         let find = |name: &String| name.parse().map_or_else(|_| by_name(name), by_pid);
@@ -76,8 +81,6 @@ fn by_pid(pid: u32) -> Result<Handle> {
 }
 
 fn by_name(wanted: &str) -> Result<Handle> {
-    // Other users' JVMs cannot be seen without them, and "no such JVM" would mislead.
-    crate::kernel::check_rights()?;
     let named = Handle::all().filter(hotspot::is_loaded_in).filter_map(|jvm| Some((jvm.name()?, jvm)));
     let (mut matching, others): (Vec<_>, Vec<_>) = named.partition(|(name, _)| answers_to(name, wanted));
     let list = |jvms: &[(String, Handle)]| {
@@ -85,6 +88,11 @@ fn by_name(wanted: &str) -> Result<Handle> {
     };
     match matching.len() {
         1 => Ok(matching.remove(0).1),
+        0 if crate::kernel::check_rights().is_err() => {
+            bail!(
+                "no JVM of yours is called {wanted}, and there are no rights to see others'; run fjbpf with sudo"
+            )
+        }
         0 if others.is_empty() => bail!("no JVM is called {wanted}, and none is running; start it first"),
         0 => bail!("no JVM is called {wanted}; give the pid or name of one of: {}", list(&others)),
         _ => bail!("several JVMs are called {wanted}; give the pid of one of: {}", list(&matching)),

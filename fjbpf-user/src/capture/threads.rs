@@ -17,6 +17,8 @@ use crate::units::{Nanos, Pid, Tid};
 const KEPT_AFTER_EXIT: Nanos = Nanos::millis(2000);
 /// Exits are only reported for JVMs. Other threads are forgotten when they have been idle for this long.
 const KEPT_IDLE: Nanos = Nanos::millis(60_000);
+/// Far more than the threads that the scheduler follows.
+const MAX_NOTES: usize = 128 << 10;
 
 pub struct Threads {
     pid: Pid,
@@ -88,6 +90,9 @@ impl Threads {
                 tid,
                 Known { thread, ledger: Ledger::default(), helps: false, java_ids: None, seen: now },
             );
+        }
+        // An exiting thread has lost its inner tid, and that sample may be the first report of it to be read.
+        if inner_tid != 0 && (is_new || !self.by_inner.contains_key(&inner_tid)) {
             self.by_inner.insert(inner_tid, tid);
             if let Some((note, _)) = self.pending.remove(&inner_tid) {
                 self.describe(inner_tid, note, now);
@@ -116,10 +121,16 @@ impl Threads {
 
     /// Returns whether the thread is known.
     pub fn describe(&mut self, inner_tid: u32, note: Note, now: Nanos) -> bool {
+        if self.inner_by_java_id.len() >= MAX_NOTES {
+            self.pending.clear();
+            self.forget_ids();
+        }
         self.inner_by_java_id.insert(note.java_id, inner_tid);
         let known = self.by_inner.get(&inner_tid).and_then(|tid| self.known.get_mut(tid));
         let Some(known) = known.filter(|known| !known.ledger.is_closed()) else {
-            self.pending.insert(inner_tid, (note, now));
+            if self.pending.len() < MAX_NOTES {
+                self.pending.insert(inner_tid, (note, now));
+            }
             return false;
         };
         let pool = note.pool.map(|(id, parallelism)| self.pools.described(id, parallelism, &note.name));
@@ -136,15 +147,28 @@ impl Threads {
         known.has_java_id(java_id).then(|| known.thread.clone())
     }
 
-    pub fn tidy(&mut self, now: Nanos) {
-        let Self { known, by_inner, pending, .. } = self;
-        known.retain(|_, known| {
+    pub fn tidy(&mut self, now: Nanos, process: Option<&Handle>) {
+        let Self { known, by_inner, pending, pools, .. } = self;
+        known.retain(|tid, known| {
+            // Without the scheduler's events, this is the only sign of a thread that the agent may still name.
+            let lives =
+                |process: &Handle| process.thread(*tid).is_some_and(|it| it.birth == known.thread.birth);
+            if now - known.seen >= KEPT_IDLE && known.java_ids.is_some() && process.is_some_and(lives) {
+                known.seen = now;
+            }
             now - known.seen < if known.ledger.is_closed() { KEPT_AFTER_EXIT } else { KEPT_IDLE }
         });
         by_inner.retain(|_, tid| known.contains_key(tid));
         pending.retain(|_, (_, since)| now - *since < KEPT_IDLE);
-        self.inner_by_java_id.retain(|id, inner| {
-            pending.contains_key(inner) || by_inner.get(inner).is_some_and(|tid| known[tid].has_java_id(*id))
+        pools.tidy(known.values().filter_map(|known| Some(known.thread.pool.as_ref()?.id)));
+        self.forget_ids();
+    }
+
+    fn forget_ids(&mut self) {
+        let Self { known, by_inner, pending, inner_by_java_id, .. } = self;
+        inner_by_java_id.retain(|id, inner| {
+            pending.get(inner).is_some_and(|(note, _)| note.java_id == *id)
+                || by_inner.get(inner).is_some_and(|tid| known[tid].has_java_id(*id))
         });
     }
 }
@@ -184,6 +208,7 @@ mod tests {
             pool: Some((1, 4)),
         };
         threads.describe(7, note, Nanos(0));
+        threads.see(&Identity { inner_tid: 0, ..who }, Nanos(1));
         let running = threads.see(&who, Nanos(0)).thread.clone();
         assert!(running.pool.is_some());
         assert_eq!(threads.see(&Identity { inner_tid: 0, ..who }, Nanos(1)).thread, running);

@@ -75,7 +75,6 @@ pub struct CaptureArgs {
 
 impl CaptureArgs {
     pub fn plan(&self, target: Target) -> Plan {
-        let chosen = matches!(target, Target::Processes(_) | Target::Command(_));
         if self.count.iter().map(|glob| glob.len() + 1).sum::<usize>() > MAX_GLOBS {
             super::wrong_usage(&format!(
                 "the globs of --count exceed {MAX_GLOBS} bytes; use fewer and wider ones"
@@ -90,7 +89,7 @@ impl CaptureArgs {
             flags: asked.iter().filter(|(is_asked, _)| *is_asked).map(|(_, flag)| flag).sum(),
             globs: self.count.clone(),
         };
-        let attach = self.attach || extras.flags != 0 || chosen && !self.no_attach;
+        let attach = self.attach || extras.flags != 0 || !target.is_wide() && !self.no_attach;
         Plan {
             target,
             duration: self.duration,

@@ -88,6 +88,10 @@ impl ReadingArgs {
             "{shown} has no allocations; record again with --alloc, on JDK 11 or later"
         );
         ensure!(
+            !self.off_cpu || profile.has(Measure::OffCpu),
+            "{shown} has no blocked time, as it was recorded without eBPF; record again with sudo"
+        );
+        ensure!(
             self.from.is_none() || profile.duration() > Nanos(0),
             "{shown} is only {} long; give an earlier --from",
             text::duration(profile.whole_duration()),

@@ -39,7 +39,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "a recording cannot share standard output with a terminal or a command; name a file with -o",
         );
     }
-    crate::kernel::check_rights()?;
+    if plan.target.is_wide() {
+        crate::kernel::check_rights()?;
+    }
     let (mut output, file) = Output::create(&args.output)?;
     let mut writer = Writer::new(file).map_err(|error| output.failure(error))?;
     let mut live = Live::start(plan)?;

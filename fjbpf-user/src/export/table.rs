@@ -66,7 +66,7 @@ impl List {
             Self::Tasks => (tables::tasks, None),
             Self::Workers => (pools::workers, None),
             Self::Blocking => (stacks::blocking, None),
-            Self::Allocations => (stacks::allocating_places, Some(stacks::no_stacks(Measure::Alloc))),
+            Self::Allocations => (stacks::allocating_places, Some(stacks::no_stacks(Measure::Alloc, true))),
             Self::Pauses => (jvm::gc, Some("No GC pause was seen.")),
             Self::ClassInits => (jvm::class_inits, Some("No class initialiser was seen to run.")),
             Self::Findings => (
@@ -89,7 +89,7 @@ impl List {
             Self::Workers => pools
                 .flat_map(|it| values(&it.workers).map(with("pid", it.pid.0)).map(with("pool", &*it.name)))
                 .collect(),
-            Self::Blocking => values(&summary.blocking).collect(),
+            Self::Blocking => values(summary.blocking.as_deref().unwrap_or_default()).collect(),
             Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
             Self::Pauses => {
                 jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()

@@ -46,6 +46,9 @@ pub struct Note {
     pub pool: Option<(u32, u32)>,
 }
 
+/// The Java ids of the thief and the victim, and the count. No victim means a submission queue.
+pub type Take = (u64, Option<u64>, u64);
+
 /// Dropping it gives the lease back, and the agent then takes its hooks off.
 pub struct Link {
     shared: SharedMemory,
@@ -79,7 +82,11 @@ impl Link {
             .into_iter()
             .flatten()
             .max_by_key(|it| (it.header.notes_written.load(Relaxed), it.header.owner.load(Relaxed)));
-        Ok(shared.map(|shared| Self {
+        Ok(shared.map(Self::new))
+    }
+
+    fn new(shared: SharedMemory) -> Self {
+        Self {
             shared,
             token: RandomState::new().hash_one(std::process::id()).max(UNCLAIMED + 1),
             notes_read: 0,
@@ -90,7 +97,7 @@ impl Link {
             calls: Vec::new(),
             agent_lost: 0,
             notes_lost: 0,
-        }))
+        }
     }
 
     /// Takes the lease if it is free.
@@ -244,8 +251,7 @@ impl Link {
         new
     }
 
-    /// The Java ids of the thief and the victim, and the count. No victim means a submission queue.
-    pub fn new_takes(&mut self) -> Vec<(u64, Option<u64>, u64)> {
+    pub fn new_takes(&mut self) -> Vec<Take> {
         let pairs = used(&self.shared.pairs, &self.shared.header.pairs_used);
         self.pairs.resize(pairs.len().max(self.pairs.len()), (0, 0));
         let mut new = Vec::new();
@@ -304,5 +310,57 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.release();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+
+    use fjbpf_common::agent::{MAX_METHODS, MAX_PAIRS, VERSION};
+    use fjbpf_common::task_log::{CHUNK_RECORDS, CHUNKS};
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+
+    use super::*;
+
+    #[test]
+    fn property_any_shared_memory_gives_no_more_than_its_tables_hold() {
+        let tables = [
+            offset_of!(Shared, types),
+            offset_of!(Shared, counters),
+            offset_of!(Shared, pairs),
+            offset_of!(Shared, notes),
+            offset_of!(Shared, readings),
+            offset_of!(Shared, calls),
+            offset_of!(Shared, log),
+            offset_of!(Shared, log.heads),
+            offset_of!(Shared, log.records),
+        ];
+        fjbpf_properties::check(100, move |choices| {
+            let file = File::from(memfd_create(MEMFD_NAME, MemfdFlags::ALLOW_SEALING).unwrap());
+            file.set_len(size_of::<Shared>() as u64).unwrap();
+            fcntl_add_seals(&file, SealFlags::SHRINK).unwrap();
+            file.write_all_at(&VERSION.to_le_bytes(), 0).unwrap();
+            let mut link = Link::new(SharedMemory::map(&file).unwrap().unwrap());
+            link.take_lease(&Extras::default());
+            link.start_log();
+            for _ in 0..3 {
+                for _ in 0..choices.below(16) {
+                    let at = if choices.below(2) == 0 { 0 } else { *choices.pick(&tables) as u64 };
+                    let mut bytes = [0; 128];
+                    file.read_exact_at(&mut bytes, at).unwrap();
+                    choices.overwrite(&mut bytes);
+                    file.write_all_at(&bytes, at).unwrap();
+                }
+                assert!(link.new_notes().len() <= NOTES && link.new_readings().len() <= READINGS);
+                assert!(link.new_takes().len() <= MAX_PAIRS && link.new_calls().len() <= MAX_METHODS);
+                let names = link.new_counts().into_keys().filter_map(|id| link.task_type(id));
+                assert!(names.into_iter().all(|(name, _)| name.chars().count() <= 254));
+                let records = link.new_records().unwrap().0.into_iter().flat_map(|(_, records)| records);
+                assert!(records.count() <= CHUNKS * CHUNK_RECORDS);
+                let _ = (link.new_losses(), link.lease(), link.slot_table());
+            }
+        });
     }
 }

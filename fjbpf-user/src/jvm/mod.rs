@@ -7,4 +7,4 @@ mod link;
 mod shared_memory;
 mod task_log;
 
-pub use link::{Extras, Lease, Link, Note};
+pub use link::{Extras, Lease, Link, Note, Take};

@@ -132,8 +132,7 @@ impl<'a> Btf<'a> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_path_goes_through_anonymous_members_and_typedefs() {
+    fn nested() -> Vec<u8> {
         let strings = b"\0outer\0inner\0leaf\0";
         let types: [&[u32]; 5] = [
             &[0, 1 << 24, 4, 32],
@@ -145,7 +144,24 @@ mod tests {
         let types = types.concat();
         let len = 4 * types.len() as u32;
         let words = [&[0x0001_eb9f, 24, 0, len, len, strings.len() as u32][..], &types].concat();
-        let bytes = [bytemuck::cast_slice(&words), &strings[..]].concat();
+        [bytemuck::cast_slice(&words), &strings[..]].concat()
+    }
+
+    #[test]
+    fn property_any_btf_is_read_or_refused() {
+        fjbpf_properties::check(20_000, |choices| {
+            let bytes = choices.damaged(&nested());
+            let btf = Btf::parse(&bytes);
+            assert!(
+                btf.is_none_or(|btf| btf.types.len() <= bytes.len() / 12
+                    && btf.offset("outer.inner.leaf") < Some(1 << 29))
+            );
+        });
+    }
+
+    #[test]
+    fn a_path_goes_through_anonymous_members_and_typedefs() {
+        let bytes = nested();
         let btf = Btf::parse(&bytes).unwrap();
         assert_eq!([btf.offset("outer.inner.leaf"), btf.offset("outer.lea")], [Some(20), None]);
     }

@@ -39,3 +39,14 @@ pub fn wall_clock() -> Nanos {
 pub fn birth(boot_nanos: u64) -> Birth {
     Birth(boot_nanos.wrapping_add_signed(AHEAD[1]) / 10_000_000)
 }
+
+/// The reverse of that.
+pub fn start_time(birth: Birth) -> u64 {
+    (birth.0 * 10_000_000).wrapping_add_signed(-AHEAD[1])
+}
+
+/// Now, as a start time.
+pub fn boot_time() -> u64 {
+    let time = clock_gettime(ClockId::Boottime);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec - AHEAD[1]).cast_unsigned()
+}

@@ -29,6 +29,21 @@ pub struct Counters {
 impl Counters {
     /// Opens `wanted`, or else the first counter that works, on each CPU, disabled.
     pub fn open(wanted: Option<Counter>, frequency: u32, cpus: &[u32], program: BorrowedFd) -> Result<Self> {
+        Self::choose(wanted, frequency, |it| {
+            cpus.iter().map(|cpu| sampling_event(it, *cpu, program)).collect()
+        })
+    }
+
+    /// For events that are opened elsewhere, whose rate stays as it is.
+    pub fn unopened(wanted: Option<Counter>, frequency: u32) -> Result<Self> {
+        Self::choose(wanted, frequency, |_| Ok(Vec::new()))
+    }
+
+    fn choose(
+        wanted: Option<Counter>,
+        frequency: u32,
+        open_events: impl Fn(sys::perf_event_attr) -> io::Result<Vec<OwnedFd>>,
+    ) -> Result<Self> {
         // Above its limit the kernel drops ticks unannounced, and every time would come out too short.
         let limit = std::fs::read_to_string(RATE_LIMIT)
             .ok()
@@ -40,16 +55,16 @@ impl Counters {
         let open = |counter: Counter| {
             Self::works(counter)?;
             let period = if counter == Counter::CpuClock { weigher.period.0 } else { weigher.cycles };
-            let events = cpus.iter().map(|cpu| sampling_event(counter, period, *cpu, program));
             let weigher = Weigher { varies: counter == Counter::Cycles, ..weigher };
-            io::Result::Ok(Self {
+            let it = Self {
                 counter,
                 weigher,
                 budget: Budget::default(),
                 period,
                 nominal_hertz,
-                events: events.collect::<io::Result<_>>()?,
-            })
+                events: Vec::new(),
+            };
+            io::Result::Ok(Self { events: open_events(it.attributes())?, ..it })
         };
         let counter = wanted.unwrap_or(Counter::CpuClock);
         let better = Counter::ALL.into_iter().take_while(|it| wanted.is_none() && *it != counter);
@@ -57,6 +72,15 @@ impl Counters {
             Counter::CpuClock => anyhow!("cannot open cpu-clock: {error}; perf events must be allowed here"),
             _ => anyhow!("this machine cannot count {} ({error}); use -e cpu-clock", counter.name()),
         })
+    }
+
+    /// Of a sampling event, disabled.
+    pub(super) fn attributes(&self) -> sys::perf_event_attr {
+        let mut attributes = attributes(self.counter);
+        attributes.sample_period = self.period;
+        attributes.set_disabled(1);
+        attributes.set_exclude_idle((self.counter == Counter::CpuClock).into());
+        attributes
     }
 
     /// Some hypervisors let a counter be opened and never advance it.
@@ -108,11 +132,28 @@ fn attributes(counter: Counter) -> sys::perf_event_attr {
     attributes
 }
 
-fn sampling_event(counter: Counter, period: u64, cpu: u32, program: BorrowedFd) -> io::Result<OwnedFd> {
-    let mut attributes = attributes(counter);
-    attributes.sample_period = period;
-    attributes.set_disabled(1);
-    attributes.set_exclude_idle((counter == Counter::CpuClock).into());
+/// Adds timed records of forks, exits, execs and new names.
+pub(super) fn following(mut attributes: sys::perf_event_attr) -> sys::perf_event_attr {
+    (attributes.sample_type, attributes.clockid) =
+        (sys::PERF_SAMPLE_TIME.into(), rustix::time::ClockId::Monotonic as i32);
+    attributes.set_use_clockid(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_comm(1);
+    attributes.set_comm_exec(1);
+    attributes.set_task(1);
+    attributes
+}
+
+pub(super) fn share_ring(event: &OwnedFd, owner: &OwnedFd) -> io::Result<()> {
+    // SAFETY: two open perf events.
+    check(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()) }).map(drop)
+}
+
+fn sampling_event(
+    mut attributes: sys::perf_event_attr,
+    cpu: u32,
+    program: BorrowedFd,
+) -> io::Result<OwnedFd> {
     let event = open_event(&mut attributes, -1, cpu.cast_signed(), 0)?;
     // SAFETY: an open perf event and an open program.
     check(unsafe { ioctls::SET_BPF(event.as_raw_fd(), program.as_raw_fd().cast_unsigned()) })?;

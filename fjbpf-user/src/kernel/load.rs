@@ -12,7 +12,17 @@ use super::btf;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
-const NO_RIGHTS: &str = "no rights to load eBPF programs; run fjbpf with sudo, or in a privileged container";
+
+#[derive(Debug)]
+pub struct NoRights;
+
+impl std::fmt::Display for NoRights {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("no rights to load eBPF programs; run fjbpf with sudo, or with CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE")
+    }
+}
+
+impl std::error::Error for NoRights {}
 
 /// Which processes the kernel samples.
 #[derive(Clone, Copy)]
@@ -30,7 +40,7 @@ pub fn check_rights() -> Result<()> {
     let held = rustix::thread::capabilities(None)?.effective;
     ensure!(
         held.contains(CapabilitySet::SYS_ADMIN) || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
-        NO_RIGHTS
+        NoRights
     );
     Ok(())
 }
@@ -107,7 +117,7 @@ pub fn explain(error: anyhow::Error) -> anyhow::Error {
     log::debug!("{error:#}");
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     if causes.any(|cause| cause.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error())) {
-        return anyhow!(NO_RIGHTS);
+        return NoRights.into();
     }
     let (error, cause) = (error.to_string(), error.root_cause());
     let what = error.lines().next().unwrap_or_default();

@@ -16,12 +16,18 @@ const RING_SIZES: (u32, u32) = (2 << 20, 8 << 20);
 /// aya moves plain bytes, and bytemuck gives them their type.
 type Bytes<const N: usize> = [u8; N];
 
+/// Without eBPF they hold nothing, and keep nothing that they are given.
+#[derive(Default)]
 pub struct Maps {
+    loaded: Option<Loaded>,
+    /// A process has been watched whose threads the kernel may not have met.
+    pub(super) needs_survey: bool,
+}
+
+struct Loaded {
     notices: RingBuf<MapData>,
     exits: RingBuf<MapData>,
     tallies: HashMap<MapData, Bytes<{ size_of::<TallyKey>() }>, Bytes<{ size_of::<Tally>() }>>,
-    /// A process has been watched whose threads the kernel may not have met.
-    pub(super) needs_survey: bool,
     cpus: PerCpuArray<MapData, Bytes<{ size_of::<CpuState>() }>>,
     interests: HashMap<MapData, u32, Bytes<{ size_of::<Interest>() }>>,
     schedules: HashMap<MapData, u32, Bytes<{ size_of::<Schedule>() }>>,
@@ -39,81 +45,90 @@ fn split<T: Pod>(record: &[u8]) -> Option<(&T, &[u8])> {
 
 impl Maps {
     pub(super) fn take(ebpf: &mut Ebpf) -> Result<Self> {
-        Ok(Self {
+        let loaded = Loaded {
             notices: take(ebpf, "NOTICES")?,
             exits: take(ebpf, "EXITS")?,
             tallies: take(ebpf, "TALLIES")?,
-            needs_survey: false,
             cpus: take(ebpf, "CPUS")?,
             interests: take(ebpf, "INTERESTS")?,
             schedules: take(ebpf, "SCHEDULES")?,
             slots: take(ebpf, "SLOTS")?,
-        })
+        };
+        Ok(Self { loaded: Some(loaded), needs_survey: false })
     }
 
     pub fn drain_notices(&mut self) -> Vec<Notice> {
-        std::iter::from_fn(|| Some(*split::<Notice>(&self.notices.next()?)?.0)).collect()
+        std::iter::from_fn(|| Some(*split::<Notice>(&self.loaded.as_mut()?.notices.next()?)?.0)).collect()
     }
 
     /// The last state of each thread that has exited.
     pub fn drain_exits(&mut self) -> Vec<Schedule> {
-        std::iter::from_fn(|| Some(*split::<Schedule>(&self.exits.next()?)?.0)).collect()
+        std::iter::from_fn(|| Some(*split::<Schedule>(&self.loaded.as_mut()?.exits.next()?)?.0)).collect()
     }
 
-    /// The samples and the notices lost so far.
-    pub fn losses(&self) -> (u64, u64) {
-        let cpus = self.cpus.get(&0, 0).map(|values| values.to_vec()).unwrap_or_default();
-        let states = cpus.into_iter().map(cast::<_, CpuState>);
+    pub(super) fn losses(&self) -> (u64, u64) {
+        let cpus = self.loaded.iter().flat_map(|it| it.cpus.get(&0, 0)).flat_map(|values| values.to_vec());
+        let states = cpus.map(cast::<_, CpuState>);
         states.fold((0, 0), |sum, cpu| (sum.0 + cpu.samples_lost, sum.1 + cpu.notices_lost))
     }
 
     /// Each with its key. One may come twice, if threads exit meanwhile.
     pub fn schedules(&self) -> Vec<(u32, Schedule)> {
-        let all = self.schedules.iter().flatten().map(|(key, schedule)| (key, cast::<_, Schedule>(schedule)));
+        let all = self
+            .loaded
+            .iter()
+            .flat_map(|it| it.schedules.iter().flatten())
+            .map(|(key, schedule)| (key, cast::<_, Schedule>(schedule)));
         all.filter(|(_, schedule)| schedule.began != 0).collect()
     }
 
     pub fn schedule(&self, key: u32) -> Option<Schedule> {
-        self.schedules.get(&key, 0).ok().map(cast)
+        self.loaded.as_ref()?.schedules.get(&key, 0).ok().map(cast)
     }
 
     pub fn tallies(&self) -> Vec<(TallyKey, Tally)> {
-        self.tallies.iter().flatten().map(|(key, tally)| (cast(key), cast(tally))).collect()
+        self.loaded
+            .iter()
+            .flat_map(|it| it.tallies.iter().flatten())
+            .map(|(key, tally)| (cast(key), cast(tally)))
+            .collect()
     }
 
     pub fn remove_tally(&mut self, key: TallyKey) {
-        let _ = self.tallies.remove(&cast(key));
+        self.loaded.iter_mut().for_each(|it| _ = it.tallies.remove(&cast(key)));
     }
 
     /// Adds [`Interest`] flags to a process.
     pub fn watch(&mut self, pid: Pid, flags: u64, now: Nanos) -> Result<()> {
-        let old = self.interests.get(&pid.0, 0).map_or(Interest { since: now.0, flags: 0 }, cast);
+        let Some(Loaded { interests, .. }) = &mut self.loaded else { return Ok(()) };
+        let old = interests.get(&pid.0, 0).map_or(Interest { since: now.0, flags: 0 }, cast);
         let starts_schedule = flags & !old.flags & Interest::SCHEDULE != 0;
         self.needs_survey |= starts_schedule;
         let interest =
             Interest { since: if starts_schedule { now.0 } else { old.since }, flags: old.flags | flags };
-        self.interests.insert(pid.0, cast::<_, Bytes<_>>(interest), 0).context("too many processes to watch")
+        interests.insert(pid.0, cast::<_, Bytes<_>>(interest), 0).context("too many processes to watch")
     }
 
     pub fn forget(&mut self, pid: Pid) {
-        let _ = self.interests.remove(&pid.0);
+        self.loaded.iter_mut().for_each(|it| _ = it.interests.remove(&pid.0));
     }
 
     /// Tells the sampler where a process's slots are, or that it has none.
     pub fn set_slots(&mut self, pid: Pid, table: Option<SlotTable>) {
+        let Some(Loaded { slots, .. }) = &mut self.loaded else { return };
         // Without them, its tasks are still named from its stacks.
         let _ = match table {
-            Some(table) => self.slots.insert(pid.0, cast::<_, Bytes<_>>(table), 0),
-            None => self.slots.remove(&pid.0),
+            Some(table) => slots.insert(pid.0, cast::<_, Bytes<_>>(table), 0),
+            None => slots.remove(&pid.0),
         };
     }
 }
 
 /// A ring of samples for each CPU.
 #[derive(Default)]
-pub struct Samples(Vec<RingBuf<MapData>>);
+pub struct Rings(Vec<RingBuf<MapData>>);
 
-impl Samples {
+impl Rings {
     pub(super) fn create(ebpf: &mut Ebpf, cpus: &[u32]) -> Result<Self> {
         let size = (RING_BUDGET / cpus.len().next_power_of_two() as u32).clamp(RING_SIZES.0, RING_SIZES.1);
         let mut rings: ArrayOfMaps<MapData, RingBuf<MapData>> = take(ebpf, "SAMPLES")?;

@@ -122,7 +122,9 @@ impl Prober {
                     location: UProbeAttachLocation::AbsoluteOffset(offset),
                     cookie: Some(cookie),
                 };
-                let id = program.attach(point, &path, UProbeScope::OneProcess(pid))?;
+                let id = program.attach(point, &path, UProbeScope::OneProcess(pid));
+                let id =
+                    id.context("the kernel refused a probe, for which some want root or CAP_SYS_ADMIN")?;
                 probe.0.push(Box::new(program.take_link(id)?));
             }
         }

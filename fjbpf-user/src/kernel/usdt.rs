@@ -125,4 +125,18 @@ mod tests {
             [None, None]
         );
     }
+
+    #[test]
+    fn property_any_notes_give_only_arguments_that_the_kernel_can_read() {
+        let sound = [note(1, "vm\0init\08@%rax 2@(%rsp)\0"), note(0x40, "vm\0init\08@-320(%rbp) -4@%r14d\0")]
+            .concat();
+        fjbpf_properties::check(20_000, move |choices| {
+            let usdt = Usdt(choices.damaged(&sound).into());
+            let sites = usdt.sites("vm:init", Action::CountPark, &[0, 1]).unwrap_or_default();
+            assert!(sites.len() <= usdt.count());
+            for argument in sites.iter().flat_map(|site| &site.arguments) {
+                assert!(usize::from(argument.register) < REGISTERS.len() && (1..=8).contains(&argument.size));
+            }
+        });
+    }
 }

@@ -39,7 +39,7 @@ pub struct ElfFile {
 }
 
 /// Each with its address as linked.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UnwindSections {
     pub eh_frame: Option<(Range<u64>, Arc<[u8]>)>,
     pub eh_frame_hdr: Option<(Range<u64>, Arc<[u8]>)>,

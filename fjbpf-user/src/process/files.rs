@@ -7,24 +7,26 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
 /// A process's root directory.
-pub struct Root(OwnedFd);
-
-impl From<OwnedFd> for Root {
-    fn from(directory: OwnedFd) -> Self {
-        Self(directory)
-    }
+pub struct Root {
+    directory: OwnedFd,
+    /// The process's.
+    pub user: u32,
 }
 
 impl Root {
+    pub fn new(directory: OwnedFd, user: u32) -> Self {
+        Self { directory, user }
+    }
+
     pub fn own() -> io::Result<Self> {
-        Ok(Self(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?))
+        Ok(Self::new(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?, 0))
     }
 
     /// An `O_PATH` descriptor, which opens nothing yet.
     pub fn locate(&self, path: &str, flags: OFlags) -> io::Result<OwnedFd> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         Ok(rustix::fs::openat2(
-            &self.0,
+            &self.directory,
             path,
             flags | OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
@@ -34,6 +36,16 @@ impl Root {
 
     pub fn open(&self, path: &str) -> io::Result<File> {
         open_regular(&self.locate(path, OFlags::empty())?, OFlags::RDONLY)
+    }
+
+    /// Refuses a file that the process could not read itself, but could have linked or mounted there.
+    pub fn open_as_user(&self, path: &str, flags: OFlags) -> io::Result<File> {
+        let located = self.locate(path, flags)?;
+        let found = rustix::fs::fstat(&located)?;
+        if ![0, found.st_uid].contains(&self.user) && found.st_mode & Mode::ROTH.bits() == 0 {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        open_regular(&located, OFlags::RDONLY)
     }
 }
 
@@ -56,7 +68,7 @@ mod tests {
         std::os::unix::fs::symlink("/etc/passwd", dir.path().join("link")).unwrap();
         std::fs::write(dir.path().join("plain"), "").unwrap();
         rustix::fs::mknodat(rustix::fs::CWD, dir.path().join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
-        let root = Root(File::open(dir.path()).unwrap().into());
+        let root = Root::new(File::open(dir.path()).unwrap().into(), 0);
         assert_eq!(["/plain", "/link", "/fifo"].map(|path| root.open(path).is_ok()), [true, false, false]);
     }
 }

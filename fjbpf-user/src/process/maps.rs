@@ -53,4 +53,17 @@ mod tests {
         let seen: Vec<_> = mappings.iter().map(|it| (it.range.clone(), it.offset, it.file_name())).collect();
         assert_eq!(seen, [(0x2000..0x5000, 0x1000, "libjvm.so"), (0x7000..0x8000, 0, "")]);
     }
+
+    #[test]
+    fn property_any_text_gives_at_most_a_mapping_a_line() {
+        fjbpf_properties::check(5000, |choices| {
+            let text = choices
+                .damaged(b"2000-5000 r-xp 00001000 fe:00 12    /a b/c.so\n7000-8000 rwxp 0 00:00 0 \n");
+            let text = String::from_utf8_lossy(&text);
+            assert!(
+                parse(&text).iter().filter(|it| it.path.contains(it.file_name())).count()
+                    <= text.lines().count()
+            );
+        });
+    }
 }

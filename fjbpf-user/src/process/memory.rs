@@ -9,13 +9,19 @@ use rustc_hash::FxHashMap;
 /// No structure that fjbpf reads is larger; a size beyond it comes from garbage.
 const MAX_READ: u64 = 16 << 20;
 const PAGE: u64 = 4096;
+const MAX_PAGES: usize = 4096;
 
 pub trait Memory {
     /// Fills all of `into`, or fails.
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()>;
 
+    /// Otherwise every read would fail.
+    fn is_open(&self) -> bool {
+        true
+    }
+
     fn bytes(&self, address: u64, len: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; (len <= MAX_READ).then_some(len as usize)?];
+        let mut bytes = vec![0; (len <= MAX_READ && self.is_open()).then_some(len as usize)?];
         self.read(address, &mut bytes).map(|()| bytes)
     }
 
@@ -68,6 +74,9 @@ impl Memory for Paged<'_> {
             return self.memory.read(address, into);
         }
         let mut pages = self.pages.borrow_mut();
+        if pages.len() >= MAX_PAGES {
+            pages.clear();
+        }
         if let std::collections::hash_map::Entry::Vacant(entry) = pages.entry(page) {
             entry.insert(self.memory.bytes(page, PAGE)?);
         }

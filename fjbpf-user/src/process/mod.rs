@@ -13,15 +13,17 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 pub use cgroup::CpuLimit;
-pub use elf::{ElfFile, ElfFiles, Parsed};
+pub use elf::{ElfFile, ElfFiles, Parsed, UnwindSections};
 pub use files::{Root, open_regular};
 pub use launch::{Caller, StartError, become_user, launch};
 pub use maps::Mapping;
 pub use memory::{Memory, Paged};
 use procfs::process::{Stat, StatFlags, Status};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, SealFlags};
 
 use crate::units::{Birth, Pid, Tid};
+
+const MAX_MEMFDS: usize = 4;
 
 /// Stays with its process even if the pid is reused.
 pub struct Handle {
@@ -123,7 +125,8 @@ impl Handle {
     }
 
     pub fn root(&self) -> io::Result<Root> {
-        self.open_entry("root", OFlags::PATH | OFlags::DIRECTORY).map(Root::from)
+        let user = self.status().ok_or(io::ErrorKind::NotFound)?.euid;
+        Ok(Root::new(self.open_entry("root", OFlags::PATH | OFlags::DIRECTORY)?, user))
     }
 
     /// The very file behind a mapping, even if it has been deleted or replaced.
@@ -132,15 +135,19 @@ impl Handle {
         open_regular(&self.open_entry(&entry, OFlags::PATH)?, OFlags::RDONLY)
     }
 
-    /// The memfds of this name that the process holds open.
+    /// The first few memfds of this name that the process holds open, and that cannot shrink.
     pub fn memfds(&self, name: &str) -> Vec<File> {
         let link = format!("/memfd:{name} (deleted)");
         let open = |entry: String| {
             let target = rustix::fs::readlinkat(&self.dir, &entry, Vec::new()).ok()?;
             (target.as_bytes() == link.as_bytes()).then_some(())?;
-            open_regular(&self.open_entry(&entry, OFlags::PATH).ok()?, OFlags::RDWR).ok()
+            // By now that number may stand for another file, and any file can have such a name. Only memory has seals.
+            let located = self.open_entry(&entry, OFlags::PATH).ok()?;
+            (rustix::fs::fstatfs(&located).ok()?.f_type == libc::TMPFS_MAGIC).then_some(())?;
+            let seals = rustix::fs::fcntl_get_seals(open_regular(&located, OFlags::RDONLY).ok()?).ok()?;
+            seals.contains(SealFlags::SHRINK).then(|| open_regular(&located, OFlags::RDWR).ok())?
         };
-        self.numbers_in("fd").into_iter().filter_map(|fd| open(format!("fd/{fd}"))).collect()
+        self.numbers_in("fd").into_iter().filter_map(|fd| open(format!("fd/{fd}"))).take(MAX_MEMFDS).collect()
     }
 
     pub fn open_entry(&self, entry: &str, flags: OFlags) -> io::Result<OwnedFd> {

@@ -231,7 +231,9 @@ fn keep_rows(summary: &mut Summary, narrowings: &[Narrowing]) {
         summary.jvms.retain(|row| it.keeps_process(row.pid));
         summary.pools.retain(|row| it.keeps_process(row.pid) && it.keeps_pool(Some(row.id)));
         summary.tasks.retain(|row| it.keeps_process(row.pid) && it.keeps_task(Some(&row.name)));
-        summary.blocking.retain(|row| it.keeps_process(row.pid) && it.keeps_task(row.task.as_ref()));
+        if let Some(rows) = &mut summary.blocking {
+            rows.retain(|row| it.keeps_process(row.pid) && it.keeps_task(row.task.as_ref()));
+        }
         summary.findings.iter_mut().for_each(|rows| rows.retain(|row| it.keeps_process(row.pid)));
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::gc::{self, Phases};
 use super::summary::{ClassInit, CpuLimit, CpuSplit, Jvm, JvmTimeline, Safepoints, ThreadCpu, Timed};
 use super::timeline::{Merge, Steps, Timeline};
-use super::{ProcessIndex, Profile, threads};
+use super::{Measure, ProcessIndex, Profile, threads};
 use crate::event::{self, Activity, ActivityKind, Gauges};
 use crate::units::Nanos;
 
@@ -138,19 +138,21 @@ impl Profile {
             name: self.thread(index).1.name.clone(),
         };
 
-        let (mut cpu, mut gc_workers, mut parks, mut life) =
-            (CpuSplit::default(), Vec::new(), 0_u64, totals.life);
+        let has_accounts = self.has(Measure::OffCpu);
+        let mut cpu = CpuSplit { kernel_ns: has_accounts.then_some(Nanos(0)), ..CpuSplit::default() };
+        let (mut gc_workers, mut parks, mut life) = (Vec::new(), 0_u64, totals.life);
         for (thread, spent) in
             self.totals.threads.iter().filter(|(thread, _)| self.thread(**thread).0 == index)
         {
-            let (on_cpu, duty) = (spent.on_cpu(), threads::duty(self.thread(*thread).1));
+            let on_cpu = if has_accounts { spent.on_cpu() } else { spent.sampled };
+            let duty = threads::duty(self.thread(*thread).1);
             match duty {
                 Duty::Gc | Duty::GcWorker => cpu.gc_ns += on_cpu,
                 Duty::Jit => cpu.jit_ns += on_cpu,
                 Duty::Application => {
                     let in_kernel = on_cpu.scaled(spent.in_kernel.0 as f64 / spent.sampled.0.max(1) as f64);
-                    (cpu.kernel_ns, cpu.application_ns) =
-                        (cpu.kernel_ns + in_kernel, cpu.application_ns + (on_cpu - in_kernel));
+                    cpu.kernel_ns.iter_mut().for_each(|time| *time += in_kernel);
+                    cpu.application_ns += on_cpu - in_kernel;
                 }
             }
             gc_workers.extend((duty == Duty::GcWorker).then(|| thread_cpu(*thread, on_cpu)));

@@ -226,7 +226,11 @@ impl Profile {
 
     /// Whether the run took this measure at all.
     pub fn has(&self, measure: Measure) -> bool {
-        measure != Measure::Alloc || self.processes.values().any(|known| known.ever_sampled_allocations)
+        match measure {
+            Measure::Cpu => true,
+            Measure::OffCpu => self.session.is_none_or(|session| !session.without_ebpf),
+            Measure::Alloc => self.processes.values().any(|known| known.ever_sampled_allocations),
+        }
     }
 
     fn try_apply(&mut self, event: Event) -> Option<()> {

@@ -9,7 +9,7 @@ use super::sleeps::Pin;
 use super::summary::{Pinned, Pool, PoolTimeline, Queues, Spares, Steals, TaskShare, Wakeups};
 use super::threads::ThreadTotals;
 use super::timeline::{Merge, Steps, Timeline, merged};
-use super::{ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, group};
+use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Weight, group};
 use crate::event::{self, StackId};
 use crate::units::Nanos;
 
@@ -135,7 +135,7 @@ impl Profile {
     fn finish(&self, key: PoolKey, mut row: Pool, threads: &[ThreadIndex], steps: Steps) -> Pool {
         let (no_thread, no_pool) = (ThreadTotals::default(), PoolTotals::default());
         let (totals, is_hooked) = (self.totals.pools.get(&key).unwrap_or(&no_pool), row.steals.is_some());
-        let (mut lives, mut tasks) = (Vec::new(), FxHashMap::<_, Nanos>::default());
+        let (mut lives, mut wakeups, mut tasks) = (Vec::new(), Vec::new(), FxHashMap::<_, Nanos>::default());
         for index in threads.iter().filter(|index| self.filter.keeps_thread(self.thread(**index).1)) {
             let (thread, spent) =
                 (self.thread(*index).1, self.totals.threads.get(index).unwrap_or(&no_thread));
@@ -150,7 +150,7 @@ impl Profile {
             for (waker, count) in self.totals.wakes.get(index).into_iter().flatten() {
                 let waker = waker.map(|waker| self.thread(waker).1);
                 let (waker_tid, waker) = (waker.map(|it| it.tid), waker.map(|it| it.name.clone()));
-                row.wakeups.push(Wakeups { count: *count, waker_tid, waker, woken_tid: thread.tid });
+                wakeups.push(Wakeups { count: *count, waker_tid, waker, woken_tid: thread.tid });
             }
         }
         row.tasks = tasks
@@ -159,7 +159,7 @@ impl Profile {
             .collect();
         row.tasks.sort_by(|a, b| (b.cpu_ns, &a.name).cmp(&(a.cpu_ns, &b.name)));
         row.workers.sort_by(|a, b| (b.on_cpu_ns, &a.name).cmp(&(a.on_cpu_ns, &b.name)));
-        row.wakeups.sort_by_key(|cell| (Reverse(cell.count), cell.waker_tid, cell.woken_tid));
+        wakeups.sort_by_key(|cell| (Reverse(cell.count), cell.waker_tid, cell.woken_tid));
         row.steal_matrix.iter_mut().for_each(|matrix| {
             matrix.sort_by_key(|cell| (Reverse(cell.count), cell.thief_tid, cell.victim_tid))
         });
@@ -185,27 +185,41 @@ impl Profile {
                 .map(|count| Nanos((submitted / count as f64) as u64)),
             longest_wait_ns: totals.longest_wait,
         };
-        let workers = live_workers(&lives, steps);
+        let (workers, is_scheduled) = (live_workers(&lives, steps), self.has(Measure::OffCpu));
         let spares = group(totals.spares.iter().map(|(stack, weight)| (self.place(*stack), *stack, *weight)));
         let pinned = group(totals.pinned.iter().map(|((key, stack), weight)| (key.clone(), *stack, *weight)));
         Pool {
-            most_workers: workers.iter().copied().max().unwrap_or(0),
-            timeline: PoolTimeline { workers, queued: mean_depths(0), submitted: mean_depths(1) },
+            most_workers: is_scheduled.then(|| workers.iter().copied().max().unwrap_or(0)),
+            wakeups: is_scheduled.then_some(wakeups),
+            steals_timed: row.steals_timed.filter(|_| is_scheduled),
+            timeline: PoolTimeline {
+                workers: is_scheduled.then_some(workers),
+                queued: mean_depths(0),
+                submitted: mean_depths(1),
+            },
             queues: totals.was_read.then_some(queues),
             cpu_limit: self.totals.jvms.get(&key.0).and_then(|jvm| jvm.limit),
-            spares: spares
-                .map(|(place, stack, weight)| Spares { count: weight.count, place, stack: self.names(stack) })
-                .collect(),
-            pinned: pinned
-                .map(|((task, reason, frame), stack, weight)| Pinned {
-                    time_ns: Nanos(weight.amount),
-                    count: weight.count,
-                    task: self.task_name(task),
-                    reason,
-                    frame,
-                    stack: self.names(stack),
-                })
-                .collect(),
+            spares: is_scheduled.then(|| {
+                spares
+                    .map(|(place, stack, weight)| Spares {
+                        count: weight.count,
+                        place,
+                        stack: self.names(stack),
+                    })
+                    .collect()
+            }),
+            pinned: is_scheduled.then(|| {
+                pinned
+                    .map(|((task, reason, frame), stack, weight)| Pinned {
+                        time_ns: Nanos(weight.amount),
+                        count: weight.count,
+                        task: self.task_name(task),
+                        reason,
+                        frame,
+                        stack: self.names(stack),
+                    })
+                    .collect()
+            }),
             ..row
         }
     }

@@ -13,6 +13,8 @@ pub struct MethodId(pub u32);
 
 /// What stands for all the pool's own frames, where they are folded.
 pub const POOL: MethodId = MethodId(0);
+/// Twice what the unwinder keeps.
+const MAX_DEPTH: u16 = 32 << 10;
 const POOL_NAME: &str = "[fork/join pool]";
 
 /// Cheap enough to copy for each refresh of a view.
@@ -34,6 +36,7 @@ struct Known {
 #[derive(Clone, Copy)]
 pub struct Node {
     pub stack: Stack,
+    depth: u16,
     pub has_gap: bool,
     pub has_java: bool,
     /// Otherwise it is neither a task's nor a pool's.
@@ -71,14 +74,19 @@ impl Interner {
         id
     }
 
+    /// A stack that is too deep ends at its last caller that is not.
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
         let stacks = &mut self.stacks;
+        if let Some(callers) = stack.callers.filter(|id| stacks.nodes[id.0 as usize].depth == MAX_DEPTH) {
+            return callers;
+        }
         *self.nodes.entry(stack).or_insert_with(|| {
             let (Known { frame, is_pools, .. }, callers) =
                 (&stacks.frames[stack.frame.0 as usize], stack.callers.map(|id| stacks.nodes[id.0 as usize]));
             let has_gap = frame.kind == FrameKind::Gap || callers.is_some_and(|it| it.has_gap);
             stacks.nodes.push(Node {
                 stack,
+                depth: callers.map_or(1, |it| it.depth + 1),
                 has_gap,
                 has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),
                 may_be_tasks: *is_pools

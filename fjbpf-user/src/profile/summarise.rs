@@ -72,7 +72,8 @@ impl Profile {
             tasks: self.task_rows(steps),
             pools: self.pool_rows(steps),
             jvms: self.jvm_rows(steps),
-            blocking: self.blocking_rows(),
+            ebpf: self.has(Measure::OffCpu),
+            blocking: self.has(Measure::OffCpu).then(|| self.blocking_rows()),
             allocations: self.has(Measure::Alloc).then(|| self.allocation_rows()),
             warnings: self.warnings.clone(),
             ..Summary::default()
@@ -185,6 +186,7 @@ impl Profile {
             // With hooks in place, a type that only the stacks show was run by direct calls alone.
             let counts = totals.counts.or(process.ever_hooked.then(Default::default));
             let runs = counts.map(|counts| counts.executed.saturating_add(counts.unforked));
+            let saw_sleeps = process.latest.jvm_version.is_some() && self.has(Measure::OffCpu);
             rows.push(Task {
                 pid: process.latest.pid,
                 name: name.clone(),
@@ -198,8 +200,8 @@ impl Profile {
                     .filter(|_| !self.filter.splits_tasks())
                     .and_then(|runs| totals.counted_cpu.0.checked_div(runs))
                     .map(Nanos),
-                blocked_ns: process.latest.jvm_version.is_some().then_some(totals.blocked),
-                waited_for_heap_ns: process.latest.jvm_version.is_some().then_some(totals.waited_for_heap),
+                blocked_ns: saw_sleeps.then_some(totals.blocked),
+                waited_for_heap_ns: saw_sleeps.then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 trend: totals.trend.in_steps(steps),
                 ..Task::default()

@@ -39,6 +39,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
         frequency: 1000,
         nominal_hertz: 3_000_000_000,
         whole_run: false,
+        without_ebpf: false,
     };
     events.push(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));

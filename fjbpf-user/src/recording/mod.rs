@@ -1,5 +1,7 @@
 //! Events to and from a file. `docs/recording-format.md` describes the format.
 
+#[cfg(test)]
+mod properties;
 mod reader;
 mod tape;
 mod writer;
@@ -15,6 +17,14 @@ const CHUNK_MAGIC: &[u8; 4] = b"FJCK";
 const CHUNK_HEADER: usize = 16;
 /// The most that a chunk may hold, compressed or plain. A second on a large machine needs a tenth of it.
 const MAX_CHUNK: usize = 256 << 20;
+/// Real chunks are compressed 5 to 30 times. The writer pads one that would exceed this.
+const MAX_RATIO: usize = 256;
+const ANY_RATIO_UP_TO: usize = 16 << 10;
+
+/// The fewest bytes that a chunk's data may have.
+fn least_compressed(plain_len: usize) -> usize {
+    plain_len.saturating_sub(ANY_RATIO_UP_TO).div_ceil(MAX_RATIO)
+}
 
 /// Covers the lengths too.
 fn checksum(lengths: &[u8], compressed: &[u8]) -> u32 {
@@ -37,6 +47,7 @@ mod tests {
             frequency: 499,
             nominal_hertz: 3_000_000_000,
             whole_run: false,
+            without_ebpf: false,
         };
         let begin = Begin { session, time: Nanos(number), wall_clock: Nanos(7) };
         vec![Event::Begin(begin), Event::Warning(format!("stretch {number}"))]
@@ -73,15 +84,27 @@ mod tests {
     }
 
     #[test]
-    fn damage_to_any_byte_costs_one_stretch_and_is_reported() {
+    fn damage_to_any_byte_costs_at_most_one_stretch_and_is_reported() {
         let (_, bytes) = three_stretches();
-        for at in 12..bytes.len() {
+        for at in 0..bytes.len() {
             let mut damaged = bytes.clone();
             damaged[at] ^= 0x41;
             let (read, condition) = read_all(&damaged).unwrap();
-            assert_eq!(read.iter().filter(|event| matches!(event, Event::Begin(_))).count(), 2, "byte {at}");
+            assert_eq!(
+                read.iter().filter(|event| matches!(event, Event::Begin(_))).count(),
+                if at < 12 { 3 } else { 2 },
+                "byte {at}"
+            );
             assert_ne!(condition, Condition::Whole);
         }
+    }
+
+    #[test]
+    fn a_stretch_that_compresses_too_well_is_still_read_back() {
+        let (events, mut bytes) = ([Event::Warning("x".repeat(1 << 20)), Event::End], Vec::new());
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        events.iter().for_each(|event| writer.write(event).unwrap());
+        assert_eq!(read_all(&bytes).unwrap(), (events.to_vec(), Condition::Whole));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use super::reader::unpack;
+use super::reader::decode;
 use crate::event::Event;
 use crate::units::Nanos;
 
@@ -41,7 +41,8 @@ impl Piece {
 
     /// A task log makes sense only from its start, so a reader that lacks that leaves it out.
     pub fn events(&self, with_task_log: bool) -> Vec<Event> {
-        let mut events = unpack(&self.compressed, self.plain_len).unwrap_or_default();
+        let (plain, mut events) = (zstd::bulk::decompress(&self.compressed, self.plain_len), Vec::new());
+        let _ = decode(&plain.unwrap_or_default(), &mut |event| events.push(event));
         events.retain_mut(|event| {
             if let Event::Process(process) = event {
                 process.logs_tasks &= with_task_log;

@@ -6,6 +6,7 @@ use gimli::EndianArcSlice;
 use object::elf::{STT_FUNC, Sym64};
 use object::read::elf::Sym;
 use object::{LittleEndian, Object, ObjectSection, StringTable};
+use rustix::fs::OFlags;
 
 use super::table::SymbolTable;
 use crate::process::{ElfFile, Parsed, Root};
@@ -76,7 +77,7 @@ fn debug_file(file: &ElfFile) -> Option<ElfFile> {
     let found = file
         .root
         .as_ref()
-        .and_then(|root| root.open(&path).ok())
+        .and_then(|root| root.open_as_user(&path, OFlags::empty()).ok())
         .or_else(|| Root::own().ok()?.open(&path).ok());
     ElfFile::new(found?, &file.name, None)
 }

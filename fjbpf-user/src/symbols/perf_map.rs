@@ -6,12 +6,16 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
+use rustix::fs::OFlags;
+
 use crate::process::Root;
 use crate::units::unique_id;
 
 const MAX_LINE: u64 = 64 * 1024;
 const MAX_NAME: usize = 1024;
-const MAX_SYMBOLS: usize = 2_000_000;
+/// Of names and their entries. Millions of lines fit.
+const MAX_BYTES: usize = 256 << 20;
+const AN_ENTRY: usize = 64;
 /// Of a larger backlog, the rest waits for the next look.
 const MAX_READ: u64 = 64 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -22,16 +26,14 @@ pub struct PerfMapSource {
     pub id: u64,
     root: Root,
     path: String,
-    /// A map that belongs to anyone else, but for root, was not written by the process.
-    owner: u32,
     /// Java methods are named from HotSpot's memory, so only the rest of its map is kept.
     stubs_only: bool,
 }
 
 impl PerfMapSource {
-    pub fn new(root: Root, inner_pid: u32, owner: u32, stubs_only: bool) -> Self {
+    pub fn new(root: Root, inner_pid: u32, stubs_only: bool) -> Self {
         let id = unique_id();
-        Self { id, root, path: format!("/tmp/perf-{inner_pid}.map"), owner, stubs_only }
+        Self { id, root, path: format!("/tmp/perf-{inner_pid}.map"), stubs_only }
     }
 }
 
@@ -39,16 +41,28 @@ impl PerfMapSource {
 pub struct PerfMap {
     /// By start: the end and the name. A new entry evicts those that it overlaps.
     symbols: BTreeMap<u64, (u64, Box<str>)>,
+    bytes: usize,
     inode: u64,
     read_up_to: u64,
-    looked: Option<Instant>,
+    /// When the last look ended, and how long it took.
+    looked: Option<(Instant, Duration)>,
 }
 
 impl PerfMap {
     pub fn find(&mut self, source: &PerfMapSource, pc: u64) -> Option<String> {
-        if self.lookup(pc).is_none() || self.looked.is_none_or(|looked| looked.elapsed() > LOOK_EVERY) {
-            self.looked = Some(Instant::now());
-            let _ = source.root.open(&source.path).ok().and_then(|file| self.catch_up(file, source));
+        // A large map that is replaced over and over must not take all the time.
+        let pause = |took: Duration| {
+            if self.lookup(pc).is_none() { Duration::ZERO } else { LOOK_EVERY }
+                .max(4 * took.saturating_sub(LOOK_EVERY))
+        };
+        if self.looked.is_none_or(|(ended, took)| ended.elapsed() >= pause(took)) {
+            let start = Instant::now();
+            let _ = source
+                .root
+                .open_as_user(&source.path, OFlags::NOFOLLOW)
+                .ok()
+                .and_then(|file| self.catch_up(file, source));
+            self.looked = Some((Instant::now(), start.elapsed()));
         }
         self.lookup(pc).map(str::to_owned)
     }
@@ -58,7 +72,9 @@ impl PerfMap {
     }
 
     fn catch_up(&mut self, mut file: File, source: &PerfMapSource) -> Option<()> {
-        let metadata = file.metadata().ok().filter(|metadata| [0, source.owner].contains(&metadata.uid()))?;
+        // A map that belongs to anyone else, but for root, was not written by the process.
+        let metadata =
+            file.metadata().ok().filter(|metadata| [0, source.root.user].contains(&metadata.uid()))?;
         if metadata.ino() != self.inode || metadata.len() < self.read_up_to {
             (self.inode, self.read_up_to) = (metadata.ino(), 0);
         }
@@ -87,10 +103,12 @@ impl PerfMap {
         while let Some((&old, _)) =
             self.symbols.range(..end).next_back().filter(|(_, (old_end, _))| *old_end > start)
         {
-            self.symbols.remove(&old);
+            self.bytes -= self.symbols.remove(&old).map_or(0, |(_, name)| AN_ENTRY + name.len());
         }
-        if self.symbols.len() < MAX_SYMBOLS {
-            self.symbols.insert(start, (end, name[..name.floor_char_boundary(MAX_NAME)].into()));
+        if self.bytes < MAX_BYTES {
+            let name = &name[..name.floor_char_boundary(MAX_NAME)];
+            self.bytes += AN_ENTRY + name.len();
+            self.symbols.insert(start, (end, name.into()));
         }
     }
 }
@@ -123,5 +141,38 @@ mod tests {
         let mut map = PerfMap::default();
         map.add_lines(&b"10 10 a\n20 10 b\n30 10 c\n18 10 d\n"[..], false);
         assert_eq!([0x10, 0x18, 0x2f, 0x30].map(|pc| map.lookup(pc)), [None, Some("d"), None, Some("c")]);
+    }
+
+    #[test]
+    fn property_a_map_reads_the_same_in_any_dialect_and_in_any_pieces() {
+        fjbpf_properties::check(3000, |choices| {
+            let (mut clean, mut other) = (String::new(), String::new());
+            for _ in 0..choices.below(12) {
+                let (start, size) = (choices.near(0x1000), choices.near(0x40));
+                let name = choices.pick(&["a", "void Main.run(int, long)", "JS:*spin  app.js:3", "é 0x10"]);
+                let [prefix, gap, end] =
+                    [&["", "0x", "0X", "0x000"][..], &[" ", "\t", "  "], &["\n", "\r\n", " \n\n"]]
+                        .map(|it| choices.pick(it));
+                clean += &format!("{start:x} {size:x} {name}\n");
+                other += &format!("{prefix}{start:X}{gap}{prefix}{size:x}{gap}{name}{end}");
+            }
+            let [mut expected, mut map] = <[PerfMap; 2]>::default();
+            expected.add_lines(clean.as_bytes(), false);
+            let read = map.add_lines(&other.as_bytes()[..choices.below(other.len())], false);
+            map.add_lines(&other.as_bytes()[read as usize..], false);
+            assert_eq!(map.symbols, expected.symbols);
+        });
+    }
+
+    #[test]
+    fn property_any_map_gives_symbols_that_do_not_overlap() {
+        fjbpf_properties::check(10_000, |choices| {
+            let (mut map, text) = (
+                PerfMap::default(),
+                choices.damaged(b"10 10 a\n20 10 b.c\n0x18 ff d e\r\nffffffffffffff00 ff f\n"),
+            );
+            assert!(map.add_lines(&text[..], choices.below(2) == 0) <= text.len() as u64);
+            assert!(map.symbols.iter().flat_map(|(start, (end, _))| [start, end]).is_sorted());
+        });
     }
 }

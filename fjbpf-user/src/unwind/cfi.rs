@@ -1,13 +1,18 @@
 //! Unwinds native frames by their `.eh_frame`, or else by the frame pointer.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
+use rustc_hash::FxHashSet;
 
+use super::cfi_check::{is_usable, is_usable_at};
 use super::{Cursor, StackCopy};
-use crate::process::ElfFile;
+use crate::process::{ElfFile, UnwindSections};
+
+const MAX_CHECKED: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
@@ -25,10 +30,19 @@ pub enum Step {
 pub struct CallFrames {
     unwinder: UnwinderX86_64<Arc<[u8]>>,
     cache: CacheX86_64,
+    /// By the start of their code, with its end and their bias.
+    tables: BTreeMap<u64, (u64, u64, UnwindSections)>,
+    /// The addresses whose entries have been found safe to run.
+    checked: FxHashSet<u64>,
 }
 
 impl CallFrames {
     pub fn add(&mut self, file: &ElfFile, range: Range<u64>, bias: u64) {
+        if !is_usable(&file.unwind) {
+            return;
+        }
+        self.checked.clear();
+        self.tables.insert(range.start, (range.end, bias, file.unwind.clone()));
         let (eh_frame_svma, eh_frame) = file.unwind.eh_frame.clone().unzip();
         let (eh_frame_hdr_svma, eh_frame_hdr) = file.unwind.eh_frame_hdr.clone().unzip();
         let debug_frame = file.unwind.debug_frame.clone();
@@ -44,10 +58,25 @@ impl CallFrames {
     }
 
     pub fn remove(&mut self, start: u64) {
+        self.tables.remove(&start);
         self.unwinder.remove_module(start);
     }
 
+    fn is_safe(&mut self, address: u64) -> bool {
+        if self.checked.len() >= MAX_CHECKED {
+            self.checked.clear();
+        }
+        let tables =
+            || self.tables.range(..=address).next_back().map(|(_, it)| it).filter(|(end, ..)| address < *end);
+        self.checked.contains(&address)
+            || tables().is_none_or(|(_, bias, sections)| is_usable_at(sections, address.wrapping_sub(*bias)))
+                && self.checked.insert(address)
+    }
+
     pub fn step(&mut self, at: Cursor, is_leaf: bool, stack: StackCopy) -> Step {
+        if !self.is_safe(at.pc.saturating_sub((!is_leaf).into())) {
+            return Step::Failed;
+        }
         match self.try_step(at, is_leaf, &mut |address| stack.word(address).ok_or(())) {
             // A true root is one whatever the frame pointer and the stack hold.
             Step::Zero

@@ -19,6 +19,8 @@ const MAX_ARGUMENTS: u64 = 2048;
 const MAX_SKELETONS: usize = 32;
 /// How far above a virtual thread's frames its carrier's are looked for.
 const CARRIER_SEARCH: u64 = 16 * 1024;
+/// What running code on, or searching the stack, takes from the walk's allowance. A real stack needs a few.
+const A_SEARCH: u64 = 32 << 10;
 const CARRIER_METHOD: &str = "jdk.internal.vm.Continuation.run";
 
 pub struct JavaFrames<'a, 'stack> {
@@ -157,6 +159,7 @@ impl JavaFrames<'_, '_> {
         {
             return plain;
         }
+        self.jvm.spend(A_SEARCH)?;
         let built = |pc: u64| blob.frame_complete.is_some_and(|complete| pc >= complete);
         let code = self.jvm.instructions(blob);
         let judge = |milestone, machine: &Machine| {
@@ -183,7 +186,8 @@ impl JavaFrames<'_, '_> {
     /// taken. There, only the inlined frames that every way forward agrees on are reported.
     fn add_compiled(&mut self, blob: &Blob, compiled: &Compiled, pc: u64) -> Option<()> {
         let is_point = |pc: u64| compiled.debug.describes(pc.wrapping_sub(blob.code.start));
-        let is_vague = compiled.debug.is_sparse && !is_point(pc);
+        let is_vague = compiled.debug.is_sparse && !compiled.is_wrapper && !is_point(pc);
+        self.jvm.spend(if is_vague { A_SEARCH } else { 0 })?;
         let ahead = is_vague.then(|| {
             next_points(self.jvm.instructions(blob), blob.code.start, pc, is_point).unwrap_or_default()
         });
@@ -230,6 +234,7 @@ impl JavaFrames<'_, '_> {
         if leaf.is_none() && sized.is_some() {
             return sized;
         }
+        self.jvm.spend(A_SEARCH)?;
         if leaf.is_none() && role == Stub::Deoptimises {
             return self.past_skeletons(at);
         }
@@ -297,6 +302,7 @@ impl JavaFrames<'_, '_> {
     /// Skips from a virtual thread's oldest mounted frame to the frame that mounted it.
     fn carrier(&mut self, sp: u64) -> Option<Cursor> {
         self.frames.push(RawFrame::Gap(Gap::Unmounted));
+        self.jvm.spend(A_SEARCH)?;
         (sp..sp.checked_add(CARRIER_SEARCH)?).step_by(8).find_map(|slot| {
             let caller = Cursor { pc: self.stack.word(slot + 8)?, sp: slot + 16, fp: self.stack.word(slot)? };
             self.is_caller(caller).then_some(())?;

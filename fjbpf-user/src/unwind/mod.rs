@@ -1,6 +1,7 @@
 //! Turns registers and a copy of a stack into frames. Pure: all else it knows comes through look-ups.
 
 mod cfi;
+mod cfi_check;
 mod java;
 #[cfg(test)]
 mod saved;

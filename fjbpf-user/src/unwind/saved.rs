@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
-use fjbpf_common::kernel::{Interest, REGISTER_WORDS};
+use fjbpf_common::kernel::{REGISTER_PC, REGISTER_WORDS};
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 
@@ -132,6 +132,75 @@ fn a_stack_that_is_cut_short_ends_in_a_gap() {
     }
 }
 
+/// A tape's memory with some numbers changed. What the tape lacks reads as zeroes, or as a pointer to code.
+#[derive(Clone)]
+struct Forged(Tape, Arc<BTreeMap<(u64, u64), Vec<u8>>>, Option<u64>);
+
+impl Memory for Forged {
+    fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        let forged = self.1.get(&(address, into.len() as u64)).map(|bytes| into.copy_from_slice(bytes));
+        forged.or_else(|| self.0.read(address, into)).or_else(|| {
+            into.iter_mut()
+                .zip(self.2?.to_le_bytes().into_iter().cycle())
+                .for_each(|(byte, filler)| *byte = filler);
+            Some(())
+        })
+    }
+}
+
+#[test]
+fn property_any_tables_code_and_stack_give_a_walk_that_ends() {
+    let tapes = VERSIONS.map(|version| {
+        let tape = load(version);
+        let those = |wanted: fn(&[u8]) -> bool| -> Vec<_> {
+            tape.0
+                .lock()
+                .unwrap()
+                .memory
+                .iter()
+                .filter(|(_, bytes)| wanted(bytes))
+                .map(|(place, _)| *place)
+                .collect()
+        };
+        // Offsets and sizes; headers, code and its tables; and anything.
+        let places = [
+            those(|it| matches!(it, [1..=255, _, 0, 0, 0, 0, 0, 0])),
+            those(|it| it.len() > 64),
+            those(|_| true),
+        ];
+        (tape, places)
+    });
+    fjbpf_properties::check(300, move |choices| {
+        let (tape, places) = choices.pick(&tapes);
+        let (saved, mut forged) = (tape.0.lock().unwrap(), BTreeMap::new());
+        for _ in 0..choices.below(32) {
+            let places = choices.pick(places);
+            let place = *choices.pick(places);
+            choices.overwrite(forged.entry(place).or_insert_with(|| saved.memory[&place].to_vec()));
+        }
+        let exports = saved.exports.clone().into_iter().collect();
+        let samples: Vec<_> = (0..8).map(|_| choices.pick(&saved.samples).clone()).collect();
+        drop(saved);
+        let memory = Forged(
+            tape.clone(),
+            forged.into(),
+            *choices.pick(&[None, Some(0), Some(samples[0].0[REGISTER_PC])]),
+        );
+        let Ok(mut jvm) = HotSpot::read(&memory, Box::new(memory.clone()), &exports) else { return };
+        for (mut registers, start, mut bytes) in samples {
+            for _ in 0..choices.below(3) {
+                choices.overwrite(bytemuck::cast_slice_mut(&mut registers));
+                choices.overwrite(&mut bytes);
+            }
+            let (registers, stack) =
+                (Registers::from_kernel(&registers), StackCopy { start, bytes: &bytes, cut: false });
+            let frames = walk(registers, stack, Some(&mut jvm), &mut (tape.clone(), None), Nanos(0));
+            assert!(frames.len() <= super::walk::MAX_FRAMES + 1);
+        }
+        let _ = (jvm.readings(), jvm.flag("DisableAttachMechanism"));
+    });
+}
+
 #[test]
 #[ignore = "needs root and rewrites the saved stacks: run `cargo xtask save-stacks`"]
 fn save_stacks() {
@@ -166,8 +235,7 @@ fn save_stacks() {
 /// The chain's thread, once at each instruction that it is caught at, however the walk from there goes.
 fn distinct_samples(pid: Pid) -> Vec<([u64; REGISTER_WORDS], u64, ByteVec)> {
     let mut kernel = Kernel::load(Scope::Listed, None, 5000, false).unwrap();
-    kernel.maps.watch(pid, Interest::SAMPLE, kernel::now()).unwrap();
-    kernel.counters.enable(true).unwrap();
+    kernel.start(&[pid], kernel::now()).unwrap();
     // The first seconds go by while the JIT is still replacing code.
     let settled = kernel::now() + Nanos::millis(3000);
     let (mut seen, mut samples) = (BTreeSet::new(), Vec::new());

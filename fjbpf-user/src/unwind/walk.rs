@@ -6,7 +6,7 @@ use crate::jvm::hotspot::HotSpot;
 use crate::units::Nanos;
 
 /// With inlined frames.
-const MAX_FRAMES: usize = 16 * 1024;
+pub(super) const MAX_FRAMES: usize = 16 * 1024;
 
 /// Returns the frames, leaf first. Where the walk failed, the last is a [`RawFrame::Gap`].
 pub fn walk(
@@ -17,7 +17,12 @@ pub fn walk(
     now: Nanos,
 ) -> Vec<RawFrame> {
     let mut frames = Vec::with_capacity(64);
-    if let Err(gap) = climb(registers, stack, jvm, natives, now, &mut frames)
+    let mut climb = |jvm: Option<&mut HotSpot>| climb(registers, stack, jvm, natives, now, &mut frames);
+    let outcome = match jvm {
+        Some(jvm) => jvm.metered(|jvm| climb(Some(jvm))),
+        None => climb(None),
+    };
+    if let Err(gap) = outcome
         && !(registers.may_be_new() && frames.len() <= 1)
     {
         frames.truncate(MAX_FRAMES);

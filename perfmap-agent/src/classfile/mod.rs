@@ -158,4 +158,26 @@ mod tests {
             assert_eq!(run("java", &["-Xverify:all", "Busy"]), expected);
         }
     }
+
+    #[test]
+    fn property_any_class_is_refused_or_patched_into_one_that_can_be_read() {
+        let sound: [&[u8]; 2] = [
+            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfHooks1.class")),
+            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfTypes1.class")),
+        ];
+        let pad = |method: &Method, pool: &mut Pool| {
+            let mut edits = Edits::default();
+            method.instructions.iter().step_by(3).for_each(|at| edits.around(at, &[0], &[0, 0]));
+            edits.finally(method, &[0], &["java/lang/Object"], pool).map(|()| edits)
+        };
+        fjbpf_properties::check(3000, move |choices| {
+            let sound = choices.pick(&sound);
+            let bytes = choices.damaged(sound);
+            let Ok(mut class) = Class::parse(&bytes) else { return };
+            assert!(class.pool.methods().all(|method| method.name.len() < bytes.len()));
+            if let Ok(patched) = class.edit(pad).and_then(|()| class.to_bytes()) {
+                Class::parse(&patched).unwrap().edit(|_, _| Ok(Edits::default())).unwrap();
+            }
+        });
+    }
 }

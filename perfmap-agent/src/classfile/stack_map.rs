@@ -1,6 +1,6 @@
 //! Moves the frames of a `StackMapTable`. Inserted code has no branches, so only a new handler needs another.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::code::Moves;
 use super::pool::Pool;
@@ -43,7 +43,7 @@ pub fn relocate(content: &[u8], moves: &Moves, last: Option<(u16, Vec<u8>)>) -> 
         let old = old_base + usize::from(distance);
         let new = usize::from(moves.of(old)?.label);
         out.push(kind);
-        out.extend(u16::try_from(new - new_base)?.to_be_bytes());
+        out.extend(distance_to(new, new_base)?);
         (old_base, new_base) = (old + 1, new + 1);
         match kind {
             ONE_ITEM_EXTENDED => copy_types(&mut table, 1, moves, &mut out)?,
@@ -59,10 +59,14 @@ pub fn relocate(content: &[u8], moves: &Moves, last: Option<(u16, Vec<u8>)>) -> 
     }
     if let Some((offset, frame)) = last {
         out.push(FULL);
-        out.extend(u16::try_from(usize::from(offset) - new_base)?.to_be_bytes());
+        out.extend(distance_to(offset.into(), new_base)?);
         out.extend(frame);
     }
     Ok(out)
+}
+
+fn distance_to(offset: usize, base: usize) -> Result<[u8; 2]> {
+    Ok(u16::try_from(offset.checked_sub(base).context("a stack-map frame is out of place")?)?.to_be_bytes())
 }
 
 fn copy_types(table: &mut Reader, count: u16, moves: &Moves, out: &mut Vec<u8>) -> Result<()> {

@@ -1,11 +1,12 @@
 //! Whether fjbpf and async-profiler find the same hot methods.
 //!
-//! They take turns on one JVM that runs `bench/Mixed.java`, on `cpu-clock` at the same rate. Both are loaded
+//! Both sample one JVM that runs `bench/Mixed.java` at the same time, on `cpu-clock`. Both are loaded
 //! before it warms up, so both see code with full inlining detail. Only samples inside the program count, each
 //! for its innermost frame. A difference of two shares is given in standard deviations of that difference, were
 //! both drawn from the same binomial distribution.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
@@ -15,6 +16,9 @@ use super::setup::{Bench, stacks};
 
 const PROGRAM: &str = "Mixed";
 const HZ: u32 = 997;
+/// Another prime, so that neither keeps catching the other at work.
+const THEIR_HZ: u32 = 1_061;
+const WARM_UP_MS: u64 = 4_000;
 const WINDOW_MS: u64 = 2_000;
 const SHOWN: usize = 10;
 
@@ -23,7 +27,9 @@ struct Leaves(BTreeMap<String, f64>);
 
 impl Leaves {
     fn add(&mut self, folded: &str) {
-        for (stack, samples) in stacks(folded).filter(|(stack, _)| stack.contains("Mixed.piece")) {
+        for (stack, samples) in
+            stacks(folded).filter(|(stack, _)| stack.contains("Mixed.piece") && !is_signal(stack))
+        {
             *self.0.entry(method(stack.rsplit(';').next().unwrap_or(stack))).or_default() += samples;
         }
     }
@@ -44,6 +50,11 @@ impl Leaves {
     }
 }
 
+/// async-profiler takes its samples in a signal's handler, which it cannot see itself.
+fn is_signal(stack: &str) -> bool {
+    ["signalHandler", "arch_do_signal_or_restart", "sigreturn"].iter().any(|frame| stack.contains(frame))
+}
+
 /// The two spell a lambda's class differently, and async-profiler gives a C++ template its return type.
 fn method(frame: &str) -> String {
     let name = &frame[..frame.find('<').unwrap_or_default()];
@@ -58,21 +69,17 @@ pub fn run(bench: &Bench) -> Result<()> {
     let (mut jvm, file) = (Jvm::start(bench, None)?, bench.file("answers.data"));
     jvm.async_profiler("version")?;
     let flags = ["-e", "cpu-clock", "-F", &HZ.to_string(), "--pid", &jvm.pid().to_string()];
-    let recorded = |jvm: &mut Jvm, millis| {
-        let recorder = Recorder::start(bench, None, &flags, &file)?;
-        jvm.run(PROGRAM, millis)?;
-        recorder.stop()?;
-        bench.folded(&file)
-    };
-    recorded(&mut jvm, 2 * WINDOW_MS)?;
+    let recorder = Recorder::start(bench, None, &flags, &file)?;
+    let started = Instant::now();
+    jvm.run(PROGRAM, WARM_UP_MS)?;
+    let warm = started.elapsed();
+    jvm.async_profiler(&format!("start,event=cpu-clock,interval={}", 1_000_000_000 / THEIR_HZ))?;
+    jvm.run(PROGRAM, WINDOW_MS * u64::from(bench.rounds(5)))?;
+    jvm.async_profiler("stop")?;
+    recorder.stop()?;
     let (mut ours, mut theirs) = (Leaves::default(), Leaves::default());
-    for _ in 0..bench.rounds(5) {
-        ours.add(&recorded(&mut jvm, WINDOW_MS)?);
-        jvm.async_profiler(&format!("start,event=cpu-clock,interval={}", 1_000_000_000 / HZ))?;
-        jvm.run(PROGRAM, WINDOW_MS)?;
-        jvm.async_profiler("stop")?;
-        theirs.add(&jvm.async_profiler("collapsed,dot")?);
-    }
+    ours.add(&bench.folded(&file, &["--from", &format!("{}ms", warm.as_millis())])?);
+    theirs.add(&jvm.async_profiler("collapsed,dot")?);
     let (n, m) = (ours.total(), theirs.total());
     ensure!(n > 0.0 && m > 0.0, "fjbpf has {n} samples in the program, and async-profiler {m}");
     println!("answers on JDK {}: {n} samples by fjbpf, {m} by async-profiler", bench.jdk);

@@ -81,7 +81,7 @@ fn report(bench: &Bench, name: &str, file: &Path) -> Result<()> {
     let (bytes, repeated) = (fs::read(file)?, bench.file("repeated.data"));
     println!(
         "{name}: {samples} samples, {} distinct stacks, {} bytes",
-        bench.folded(file)?.lines().count(),
+        bench.folded(file, &[])?.lines().count(),
         bytes.len()
     );
     for wanted in [1_000_000_u64, 10_000_000].into_iter().filter(|_| bench.wants("report")) {

@@ -147,7 +147,7 @@ impl Loop<'_> {
         let stalled_ns = (0..FJBPF_WINDOWS).map(|_| self.window()).sum::<Result<f64>>()?;
         let own = cpu_seconds(recorder.pid())? - settled;
         recorder.stop()?;
-        let samples = in_window(&self.bench.folded(&file)?);
+        let samples = in_window(&self.bench.folded(&file, &[])?);
         self.own_micros.push(own * 1e6 / samples);
         self.start_up_millis.push(settled * 1e3);
         let windows = f64::from(FJBPF_WINDOWS);

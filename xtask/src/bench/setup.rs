@@ -100,8 +100,10 @@ impl Bench {
         )?)?)
     }
 
-    pub fn folded(&self, recording: &Path) -> Result<String> {
-        printed(Command::new(&self.fjbpf).args(["export", "-f", "folded", "-o", "-"]).arg(recording))
+    pub fn folded(&self, recording: &Path, flags: &[&str]) -> Result<String> {
+        printed(
+            Command::new(&self.fjbpf).args(["export", "-f", "folded", "-o", "-"]).args(flags).arg(recording),
+        )
     }
 }
 

@@ -28,7 +28,7 @@ pub fn idle_workers(case: &Case) -> Option<Finding> {
         (had_work >= 0.02)
             .then(|| (had_work, (all.iter().map(|(_, busy)| busy[at]).sum::<f64>() / had_work).min(width)))
     };
-    let active: Vec<_> = (0..case.pool.timeline.workers.len()).filter_map(step).collect();
+    let active: Vec<_> = (0..case.live().len()).filter_map(step).collect();
     let steps: f64 = active.iter().map(|(weight, _)| weight).sum();
     let mean = active.iter().map(|(weight, busy)| weight * busy).sum::<f64>() / steps;
     let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(steps));
@@ -115,8 +115,8 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
     let (waiting, throttled) = (share(runnable, on_cpu + runnable), limit.throttled_ns.unwrap_or_default());
     let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
 
-    let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.pool.most_workers));
-    let has_too_many = f64::from(workers.max(case.pool.most_workers / 4)) > cpus.ceil();
+    let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.most_workers()));
+    let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil();
     // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
     let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
     ((is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;
@@ -128,7 +128,7 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
     } else if has_too_many {
         format!(
             "Its {} workers include spare threads: avoid the waits that started them.",
-            case.pool.most_workers
+            case.most_workers()
         )
     } else if is_throttled {
         "Raise the CPU quota.".into()

@@ -11,6 +11,7 @@ use crate::units::Nanos;
 /// A pool that has had less than this to do says too little.
 const LEAST_BUSY: Nanos = Nanos::millis(100);
 
+/// All but the first need the scheduler's events.
 const OF_POOLS: [fn(&Case) -> Option<Finding>; 8] = [
     overhead::too_fine,
     overhead::churn,
@@ -24,15 +25,14 @@ const OF_POOLS: [fn(&Case) -> Option<Finding>; 8] = [
 
 /// The worst first.
 pub fn find(summary: &Summary) -> Vec<Finding> {
-    let mut found = Vec::new();
+    let (mut found, rules) = (Vec::new(), if summary.ebpf { &OF_POOLS[..] } else { &OF_POOLS[..1] });
     for jvm in &summary.jvms {
         let cases =
             summary.pools.iter().filter(|pool| pool.pid == jvm.pid).map(|pool| Case { summary, jvm, pool });
         found.extend(
             cases
                 .filter(|case| case.busy() >= LEAST_BUSY)
-                .flat_map(|case| OF_POOLS.map(|rule| rule(&case)))
-                .flatten(),
+                .flat_map(|case| rules.iter().filter_map(move |rule| rule(&case))),
         );
         found.extend(
             [memory::gc_bound(summary, jvm), memory::gc_imbalance(jvm), capacity::long_span(summary, jvm)]
@@ -62,7 +62,21 @@ impl<'a> Case<'a> {
 
     /// The workers' time with something to do.
     fn busy(&self) -> Nanos {
-        self.sum(|it| it.on_cpu_ns) + self.sum(|it| it.runnable_ns) + self.sum(|it| it.blocked_ns)
+        self.on_cpu() + self.sum(|it| it.runnable_ns) + self.sum(|it| it.blocked_ns)
+    }
+
+    fn on_cpu(&self) -> Nanos {
+        let sampled = || self.pool.overhead_ns + self.pool.tasks.iter().map(|it| it.cpu_ns).sum();
+        if self.summary.ebpf { self.sum(|it| it.on_cpu_ns) } else { sampled() }
+    }
+
+    fn most_workers(&self) -> u32 {
+        self.pool.most_workers.unwrap_or(self.workers().count() as u32)
+    }
+
+    /// How many workers there were in each step.
+    fn live(&self) -> &'a [u32] {
+        self.pool.timeline.workers.as_deref().unwrap_or_default()
     }
 
     /// The types that ran in this pool, with their sampled time there, most first.
@@ -84,7 +98,7 @@ impl<'a> Case<'a> {
 
     /// How many workers can run at once.
     fn width(&self) -> f64 {
-        let parallelism = self.pool.parallelism.unwrap_or(self.pool.most_workers);
+        let parallelism = self.pool.parallelism.unwrap_or(self.most_workers());
         f64::from(parallelism).min(self.cpus().unwrap_or(f64::MAX))
     }
 
@@ -108,7 +122,7 @@ impl<'a> Case<'a> {
         let mean = |step| {
             threads.iter().filter_map(|it| it.timeline.as_ref()).map(|it| states(it, step)).sum::<Nanos>()
         };
-        (0..self.pool.timeline.workers.len()).map(|step| share(mean(step), self.summary.step_ns)).collect()
+        (0..self.live().len()).map(|step| share(mean(step), self.summary.step_ns)).collect()
     }
 }
 

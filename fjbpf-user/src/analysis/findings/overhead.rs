@@ -10,7 +10,7 @@ const GOOD_SIZE: Nanos = Nanos(20_000);
 const SMALL: Nanos = Nanos(3000);
 
 pub fn too_fine(case: &Case) -> Option<Finding> {
-    let on_cpu = case.sum(|it| it.on_cpu_ns);
+    let on_cpu = case.on_cpu();
     // Under --exact the pool's measured time has some of the hooks' in it, so the samples are asked instead.
     let (scheduling, work) = (case.pool.scheduling_ns, case.pool.tasks.iter().map(|it| it.cpu_ns).sum());
     let cost = share(scheduling, scheduling + work);
@@ -37,7 +37,7 @@ pub fn too_fine(case: &Case) -> Option<Finding> {
 
 pub fn churn(case: &Case) -> Option<Finding> {
     let (scanning, on_cpu) = (case.sum(|it| it.scanning_ns), case.sum(|it| it.on_cpu_ns));
-    let wakeups = case.pool.wakeups.iter().map(|it| it.count as f64).sum::<f64>();
+    let wakeups = case.pool.wakeups.as_ref()?.iter().map(|it| it.count as f64).sum::<f64>();
     let (cost, rate) = (share(scanning, on_cpu), wakeups / case.summary.duration_ns.seconds());
     (cost >= 0.25 && rate >= 500.0 && on_cpu >= super::LEAST_BUSY).then_some(())?;
     let runs: Option<f64> = case.tasks().map(|(task, _)| task.count.map(|count| count as f64)).sum();

@@ -15,7 +15,7 @@ pub fn blocking(case: &Case) -> Option<Finding> {
     // Without the agent, the sign that work is queued is that no worker is idle.
     let has_work = |at: usize| match timeline.queued.as_ref().zip(timeline.submitted.as_ref()) {
         Some((queued, submitted)) => queued[at] + submitted[at] >= 0.5,
-        None => idle[at] < 0.1 && f64::from(timeline.workers[at]) >= case.cpus().unwrap_or(0.0),
+        None => idle[at] < 0.1 && f64::from(case.live()[at]) >= case.cpus().unwrap_or(0.0),
     };
     let steps: f64 = (0..blocked.len())
         .filter(|at| has_work(*at))
@@ -23,11 +23,12 @@ pub fn blocking(case: &Case) -> Option<Finding> {
         .sum();
     let lost = case.summary.step_ns.scaled(steps);
     let cost = share(lost, lost + case.sum(|it| it.on_cpu_ns));
-    (cost >= 0.2 && lost >= Nanos::millis(200) && case.pool.pinned.is_empty()).then_some(())?;
+    (cost >= 0.2 && lost >= Nanos::millis(200) && case.pool.pinned.as_ref()?.is_empty()).then_some(())?;
     let in_pool = |task: &String| case.pool.tasks.iter().any(|it| it.name == *task);
     let worst = case
         .summary
         .blocking
+        .as_ref()?
         .iter()
         .find(|it| it.pid == case.pool.pid && it.task.as_ref().is_some_and(in_pool));
     let worst = worst.filter(|it| it.cause != Cause::Profiler)?;
@@ -48,16 +49,18 @@ pub fn blocking(case: &Case) -> Option<Finding> {
 }
 
 pub fn compensation(case: &Case) -> Option<Finding> {
-    let (pool, spares) = (case.pool, case.pool.spares.first()?);
+    let (pool, spares) = (case.pool, case.pool.spares.as_ref()?.first()?);
     let wanted = pool.parallelism.or(pool.cpu_limit.map(|limit| limit.cpus))?;
-    let extra =
-        pool.most_workers.checked_sub(wanted).filter(|extra| *extra >= wanted.max(8) && spares.count >= 4)?;
+    let extra = case
+        .most_workers()
+        .checked_sub(wanted)
+        .filter(|extra| *extra >= wanted.max(8) && spares.count >= 4)?;
     let place = spares.place.as_ref().or(spares.stack.last())?;
     case.finding(
         "compensation",
         place.clone(),
-        0.5 * f64::from(extra) / f64::from(pool.most_workers),
-        format!("{} grew to {} workers where {wanted} would do. {} spare threads were started for waits at {place}.", pool.name, pool.most_workers, count(spares.count)),
+        0.5 * f64::from(extra) / f64::from(case.most_workers()),
+        format!("{} grew to {} workers where {wanted} would do. {} spare threads were started for waits at {place}.", pool.name, case.most_workers(), count(spares.count)),
         format!("Chain what follows with thenCompose or a CountedCompleter in place of waiting, or cap maximumPoolSize. That saves up to {extra} threads and their stacks."),
     )
 }
@@ -66,7 +69,7 @@ pub fn starved_submissions(case: &Case) -> Option<Finding> {
     let queues = case.pool.queues.as_ref()?;
     let (task, _) = case.tasks().find(|(task, _)| task.forked > Some(0))?;
     // Submissions that only queue behind each other are a backlog, which no order would mend.
-    let runs_own_tasks = task.forked? > 4 * case.pool.submissions? && queues.mean_queued > 0.1;
+    let runs_own_tasks = task.forked? / 4 > case.pool.submissions? && queues.mean_queued > 0.1;
     (queues.longest_wait_ns >= Nanos::millis(200) && runs_own_tasks).then_some(())?;
     let mean = queues.mean_wait_ns.map(|mean| format!(", and about {} on average,", duration(mean)));
     case.finding(
@@ -85,7 +88,8 @@ pub fn starved_submissions(case: &Case) -> Option<Finding> {
 }
 
 pub fn pinned(case: &Case) -> Option<Finding> {
-    let (worst, all) = (case.pool.pinned.first()?, case.pool.pinned.iter().map(|it| it.time_ns).sum());
+    let pins = case.pool.pinned.as_ref()?;
+    let (worst, all) = (pins.first()?, pins.iter().map(|it| it.time_ns).sum());
     let cost = share(all, case.summary.duration_ns) / case.width();
     (cost >= 0.1 && worst.time_ns >= Nanos::millis(100)).then_some(())?;
     let frame = worst.frame.as_ref().or(worst.stack.last())?;

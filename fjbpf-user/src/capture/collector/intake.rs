@@ -5,11 +5,13 @@ use fjbpf_common::kernel::{Notice, Sample, occasion};
 use super::Collector;
 use crate::capture::fact::Fact;
 use crate::event::Event;
-use crate::kernel::{Kernel, now};
+use crate::kernel::{Kernel, now, thread_cpu};
 use crate::units::{Nanos, Pid};
 
 /// The most time that one reading spends on the stacks of threads that are already asleep.
 const SNAPSHOTS_FOR: Nanos = Nanos::millis(50);
+/// The most CPU that it spends on the others. The rest are lost, so that no target can hold fjbpf up.
+const STACKS_FOR: Nanos = Nanos::millis(1000);
 
 impl Collector {
     /// Takes the stacks of a new JVM's sleeping threads at once, before they wake.
@@ -36,7 +38,14 @@ impl Collector {
         self.tend(time);
         notices.iter().for_each(|notice| self.notice(notice));
         let mut samples = std::mem::take(&mut self.kernel.samples);
-        samples.drain(time, |sample, stack| self.stack(sample, stack, time));
+        let used = thread_cpu();
+        samples.drain(time, |sample, stack| {
+            match now() - time > STACKS_FOR && thread_cpu() - used > STACKS_FOR {
+                false => self.stack(sample, stack, time),
+                true if sample.occasion == occasion::TICK => self.samples_dropped += 1,
+                true => self.common.events_lost += 1,
+            }
+        });
         self.kernel.samples = samples;
         spells.iter().for_each(|notice| self.notice(notice));
         for exit in &exits {

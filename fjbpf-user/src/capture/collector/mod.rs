@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fjbpf_common::agent::extra;
-use fjbpf_common::kernel::Interest;
 use processes::Processes;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit};
@@ -25,7 +24,7 @@ use super::tracked::{Common, Tracked};
 use super::{Plan, Request, Target, target};
 use crate::event::{Event, Session, Tick};
 use crate::jvm::library::{self, Invitation};
-use crate::kernel::{Counters, Kernel, SideBand, now};
+use crate::kernel::{Counters, Kernel, NoRights, Scope, SideBand, now};
 use crate::process::{self, Handle};
 use crate::units::{Nanos, Pid};
 
@@ -41,6 +40,8 @@ const TICK: Nanos = Nanos::millis(250);
 /// How long the start waits for hooks to go in, and the end for them to come off.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
 const UNHOOK_PATIENCE: Nanos = Nanos::millis(3000);
+const WITHOUT_EBPF: &str = "with no rights for eBPF, plain perf events are used; missing are workers' states, blocked \
+    time, GC pauses and the JVM's other events, the times of steals, time in the kernel, and most findings; sudo gives those";
 
 pub struct Collector {
     kernel: Kernel,
@@ -54,6 +55,8 @@ pub struct Collector {
     deadline: Option<Nanos>,
     /// The kernel's counts of lost samples and notices at the last tick.
     losses: (u64, u64),
+    /// For want of time.
+    samples_dropped: u64,
     invitation: Option<Invitation>,
 }
 
@@ -66,21 +69,24 @@ impl Collector {
             Rlimit { current: usual_limit.maximum, ..usual_limit },
         );
 
-        let kernel = Kernel::load(
-            plan.target.scope(),
-            plan.counter,
-            plan.frequency,
-            plan.extras.flags & extra::ALLOCATIONS != 0,
-        )?;
+        let allocations = plan.extras.flags & extra::ALLOCATIONS != 0;
+        let scope = plan.target.scope();
+        let kernel = match Kernel::load(scope, plan.counter, plan.frequency, allocations) {
+            Err(error) if error.is::<NoRights>() && matches!(scope, Scope::Listed) && !allocations => {
+                Kernel::without_ebpf(plan.counter, plan.frequency)?
+            }
+            loaded => loaded?,
+        };
         let side_band = match plan.target {
             Target::Processes(_) => None,
-            Target::Command(_) => SideBand::open(false).ok(),
-            Target::Everything | Target::Cgroup { .. } => SideBand::open(true).ok(),
+            Target::Command(_) => SideBand::open(false, &kernel.cpus).ok(),
+            Target::Everything | Target::Cgroup { .. } => SideBand::open(true, &kernel.cpus).ok(),
         };
+        let warning = (!kernel.has_ebpf()).then(|| Fact::Event(Event::Warning(WITHOUT_EBPF.into())));
         let common = Common {
             history: History::new(side_band),
             files: Default::default(),
-            facts: Vec::new(),
+            facts: warning.into_iter().collect(),
             events_lost: 0,
             extras: plan.extras.clone(),
             has_begun: false,
@@ -99,6 +105,7 @@ impl Collector {
             tallies: Tallies::default(),
             deadline: None,
             losses: (0, 0),
+            samples_dropped: 0,
             invitation: None,
         };
         let mut command = None;
@@ -116,14 +123,11 @@ impl Collector {
         let start = now();
         (collector.start, collector.last_tick, collector.common.has_begun) = (start, start, true);
         collector.common.facts.retain(|fact| !matches!(fact, Fact::Event(Event::Queues(_))));
-        for pid in collector.named.iter().flatten() {
-            collector.kernel.maps.watch(*pid, Interest::SAMPLE, start)?;
-        }
         for process in collector.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut collector.kernel.maps, start);
             process.skip_counts(&mut collector.common, start);
         }
-        collector.kernel.counters.enable(true)?;
+        collector.kernel.start(collector.named.as_deref().unwrap_or_default(), start)?;
         collector.survey_threads();
         collector.deadline = plan.duration.map(|duration| start + duration.into());
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
@@ -134,6 +138,7 @@ impl Collector {
             frequency: plan.frequency,
             nominal_hertz,
             whole_run: child.is_some() && plan.duration.is_none(),
+            without_ebpf: !collector.kernel.has_ebpf(),
         };
         Ok((collector, session, child))
     }
@@ -168,12 +173,7 @@ impl Collector {
         if self.processes.attach && !library::is_on_musl(command.get_program()) {
             command.envs([self.invitation.insert(Invitation::new()?).environment()]);
         }
-        // The kernel starts to sample the child at the fork, so nothing of its start is missed.
-        let own_pid = Pid(std::process::id());
-        self.kernel.maps.watch(own_pid, Interest::CHILDREN, now())?;
-        let child = process::launch(command, open_files);
-        self.kernel.maps.forget(own_pid);
-        Ok(child?)
+        Ok(self.kernel.following(|| process::launch(command, open_files))??)
     }
 
     pub fn run(mut self, requests: &Receiver<Request>, out: &SyncSender<Vec<Fact>>) {
@@ -272,12 +272,13 @@ impl Collector {
         }
         for process in self.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut self.kernel.maps, time);
-            process.tick(&mut self.common, time, period.1 - period.0);
+            process.tick(&mut self.common, time, period.1 - period.0, is_last);
         }
 
-        let (samples_lost, notices_lost) = self.kernel.maps.losses();
+        let (samples_lost, notices_lost) = self.kernel.losses();
+        let samples_lost = samples_lost + self.samples_dropped;
         // An exit goes unseen if it came before the watch began, or if its notice was dropped.
-        if self.named.is_some() || notices_lost > self.losses.1 {
+        if self.named.is_some() || !self.kernel.has_ebpf() || notices_lost > self.losses.1 {
             let dead: Vec<_> =
                 self.processes.by_pid.iter().filter(|(_, it)| it.is_dead()).map(|(pid, _)| *pid).collect();
             dead.into_iter().for_each(|pid| self.exited(pid, time));
@@ -301,7 +302,7 @@ impl Collector {
     }
 
     fn finish(mut self, out: &SyncSender<Vec<Fact>>) {
-        let _ = self.kernel.counters.enable(false);
+        self.kernel.stop();
         self.invitation = None;
         let end = now();
         self.tick(end, true);

@@ -87,7 +87,7 @@ fn replay_a_large_machine() {
     let (mut collector, session, _) = Collector::start(plan, Default::default()).unwrap();
     let tape = record(&mut collector);
     kill_process(rustix::process::Pid::from_raw(pid.0.cast_signed()).unwrap(), Signal::STOP).unwrap();
-    collector.kernel.counters.enable(false).unwrap();
+    collector.kernel.stop();
     assert!(!tape.samples.is_empty() && !tape.sleeps.is_empty() && !tape.steals.is_empty());
 
     let (mut encoder, mut writer) =

@@ -7,6 +7,7 @@ use fjbpf_common::kernel::Notice;
 use super::{Common, Tracked};
 use crate::capture::fact::Fact;
 use crate::event::{Event, Queues, Steal, Takes, TaskCounts, Thread};
+use crate::jvm::Take;
 use crate::units::{Nanos, TaskTypeId};
 
 impl Tracked {
@@ -52,7 +53,10 @@ impl Tracked {
         Some(())
     }
 
-    pub(super) fn report_counts(&mut self, common: &mut Common, time: Nanos) {
+    pub(super) fn report_counts(&mut self, common: &mut Common, time: Nanos, is_last: bool) {
+        for take in std::mem::take(&mut self.unplaced) {
+            self.report_take(common, take, time, true);
+        }
         let Some(agent) = self.attachment.agent().filter(|agent| agent.link.holds_lease()) else { return };
         let (counts, takes) = (agent.link.new_counts(), agent.link.new_takes());
         common.events_lost = common.events_lost.saturating_add(agent.link.new_losses());
@@ -67,18 +71,24 @@ impl Tracked {
                 })));
             }
         }
-        for (thief, victim, count) in takes {
-            let Some((thief, victim)) = self.pair(thief, victim).or_else(|| {
-                // One of them may have started since the agent's notes were last read.
-                self.read_notes(true, time);
-                self.pair(thief, victim)
-            }) else {
-                common.events_lost = common.events_lost.saturating_add(count);
-                continue;
-            };
-            let takes =
-                Takes { time, thief: thief.tid, victim: victim.as_ref().map(|victim| victim.tid), count };
-            self.report(common, [thief].into_iter().chain(victim), Event::Takes(takes));
+        // A thread may have started since the agent's notes were last read.
+        if takes.iter().any(|(thief, victim, _)| self.pair(*thief, *victim).is_none()) {
+            self.read_notes(true, time);
+        }
+        takes.into_iter().for_each(|take| self.report_take(common, take, time, is_last));
+    }
+
+    /// A thread that has come and gone since the kernel was last read is known by the next tick.
+    fn report_take(&mut self, common: &mut Common, take: Take, time: Nanos, is_last_try: bool) {
+        let (thief, victim, count) = take;
+        match self.pair(thief, victim) {
+            Some((thief, victim)) => {
+                let takes =
+                    Takes { time, thief: thief.tid, victim: victim.as_ref().map(|victim| victim.tid), count };
+                self.report(common, [thief].into_iter().chain(victim), Event::Takes(takes));
+            }
+            None if is_last_try => common.events_lost = common.events_lost.saturating_add(count),
+            None => self.unplaced.push(take),
         }
     }
 

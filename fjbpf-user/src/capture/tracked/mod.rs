@@ -21,7 +21,7 @@ use super::threads::{self, Threads};
 use super::vm_sites::VmSites;
 use super::vm_watch::VmWatch;
 use crate::event::{Event, Process, TaskType, Thread};
-use crate::jvm::Extras;
+use crate::jvm::{Extras, Take};
 use crate::kernel::{self, Kernel, Maps};
 use crate::process::{ElfFiles, Handle};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -62,6 +62,8 @@ pub struct Tracked {
     is_scheduled: bool,
     vm: Option<VmWatch>,
     log: exact::LogState,
+    /// Those whose threads were not known at the last tick.
+    unplaced: Vec<Take>,
     pub exited: Option<Nanos>,
 }
 
@@ -107,6 +109,7 @@ impl Tracked {
             is_scheduled: false,
             vm: None,
             log: Default::default(),
+            unplaced: Vec::new(),
             exited: None,
         }
     }
@@ -231,7 +234,7 @@ impl Tracked {
         self.vm = Some(watch);
         self.read_limit(common, now);
         self.note_probes(common);
-        if let Some(why) = refusal.or(bare).filter(|_| !self.is_dead()) {
+        if let Some(why) = refusal.or(bare).filter(|_| kernel.has_ebpf() && !self.is_dead()) {
             self.warn(common, "has no pauses, compilations or class initialisers timed", &why);
         }
     }
@@ -300,10 +303,10 @@ impl Tracked {
     }
 
     /// Reports all that is summed elsewhere. The scheduler's sums must have been read first.
-    pub fn tick(&mut self, common: &mut Common, time: Nanos, period: Nanos) {
+    pub fn tick(&mut self, common: &mut Common, time: Nanos, period: Nanos, is_last: bool) {
         self.read_log(common, time, true);
         self.report_calls(common, time);
-        self.report_counts(common, time);
+        self.report_counts(common, time, is_last);
         self.report_wakes(common, time);
         self.read_gauges(common, time, true);
         if let Some(vm) = &mut self.vm {
@@ -311,7 +314,7 @@ impl Tracked {
             self.note_probes(common);
         }
         self.read_limit(common, time);
-        self.threads.tidy(time);
+        self.threads.tidy(time, self.handle.as_ref());
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);
         }

@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fjbpf_common::agent::ATTACHED_OPTION;
+use procfs::process::Status;
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{Gid, PidfdFlags, Signal, Uid};
+use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use crate::jvm::{hotspot, library};
 use crate::process::{Handle, Memory, Root, become_user};
@@ -54,17 +56,14 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
     let memory = process.memory()?;
     let library = process.mappings()?.into_iter().find(|mapping| mapping.file_name() == hotspot::LIBRARY);
     let memory = (memory, library.context(NO_JVM)?.range.start);
-    if rustix::process::geteuid().is_root() {
-        let groups: Vec<_> = status.groups.iter().map(|group| Gid::from_raw(*group)).collect();
-        become_user(Uid::from_raw(status.euid), Gid::from_raw(status.egid), &groups)
-            .context("cannot become its user")?;
-    }
+    let rights = rustix::thread::capabilities(None)?.effective;
+    take_on_user(&status, rights)?;
     let target = Target { inner_pid: process.inner_pid(), process, pidfd, java_version, root, memory };
 
     let directories = library::PLACES
         .iter()
         .filter_map(|path| Some((*path, target.root.locate(path, OFlags::DIRECTORY).ok()?)));
-    let (path, _library) =
+    let (path, library) =
         directories.chain([("/proc/self/cwd", cwd)]).find_map(place_library).with_context(|| {
             format!(
                 "it has no writable, executable directory for the agent; mount one on any of {}",
@@ -76,10 +75,31 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
         let answer = target.load(&path)?;
         // A JVM listens a little before it has finished starting, and until then turns agents away.
         if !answer.contains("live phase") || start.elapsed() > LISTEN_LIMIT {
+            // Without these, fjbpf can open the library only by its name.
+            if !rights.intersects(CapabilitySet::SYS_ADMIN | CapabilitySet::CHECKPOINT_RESTORE) {
+                std::mem::forget(library);
+            }
             return Ok(format!("the JVM answered {answer}"));
         }
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// With no capability left, whichever user that is.
+fn take_on_user(status: &Status, rights: CapabilitySet) -> Result<()> {
+    let (uid, gid) = (Uid::from_raw(status.euid), Gid::from_raw(status.egid));
+    let is_same = (uid, gid) == (rustix::process::geteuid(), rustix::process::getegid());
+    if !is_same || rights.contains(CapabilitySet::SETUID | CapabilitySet::SETGID) {
+        let groups: Vec<_> = status.groups.iter().map(|group| Gid::from_raw(*group)).collect();
+        become_user(uid, gid, &groups)
+            .ok()
+            .context("fjbpf cannot become its user, which takes root, or CAP_SETUID and CAP_SETGID")?;
+    }
+    let none = CapabilitySet::empty();
+    Ok(rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )?)
 }
 
 /// A file that is removed when this is dropped.

@@ -148,7 +148,7 @@ impl CodeCache {
     fn load(&mut self, memory: &dyn Memory, layout: &Layout, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
         self.contains(memory, layout, pc).then_some(())?;
         let heap = self.heaps.iter().find(|heap| heap.range.contains(&pc))?;
-        let start = block_start(memory, heap, pc)? + layout.heaps.block_size;
+        let start = block_start(memory, heap, pc)?.checked_add(layout.heaps.block_size)?;
         let header = read_header(memory, layout, start)?;
         let blob = Arc::new(read_blob(memory, layout, start, &header)?);
         let identity = identity(layout, &header, matches!(blob.kind, BlobKind::Compiled(_)))?;
@@ -213,7 +213,7 @@ fn block_start(memory: &dyn Memory, heap: &Heap, pc: u64) -> Option<u64> {
 /// `None` if the blob has been freed.
 fn read_header(memory: &dyn Memory, layout: &Layout, start: u64) -> Option<Vec<u8>> {
     let block = layout.heaps.block_size;
-    let mut bytes = memory.bytes(start - block, block + layout.blob.header_size)?;
+    let mut bytes = memory.bytes(start.checked_sub(block)?, block + layout.blob.header_size)?;
     (layout.heaps.block_used.get(&bytes)? != 0).then(|| bytes.split_off(block as usize))
 }
 

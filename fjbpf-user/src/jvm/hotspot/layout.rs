@@ -212,7 +212,7 @@ fn blob(tables: &VmStructs) -> Result<BlobFields> {
         safepoints: field("_oop_maps")
             .ok()
             .zip(tables.field("ImmutableOopMapSet::_count|OopMapSet::_om_count").ok()),
-        point_size: tables.size("PcDesc")?.max(1),
+        point_size: tables.size("PcDesc")?.max(12),
         point_pc: tables.field("PcDesc::_pc_offset")?,
         point_scope: tables.field("PcDesc::_scope_decode_offset")?,
     })

@@ -12,11 +12,14 @@ use crate::event::Role;
 use crate::process::Memory;
 use crate::units::{Nanos, unique_id};
 
-/// A class can be unloaded and another take its very addresses. The JDK's own seldom are.
-const TRUSTED_FOR: Nanos = Nanos::millis(20);
+/// A class can be unloaded and another take its very addresses. The longer one has lasted, the less likely that is,
+/// and the JDK's own seldom are.
+const TRUSTED_FOR: (Nanos, Nanos) = (Nanos::millis(1), Nanos::millis(20));
 const JDK_TRUSTED_FOR: Nanos = Nanos::millis(1000);
 const TASK: &str = "java.util.concurrent.ForkJoinTask";
 const MAX_ANCESTORS: usize = 32;
+/// What a class file allows a name and a method's code.
+const MAX_LENGTH: u64 = 0xffff;
 const HAS_LINES: u64 = 1;
 const ACC_STATIC: u64 = 0x8;
 const ACC_SYNCHRONIZED: u64 = 0x20;
@@ -31,6 +34,7 @@ pub struct Method {
     /// As `java.util.HashMap.put`.
     pub name: String,
     pub role: Option<Role>,
+    met: Nanos,
     bytecode: Range<u64>,
     /// Pairs of the first bytecode index and the line, in order.
     lines: Vec<(u32, u32)>,
@@ -85,9 +89,10 @@ impl Methods {
         let Some(head) = reader.head(address) else { return known };
         let method = match known.filter(|known| known.name == head.name && known.bytecode == head.bytecode) {
             Some(same) => same,
-            None => Arc::new(reader.method(address, head, layout.excluded_bytes)),
+            None => Arc::new(reader.method(address, head, layout.excluded_bytes, now)),
         };
-        let until = now + if is_jdk_class(&method.name) { JDK_TRUSTED_FOR } else { TRUSTED_FOR };
+        let by_age = Nanos((now - method.met).0 / 16).clamp(TRUSTED_FOR.0, TRUSTED_FOR.1);
+        let until = now + if is_jdk_class(&method.name) { JDK_TRUSTED_FOR } else { by_age };
         self.known.insert(address, (method.clone(), until));
         Some(method)
     }
@@ -146,17 +151,18 @@ impl Reader<'_> {
             self.class_name(class)?,
             self.constant(&constant, fields.name_index.get(&constant)?)?
         );
-        let code = constant_address + fields.constant_size;
+        let code = constant_address.checked_add(fields.constant_size)?;
         Some(Head {
             name,
-            bytecode: code..code.checked_add(fields.code_size.get(&constant)?)?,
+            bytecode: code..code.checked_add(fields.code_size.get(&constant)?.min(MAX_LENGTH))?,
             constant,
             class,
         })
     }
 
-    fn method(&self, address: u64, head: Head, excluded: u32) -> Method {
+    fn method(&self, address: u64, head: Head, excluded: u32, met: Nanos) -> Method {
         Method {
+            met,
             id: unique_id(),
             role: self.role(address, &head),
             lines: self.lines(&head, excluded).unwrap_or_default(),
@@ -192,7 +198,11 @@ impl Reader<'_> {
 
     /// `None` unless it is text, which shows up most wild pointers.
     fn symbol(&self, address: u64) -> Option<String> {
-        let len = self.fields.symbol_length.read(self.memory, address).filter(|len| *len > 0)?;
+        let len = self
+            .fields
+            .symbol_length
+            .read(self.memory, address)
+            .filter(|len| (1..=MAX_LENGTH).contains(len))?;
         let bytes = self
             .memory
             .bytes(address.checked_add(self.fields.symbol_body)?, len)

@@ -6,6 +6,7 @@
 mod code;
 mod counters;
 mod layout;
+mod meter;
 mod methods;
 mod scopes;
 mod vmstructs;
@@ -17,6 +18,7 @@ use code::CodeCache;
 pub use code::{Blob, BlobKind, Compiled, Stub};
 pub use counters::Readings;
 use layout::Layout;
+use meter::Metered;
 use methods::Methods;
 pub use methods::{Method, dotted};
 pub use scopes::Scope;
@@ -46,7 +48,7 @@ pub fn is_loaded_in(process: &Handle) -> bool {
 }
 
 pub struct HotSpot {
-    memory: Box<dyn Memory + Send>,
+    memory: Metered,
     layout: Layout,
     code: CodeCache,
     methods: Methods,
@@ -57,10 +59,9 @@ pub struct HotSpot {
 impl HotSpot {
     /// Fails until the library has been relocated, and for good if a field is missing, which it names.
     pub fn open(process: &Handle, exports: &Exports) -> Result<Self> {
-        let memory = process
-            .memory()
-            .ok()
-            .context("fjbpf may not read its memory, which takes root or CAP_SYS_PTRACE")?;
+        let memory = process.memory().ok().context(
+            "fjbpf may not read its memory, which takes root, or CAP_SYS_PTRACE and CAP_DAC_OVERRIDE",
+        )?;
         Self::read(&Paged::new(&memory.try_clone()?), Box::new(memory), exports)
     }
 
@@ -70,7 +71,7 @@ impl HotSpot {
         let layout = layout.and_then(|structs| Layout::new(&structs, tables));
         let layout = layout.map_err(|error| anyhow!("{error}; use a JDK from 8 to 25"))?;
         Ok(Self {
-            memory,
+            memory: Metered::new(memory),
             layout,
             code: CodeCache::default(),
             methods: Methods::default(),
@@ -100,12 +101,27 @@ impl HotSpot {
         self.entry_return
     }
 
+    /// Runs one walk of a stack, within its allowance.
+    pub fn metered<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
+        self.memory.start_walk();
+        let result = walk(self);
+        if self.memory.end_walk() {
+            (self.code, self.methods) = Default::default();
+        }
+        result
+    }
+
+    /// Charges the walk for work other than reading. `None` if it can afford no more.
+    pub fn spend(&self, cost: u64) -> Option<()> {
+        self.memory.spend(cost)
+    }
+
     pub fn owns(&mut self, pc: u64) -> bool {
-        self.code.contains(&*self.memory, &self.layout, pc)
+        self.code.contains(&self.memory, &self.layout, pc)
     }
 
     pub fn blob(&mut self, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
-        self.code.blob(&*self.memory, &self.layout, pc, now)
+        self.code.blob(&self.memory, &self.layout, pc, now)
     }
 
     /// Notes that compiled code waits at `pc` for a Java method to return.
@@ -119,24 +135,27 @@ impl HotSpot {
     }
 
     pub fn instructions<'a>(&self, blob: &'a Blob) -> &'a [u8] {
-        blob.instructions(&*self.memory)
+        blob.instructions(&self.memory)
     }
 
     /// `bytecode` is an address in the method's code if one is known, and shows a stale entry up.
     pub fn method(&mut self, address: u64, bytecode: Option<u64>, now: Nanos) -> Option<Arc<Method>> {
-        self.methods.get(&*self.memory, &self.layout, address, bytecode, now)
+        self.methods.get(&self.memory, &self.layout, address, bytecode, now)
     }
 
     /// The methods that the compiled code at `pc` stands for, innermost first. Empty if unreadable.
     pub fn scopes<'a>(&mut self, blob: &'a Blob, pc: u64, now: Nanos) -> &'a [Scope] {
         let BlobKind::Compiled(compiled) = &blob.kind else { return &[] };
         let offset = pc.wrapping_sub(blob.code.start);
-        compiled.debug.scopes(offset, self.layout.excluded_bytes, |address| self.method(address, None, now))
+        compiled.debug.scopes(offset, self.layout.excluded_bytes, |address| {
+            self.memory.keep(size_of::<Scope>() as u64)?;
+            self.method(address, None, now)
+        })
     }
 
     /// A boolean `-XX:` flag, or `None` if this JVM does not have it.
     pub fn flag(&self, name: &str) -> Option<bool> {
-        let (memory, flags) = (Paged::new(&*self.memory), self.layout.flags.as_ref()?);
+        let (memory, flags) = (Paged::new(&self.memory), self.layout.flags.as_ref()?);
         let (table, count) = (memory.word(flags.table)?, memory.word(flags.count)?.min(10_000));
         let is_it = |flag: &u64| {
             flags.name.read(&memory, *flag).and_then(|at| memory.c_string(at)).as_deref() == Some(name)
@@ -148,12 +167,12 @@ impl HotSpot {
     /// The tid that a `JavaThread` has for itself.
     pub fn inner_tid(&self, java_thread: u64) -> Option<u32> {
         let (os_thread, id) = self.layout.thread_id.as_ref()?;
-        id.read(&*self.memory, os_thread.read(&*self.memory, java_thread)?).map(|tid| tid as u32)
+        id.read(&self.memory, os_thread.read(&self.memory, java_thread)?).map(|tid| tid as u32)
     }
 
     /// `None` under `-XX:-UsePerfData`, and until the JVM has made its counters.
     pub fn readings(&mut self) -> Option<Readings> {
-        self.counters.read(&*self.memory, self.memory.word(self.layout.counters?)?)
+        self.counters.read(&*self.memory.memory, self.memory.word(self.layout.counters?)?)
     }
 
     /// The offsets of a `Klass`'s name and of a `CompileTask`'s method.
@@ -162,7 +181,7 @@ impl HotSpot {
     }
 
     pub fn symbol(&self, address: u64) -> Option<String> {
-        methods::symbol(&*self.memory, &self.layout, address).filter(|name| name.len() as u64 <= MAX_NAME)
+        methods::symbol(&self.memory, &self.layout, address).filter(|name| name.len() as u64 <= MAX_NAME)
     }
 
     pub fn text(&self, address: u64, len: u64) -> Option<String> {
@@ -171,7 +190,7 @@ impl HotSpot {
     }
 
     pub fn bytes(&self, address: u64, len: u64) -> Option<Vec<u8>> {
-        self.memory.bytes(address, len)
+        self.memory.memory.bytes(address, len)
     }
 
     /// Drops what has not been on a stack since `before`.

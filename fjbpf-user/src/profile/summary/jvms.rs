@@ -34,12 +34,13 @@ pub struct Jvm {
 }
 
 /// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.
+/// Without eBPF, all of it is sampled.
 #[derive(Clone, Default, Serialize)]
 pub struct CpuSplit {
     pub application_ns: Nanos,
     pub gc_ns: Nanos,
     pub jit_ns: Nanos,
-    pub kernel_ns: Nanos,
+    pub kernel_ns: Option<Nanos>,
 }
 
 /// A kind of pause, or the concurrent work that follows one.

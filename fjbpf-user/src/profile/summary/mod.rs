@@ -28,6 +28,8 @@ pub struct Summary {
     /// What `methods` and `call_tree` hold.
     pub measure: Measure,
     pub cycles_source: Option<&'static str>,
+    /// Otherwise plain perf events took the samples, and much is missing.
+    pub ebpf: bool,
     pub truncated: bool,
     /// It covers a launched command from its start to its end.
     pub whole_run: bool,
@@ -38,7 +40,7 @@ pub struct Summary {
     pub tasks: Vec<Task>,
     pub pools: Vec<Pool>,
     pub jvms: Vec<Jvm>,
-    pub blocking: Vec<Blocking>,
+    pub blocking: Option<Vec<Blocking>>,
     pub allocations: Option<Allocations>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_tree: Option<Vec<Call>>,

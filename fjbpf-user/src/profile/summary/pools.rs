@@ -12,7 +12,7 @@ pub struct Pool {
     pub name: String,
     pub parallelism: Option<u32>,
     /// Alive at once.
-    pub most_workers: u32,
+    pub most_workers: Option<u32>,
     pub cpu_limit: Option<CpuLimit>,
     pub overhead_ns: Nanos,
     /// The sampled part of that for forking, joining and starting tasks.
@@ -26,9 +26,9 @@ pub struct Pool {
     pub submissions: Option<u64>,
     pub queues: Option<Queues>,
     pub steal_matrix: Option<Vec<Steals>>,
-    pub wakeups: Vec<Wakeups>,
-    pub spares: Vec<Spares>,
-    pub pinned: Vec<Pinned>,
+    pub wakeups: Option<Vec<Wakeups>>,
+    pub spares: Option<Vec<Spares>>,
+    pub pinned: Option<Vec<Pinned>>,
     pub workers: Vec<Worker>,
     pub timeline: PoolTimeline,
 }
@@ -95,7 +95,7 @@ pub struct Pinned {
 
 #[derive(Clone, Default, Serialize)]
 pub struct PoolTimeline {
-    pub workers: Vec<u32>,
+    pub workers: Option<Vec<u32>>,
     pub queued: Option<Vec<f64>>,
     pub submitted: Option<Vec<f64>>,
 }

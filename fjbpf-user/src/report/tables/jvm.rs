@@ -16,15 +16,15 @@ const MAX_JVMS: usize = 3;
 const MAX_OF_A_KIND: usize = 100;
 
 fn cpu(jvm: &Jvm) -> Nanos {
-    jvm.cpu.application_ns + jvm.cpu.gc_ns + jvm.cpu.jit_ns + jvm.cpu.kernel_ns
+    jvm.cpu.application_ns + jvm.cpu.gc_ns + jvm.cpu.jit_ns + jvm.cpu.kernel_ns.unwrap_or_default()
 }
 
 fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
     let name = summary.process_name(jvm.pid);
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
     let [application, gc, jit, kernel] =
-        [jvm.cpu.application_ns, jvm.cpu.gc_ns, jvm.cpu.jit_ns, jvm.cpu.kernel_ns]
-            .map(|part| Cell::share(part, cpu(jvm)).text());
+        [Some(jvm.cpu.application_ns), Some(jvm.cpu.gc_ns), Some(jvm.cpu.jit_ns), jvm.cpu.kernel_ns]
+            .map(|part| Cell::or_missing(part, |part| Cell::share(part, cpu(jvm))).text());
     let paused = jvm.gc_pause_ns.map(|paused| {
         format!("{} ({})", duration(paused), Cell::share(paused, jvm.elapsed_ns.unwrap_or_default()).text())
     });
@@ -116,7 +116,7 @@ pub fn of_the_busiest(summary: &Summary, described: usize) -> Table {
         );
     }
     add("task", &mut summary.tasks.iter().map(|it| (it.cpu_ns, it.runs(), it.name.clone())));
-    let in_tasks = summary.blocking.iter().filter(|it| it.task.is_some());
+    let in_tasks = summary.blocking.iter().flatten().filter(|it| it.task.is_some());
     add(
         "blocked",
         &mut in_tasks.map(|it| (it.time_ns, Some(it.count), at_place(&it.place, &it.stack, None))),

@@ -63,7 +63,7 @@ pub fn pool_note(pool: &Pool) -> String {
         limit.and_then(|limit| {
             Some(format!("quota {} CPUs, throttled {}", limit.quota_cpus?, duration(limit.throttled_ns?)))
         }),
-        Some(format!("workers {}", pool.most_workers)),
+        pool.most_workers.map(|most| format!("workers {most}")),
         pool.steals.map(|steals| format!("steals {}", count(steals))),
         pool.submissions.map(|submissions| format!("submissions {}", count(submissions))),
     ];
@@ -85,7 +85,7 @@ pub fn timeline(summary: &Summary) -> Table {
         Some(LEGEND.to_owned()),
         (thinned.value() > 0.0)
             .then(|| format!("Thinned: {share} of the time is placed only roughly. Totals are whole.")),
-        (timed < steals).then(|| {
+        (summary.ebpf && timed < steals).then(|| {
             format!("Thinned: {} of {} steals are placed. Totals are whole.", count(timed), count(steals))
         }),
     ];
@@ -103,10 +103,11 @@ pub fn scheduling(summary: &Summary) -> Table {
         let woken = pool
             .wakeups
             .iter()
+            .flatten()
             .filter(|cell| cell.woken_tid == worker.tid)
             .map(|cell| cell.count)
             .fold(0, u64::saturating_add);
-        let counts = [waits.map(|it| it.count), worker.migrations, Some(woken)];
+        let counts = [waits.map(|it| it.count), worker.migrations, pool.wakeups.is_some().then_some(woken)];
         counts
             .map(|it| Cell::or_missing(it, Cell::Count))
             .into_iter()
@@ -120,7 +121,7 @@ pub fn scheduling(summary: &Summary) -> Table {
 pub fn wakeups(summary: &Summary) -> Table {
     let mut rows = Vec::new();
     for pool in &summary.pools {
-        for cell in &pool.wakeups {
+        for cell in pool.wakeups.iter().flatten() {
             let woken = pool
                 .workers
                 .iter()
@@ -142,12 +143,10 @@ pub fn pools(summary: &Summary) -> Table {
             format!("  {what:<10}{}  {words}", sparkline(&values, SPARKLINE))
         };
         let depths = |series: &Option<Vec<f64>>| series.iter().flatten().copied().map(Some).collect();
-        let live = pool.timeline.workers.iter().map(|live| Some(f64::from(*live))).collect();
+        let live = pool.timeline.workers.iter().flatten().map(|live| Some(f64::from(*live))).collect();
         let wanted = pool.parallelism.map(|it| format!(", for a parallelism of {it}")).unwrap_or_default();
-        lead.extend([
-            printable(&pool.name).into_owned(),
-            line("workers", live, format!("up to {}{wanted}", pool.most_workers)),
-        ]);
+        lead.push(printable(&pool.name).into_owned());
+        lead.extend(pool.most_workers.map(|most| line("workers", live, format!("up to {most}{wanted}"))));
         let Some(queues) = &pool.queues else { continue };
         let depth = |mean: f64, most: u32| format!("about {}, up to {}", amount(mean), count(most.into()));
         lead.push(line(
@@ -166,7 +165,8 @@ pub fn pools(summary: &Summary) -> Table {
             lead.push(format!("  submissions wait about {}{}", duration(mean), longest.unwrap_or_default()));
         }
     }
-    let spares = summary.pools.iter().flat_map(|pool| pool.spares.iter().map(move |spares| (pool, spares)));
+    let spares =
+        summary.pools.iter().flat_map(|pool| pool.spares.iter().flatten().map(move |spares| (pool, spares)));
     let rows = spares.map(|(pool, it)| {
         Row::new(pool.id, &at_place(&it.place, &it.stack, Some(&pool.name)), vec![Cell::Count(it.count)])
     });
@@ -174,7 +174,7 @@ pub fn pools(summary: &Summary) -> Table {
 }
 
 pub fn pinned(summary: &Summary) -> Table {
-    let rows = summary.pools.iter().flat_map(|pool| &pool.pinned).map(|it| {
+    let rows = summary.pools.iter().flat_map(|pool| pool.pinned.iter().flatten()).map(|it| {
         let cells = vec![Cell::Time(it.time_ns), Cell::Count(it.count), Cell::Word(it.reason.name())];
         Row::new(it.reason.name(), &at_place(&it.frame, &it.stack, it.task.as_ref()), cells)
     });

@@ -17,8 +17,9 @@ fn whole(summary: &Summary) -> Nanos {
     summary.methods.iter().map(|method| Nanos(method.cost.amounts()[0])).sum()
 }
 
-pub fn no_stacks(measure: Measure) -> &'static str {
+pub fn no_stacks(measure: Measure, ebpf: bool) -> &'static str {
     match measure {
+        Measure::OffCpu if !ebpf => "Blocked time is not measured without eBPF. Run fjbpf with sudo.",
         Measure::Cpu => "No samples: the target has used no CPU. Give it some work.",
         Measure::OffCpu => "No task or other code of the user's has blocked.",
         Measure::Alloc => "No allocation was sampled. That takes --alloc, and JDK 11 or later.",
@@ -45,7 +46,10 @@ pub fn hot_spots(summary: &Summary) -> Table {
     };
     let columns: Vec<_> =
         ["SELF", "TOTAL", own].into_iter().chain(is_counted.then_some("CALLS")).chain([last]).collect();
-    Table { if_empty: no_stacks(summary.measure), ..Table::new(title, "METHOD", &columns, rows) }
+    Table {
+        if_empty: no_stacks(summary.measure, summary.ebpf),
+        ..Table::new(title, "METHOD", &columns, rows)
+    }
 }
 
 pub fn calls(summary: &Summary) -> Table {
@@ -65,7 +69,7 @@ pub fn calls(summary: &Summary) -> Table {
 }
 
 pub fn blocking(summary: &Summary) -> Table {
-    let rows = summary.blocking.iter().map(|it| {
+    let rows = summary.blocking.iter().flatten().map(|it| {
         let cells = vec![Cell::Time(it.time_ns), Cell::Count(it.count), Cell::Word(it.cause.name())];
         Row::new(
             format!("{} {}", it.pid, it.cause.name()),
@@ -75,7 +79,7 @@ pub fn blocking(summary: &Summary) -> Table {
         .about(it.task.clone().map_or(About::Process(it.pid), |task| About::Task(it.pid, task)))
     });
     Table {
-        if_empty: no_stacks(Measure::OffCpu),
+        if_empty: no_stacks(Measure::OffCpu, summary.ebpf),
         ..Table::new("Blocked", "PLACE (TASK)", &["TIME", "COUNT", "CAUSE"], rows)
     }
 }

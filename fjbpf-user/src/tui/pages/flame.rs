@@ -105,7 +105,7 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let if_empty = if all.0 > 0 {
         "This frame is in no stack here, or is folded away. Esc goes back."
     } else {
-        no_stacks(summary.measure)
+        no_stacks(summary.measure, summary.ebpf)
     };
     let table = Table { if_empty, ..Table::new("", "CALL", &["TOTAL", "SELF", "AMOUNT", "TIER"], rows) };
     Content { frames: Frames(frames), ..table.into() }

@@ -86,7 +86,8 @@ impl Page {
     pub fn is_offered(self, summary: Option<&Summary>, has_method: bool) -> bool {
         match self {
             Self::Calls => has_method,
-            Self::Pinned => summary.is_some_and(|it| it.pools.iter().any(|pool| !pool.pinned.is_empty())),
+            Self::Pinned => summary
+                .is_some_and(|it| it.pools.iter().any(|pool| pool.pinned.iter().flatten().next().is_some())),
             _ => true,
         }
     }

@@ -1,0 +1,69 @@
+//! The loaded eBPF programs. Dropping them detaches everything.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::programs::{Iter, PerfEvent, RawTracePoint};
+
+use super::load::{self, Scope};
+use super::maps::{Maps, Rings};
+use super::probes::{Probe, ProbeSite, Prober};
+use crate::process::ElfFile;
+use crate::units::Pid;
+
+/// Each program with the tracepoints that it is attached to. Those on one tracepoint run in this order.
+const TRACEPOINTS: [(&str, &[&str]); 7] = [
+    ("sched_waking", &["sched_waking"]),
+    ("sched_switch", &["sched_switch"]),
+    ("sleep_stack", &["sched_switch"]),
+    ("sched_wakeup", &["sched_wakeup", "sched_wakeup_new"]),
+    ("sched_process_fork", &["sched_process_fork"]),
+    ("sched_process_exec", &["sched_process_exec"]),
+    ("sched_process_exit", &["sched_process_exit"]),
+];
+
+pub struct Programs {
+    ebpf: Ebpf,
+    prober: Prober,
+    log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
+}
+
+impl Programs {
+    pub fn load(scope: Scope, cpus: &[u32], allocations: bool) -> Result<(Self, Maps, Rings)> {
+        load::check_rights()?;
+        let verbose = log::log_enabled!(log::Level::Debug);
+        let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
+        let prober = Prober::load(&mut ebpf, allocations)?;
+        let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
+        load::programs(&mut ebpf, &btf)?;
+        let maps = Maps::take(&mut ebpf)?;
+        let rings = Rings::create(&mut ebpf, cpus).map_err(load::explain)?;
+        for (name, tracepoints) in TRACEPOINTS {
+            let program: &mut RawTracePoint = load::program(&mut ebpf, name)?;
+            for tracepoint in tracepoints {
+                program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+            }
+        }
+        Ok((Self { ebpf, prober, log }, maps, rings))
+    }
+
+    pub fn sampler(&mut self) -> Result<BorrowedFd<'_>> {
+        Ok(load::program::<PerfEvent>(&mut self.ebpf, "sample")?.fd()?.as_fd())
+    }
+
+    pub fn probe(&mut self, pid: Pid, library: &ElfFile, sites: &[ProbeSite]) -> Result<Probe> {
+        self.prober.attach(&mut self.ebpf, pid, library, sites)
+    }
+
+    pub fn survey(&mut self) -> Result<()> {
+        let program: &mut Iter = load::program(&mut self.ebpf, "survey")?;
+        let link = program.attach()?;
+        std::io::copy(&mut program.take_link(link)?.into_file()?, &mut std::io::sink())?;
+        Ok(())
+    }
+
+    pub fn flush_log(&mut self) {
+        self.log.iter_mut().for_each(aya_log::EbpfLogger::flush);
+    }
+}

@@ -1,0 +1,109 @@
+//! What holds for any file, starting from a real recording.
+
+use std::collections::HashMap;
+
+use fjbpf_properties::{Choices, check};
+
+use super::writer::chunk;
+use super::{Condition, FILE_MAGIC, VERSION, read};
+use crate::analysis::Analysis;
+use crate::event::Event;
+use crate::profile::Measure;
+use crate::report::{self, tables};
+
+const RECORDING: &[u8] = include_bytes!("../../../tests/recordings/format-1.data");
+
+/// The first stretch's declarations and a few events of each other kind, each by itself.
+fn records() -> Vec<Vec<u8>> {
+    let (mut events, mut met) = (Vec::new(), HashMap::<_, usize>::new());
+    read(RECORDING, |event| events.push(event)).unwrap();
+    let end = events.iter().skip(1).position(|event| matches!(event, Event::Begin(_))).unwrap();
+    let mut is_kept = |event: &mut Event| {
+        if let Event::TaskLog(log) = event {
+            log.threads.iter_mut().for_each(|(_, entries)| *entries = entries.iter().take(100).collect());
+        }
+        let count = met.entry(std::mem::discriminant(event)).or_default();
+        *count += 1;
+        *count <= if event.time().is_some() || matches!(event, Event::Spell(_)) { 30 } else { 1000 }
+    };
+    let is_declared = |event: &Event| match event {
+        Event::Sample(sample) => sample.context.stack.0 < 1000,
+        _ => true,
+    };
+    events.truncate(end + 1);
+    events.retain_mut(|event| is_declared(event) && is_kept(event));
+    events.iter().map(|event| minicbor::to_vec(event).unwrap()).collect()
+}
+
+fn file(chunks: &[&[u8]]) -> Vec<u8> {
+    let chunks = chunks.iter().map(|plain| chunk(plain).unwrap());
+    [FILE_MAGIC.to_vec(), VERSION.to_le_bytes().into()].into_iter().chain(chunks).flatten().collect()
+}
+
+#[test]
+fn property_damage_is_reported_and_invents_nothing() {
+    let [first, last] = [Event::Warning("first".into()), Event::End];
+    let sound = file(
+        &[&first, &first, &last].map(|event| minicbor::to_vec(event).unwrap()).each_ref().map(Vec::as_slice),
+    );
+    let whole_chunk = (sound.len() - 12) / 4;
+    check(5000, move |choices| {
+        let damaged = choices.damaged(&sound);
+        let condition = read(&damaged[..], |event| assert!(event == first || event == last));
+        // A chunk that is taken out whole, or repeated, leaves a sound recording.
+        let may_be_sound = damaged == sound || damaged.len().abs_diff(sound.len()) >= whole_chunk;
+        assert!(may_be_sound || condition.ok() != Some(Condition::Whole));
+    });
+}
+
+/// Gives one of the record's numbers another value, or changes its task log, and leaves it well formed.
+fn forge(record: &mut Vec<u8>, choices: &mut Choices) {
+    let (mut decoder, mut numbers) = (minicbor::Decoder::new(record), Vec::new());
+    while decoder.position() < record.len() {
+        let start = decoder.position();
+        match record[start] >> 5 {
+            0 => numbers.push((decoder.u64().unwrap(), start..decoder.position())),
+            2 if choices.below(2) == 0 => {
+                let (len, end) = (decoder.bytes().unwrap().len(), decoder.position());
+                return choices.overwrite(&mut record[end - len..end]);
+            }
+            4 => drop(decoder.array()),
+            _ => decoder.skip().unwrap(),
+        }
+    }
+    let (old, place) = choices.pick(&numbers).clone();
+    record.splice(place, minicbor::to_vec(choices.near(old)).unwrap());
+}
+
+#[test]
+fn property_any_events_can_be_reported() {
+    let sound = records();
+    // So that the rare kinds are met as often as frames and stacks.
+    let mut kinds = HashMap::<_, Vec<_>>::new();
+    sound
+        .iter()
+        .enumerate()
+        .for_each(|(index, record)| kinds.entry(record[..3].to_vec()).or_default().push(index));
+    let mut kinds: Vec<_> = kinds.into_values().collect();
+    kinds.sort();
+    check(400, move |choices| {
+        let mut records = sound.clone();
+        for _ in 0..=choices.below(24) {
+            let kind = choices.pick(&kinds);
+            let index = *choices.pick(kind);
+            let mut forged = records[index].clone();
+            forge(&mut forged, choices);
+            // One that is malformed would hide all those after it.
+            if minicbor::decode::<Event>(&forged).is_ok() {
+                records[index] = forged;
+            }
+        }
+        let (plain, last) = (records.concat(), choices.pick(&records));
+        let (mut analysis, tail) = (Analysis::default(), choices.damaged(last));
+        read(&file(&[&plain, &plain, &tail])[..], |event| analysis.apply(event)).unwrap();
+        let summary = analysis.summary(*choices.pick(&[Measure::Cpu, Measure::OffCpu, Measure::Alloc]));
+        assert!(summary.samples.complete <= summary.samples.total);
+        report::write(&summary, &tables::REPORT, 5, &mut std::io::sink()).unwrap();
+        serde_json::to_writer(std::io::sink(), &summary).unwrap();
+    });
+}
