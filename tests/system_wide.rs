@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::attaching::spin;
 use crate::support::program::Program;
-use crate::support::recording::{Recording, list, number, row};
+use crate::support::recording::{Recording, assert_rooted, list, number, row};
 use crate::support::sandbox::{path, shell, started, words};
 use crate::support::{fjbpf, jdk, scratch};
 
@@ -146,4 +146,31 @@ fn doctor_agrees_with_perf_and_readelf_about_counters_and_probes() {
             assert!(said.contains(finding), "{finding} in {said}");
         }
     }
+}
+
+/// `cargo xtask test-vm` runs this under an emulator, so it asks for no speed.
+#[test]
+#[ignore = "needs root"]
+fn every_source_of_events_works_on_this_kernel() {
+    let recording = Recording::new();
+    let jvm = started(&crate::survival::steady(17, &["-XX:+UseSerialGC"], &["classes"]));
+    let record = words(fjbpf(&["record", "--attach", "-F", "199", "-d", "5", "-o"]).arg(&recording.path));
+    jdk::succeed(&mut shell(&format!("{jvm}\nsha256sum /dev/zero &\n{record}")));
+    let report = recording.report();
+    println!("{}", recording.text(&["-n", "4"]));
+    assert_rooted(&report, 97.0, "beside a native process");
+    assert_eq!((&report["ebpf"], list(&report["warnings"])), (&true.into(), &[][..]));
+    assert!(number(&row(&report["processes"], "name", "sha256sum")["cpu_ns"]) > 0);
+    assert!(
+        recording.stacks(&["--tiers"]).iter().any(|(stack, _)| stack.iter().any(|it| it == "vfs_read_[k]"))
+    );
+    let (jvm, pool) = (&report["jvms"][0], row(&report["pools"], "name", "ForkJoinPool-1"));
+    assert!(jvm["probes"] == "usdt" && number(&jvm["gc_count"]) > 0 && !list(&jvm["pauses"]).is_empty());
+    assert!(
+        number(&row(&report["tasks"], "type", "Steady$Sum")["count"]) > 0
+            && number(&pool["steals_timed"]) > 0
+    );
+    assert!(
+        list(&pool["workers"]).iter().any(|it| number(&it["on_cpu_ns"]) > 0 && number(&it["idle_ns"]) > 0)
+    );
 }

@@ -1,4 +1,4 @@
-//! The JDKs that `cargo xtask test` provides, and the workloads, compiled once for a run of the tests.
+//! The JDKs that `cargo xtask test` provides, and the workloads, compiled when they have changed.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -56,6 +56,13 @@ pub fn succeed(command: &mut Command) -> String {
 pub fn built() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let out = target_dir().join("workloads");
+        let sources =
+            ["java", "java21", "native", "support"].map(|it| fs::read_dir(tests_dir().join(it)).unwrap());
+        let changed =
+            sources.into_iter().flatten().map(|entry| entry.unwrap().metadata().unwrap().modified().unwrap());
+        if out.join("complete").metadata().and_then(|stamp| stamp.modified()).ok() > changed.max() {
+            return out;
+        }
         let _ = fs::remove_dir_all(&out);
         fs::create_dir_all(&out).unwrap();
         for (directory, release) in [("java", "8"), ("java21", "21")] {
@@ -87,6 +94,7 @@ pub fn built() -> &'static Path {
                 command.args(&includes).arg(tests_dir().join("native").join(source)).args(flags.split(' ')),
             );
         }
+        fs::write(out.join("complete"), "").unwrap();
         // The tests run under sudo, and `cargo clean` does not.
         let owner = target_dir().metadata().unwrap();
         std::os::unix::fs::chown(&out, Some(owner.uid()), Some(owner.gid())).unwrap();

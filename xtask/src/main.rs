@@ -34,9 +34,9 @@ enum Task {
         #[arg(long)]
         thorough: bool,
     },
-    /// Boot Debian's Linux 6.1 in QEMU, and run system-wide profiles there
+    /// Boot Debian's Linux 6.1 in QEMU, and run a system-wide profile there
     TestVm {
-        /// Run the tests whose names contain this, in place of the usual ones
+        /// Run the tests whose names contain this, in place of the usual one
         filter: Option<String>,
     },
     /// Record a JVM with constant churn for a long time, and check that neither process grows

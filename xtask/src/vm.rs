@@ -1,6 +1,7 @@
 //! Runs end-to-end tests under Debian 12's own kernel, in QEMU, with the very binaries that were built here.
 //!
 //! The guest sees this machine's files read-only, beneath a layer in its own memory. It has no network.
+//! Its CPU is emulated, since KVM inside another virtual machine can hang.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,10 +13,9 @@ use crate::install;
 use crate::shell::{cargo, output, run, test_programs, tools_dir};
 
 const RELEASE: &str = "6.1.0-";
-const USUAL_TESTS: &str =
-    "system_wide::jvms_without system_wide::with_attach tasks::counts_are_exact::jdk_17";
+const USUAL_TEST: &str = "every_source_of_events_works_on_this_kernel";
 /// In the order that they are loaded.
-const MODULES: &str = "virtio virtio_ring virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
+const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
     netfs fscache 9pnet 9pnet_virtio 9p overlay";
 
 /// The directory that the package is unpacked in.
@@ -51,7 +51,7 @@ mount -t proc proc /new/proc; mount -t sysfs sys /new/sys; mount -t devtmpfs dev
 mount -t cgroup2 cgroup /new/sys/fs/cgroup; ln -s /proc/self/fd /new/dev/fd
 cp /busybox /new/.busybox
 exec switch_root /new /bin/sh -c 'export PATH=/usr/sbin:/usr/bin; uname -sr
-"$0" --include-ignored --test-threads=1 "$@"; echo "the tests ended with $?"; /.busybox poweroff -f' '{tests}' {filter}
+"$0" --include-ignored --nocapture --test-threads=1 "$@"; echo "the tests ended with $?"; /.busybox poweroff -f' '{tests}' {filter}
 "#
     );
     let script = format!(
@@ -71,22 +71,23 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     }
     let tests =
         test_programs(cargo().args(["test", "--locked", "--workspace", "--test", "e2e", "--no-run"]))?;
-    let kernel = kernel()?;
-    pack(&kernel, tests.first().context("no tests were built")?, filter.unwrap_or(USUAL_TESTS))?;
+    let (kernel, filter) = (kernel()?, filter.unwrap_or(USUAL_TEST));
+    // That also builds the workloads, which the guest would take minutes over.
+    run(crate::tests_as_root().args([
+        "--test",
+        "e2e",
+        filter,
+        "--",
+        "--include-ignored",
+        "--test-threads=1",
+    ]))?;
+    pack(&kernel, tests.first().context("no tests were built")?, filter)?;
     let mut images = fs::read_dir(kernel.join("boot"))?.flatten().map(|entry| entry.path());
     let image = images
         .find(|path| path.to_string_lossy().contains("vmlinuz"))
         .context("the package has no kernel")?;
     let mut qemu = Command::new("timeout");
-    qemu.current_dir(&kernel).args([
-        "--foreground",
-        "3600",
-        "qemu-system-x86_64",
-        "-accel",
-        "kvm",
-        "-accel",
-        "tcg",
-    ]);
+    qemu.current_dir(&kernel).args(["--foreground", "900", "qemu-system-x86_64", "-accel", "tcg"]);
     qemu.args(["-cpu", "max", "-smp", "2", "-m", "3072", "-nodefaults", "-no-reboot", "-display", "none"]);
     qemu.args(["-chardev", "stdio,id=console,logfile=console.log", "-serial", "chardev:console"]);
     qemu.args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]);
