@@ -154,3 +154,16 @@ fn a_disk_that_fills_midway_keeps_what_was_written() {
     let report = recording.report();
     assert!(report["truncated"] == true && number(&report["samples"]["total"]) > 100);
 }
+
+#[test]
+fn the_headings_of_the_troubleshooting_page_are_messages() {
+    let root = jdk::tests_dir().with_file_name("");
+    let source = jdk::succeed(
+        Command::new("grep").args(["-rh", "--include=*.rs", ""]).arg(root.join("fjbpf-user/src")),
+    );
+    let page = fs::read_to_string(root.join("docs/troubleshooting.md")).unwrap();
+    let parts: Vec<_> =
+        page.lines().filter_map(|line| line.strip_prefix("## ")).flat_map(|it| it.split(" … ")).collect();
+    let absent: Vec<_> = parts.iter().filter(|part| !source.contains(**part)).collect();
+    assert!(parts.len() > 20 && absent.is_empty(), "{absent:?}");
+}

@@ -153,8 +153,11 @@ fn doctor_agrees_with_perf_and_readelf_about_counters_and_probes() {
 #[ignore = "needs root"]
 fn every_source_of_events_works_on_this_kernel() {
     let recording = Recording::new();
-    let jvm = started(&crate::survival::steady(17, &["-XX:+UseSerialGC"], &["classes"]));
-    let record = words(fjbpf(&["record", "--attach", "-F", "199", "-d", "5", "-o"]).arg(&recording.path));
+    let jvm =
+        started(&crate::survival::steady(17, &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"], &["classes"]));
+    let [hertz, seconds] =
+        if std::env::var_os("FJBPF_EMULATED").is_some() { ["99", "20"] } else { ["499", "2"] };
+    let record = words(fjbpf(&["record", "--attach", "-F", hertz, "-d", seconds, "-o"]).arg(&recording.path));
     jdk::succeed(&mut shell(&format!("{jvm}\nsha256sum /dev/zero &\n{record}")));
     let report = recording.report();
     println!("{}", recording.text(&["-n", "4"]));

@@ -17,7 +17,7 @@ use fjbpf_common::kernel::{
 };
 
 use crate::maps::{EXITS, SCHEDULES, count_lost_notice, cpu, cpu_state, interest, notify, now};
-use crate::task::{Registers, Task};
+use crate::task::{Registers, Task, read};
 use crate::{spells, stack};
 
 const TASK_RUNNING: u32 = 0;
@@ -114,7 +114,9 @@ fn follow_accounts(schedule: &mut Schedule, task: Task) {
         *runnable = delay.wrapping_sub(schedule.anchors[1]);
     }
     let waited = runnable.wrapping_sub(core::mem::replace(&mut schedule.runnable_before, *runnable));
-    if let Some(count) = schedule.latencies.get_mut(latency_bucket(waited)) {
+    // Read back, so that the verifier forgets its bounds. Linux 6.1's derives impossible ones, and then refuses them.
+    let bucket = latency_bucket(waited);
+    if let Some(count) = schedule.latencies.get_mut(read::<usize>(&raw const bucket as u64, 0)) {
         *count = count.wrapping_add(1);
     }
 }

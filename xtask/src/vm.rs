@@ -49,9 +49,9 @@ mount -t tmpfs layer /layer && mkdir /layer/upper /layer/work
 mount -t overlay -o lowerdir=/host,upperdir=/layer/upper,workdir=/layer/work root /new
 mount -t proc proc /new/proc; mount -t sysfs sys /new/sys; mount -t devtmpfs dev /new/dev
 mount -t cgroup2 cgroup /new/sys/fs/cgroup; ln -s /proc/self/fd /new/dev/fd
-cp /busybox /new/.busybox
-exec switch_root /new /bin/sh -c 'export PATH=/usr/sbin:/usr/bin; uname -sr
-"$0" --include-ignored --nocapture --test-threads=1 "$@"; echo "the tests ended with $?"; /.busybox poweroff -f' '{tests}' {filter}
+cp /busybox /new/busybox
+exec switch_root /new /bin/sh -c 'export PATH=/usr/sbin:/usr/bin FJBPF_EMULATED=1; uname -sr
+"$0" --include-ignored --nocapture --test-threads=1 "$@"; echo "the tests ended with $?"; /busybox poweroff -f' '{tests}' {filter}
 "#
     );
     let script = format!(

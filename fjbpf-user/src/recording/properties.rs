@@ -86,16 +86,20 @@ fn property_any_events_can_be_reported() {
         .for_each(|(index, record)| kinds.entry(record[..3].to_vec()).or_default().push(index));
     let mut kinds: Vec<_> = kinds.into_values().collect();
     kinds.sort();
-    check(400, move |choices| {
+    check(1500, move |choices| {
         let mut records = sound.clone();
         for _ in 0..=choices.below(24) {
             let kind = choices.pick(&kinds);
-            let index = *choices.pick(kind);
-            let mut forged = records[index].clone();
-            forge(&mut forged, choices);
-            // One that is malformed would hide all those after it.
-            if minicbor::decode::<Event>(&forged).is_ok() {
-                records[index] = forged;
+            // The same change is made to one record, or to all of its kind so that their sums run over.
+            let (one, is_wide, same) = ([*choices.pick(kind)], choices.below(2) == 0, choices.clone());
+            for index in if is_wide && kind.len() < 100 { &kind[..] } else { &one } {
+                let mut forged = records[*index].clone();
+                *choices = same.clone();
+                forge(&mut forged, choices);
+                // One that is malformed would hide all those after it.
+                if minicbor::decode::<Event>(&forged).is_ok() {
+                    records[*index] = forged;
+                }
             }
         }
         let (plain, last) = (records.concat(), choices.pick(&records));

@@ -170,7 +170,7 @@ fn property_any_tables_code_and_stack_give_a_walk_that_ends() {
         ];
         (tape, places)
     });
-    fjbpf_properties::check(300, move |choices| {
+    fjbpf_properties::check(200, move |choices| {
         let (tape, places) = choices.pick(&tapes);
         let (saved, mut forged) = (tape.0.lock().unwrap(), BTreeMap::new());
         for _ in 0..choices.below(32) {

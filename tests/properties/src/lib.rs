@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 const CHOICES: usize = 512;
 
 /// Once they run out, every choice is 0.
+#[derive(Clone)]
 pub struct Choices<'a>(&'a [u8]);
 
 /// Runs the property on this many seeds, and names the one that fails.
