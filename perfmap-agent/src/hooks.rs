@@ -162,7 +162,16 @@ impl Hooks {
         Ok(())
     }
 
+    /// Also the occasion for upkeep.
     pub fn read_queues(&self, env: &mut Env, notes: &Notes) -> Result<()> {
+        if self.program.needs_pruning() {
+            env.with_local_frame(16, |env| {
+                expect_many_references(env);
+                let classes = self.jvmti.loaded_classes(env)?;
+                self.program.prune(&classes.iter().flat_map(|class| self.jvmti.class_name(class)).collect());
+                anyhow::Ok(())
+            })?;
+        }
         self.class.get().into_iter().flatten().try_for_each(|class| queues::read(env, &class.queues, notes))
     }
 
@@ -223,7 +232,7 @@ impl Hooks {
                         && !is_jdk_class(&name)
                         && env.is_assignable_from(class, &task).unwrap_or(false)
                 };
-                (patched.contains(&name) || wishes.may_count(&name) || is_task())
+                (patched.contains_key(&name) || wishes.may_count(&name) || is_task())
                     && self.jvmti.is_modifiable(class).unwrap_or(false)
             });
             // One that cannot be linked fails them all, and must not keep the others from their hooks.

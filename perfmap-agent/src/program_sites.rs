@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use anyhow::Result;
@@ -14,6 +15,8 @@ use crate::lock;
 use crate::sites::call;
 
 const CALLS: &str = "java/util/concurrent/FjbpfCalls1";
+/// In classes patched.
+const PRUNE_EVERY: usize = 4096;
 const ACC_STATIC: u16 = 0x8;
 const ACC_BRIDGE: u16 = 0x40;
 /// The hooks themselves run on these, and the JVM runs many of their methods without their bytecode.
@@ -46,15 +49,22 @@ impl Wishes {
 pub struct ProgramSites {
     shared: &'static Shared,
     pub wishes: Mutex<Wishes>,
-    /// The classes to restore.
-    pub patched: Mutex<HashSet<String>>,
+    /// The classes to restore, and whether each was here at the last pruning.
+    pub patched: Mutex<HashMap<String, bool>>,
+    kept: AtomicUsize,
     /// Overloads share an id.
     methods: Mutex<HashMap<String, u16>>,
 }
 
 impl ProgramSites {
     pub fn new(shared: &'static Shared) -> Self {
-        Self { shared, wishes: Mutex::default(), patched: Mutex::default(), methods: Mutex::default() }
+        Self {
+            shared,
+            wishes: Mutex::default(),
+            patched: Mutex::default(),
+            kept: AtomicUsize::new(0),
+            methods: Mutex::default(),
+        }
     }
 
     /// `name` has slashes. `None` if nothing in the class is wanted.
@@ -92,8 +102,19 @@ impl ProgramSites {
             is_changed |= !edits.is_empty();
             Ok(edits)
         })?;
-        is_changed.then(|| lock(&self.patched).insert(name));
+        is_changed.then(|| lock(&self.patched).insert(name, false));
         is_changed.then(|| class.to_bytes()).transpose()
+    }
+
+    pub fn needs_pruning(&self) -> bool {
+        lock(&self.patched).len() >= self.kept.load(Relaxed) + PRUNE_EVERY
+    }
+
+    /// Forgets unloaded classes. A new one stays, since it may not have finished loading.
+    pub fn prune(&self, loaded: &HashSet<String>) {
+        let mut patched = lock(&self.patched);
+        patched.retain(|name, is_old| !std::mem::replace(is_old, true) || loaded.contains(name));
+        self.kept.store(patched.len(), Relaxed);
     }
 
     fn id(&self, name: String) -> Option<u16> {
@@ -116,4 +137,20 @@ fn log_body(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<()> {
     edits.prologue(&call(pool, EXACT, "computing", "(Ljava/lang/Object;)V")?);
     let code = call(pool, EXACT, "computed", "()V")?;
     edits.finally(method, &code, &[], pool)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_forgotten_once_it_has_been_missed_twice() {
+        let sites = ProgramSites::new(crate::memory::create().unwrap());
+        lock(&sites.patched).extend((0..PRUNE_EVERY).map(|number| (number.to_string(), false)));
+        assert!(sites.needs_pruning());
+        for left in [PRUNE_EVERY, 1] {
+            sites.prune(&["7".to_owned()].into());
+            assert_eq!((lock(&sites.patched).len(), sites.needs_pruning()), (left, false));
+        }
+    }
 }

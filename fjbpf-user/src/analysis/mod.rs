@@ -96,6 +96,10 @@ impl Analysis {
         summary
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        self.outline(Measure::Cpu).warnings
+    }
+
     pub fn figures(&self) -> Figures {
         self.profile.figures(self.outline(Measure::Cpu))
     }

@@ -2,13 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::files::{self, DEFAULT_RECORDING, Output};
+use super::input::{self, Recording};
 use super::reading_args::ReadingArgs;
 use super::wrong_usage;
 use crate::analysis::Analysis;
@@ -16,7 +18,6 @@ use crate::event::Event;
 use crate::export::format::Format;
 use crate::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
 use crate::profile::{Measure, Profile};
-use crate::recording;
 use crate::units::Nanos;
 
 const ROWS: u16 = 30;
@@ -169,7 +170,7 @@ impl<'a> Following<'a> {
 
     /// For a follower that writes only at the end.
     fn read(mut self, args: &Args) -> Result<(Analysis, Nanos)> {
-        if files::read(&args.file, |event| self.apply(event))? {
+        if input::read(&args.file, |event| self.apply(event))? {
             self.analysis.mark_truncated();
         }
         self.written?;
@@ -180,11 +181,8 @@ impl<'a> Following<'a> {
 
 /// One reading finds the workers, and a second writes what they did, so memory does not grow with the run.
 fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
-    let (summary, shown) = (args.reading.load(&args.file)?.summary(Measure::Cpu), args.file.display());
-    ensure!(
-        args.file.is_file(),
-        "the format perfetto reads the recording twice; save {shown} to a file first"
-    );
+    let recording = Recording::open(&args.file)?.rereadable()?;
+    let summary = args.reading.load_from(&recording)?.summary(Measure::Cpu);
     ensure!(
         summary.pools.iter().any(|pool| !pool.workers.is_empty()),
         "there are no workers to draw; record while a fork/join pool runs, or filter less"
@@ -195,8 +193,7 @@ fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     };
     let mut following = Following::new(args, &mut timeline);
     // The first reading has told of any damage.
-    let file = File::open(&args.file).with_context(|| format!("cannot read {shown}"))?;
-    recording::read(file, |event| following.apply(event)).with_context(|| format!("cannot read {shown}"))?;
+    recording.read(&mut |_| ControlFlow::Continue(()), |event| following.apply(event))?;
     let Following { analysis, written, .. } = following;
     Ok(written.and_then(|()| timeline.finish(&analysis.profile)))
 }
@@ -214,7 +211,7 @@ fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     let mut analysis = Analysis::new(args.reading.filter());
     analysis.keeps_executions = true;
     let (mut rows, mut written) = (tasks::Rows::new(out), Ok(()));
-    let truncated = files::read(&args.file, |event| {
+    let truncated = input::read(&args.file, |event| {
         let is_log = matches!(event, Event::TaskLog(_));
         written.is_ok().then(|| analysis.apply(event));
         if let Some(session) = analysis.profile.session().filter(|_| is_log && written.is_ok()) {

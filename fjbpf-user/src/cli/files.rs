@@ -1,4 +1,4 @@
-//! Reading recordings and writing results, so that a failure loses nothing that was there before.
+//! Writes results, so that a failure loses nothing that was there before.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -8,11 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use tempfile::TempPath;
 
-use super::input::Recording;
 use super::wrong_usage;
-use crate::event::Event;
 use crate::process::Caller;
-use crate::recording::Condition;
 
 pub const DEFAULT_RECORDING: &str = "fjbpf.data";
 
@@ -21,12 +18,6 @@ pub fn refuse_to_replace(recording: &Path, output: &Path, flag: &str) {
     if identity(recording).is_some() && identity(recording) == identity(output) {
         wrong_usage(&format!("the output would replace the recording; choose another file with {flag}"));
     }
-}
-
-/// Returns whether any of the file was missing.
-pub fn read(path: &Path, deliver: impl FnMut(Event)) -> Result<bool> {
-    let recording = Recording::open(path)?;
-    recording.in_the_open(|watcher| recording.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
 }
 
 /// Saves under a name that is not taken, in the current directory.

@@ -82,6 +82,12 @@ impl Recording {
     }
 }
 
+/// Returns whether any of the file was missing.
+pub fn read(path: &Path, deliver: impl FnMut(Event)) -> Result<bool> {
+    let recording = Recording::open(path)?;
+    recording.in_the_open(|watcher| recording.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
+}
+
 struct Watched<'a> {
     file: &'a File,
     done: u64,

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (recording, measure) = (Recording::open(&args.file)?.rereadable()?, args.reading.measure());
     let analysis = args.reading.load_from(&recording)?;
-    let warnings = analysis.figures().summary.warnings;
+    let warnings = analysis.warnings();
     if io::stdout().is_terminal() {
         tui::recorded(analysis, measure, &|filter, watcher| Ok(recording.analyse(filter, watcher)?.0))?;
     } else {
