@@ -17,7 +17,7 @@ const CHUNK_MAGIC: &[u8; 4] = b"FJCK";
 const CHUNK_HEADER: usize = 16;
 /// The most that a chunk may hold, compressed or plain. A second on a large machine needs a tenth of it.
 const MAX_CHUNK: usize = 256 << 20;
-/// Real chunks are compressed 5 to 30 times. The writer pads one that would exceed this.
+/// Real chunks are compressed 1 to 5 times. The writer pads one that would exceed this.
 const MAX_RATIO: usize = 256;
 const ANY_RATIO_UP_TO: usize = 16 << 10;
 
