@@ -150,7 +150,8 @@ mod tests {
         assert!(sites.needs_pruning());
         for left in [PRUNE_EVERY, 1] {
             sites.prune(&["7".to_owned()].into());
-            assert_eq!((lock(&sites.patched).len(), sites.needs_pruning()), (left, false));
+            assert_eq!(lock(&sites.patched).len(), left);
+            assert!(!sites.needs_pruning());
         }
     }
 }
