@@ -66,7 +66,7 @@ fn without_rights_it_says_to_use_sudo_and_reading_still_works() {
     let as_nobody = |arguments: &[&str]| {
         let copy = format!("install -m 644 {} /tmp/fjbpf.data; cd /tmp", path(&recording.path));
         shell(&format!(
-            "{copy}; setpriv --reuid 65534 --regid 65534 --clear-groups {}",
+            "{copy}; setpriv --reuid 65534 --regid 65534 --clear-groups {}; exit",
             words(&fjbpf(arguments))
         ))
     };
