@@ -1,6 +1,7 @@
 //! Whatever becomes of fjbpf, and whatever the target does meanwhile, the target carries on with right results.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
@@ -102,28 +103,53 @@ fn a_launched_jvm_outlives_its_killed_profiler() {
     assert!(!both.said("Exception"));
 }
 
+/// The option that loads a workload's class as an agent.
+fn java_agent(directory: &Path, class: &str) -> String {
+    let [manifest, jar] = ["manifest", "agent.jar"].map(|name| directory.join(name));
+    std::fs::write(&manifest, format!("Premain-Class: {class}\nCan-Retransform-Classes: true\n")).unwrap();
+    let mut command = jdk::tool(17, "jar");
+    jdk::succeed(
+        command
+            .arg("cfm")
+            .args([&jar, &manifest])
+            .arg("-C")
+            .arg(jdk::built())
+            .arg(class.to_owned() + ".class"),
+    );
+    format!("-javaagent:{}", jar.display())
+}
+
+/// HotSpot itself keeps a little of each retransformation. Over many cycles, a twin that fjbpf never touches shows how much.
 fn attaching_again_and_again_leaves_nothing_behind(version: u32) {
     let checks = ["-Xcheck:jni", "-Xverify:all", "-XX:ReservedCodeCacheSize=6m", "-XX:+UseSerialGC"];
     let options = [&checks[..], &["-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch"]].concat();
-    let mut workload = Program::ready(&mut steady(version, &options, &["classes", "memory"]));
-    let (pid, cycles) = (workload.pid(), if is_thorough() { 200 } else { 6 });
-    let mut cycle = |number: usize| {
-        attach_once(&mut workload, pid, [&[][..], &["--exact"], &["--count", "Steady.*"]][number % 3]);
-        workload.step("ready")
+    let start = |more: &[&str]| {
+        Program::ready(&mut steady(version, &[&options, more].concat(), &["classes", "memory"]))
     };
-    let statuses: Vec<_> = (0..cycles).map(&mut cycle).collect();
-    // Each is the least of three cycles, since the JIT and the collector have their ups and downs.
-    let least =
-        |cycles: &[BTreeMap<_, _>], key| cycles.iter().map(|status| figure(status, key)).min().unwrap();
-    let (early, late) = (&statuses[cycles / 2 - 3..cycles / 2], &statuses[cycles - 3..]);
-    let warm_up = if is_thorough() { 0 } else { 24 << 20 };
-    for (key, slack) in
-        [("files", 1), ("threads", 2), ("metaspace", 1 << 20), ("resident", (8 << 20) + warm_up)]
-    {
-        let [early, late] = [early, late].map(|cycles| least(cycles, key));
-        println!("JDK {version}: {key} {early} after {} cycles, and {late} after {cycles}", cycles / 2);
-        assert!(late <= early + slack, "{key} grew from {early} to {late}");
+    let directory = scratch();
+    let (mut workload, mut twin) =
+        (start(&[]), is_thorough().then(|| start(&[&java_agent(directory.path(), "Twin")])));
+    let (pid, cycles) = (workload.pid(), if is_thorough() { 200 } else { 6 });
+    let (mut statuses, mut twins) = (Vec::new(), Vec::new());
+    for number in 0..cycles {
+        twin.iter_mut().for_each(|twin| drop(twin.step("ready")));
+        attach_once(&mut workload, pid, [&[][..], &["--exact"], &["--count", "Steady.*"]][number % 3]);
+        statuses.push(workload.step("ready"));
+        twins.extend(twin.as_mut().map(|twin| twin.step("ready")));
     }
+    // Each end is the least of three cycles, since the JIT and the collector have their ups and downs.
+    let growth = |statuses: &[BTreeMap<_, _>], key| {
+        let least = |end: usize| statuses.get(end - 3..end)?.iter().map(|status| figure(status, key)).min();
+        least(cycles).zip(least(cycles / 2)).map_or(0, |(late, early)| late.saturating_sub(early))
+    };
+    let warm_up = if is_thorough() { 0 } else { 24 << 20 };
+    let slacks = [("files", 1), ("threads", 2), ("metaspace", 1 << 20), ("resident", (8 << 20) + warm_up)];
+    let grown = slacks.map(|(key, slack)| (key, growth(&statuses, key), growth(&twins, key), slack));
+    println!(
+        "JDK {version}, growth over the last {} cycles (key, target, twin, slack): {grown:?}",
+        cycles / 2
+    );
+    assert!(grown.iter().all(|(_, target, twin, slack)| *target <= twin + slack), "{grown:?}");
     workload.finish_unharmed();
 }
 
@@ -149,19 +175,9 @@ fn of_two_profilers_that_start_together_one_counts_and_the_other_says_why_not() 
 #[ignore = "needs root"]
 fn another_agent_that_retransforms_the_task_class_keeps_its_change_and_so_does_fjbpf() {
     let directory = scratch();
-    let [manifest, jar] = ["manifest", "rival.jar"].map(|name| directory.path().join(name));
-    std::fs::write(&manifest, "Premain-Class: Rival\nCan-Retransform-Classes: true\n").unwrap();
-    jdk::succeed(
-        jdk::tool(17, "jar")
-            .arg("cfm")
-            .args([&jar, &manifest])
-            .arg("-C")
-            .arg(jdk::built())
-            .arg("Rival.class"),
-    );
+    let rival = java_agent(directory.path(), "Rival");
     for (version, way) in [(8, Way::Late), (17, Way::Launched), (25, Way::Late)] {
-        let java =
-            jdk::java(version, &[&format!("-javaagent:{}", jar.display()), "-Xverify:all", "Counting"]);
+        let java = jdk::java(version, &[&rival, "-Xverify:all", "Counting"]);
         let (recording, counted) = Recording::of_workload(way, java);
         let mut report = recording.report();
         // The rival's own task shows that both changes were in place together.

@@ -60,6 +60,8 @@ pub struct Shared {
 pub const MAX_METHODS: usize = 16 * 1024;
 pub const CALL_STRIPES: usize = 16;
 pub const MAX_GLOBS: usize = 2046;
+/// The mean number of bytes between a thread's samples of allocations, which is the JVM's own default.
+pub const ALLOCATION_PERIOD: u32 = 512 * 1024;
 
 /// How often the methods that `--count` names were called.
 #[repr(C)]

@@ -6,6 +6,7 @@
 //!
 //! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
 
+mod excerpt;
 mod scheduler;
 mod tasks;
 mod vm;
@@ -184,6 +185,17 @@ pub struct Process {
     /// Its agent keeps the task log.
     #[n(7)]
     pub logs_tasks: bool,
+    #[n(8)]
+    pub container: Option<Container>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Container {
+    #[n(0)]
+    pub id: String,
+    /// The uid of its Kubernetes pod.
+    #[n(1)]
+    pub pod: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -1,7 +1,7 @@
 //! fjbpf: attributes a JVM's cycles to its fork/join tasks.
 //!
 //! Data flows one way:
-//! `kernel + jvm -> unwind -> symbols -> Event -> (recording) -> profile -> tui | report | export`.
+//! `kernel + jvm -> unwind -> symbols -> Event -> (recording) -> profile -> tui | report | export | serve`.
 
 mod analysis;
 mod capture;
@@ -16,6 +16,7 @@ mod process;
 mod profile;
 mod recording;
 mod report;
+mod serve;
 mod symbols;
 mod text;
 mod tui;

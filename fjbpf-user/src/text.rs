@@ -126,6 +126,17 @@ pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time, such as 10, 10s, 2m or 500ms")
 }
 
+/// `K`, `M` and `G` are powers of 1,000, and `Ki`, `Mi` and `Gi` of 1,024. A `B` may follow.
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_lowercase();
+    let text = text.strip_suffix('b').unwrap_or(&text);
+    let (text, base) = text.strip_suffix('i').map_or((text, 1000_f64), |text| (text, 1024.0));
+    let scaled =
+        |(power, unit)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * base.powi(power));
+    let size = (0..).zip(["", "k", "m", "g", "t"]).find_map(scaled).filter(|size| (1.0..1e18).contains(size));
+    size.map(|size| size as u64).ok_or("give a size above zero, such as 500M, 2G or 2Gi")
+}
+
 pub fn bytes(bytes: u64) -> String {
     three_digits(bytes as f64, &[" B", " kB", " MB", " GB", " TB"])
 }
@@ -166,6 +177,13 @@ mod tests {
         assert_eq!(shorten(name, 30), "j.u.c.ForkJoinTask.fork");
         assert_eq!(shorten(name, 10), "…Task.fork");
         assert_eq!(shorten("任务任务任务", 6), "…任务");
+    }
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        let sizes = ["4096", "64K", "1.5 MB", "2Gi", "1MiB"].map(|text| parse_size(text).unwrap());
+        assert_eq!(sizes, [4096, 64_000, 1_500_000, 2 << 30, 1 << 20]);
+        assert!(["0", "-1M", "M", "inf", "NaN", "5x", ""].iter().all(|text| parse_size(text).is_err()));
     }
 
     #[test]

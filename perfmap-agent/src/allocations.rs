@@ -6,13 +6,12 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fjbpf_common::agent::ALLOCATION_PERIOD;
 use fjbpf_common::names::stable_class_name;
 
 use crate::jvm::{Event, Jvmti};
 use crate::lock;
 
-/// The mean number of bytes between a thread's samples, which is the JVM's own default.
-const INTERVAL: u32 = 512 * 1024;
 /// A thread with more samples than this in a window passes on only every so many, which stand for the rest.
 const BUDGET: u32 = 50;
 const WINDOW: Duration = Duration::from_millis(100);
@@ -36,7 +35,7 @@ thread_local!(static PACE: Cell<Option<Pace>> = const { Cell::new(None) });
 
 impl Allocations {
     pub fn start(&self, jvmti: Jvmti) -> Result<()> {
-        jvmti.hold_allocation_sampler(INTERVAL)?;
+        jvmti.hold_allocation_sampler(ALLOCATION_PERIOD)?;
         jvmti.enable(Event::SampledObjectAlloc, true)
     }
 
@@ -53,7 +52,7 @@ impl Allocations {
         class: impl FnOnce() -> Result<String>,
     ) -> Option<()> {
         let samples = f64::from(PACE.try_with(pace).ok()??);
-        let objects = samples * objects_per_sample(size as f64 / f64::from(INTERVAL), java_version);
+        let objects = samples * objects_per_sample(size as f64 / f64::from(ALLOCATION_PERIOD), java_version);
         let name = self.intern(&source_name(&class().ok()?));
         fire(name, (objects * size as f64) as u64, objects.round() as u64);
         Some(())

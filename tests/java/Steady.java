@@ -62,6 +62,7 @@ public final class Steady {
 
     /** In bytes, after a collection. */
     static String memory() {
+        Twin.retransform();
         System.gc();
         long classes = ManagementFactory.getMemoryPoolMXBeans().stream()
                 .filter(pool -> pool.getName().equals("Metaspace"))

@@ -104,7 +104,8 @@ impl Analysis {
         self.profile.figures(self.outline(Measure::Cpu))
     }
 
-    fn outline(&self, measure: Measure) -> Summary {
+    /// All but the methods.
+    pub fn outline(&self, measure: Measure) -> Summary {
         let mut summary = Summary { truncated: self.truncated, ..self.profile.outline(measure) };
         // The log has no stacks, and a graph's paths cross threads and types.
         let is_split = self.profile.filter.splits_tasks() || !self.profile.filter.tasks.is_empty();

@@ -1,4 +1,4 @@
-//! The flags that `top`, `record` and `demo` share.
+//! The flags that `top`, `record`, `serve` and `demo` share.
 
 use std::ffi::OsString;
 use std::path::PathBuf;

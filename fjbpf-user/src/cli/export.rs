@@ -16,6 +16,7 @@ use super::wrong_usage;
 use crate::analysis::Analysis;
 use crate::event::Event;
 use crate::export::format::Format;
+use crate::export::sums::Sums;
 use crate::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
 use crate::profile::{Measure, Profile};
 use crate::units::Nanos;
@@ -75,9 +76,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Csv => table::write_csv(&load()?.summary(measure), list, &mut out),
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
         Format::Pprof => {
-            let mut sums = pprof::Sums::new(measure);
+            let mut sums = Sums::default();
             let (analysis, began) = Following::new(args, &mut sums).read(args)?;
-            sums.write(&analysis.profile, &analysis.summary(measure), began, &mut out)
+            pprof::write(&sums, &analysis.profile, &analysis.summary(measure), began, &mut out)
         }
         Format::Firefox => {
             let mut samples = firefox::Samples::new(measure, detail);

@@ -70,9 +70,7 @@ impl Output {
             .prefix(".fjbpf-")
             .tempfile_in(directory)
             .map_err(|error| error.kind())?;
-        if let Some(Caller { uid, gid }) = Caller::of_sudo() {
-            let _ = std::os::unix::fs::fchown(&draft, Some(uid), Some(gid));
-        }
+        Caller::give(&draft);
         let (file, draft) = draft.into_parts();
         self.draft = Some(draft);
         Ok(file)

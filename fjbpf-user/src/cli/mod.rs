@@ -8,17 +8,21 @@ mod export;
 mod files;
 mod input;
 mod live;
+mod manual;
+mod otlp_args;
 mod progress;
 mod reading_args;
 mod record;
 mod report;
+mod serve;
 mod top;
 mod view;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::jvm::attach::helper;
 use crate::process::StartError;
@@ -57,10 +61,16 @@ enum Command {
     Export(export::Args),
     /// Compare two recordings
     Diff(diff::Args),
+    /// Profile continuously, for Prometheus, OpenTelemetry or rotating files
+    Serve(Box<serve::Args>),
     /// Check what works on this machine and with its JVMs
     Doctor(doctor::Args),
     /// Run top on a bundled fork/join program
     Demo(demo::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
     #[command(name = helper::COMMAND, hide = true)]
     AttachHelper { pid: u32, birth: u64, java_version: u32 },
 }
@@ -77,8 +87,11 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Demo(args) => demo::run(args),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::ManPages { directory } => manual::man_pages(Cli::command(), &directory),
         Command::AttachHelper { pid, birth, java_version } => {
             let answer = helper::run(Pid(pid), Birth(birth), java_version);
             let status = if answer.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };

@@ -6,9 +6,11 @@ pub mod folded;
 pub mod format;
 pub mod html;
 mod notes;
+pub mod otlp;
 pub mod perfetto;
 pub mod png;
 pub mod pprof;
+pub mod sums;
 pub mod table;
 pub mod tasks;
 

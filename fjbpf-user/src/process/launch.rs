@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
@@ -20,6 +21,13 @@ impl Caller {
     pub fn of_sudo() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok().filter(|id| *id != u32::MAX);
         rustix::process::geteuid().is_root().then_some(Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? })
+    }
+
+    /// Makes a new file theirs, if there is such a user and the file system allows it.
+    pub fn give(file: impl AsFd) {
+        if let Some(Self { uid, gid }) = Self::of_sudo() {
+            let _ = std::os::unix::fs::fchown(file, Some(uid), Some(gid));
+        }
     }
 }
 

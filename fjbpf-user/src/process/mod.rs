@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod command_line;
+mod container;
 mod elf;
 mod files;
 mod launch;

@@ -99,10 +99,10 @@ impl Profile {
                 continue;
             };
             let Some(victim) = victim else {
-                add(&mut row.submissions, count);
+                add(row.submissions.get_or_insert(0), count);
                 continue;
             };
-            add(&mut row.steals, count);
+            add(row.steals.get_or_insert(0), count);
             let cell =
                 Steals { count, thief_tid: self.thread(thief).1.tid, victim_tid: self.thread(victim).1.tid };
             row.steal_matrix.get_or_insert_default().push(cell);
@@ -144,7 +144,7 @@ impl Profile {
                 row.overhead_ns += spent.in_pool;
                 row.scheduling_ns += spent.scheduling;
                 spent.tasks.iter().for_each(|(task, cpu)| *tasks.entry(*task).or_default() += *cpu);
-                add(&mut row.steals_timed, spent.steals_timed);
+                row.steals_timed.iter_mut().for_each(|timed| add(timed, spent.steals_timed));
                 lives.extend(spent.life);
             }
             for (waker, count) in self.totals.wakes.get(index).into_iter().flatten() {
@@ -225,8 +225,8 @@ impl Profile {
     }
 }
 
-fn add(measured: &mut Option<u64>, more: u64) {
-    *measured = measured.map(|count| count.saturating_add(more));
+fn add(count: &mut u64, more: u64) {
+    *count = count.saturating_add(more);
 }
 
 /// The most that were alive at once in each step.

@@ -9,7 +9,7 @@ use super::summary::{
 };
 use super::timeline::Steps;
 use super::{Measure, ProcessIndex, Profile, TaskIndex, ThreadIndex, Tree, Walk, Weight, group};
-use crate::event::{Counter, Frame, StackId, Thread};
+use crate::event::{self, Counter, Frame, StackId, Thread};
 use crate::units::Nanos;
 
 const SCHEMA: u32 = 1;
@@ -93,8 +93,11 @@ impl Profile {
 
     fn process_rows(&self) -> Vec<Process> {
         let known = self.processes.values().map(|known| &known.latest);
-        let mut rows: Vec<_> =
-            known.map(|it| Process { pid: it.pid, name: it.name.clone(), cpu_ns: Nanos(0) }).collect();
+        let row = |it: &event::Process| {
+            let container = it.container.as_ref().map(|container| container.id.clone());
+            Process { pid: it.pid, name: it.name.clone(), cpu_ns: Nanos(0), container }
+        };
+        let mut rows: Vec<_> = known.map(row).collect();
         for (thread, totals) in &self.totals.threads {
             rows[self.thread(*thread).0.0].cpu_ns += totals.sampled;
         }

@@ -3,10 +3,12 @@
 #[cfg(test)]
 mod properties;
 mod reader;
+mod series;
 mod tape;
 mod writer;
 
-pub use reader::{Condition, read};
+pub use reader::{Condition, Watcher, read};
+pub use series::{Joiner, Part};
 pub use tape::{Piece, Tape};
 pub use writer::Writer;
 

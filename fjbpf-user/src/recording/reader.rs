@@ -1,6 +1,7 @@
 //! Reads every sound chunk of a recording, whatever lies between them.
 
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 
 use anyhow::{Result, bail, ensure};
 use minicbor::Decoder;
@@ -13,7 +14,11 @@ const SEARCH: usize = 16 << 20;
 /// The bytes of unsound chunks that are checked, beside some for each byte of the file.
 const IN_VAIN: usize = 8 * MAX_CHUNK;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Is told how much has been read, from 0 to 1, and may call the reading off.
+pub type Watcher<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
     Whole,
     /// The recording has no end: it is still being written, or fjbpf was killed, or the disk was full.

@@ -39,16 +39,11 @@ impl Piece {
         Ok(Self { start, opens_stretch, plain_len: plain.len(), compressed: compressed.into() })
     }
 
-    /// A task log makes sense only from its start, so a reader that lacks that leaves it out.
     pub fn events(&self, with_task_log: bool) -> Vec<Event> {
         let (plain, mut events) = (zstd::bulk::decompress(&self.compressed, self.plain_len), Vec::new());
-        let _ = decode(&plain.unwrap_or_default(), &mut |event| events.push(event));
-        events.retain_mut(|event| {
-            if let Event::Process(process) = event {
-                process.logs_tasks &= with_task_log;
-            }
-            with_task_log || !matches!(event, Event::TaskLog(_))
-        });
+        let mut keep =
+            |event: Event| events.extend(if with_task_log { Some(event) } else { event.without_task_log() });
+        let _ = decode(&plain.unwrap_or_default(), &mut keep);
         events
     }
 }

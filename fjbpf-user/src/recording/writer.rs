@@ -26,6 +26,10 @@ impl<W: Write> Writer<W> {
         self.written
     }
 
+    pub fn out(&self) -> &W {
+        &self.out
+    }
+
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
         if matches!(event, Event::Begin(_)) {
             self.flush()?;

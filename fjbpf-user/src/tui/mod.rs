@@ -23,7 +23,6 @@ use anyhow::Result;
 pub use feed::live::Source;
 use feed::live::{Run, Saver};
 use feed::recorded::Reader;
-pub use feed::recorded::Watcher;
 use feed::{Part, Reply};
 pub use pages::Page;
 use state::View;

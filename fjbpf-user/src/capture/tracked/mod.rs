@@ -99,8 +99,9 @@ impl Tracked {
     }
 
     fn new(pid: Pid, birth: Birth, name: String, handle: Option<Handle>) -> Self {
+        let container = handle.as_ref().and_then(Handle::container);
         Self {
-            info: Arc::new(Process { pid, birth, name, ..Process::default() }),
+            info: Arc::new(Process { pid, birth, name, container, ..Process::default() }),
             handle,
             image_id: None,
             image: Image::default(),
@@ -154,7 +155,11 @@ impl Tracked {
                 self.attachment.want(now);
             }
             let name = self.handle.as_ref().and_then(Handle::name).unwrap_or_else(|| threads::comm(who));
-            self.update(common, |info| (info.name, info.jvm_version) = (name, None));
+            // A runtime puts a container's first process in its cgroup before that calls `exec`.
+            let container = self.handle.as_ref().and_then(Handle::container).or(self.info.container.clone());
+            self.update(common, |info| {
+                (info.name, info.jvm_version, info.container) = (name, None, container)
+            });
         }
         ahead >= 0
     }

@@ -87,6 +87,7 @@ pub struct Process {
     pub pid: Pid,
     pub name: String,
     pub cpu_ns: Nanos,
+    pub container: Option<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]

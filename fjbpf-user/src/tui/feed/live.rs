@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::{Part, Reply, Request};
 use crate::analysis::{Analysis, LIVE_LIMIT};
-use crate::event::Event;
+use crate::event::{Begin, Event};
 use crate::profile::{Figures, Filter};
 use crate::recording::{Piece, Tape, Writer};
 use crate::text::duration;
@@ -179,8 +179,8 @@ impl Answerer<'_> {
             let mut writer = Writer::new(out)?;
             let pieces = pieces.iter().take_while(|piece| piece.start < to);
             for mut event in pieces.flat_map(|piece| piece.events(first == 0)).chain([Event::End]) {
-                if let Event::Begin(begin) = &mut event {
-                    (begin.session.start, begin.session.whole_run) = (begin.session.start + from, false);
+                if let Event::Begin(Begin { session, .. }) = event {
+                    event.start_run_at(session.start + from);
                 }
                 writer.write(&event)?;
             }

@@ -9,9 +9,8 @@ use anyhow::Result;
 use super::{Part, Reply, Request};
 use crate::analysis::Analysis;
 use crate::profile::Filter;
+use crate::recording::Watcher;
 
-/// Is told how much has been read, from 0 to 1, and may call the reading off.
-pub type Watcher<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
 pub type Reader<'a> = &'a (dyn Fn(Filter, Watcher) -> Result<Analysis> + Sync);
 
 /// The thread ends when the function that takes requests is dropped.

@@ -1,0 +1,101 @@
+//! `fjbpf serve`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use fjbpf_common::agent::extra;
+use fjbpf_common::names::matches_glob;
+
+use super::capture_args::{CaptureArgs, TargetArgs, duration};
+use super::live::Live;
+use super::otlp_args::OtlpArgs;
+use super::{say, wrong_usage};
+use crate::event::{Event, Process};
+use crate::serve::{Listener, Rotation, Server};
+use crate::text::{bytes, parse_size};
+use crate::tui::Source;
+
+/// Less would not hold a busy second.
+const LEAST_SIZE: u64 = 64_000;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("sink").multiple(true), mut_arg("frequency", |it| it.default_value("49")))]
+pub struct Args {
+    /// Serve Prometheus metrics at /metrics on this address alone: 127.0.0.1:9464
+    #[arg(long, value_name = "ADDR", value_parser = address, group = "sink")]
+    listen: Option<String>,
+    /// Keep rotating recordings here, which `view DIR` and `report DIR` read as one
+    #[arg(long, group = "sink")]
+    dir: Option<PathBuf>,
+    /// The most that those recordings may take together
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = size, requires = "dir")]
+    max_size: u64,
+    /// The time that each profile and each set of findings covers
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    interval: Duration,
+    /// Load the agent only into JVMs whose main class or jar matches (* stops at a dot, ** does not)
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["attach", "no_attach"])]
+    attach_to: Vec<String>,
+    #[command(flatten)]
+    otlp: OtlpArgs,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    capture: CaptureArgs,
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let is_sound = text
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok());
+    is_sound.then(|| text.into()).ok_or(
+        "give a host and a port: 127.0.0.1:9464 for this machine alone, or 0.0.0.0:9464 for every network",
+    )
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    Some(parse_size(text)?).filter(|size| *size >= LEAST_SIZE).ok_or("give at least 64K")
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.listen.is_none() && args.otlp.endpoint().is_none() && args.dir.is_none() {
+        wrong_usage("there is nowhere to put the results; give --listen ADDR, --otlp URL or --dir DIR");
+    }
+    let mut plan = args.capture.plan(args.target.resolve()?);
+    if plan.extras.flags & (extra::EXACT | extra::CALLS) != 0 && args.dir.is_none() {
+        wrong_usage("only recordings keep what --exact and --count measure; add --dir DIR");
+    }
+    plan.attach &= args.attach_to.is_empty();
+    let exporter = args.otlp.exporter()?;
+    if plan.target.is_wide() {
+        crate::kernel::check_rights()?;
+    }
+    let listener = args.listen.as_deref().map(Listener::bind).transpose()?;
+    let rotation = args.dir.as_deref().map(|path| Rotation::new(path, args.max_size, say)).transpose()?;
+    let sinks = [
+        listener.as_ref().map(|listener| format!("metrics at http://{}/metrics", listener.address)),
+        args.otlp.endpoint().map(|endpoint| format!("profiles to {endpoint}")),
+        args.dir.map(|path| format!("up to {} of recordings in {}", bytes(args.max_size), path.display())),
+    ];
+    let mut live = Live::start(plan)?;
+    let mut server = Server::new(args.interval.into(), listener, exporter, rotation);
+    say(format_args!("serving {}", sinks.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+    while let Some(events) = live.next(Duration::MAX) {
+        for event in events {
+            match &event {
+                Event::Warning(warning) => say(warning),
+                Event::Process(Process { pid, name, jvm_version: Some(_), hooked: false, .. })
+                    if args.attach_to.iter().any(|glob| matches_glob(glob, name)) =>
+                {
+                    live.attach(*pid)
+                }
+                _ => {}
+            }
+            server.take(event);
+        }
+    }
+    server.finish();
+    Ok(live.finish())
+}

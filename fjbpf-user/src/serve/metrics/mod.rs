@@ -1,0 +1,252 @@
+//! Adds each stretch's summary to counters and gauges, under a bounded set of labels.
+
+mod bounded;
+mod families;
+mod values;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bounded::Bounded;
+use families::*;
+use values::{Page, Update, Values, label};
+
+use super::{otlp, rotation};
+use crate::profile::summary::{Jvm, Pool, Summary, Task, Worker};
+use crate::units::{Nanos, Pid};
+
+const MOST_JVMS: usize = 100;
+/// In each JVM.
+const MOST_TASK_TYPES: usize = 100;
+const MOST_POOLS: usize = 20;
+/// In all, the worst first.
+const MOST_FINDINGS: usize = 200;
+const OTHERS: &str = "(others)";
+
+/// A name and a container. There is no pid, so a JVM that starts again carries its series on.
+type Who = [String; 2];
+
+#[derive(Default)]
+pub struct Metrics {
+    /// From the start of the run.
+    now: Nanos,
+    event: Option<&'static str>,
+    own: Values,
+    exports: Values,
+    recording: Values,
+    jvms: Bounded<Who, OfJvm, MOST_JVMS>,
+    /// By JVM, kind and subject.
+    findings: BTreeMap<(Who, &'static str, String), f64>,
+}
+
+#[derive(Default)]
+struct OfJvm {
+    own: Values,
+    tasks: Bounded<String, Values, MOST_TASK_TYPES>,
+    pools: Bounded<String, Values, MOST_POOLS>,
+}
+
+fn who(summary: &Summary, pid: Pid) -> Who {
+    let process = summary.processes.iter().find(|process| process.pid == pid);
+    [process.map(|it| &*it.name), process.and_then(|it| it.container.as_deref())]
+        .map(|it| label(it.unwrap_or_default()))
+}
+
+/// No name may pass for the shared entry.
+fn name(text: &str) -> String {
+    if text == OTHERS { format!("{OTHERS}'") } else { label(text) }
+}
+
+impl Metrics {
+    pub fn add_stretch(&mut self, summary: &Summary) {
+        // A gauge takes equal times for one moment.
+        self.now += summary.duration_ns.max(Nanos(1));
+        let now = self.now;
+        self.event = summary.event;
+        let mut own = self.own.at(now);
+        own.add(SAMPLES, Some(summary.samples.total));
+        own.add(SAMPLES_LOST, Some(summary.samples.lost));
+        own.add(EVENTS_LOST, Some(summary.events_lost));
+        own.add(FREQUENCY, summary.lowest_frequency);
+
+        self.jvms.drop_stale(now);
+        for jvm in &summary.jvms {
+            let series = self.jvms.entry(who(summary, jvm.pid), now);
+            add_jvm(series.own.at(now), jvm);
+            for task in summary.tasks.iter().filter(|task| task.pid == jvm.pid) {
+                add_task(series.tasks.entry(name(&task.name), now).at(now), task);
+            }
+            for pool in summary.pools.iter().filter(|pool| pool.pid == jvm.pid) {
+                add_pool(series.pools.entry(name(&pool.name), now).at(now), pool);
+            }
+        }
+    }
+
+    pub fn set_findings(&mut self, summary: &Summary) {
+        // Of two that are labelled alike, the worse is collected last.
+        let findings = summary.findings.as_deref().unwrap_or_default().iter().take(MOST_FINDINGS).rev();
+        self.findings =
+            findings.map(|it| ((who(summary, it.pid), it.kind, label(&it.subject)), it.weight)).collect();
+    }
+
+    pub fn set_exports(&mut self, tally: otlp::Tally) {
+        self.exports = Values::default();
+        let mut values = self.exports.at(self.now);
+        values.add(SENT, Some(tally.sent));
+        values.add_to(DROPPED, Some(("reason", "rejected")), Some(tally.rejected));
+        values.add_to(DROPPED, Some(("reason", "queue_full")), Some(tally.crowded_out));
+        values.add(RETRIES, Some(tally.retries));
+        values.add(WAITING, Some(tally.bytes));
+    }
+
+    pub fn set_recording(&mut self, tally: rotation::Tally) {
+        self.recording = Values::default();
+        let mut values = self.recording.at(self.now);
+        values.add(RECORDED, tally.bytes);
+        values.add(UNRECORDED, Some(tally.stretches_lost));
+    }
+}
+
+fn add_jvm(mut values: Update, jvm: &Jvm) {
+    for (state, is_so) in [("true", jvm.attached), ("false", !jvm.attached)] {
+        values.add_to(ATTACHED, Some(("attached", state)), Some(u32::from(is_so)));
+    }
+    let cpu = &jvm.cpu;
+    for (part, time) in [
+        ("application", Some(cpu.application_ns)),
+        ("gc", Some(cpu.gc_ns)),
+        ("jit", Some(cpu.jit_ns)),
+        ("kernel", cpu.kernel_ns),
+    ] {
+        values.add_to(JVM_CPU, Some(("part", part)), time);
+    }
+    values.add(COLLECTIONS, jvm.gc_count);
+    values.add(GC_PAUSES, jvm.gc_pause_ns);
+    if let Some(timeline) = &jvm.timeline {
+        for (family, steps) in
+            [(HEAP_USED, &timeline.heap_used_bytes), (HEAP_COMMITTED, &timeline.heap_committed_bytes)]
+        {
+            values.add(family, steps.iter().rev().find_map(|bytes| *bytes));
+        }
+    }
+}
+
+fn add_task(mut values: Update, task: &Task) {
+    for (family, count) in [
+        (TASKS, task.count),
+        (STOLEN, task.stolen),
+        (FORKED, task.forked),
+        (UNFORKED, task.unforked),
+        (TASK_ALLOCATED, task.alloc_bytes),
+    ] {
+        values.add(family, count);
+    }
+    values.add(TASK_CPU, Some(task.cpu_ns));
+    values.add(TASK_BLOCKED, task.blocked_ns);
+}
+
+fn add_pool(mut values: Update, pool: &Pool) {
+    values.add(STEALS, pool.steals);
+    values.add(SUBMISSIONS, pool.submissions);
+    values.add(POOL_OVERHEAD, Some(pool.overhead_ns));
+    values.add(WORKERS, pool.most_workers);
+    values.add(PARALLELISM, pool.parallelism);
+    values.add_to(QUEUED, Some(("queue", "workers")), pool.queues.as_ref().map(|it| it.mean_queued));
+    values.add_to(QUEUED, Some(("queue", "submissions")), pool.queues.as_ref().map(|it| it.mean_submitted));
+    for worker in pool.workers.iter().filter(|worker| !worker.helper) {
+        let Worker { on_cpu_ns, runnable_ns, blocked_ns, join_ns, gc_ns, idle_ns, .. } = *worker;
+        let states = ["on_cpu", "runnable", "blocked", "join", "gc", "idle"];
+        for (state, time) in
+            states.into_iter().zip([on_cpu_ns, runnable_ns, blocked_ns, join_ns, gc_ns, idle_ns])
+        {
+            values.add_to(WORKER_TIME, Some(("state", state)), time);
+        }
+    }
+}
+
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut page = Page::default();
+        page.add_line(
+            BUILD,
+            [("version", env!("CARGO_PKG_VERSION")), ("event", self.event.unwrap_or_default())].into_iter(),
+            1.0,
+        );
+        [&self.own, &self.exports, &self.recording]
+            .into_iter()
+            .for_each(|values| page.add(values, &[], self.now));
+        for (who, jvm) in self.jvms.iter() {
+            let [process, container] = who.map_or([OTHERS; 2], |who| who.each_ref().map(String::as_str));
+            let [process, container] = [("process", process), ("container_id", container)];
+            page.add(&jvm.own, &[process, container], self.now);
+            let (tasks, pools) =
+                (jvm.tasks.iter().map(|it| ("task", it)), jvm.pools.iter().map(|it| ("pool", it)));
+            for (kind, (name, values)) in tasks.chain(pools) {
+                page.add(
+                    values,
+                    &[process, container, (kind, name.map_or(OTHERS, String::as_str))],
+                    self.now,
+                );
+            }
+        }
+        for (([process, container], kind, subject), weight) in &self.findings {
+            let labels =
+                [("process", &**process), ("container_id", container), ("kind", kind), ("subject", subject)];
+            page.add_line(FINDING, labels.into_iter(), *weight);
+        }
+        page.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Measure;
+    use crate::profile::testing::profile;
+
+    fn lines(metrics: &Metrics, start: &str) -> Vec<String> {
+        metrics.to_string().lines().filter(|line| line.starts_with(start)).map(Into::into).collect()
+    }
+
+    #[test]
+    fn counters_add_up_gauges_do_not_and_an_exited_jvm_goes() {
+        let (mut metrics, summary) =
+            (Metrics::default(), profile(&[("*Tile.compute", 250)]).summary(Measure::Cpu));
+        (0..2).for_each(|_| metrics.add_stretch(&summary));
+        for line in [
+            r#"fjbpf_tasks_total{process="Render",task="Tile"} 60"#,
+            r#"fjbpf_task_cpu_seconds_total{process="Render",task="Tile"} 0.5"#,
+            r#"fjbpf_steals_total{process="Render",pool="render"} 6"#,
+            r#"fjbpf_worker_seconds_total{process="Render",pool="render",state="on_cpu"} 3.6"#,
+            r#"fjbpf_pool_parallelism{process="Render",pool="render"} 2"#,
+        ] {
+            assert_eq!(lines(&metrics, line), [line], "{metrics}");
+        }
+        assert!(
+            lines(&metrics, "fjbpf_task_allocated").is_empty() && lines(&metrics, "fjbpf_otlp").is_empty()
+        );
+        for (seconds, counters) in [(2, 1), (300, 0)] {
+            metrics
+                .add_stretch(&Summary { duration_ns: Nanos::millis(1000 * seconds), ..Summary::default() });
+            assert_eq!(
+                ["fjbpf_steals", "fjbpf_pool_parallelism"].map(|it| lines(&metrics, it).len()),
+                [counters, 0]
+            );
+        }
+    }
+
+    #[test]
+    fn any_number_of_names_make_few_series_and_lose_no_count() {
+        let (mut metrics, mut summary) = (Metrics::default(), profile(&[]).summary(Measure::Cpu));
+        let hostile = [OTHERS.into(), "a\"} 1\n\\".into(), "x".repeat(999), "x".repeat(998)];
+        let names = hostile.into_iter().chain((0..996).map(|number| format!("T{number}")));
+        summary.tasks = names.map(|name| Task { name, ..summary.tasks[0].clone() }).collect();
+        metrics.add_stretch(&summary);
+        let lines = lines(&metrics, "fjbpf_tasks_total");
+        let (series, counts): (std::collections::BTreeSet<_>, Vec<_>) =
+            lines.iter().map(|it| it.rsplit_once(' ').unwrap()).unzip();
+        assert_eq!((series.len(), counts.len()), (MOST_TASK_TYPES + 1, MOST_TASK_TYPES + 1));
+        assert_eq!(counts.iter().map(|it| it.parse::<u64>().unwrap()).sum::<u64>(), 30 * 1000);
+        assert!(series.contains(r#"fjbpf_tasks_total{process="Render",task="a\"} 1\\n\\"}"#), "{series:#?}");
+    }
+}

@@ -1,0 +1,99 @@
+//! A run with no end: hands the events on to metrics, to a collector and to rotating files, in bounded memory.
+
+mod listener;
+mod metrics;
+pub mod otlp;
+mod rotation;
+mod window;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use listener::Listener;
+use metrics::Metrics;
+pub use rotation::Rotation;
+use window::Window;
+
+use crate::event::Event;
+use crate::units::Nanos;
+
+/// A period ends early when its stacks take this much.
+const PERIOD_BYTES: usize = 64 << 20;
+
+/// Tells the user of a trouble that does not end the run.
+pub type Say = fn(String);
+
+pub struct Server {
+    interval: Nanos,
+    metrics: Option<Arc<Mutex<Metrics>>>,
+    exporter: Option<otlp::Exporter>,
+    rotation: Option<Rotation>,
+    /// Counters rise with each stretch, so that a scrape is never more than a second behind.
+    stretch: Option<Window>,
+    /// Profiles and findings cover the interval.
+    period: Option<Window>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Server {
+    pub fn new(
+        interval: Nanos,
+        listener: Option<Listener>,
+        exporter: Option<otlp::Exporter>,
+        rotation: Option<Rotation>,
+    ) -> Self {
+        let metrics = listener.map(|listener| {
+            let metrics = Arc::<Mutex<Metrics>>::default();
+            let shared = metrics.clone();
+            listener.serve(move || lock(&shared).to_string());
+            metrics
+        });
+        Self { interval, metrics, exporter, rotation, stretch: None, period: None }
+    }
+
+    pub fn take(&mut self, event: Event) {
+        self.rotation.iter_mut().for_each(|rotation| rotation.take(&event));
+        if let Event::Begin(begin) = &event {
+            let is_over = |period: &mut Window| {
+                let profile = &period.analysis.profile;
+                // The nearest boundary, since stretches are a little longer or shorter than a second.
+                profile.duration() + Nanos::millis(500) >= self.interval || profile.size() > PERIOD_BYTES
+            };
+            let period = self.period.take_if(is_over);
+            self.close(period);
+            self.stretch = self.metrics.is_some().then(|| Window::new(begin, false));
+            if self.metrics.is_some() || self.exporter.is_some() {
+                self.period.get_or_insert_with(|| Window::new(begin, self.exporter.is_some()));
+            }
+        }
+        self.stretch.iter_mut().for_each(|stretch| stretch.apply(event.clone()));
+        if let Some(period) = &mut self.period {
+            period.apply(event);
+        }
+    }
+
+    /// Ends the stretch, and the period if one is given.
+    fn close(&mut self, period: Option<Window>) {
+        if let Some((exporter, period)) = self.exporter.as_ref().zip(period.as_ref()) {
+            exporter.send(period);
+        }
+        let Some(metrics) = &self.metrics else { return };
+        let [stretch, period] =
+            [self.stretch.take(), period].map(|window| Some(window?.analysis.outline(Default::default())));
+        let mut metrics = lock(metrics);
+        stretch.iter().for_each(|summary| metrics.add_stretch(summary));
+        period.iter().for_each(|summary| metrics.set_findings(summary));
+        self.exporter.iter().for_each(|exporter| metrics.set_exports(exporter.tally()));
+        self.rotation.iter().for_each(|rotation| metrics.set_recording(rotation.tally()));
+    }
+
+    /// Sends what is left, and says what was lost.
+    pub fn finish(mut self) {
+        let period = self.period.take();
+        self.close(period);
+        self.rotation.into_iter().for_each(Rotation::finish);
+        self.exporter.into_iter().for_each(otlp::Exporter::finish);
+    }
+}

@@ -1,0 +1,105 @@
+//! Sends profiles to an OpenTelemetry collector, on a thread of its own, from a queue of bounded size.
+
+mod client;
+mod queue;
+mod tls;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use client::Outcome;
+pub use client::{Client, Endpoint};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+pub use queue::Tally;
+use queue::{Queue, Request};
+pub use tls::Tls;
+
+use super::Say;
+use super::window::Window;
+use crate::export::otlp::{Period, requests};
+use crate::text::count;
+
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Well within what systemd and Kubernetes allow after SIGTERM.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Exporter {
+    queue: Arc<Queue>,
+    attributes: BTreeMap<String, String>,
+    say: Say,
+}
+
+impl Exporter {
+    /// The thread is not waited for, since it may be in a request that never ends.
+    pub fn start(client: Client, attributes: BTreeMap<String, String>, queue_bytes: u64, say: Say) -> Self {
+        let queue = Arc::new(Queue::new(queue_bytes));
+        let shared = queue.clone();
+        std::thread::spawn(move || deliver(&client, &shared, say));
+        Self { queue, attributes, say }
+    }
+
+    pub(super) fn send(&self, window: &Window) {
+        let period =
+            Period { profile: &window.analysis.profile, began: window.began, attributes: &self.attributes };
+        for request in requests(period, &window.sums) {
+            let scopes = request.resource_profiles.iter().flat_map(|resource| &resource.scope_profiles);
+            let profiles = scopes.map(|scope| scope.profiles.len() as u64).sum();
+            let mut body = GzEncoder::new(Vec::new(), Compression::fast());
+            let body = body.write_all(&request.encode_to_vec()).and_then(|()| body.finish());
+            self.queue.push(Request { body: body.expect("memory takes every write"), profiles });
+        }
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        self.queue.tally()
+    }
+
+    pub(super) fn finish(self) {
+        let Tally { sent, rejected, crowded_out, waiting, .. } = self.queue.flush(FLUSH_PATIENCE);
+        let causes = [
+            (rejected, "rejected"),
+            (crowded_out, "for want of room in the queue"),
+            (waiting, "unsent at the end"),
+        ];
+        let dropped: Vec<_> = causes
+            .iter()
+            .filter(|it| it.0 > 0)
+            .map(|(number, why)| format!("{} {why}", count(*number)))
+            .collect();
+        let dropped = if dropped.is_empty() { "none".into() } else { dropped.join(", ") };
+        (self.say)(format!("profiles sent: {}; dropped: {dropped}", count(sent)));
+    }
+}
+
+/// A trouble is said once, until another or a success takes its place.
+fn deliver(client: &Client, queue: &Queue, say: Say) {
+    let (mut wait, mut said) = (FIRST_WAIT, None);
+    loop {
+        let request = queue.take();
+        let outcome = client.post(&request.body, request.profiles);
+        let trouble = match &outcome {
+            Outcome::Taken { trouble, .. } => trouble.clone(),
+            Outcome::Later { trouble, .. } => Some(format!("{trouble}; they are kept, and retried")),
+        };
+        if trouble != said {
+            say(trouble.clone().unwrap_or_else(|| format!("{} takes profiles again", client.endpoint)));
+            said = trouble;
+        }
+        match outcome {
+            Outcome::Taken { rejected, .. } => {
+                queue.settle(&request, rejected);
+                wait = FIRST_WAIT;
+            }
+            // The jitter keeps a fleet from coming back all at once.
+            Outcome::Later { asked, .. } => {
+                queue.put_back(request, asked.unwrap_or_default(), wait.mul_f64(0.5 + fastrand::f64()));
+                wait = (2 * wait).min(LONGEST_WAIT);
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Writes the run as a series of recordings, and deletes the oldest to keep under a size.
+
+use std::collections::VecDeque;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+
+use super::Say;
+use crate::event::{Begin, Event};
+use crate::process::Caller;
+use crate::recording::{Part, Writer};
+use crate::text::count;
+use crate::units::Nanos;
+
+/// A file ends at this part of the cap or at this age, whichever comes first.
+const FILES: u64 = 16;
+const LONGEST: Nanos = Nanos::millis(3_600_000);
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// Unknown while no file is open.
+    pub bytes: Option<u64>,
+    pub stretches_lost: u64,
+}
+
+pub struct Rotation {
+    shown: PathBuf,
+    /// Locked. All files are reached through it, so whoever owns the path cannot lead root elsewhere.
+    directory: File,
+    cap: u64,
+    /// With the time that it starts at.
+    open: Option<(Writer<Capped>, Nanos)>,
+    stretches_lost: u64,
+    is_failing: bool,
+    say: Say,
+}
+
+impl Rotation {
+    pub fn new(path: &Path, cap: u64, say: Say) -> Result<Self> {
+        let failure = |error| {
+            anyhow!(
+                "cannot keep recordings in {}: {error}; give --dir a directory that can be written to",
+                path.display()
+            )
+        };
+        let is_new = !path.exists();
+        DirBuilder::new().recursive(true).create(path.parent().unwrap_or(path)).map_err(failure)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failure)?;
+        let directory = File::open(path).map_err(failure)?;
+        if is_new {
+            Caller::give(&directory);
+        }
+        if let Err(TryLockError::WouldBlock) = directory.try_lock() {
+            bail!(
+                "another fjbpf keeps its recordings in {}; stop it, or give --dir another directory",
+                path.display()
+            );
+        }
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(|error| failure(error.into()))?;
+        Ok(Self { shown: path.into(), directory, cap, open: None, stretches_lost: 0, is_failing: false, say })
+    }
+
+    /// A stretch that cannot be written is counted, and the next one goes to a new file.
+    pub fn take(&mut self, event: &Event) {
+        let mut event = event.clone();
+        if let Event::Begin(begin) = &event {
+            let is_full = |(writer, start): &(Writer<_>, Nanos)| {
+                writer.written() >= self.cap / FILES || begin.time - *start >= LONGEST
+            };
+            if self.open.as_ref().is_some_and(is_full) {
+                self.take(&Event::End);
+            }
+        }
+        if let Some((writer, start)) = &mut self.open {
+            event.start_run_at(*start);
+            match writer.write(&event) {
+                Ok(()) => self.is_failing &= writer.written() == 0,
+                Err(error) => self.fail(&error),
+            }
+        }
+        match &event {
+            Event::Begin(begin) if self.open.is_none() => match self.start_file(begin) {
+                Ok(writer) => self.open = Some((writer, begin.time)),
+                Err(error) => self.fail(&error),
+            },
+            Event::End => self.open = None,
+            _ => {}
+        }
+    }
+
+    fn start_file(&self, begin: &Begin) -> io::Result<Writer<Capped>> {
+        let directory = PathBuf::from(format!("/proc/self/fd/{}", self.directory.as_raw_fd()));
+        let older = VecDeque::from(Part::all_in(&directory)?);
+        let part = Part::new(older.back().map_or(1, |last| last.number.saturating_add(1)), begin.wall_clock);
+        let file =
+            File::options().write(true).create_new(true).mode(0o600).open(directory.join(&part.name))?;
+        Caller::give(&file);
+        let mut writer = Writer::new(Capped { directory, older, part, file, cap: self.cap, writes: 0 })?;
+        let mut first = Event::Begin(begin.clone());
+        first.start_run_at(begin.time);
+        writer.write(&first).map(|()| writer)
+    }
+
+    fn fail(&mut self, error: &io::Error) {
+        (self.open, self.stretches_lost) = (None, self.stretches_lost + 1);
+        if !std::mem::replace(&mut self.is_failing, true) {
+            let remedy = "recording resumes when it can, so free some space or change --max-size";
+            (self.say)(format!("cannot keep recordings in {}: {error}; {remedy}", self.shown.display()));
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally {
+            bytes: self.open.as_ref().map(|(writer, _)| writer.out().total()),
+            stretches_lost: self.stretches_lost,
+        }
+    }
+
+    pub fn finish(self) {
+        if self.stretches_lost > 0 {
+            (self.say)(format!(
+                "about {} s could not be written to {}",
+                count(self.stretches_lost),
+                self.shown.display()
+            ));
+        }
+    }
+}
+
+/// The newest file. Room is made before each write, so the cap holds at every moment.
+struct Capped {
+    directory: PathBuf,
+    older: VecDeque<Part>,
+    part: Part,
+    file: File,
+    cap: u64,
+    /// Those that were whole. The first is the header.
+    writes: usize,
+}
+
+impl Capped {
+    fn total(&self) -> u64 {
+        self.older.iter().map(|part| part.len).sum::<u64>() + self.part.len
+    }
+}
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let len = bytes.len() as u64;
+        if self.part.len + len > self.cap {
+            return Err(io::Error::other("one second takes more than the cap"));
+        }
+        while self.total() + len > self.cap
+            && let Some(oldest) = self.older.pop_front()
+        {
+            match fs::remove_file(self.directory.join(oldest.name)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        self.file.write_all(bytes)?;
+        (self.part.len, self.writes) = (self.part.len + len, self.writes + 1);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Capped {
+    /// A full disk must not gain an empty file each second.
+    fn drop(&mut self) {
+        if self.writes < 2 {
+            let _ = fs::remove_file(self.directory.join(&self.part.name));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::testing::events;
+    use crate::recording::{Condition, read};
+
+    #[test]
+    fn the_cap_always_holds_the_newest_are_kept_and_what_does_not_fit_is_counted() {
+        let (directory, cap, mut random) =
+            (tempfile::tempdir().unwrap(), 20_000, fastrand::Rng::with_seed(1));
+        fs::write(directory.path().join("notes.txt"), "mine").unwrap();
+        let mut rotation = Rotation::new(directory.path(), cap, drop).unwrap();
+        assert!(
+            Rotation::new(directory.path(), cap, drop).err().unwrap().to_string().contains("another fjbpf")
+        );
+        for second in 0..200 {
+            let noise = (0..if second == 50 { 2 * cap } else { 10 }).map(|_| random.alphanumeric());
+            for mut event in events(&[("M.main", 1)]).into_iter().chain([Event::Warning(noise.collect())]) {
+                event.shift(second * 1_000_000_000);
+                rotation.take(&event);
+                assert!(Part::all_in(directory.path()).unwrap().iter().map(|it| it.len).sum::<u64>() <= cap);
+            }
+        }
+        rotation.take(&Event::End);
+        assert_eq!(rotation.tally().stretches_lost, 1);
+
+        let (parts, mut seconds) = (Part::all_in(directory.path()).unwrap(), Vec::new());
+        for part in &parts {
+            let note = |event| {
+                seconds.extend(if let Event::Begin(it) = event {
+                    Some(it.time.0 / 1_000_000_000)
+                } else {
+                    None
+                })
+            };
+            assert_eq!(
+                read(File::open(directory.path().join(&part.name)).unwrap(), note).unwrap(),
+                Condition::Whole
+            );
+        }
+        assert!(parts.iter().map(|it| it.len).sum::<u64>() > cap * 3 / 4 && seconds[0] > 51);
+        assert_eq!(seconds, (seconds[0]..200).collect::<Vec<_>>());
+        assert!(directory.path().join("notes.txt").exists());
+    }
+}
