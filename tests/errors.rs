@@ -11,7 +11,7 @@ use crate::support::recording::{Recording, number, row};
 use crate::support::sandbox::{path, shell, started, words};
 use crate::support::{fjbpf, jdk, scratch, wait_until};
 
-fn assert_fails(command: &mut Command, status: i32, cause: &str, remedy: &str) {
+pub fn assert_fails(command: &mut Command, status: i32, cause: &str, remedy: &str) {
     let output = command.output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert_eq!(

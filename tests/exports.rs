@@ -14,10 +14,10 @@ use crate::support::recording::{Recording, Way, list, number, row};
 use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk};
 
-const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"alert(1)\">;,&\n\x1b[2J";
+pub const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"alert(1)\">;,&\n\x1b[2J";
 /// The workload's pool and one of its task types, as they must be shown. No class's name can hold `;`, `[` or `/`.
-const POOL: &str = r#"=1+1 </script><img src=x onerror="alert(1)">;,&\n\u{1b}[2J任"#;
-const CLASS: &str = r#"=1+1 <.script><img src=x onerror="alert(1)">,&\n\u{1b}2J任"#;
+pub const POOL: &str = r#"=1+1 </script><img src=x onerror="alert(1)">;,&\n\u{1b}[2J任"#;
+pub const CLASS: &str = r#"=1+1 <.script><img src=x onerror="alert(1)">,&\n\u{1b}2J任"#;
 const FORMATS: [&str; 10] =
     ["folded", "svg", "html", "png", "csv", "xml", "pprof", "firefox", "perfetto", "tasks"];
 /// Between them they use every flag that chooses stacks.
@@ -83,7 +83,7 @@ fn those<'a>(rows: &'a Value, key: &'a str, value: impl Into<Value>) -> impl Ite
     list(rows).iter().filter(move |row| row[key] == value)
 }
 
-fn escaped(name: &Value) -> String {
+pub fn escaped(name: &Value) -> String {
     text(name).replace('\n', "\\n").replace('\x1b', "\\u{1b}")
 }
 

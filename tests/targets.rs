@@ -1,7 +1,5 @@
 //! Each way of naming a target.
 
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -9,7 +7,7 @@ use rustix::process::Signal;
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, list, number, row};
-use crate::support::sandbox::{shell, started, words};
+use crate::support::sandbox::{Cgroup, shell, started, words};
 use crate::support::{jdk, scratch};
 use crate::tasks::assert_counts;
 
@@ -57,21 +55,15 @@ fn jvms_are_found_by_name_and_a_doubt_lists_the_candidates() {
 #[test]
 #[ignore = "needs root"]
 fn a_cgroup_takes_in_those_below_it_and_no_others() {
-    let mount = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"]
-        .into_iter()
-        .find(|it| Path::new(it).join("cgroup.controllers").exists());
-    let name = format!("/fjbpf-test-{}", std::process::id());
-    let outer = mount.unwrap().to_owned() + &name;
-    fs::create_dir_all(format!("{outer}/inner")).unwrap();
-    let recording = Recording::new();
+    let (cgroup, recording) = (Cgroup::new("inner"), Recording::new());
     let member = format!(
-        "exec 8< <(sleep 600 | (echo 0 > {outer}/inner/cgroup.procs; exec {})); read -u 8",
+        "exec 8< <(sleep 600 | (echo 0 > {}/cgroup.procs; exec {})); read -u 8",
+        cgroup.inner.display(),
         words(&spin(17, &[]))
     );
-    let record = words(&recording.command(&["-d", "500ms", "--cgroup", &name]));
+    let record = words(&recording.command(&["-d", "500ms", "--cgroup", &cgroup.name]));
     let output =
         shell(&format!("{}\n{member}\n{record}", started(&jdk::java(21, &["Churn"])))).output().unwrap();
-    [format!("{outer}/inner"), outer].into_iter().for_each(|cgroup| fs::remove_dir(cgroup).unwrap());
     assert!(output.status.success(), "{output:?}");
     assert_eq!(names(&recording), ["Spin"]);
     assert!(number(&row(&recording.report()["tasks"], "type", "Spin$Task")["cpu_ns"]) > 0);

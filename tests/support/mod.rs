@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+pub mod back_ends;
 pub mod chain;
 pub mod jdk;
 pub mod program;

@@ -68,7 +68,11 @@ impl Program {
     }
 
     pub fn let_on(&self) {
-        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
+        self.tell("");
+    }
+
+    pub fn tell(&self, line: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -73,6 +73,11 @@ impl Recording {
         Self { path: directory.path().join("fjbpf.data"), _directory: directory }
     }
 
+    /// The directory of a `serve`.
+    pub fn at(directory: tempfile::TempDir) -> Self {
+        Self { path: directory.path().into(), _directory: directory }
+    }
+
     /// A high rate keeps the noise of sampling well below the tests' tolerances.
     pub fn command(&self, flags: &[&str]) -> Command {
         let mut command = fjbpf(&["record", "-F", "1999", "-o", self.path.to_str().unwrap()]);

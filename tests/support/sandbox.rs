@@ -1,6 +1,7 @@
 //! Namespaces of a test's own, so that a system-wide run sees only what the test started.
 
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::jdk::target_dir;
@@ -31,6 +32,34 @@ pub fn shell(script: &str) -> Command {
     command.args(["--pid", "--kill-child", "--mount-proc", "bash", "-ec", &format!("{mounts}\n{script}")]);
     command.env_remove("SUDO_UID").env_remove("JAVA_TOOL_OPTIONS");
     command
+}
+
+/// A cgroup of version 2, with others below it.
+pub struct Cgroup {
+    /// As `/proc/PID/cgroup` has it.
+    pub name: String,
+    pub inner: PathBuf,
+    outer: PathBuf,
+}
+
+impl Cgroup {
+    pub fn new(below: &str) -> Self {
+        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
+        let mount = mounts.into_iter().find(|it| Path::new(it).join("cgroup.controllers").exists());
+        let name = format!("/fjbpf-test-{}", fastrand::u32(..));
+        let outer = PathBuf::from(mount.unwrap().to_owned() + &name);
+        std::fs::create_dir_all(outer.join(below)).unwrap();
+        Self { name, inner: outer.join(below), outer }
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = std::fs::write(self.outer.join("cgroup.kill"), "1");
+        for cgroup in self.inner.ancestors().take_while(|it| it.starts_with(&self.outer)) {
+            super::wait_until("the cgroup is empty", || std::fs::remove_dir(cgroup).is_ok());
+        }
+    }
 }
 
 /// The pid, as seen from outside, at the end of a chain of only children.

@@ -48,7 +48,9 @@ pub fn build_collector() -> Result<()> {
     let (wanted, stamp) = (Sha256::digest(sources.concat()).to_vec(), tools_dir().join("bin/otelcol.stamp"));
     if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
         // It takes a few requests, and optimising it would double the build.
-        run(go()?.args(["build", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o"]).arg(stamp.with_extension("")))?;
+        run(go()?
+            .args(["build", "-buildvcs=false", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-o"])
+            .arg(stamp.with_extension("")))?;
         fs::write(stamp, wanted)?;
     }
     Ok(())

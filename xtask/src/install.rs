@@ -33,6 +33,19 @@ pub fn apt(packages: &[&str]) -> Result<()> {
     run(as_root("env").args(install).args(packages))
 }
 
+/// Puts apt's packages' files in a directory, and installs nothing.
+pub fn unpack(packages: &[&str], directory: &Path) -> Result<()> {
+    ensure!(
+        !packages.is_empty(),
+        "apt has nothing to put in {}; run this on Debian or Ubuntu",
+        directory.display()
+    );
+    std::fs::create_dir_all(directory)?;
+    let script =
+        r#"apt-get download --quiet "$@"; for deb in *.deb; do dpkg-deb --extract "$deb" .; rm "$deb"; done"#;
+    run(Command::new("sh").args(["-ec", script, "sh"]).args(packages).current_dir(directory))
+}
+
 pub fn apt_has(package: &str) -> bool {
     update_apt();
     let policy = output(Command::new("apt-cache").env("LC_ALL", "C").args(["policy", package]));

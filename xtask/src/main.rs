@@ -1,16 +1,19 @@
 //! Set-up, builds and tests that cargo alone cannot do. Run as `cargo xtask COMMAND`.
 
+mod back_ends;
 mod bench;
 mod ebpf;
 mod fuzz;
 mod install;
 mod jdk;
+mod licences;
+mod package;
 mod readers;
 mod screenshot;
 mod shell;
 mod vm;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -34,6 +37,10 @@ enum Task {
         #[arg(long)]
         thorough: bool,
     },
+    /// Build a .deb and a tarball, in target/package
+    Package,
+    /// Install the last commit with `cargo install --git`, package that, and install and run the packages
+    TestInstall,
     /// Boot Debian's Linux 6.1 in QEMU, and run a system-wide profile there
     TestVm {
         /// Run the tests whose names contain this, in place of the usual one
@@ -69,6 +76,10 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
         Task::Test { filter, thorough } => test(filter.as_deref(), thorough),
+        Task::Package => {
+            release().and_then(|fjbpf| package::build(&fjbpf, &shell::target_dir().join("package")))
+        }
+        Task::TestInstall => test_install(),
         Task::TestVm { filter } => setup().and_then(|_| vm::test(filter.as_deref())),
         Task::Soak { minutes } => soak(minutes),
         Task::Fuzz { filter, seconds } => build_tools().and_then(|()| fuzz::search(&filter, seconds)),
@@ -110,6 +121,8 @@ fn setup() -> Result<ebpf::Toolchain> {
     install::rust_component("clippy", "clippy")?;
     jdk::install_all()?;
     readers::install_all()?;
+    back_ends::install_prometheus()?;
+    back_ends::build_collector()?;
     ebpf::Toolchain::install()
 }
 
@@ -119,15 +132,37 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         run(cargo().args(["fmt", "--all", "--check"]))?;
         run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
         readers::lint()?;
+        back_ends::lint()?;
         toolchain.lint()?;
         toolchain.check_committed()?;
     }
     // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
+    run(cargo().args(["test", "--locked", "--workspace", "--no-run"]))?;
     run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
+    if filter.is_none_or(|filter| filter.contains("install")) {
+        package_for_tests(&shell::target_dir().join("debug/fjbpf"))?;
+    }
     // One at a time, because they compare shares of the CPU.
     let mut tests = tests_as_root();
     tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1"))).args(["--test", "e2e"]).args(filter);
     run(tests.args(["--", "--include-ignored", "--test-threads=1", "--skip", "soak::"]))
+}
+
+fn package_for_tests(fjbpf: &Path) -> Result<()> {
+    install::programs(&[("man", "man-db")])?;
+    package::build(fjbpf, &shell::target_dir().join("test-package"))
+}
+
+fn test_install() -> Result<()> {
+    install::programs(&[("c++", "build-essential"), ("git", "git")])?;
+    build_tools()?;
+    jdk::install_all()?;
+    let (outside, url) = (tempfile::tempdir()?, format!("file://{}", shell::workspace().display()));
+    let mut install = cargo();
+    install.current_dir(&outside).env_remove("CARGO_TARGET_DIR");
+    run(install.args(["install", "--locked", "--git", &url, "fjbpf-user", "--root"]).arg(outside.path()))?;
+    package_for_tests(&outside.path().join("bin/fjbpf"))?;
+    run(tests_as_root().args(["--test", "e2e", "installing::", "--", "--ignored"]))
 }
 
 fn soak(minutes: u16) -> Result<()> {

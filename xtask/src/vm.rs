@@ -31,9 +31,7 @@ fn kernel() -> Result<PathBuf> {
         let package =
             needs.split_whitespace().find(|word| word.starts_with(&format!("linux-image-{RELEASE}")));
         let package = package.context("apt's kernel is not 6.1; run this on Debian 12")?;
-        fs::create_dir_all(&home)?;
-        let script = "apt-get download \"$0\" && dpkg-deb --extract \"$0\"_*.deb . && rm \"$0\"_*.deb";
-        run(Command::new("sh").args(["-c", script, package]).current_dir(&home))?;
+        install::unpack(&[package], &home)?;
     }
     Ok(home)
 }

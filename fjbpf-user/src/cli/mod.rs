@@ -8,8 +8,8 @@ mod export;
 mod files;
 mod input;
 mod live;
-mod manual;
 mod otlp_args;
+mod packaging;
 mod progress;
 mod reading_args;
 mod record;
@@ -34,7 +34,8 @@ const EXAMPLES: &str = "Examples:
   sudo fjbpf top --pid Main              one JVM, by pid or main class
   sudo fjbpf record -- java -jar a.jar   record a whole run
   fjbpf view                             browse the recording
-  fjbpf report                           or summarise it";
+  fjbpf report                           or summarise it
+  sudo fjbpf serve --dir /var/lib/fjbpf  keep the latest recordings of every process";
 
 /// Attributes a JVM's cycles to its fork/join tasks
 #[derive(Parser)]
@@ -69,8 +70,8 @@ enum Command {
     Demo(demo::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-    #[command(hide = true)]
-    ManPages { directory: PathBuf },
+    /// Write the manual pages, and the agent library for use alone
+    Unpack { directory: PathBuf },
     #[command(name = helper::COMMAND, hide = true)]
     AttachHelper { pid: u32, birth: u64, java_version: u32 },
 }
@@ -90,8 +91,8 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(*args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Demo(args) => demo::run(args),
-        Command::Completions { shell } => manual::completions(Cli::command(), shell),
-        Command::ManPages { directory } => manual::man_pages(Cli::command(), &directory),
+        Command::Completions { shell } => packaging::completions(Cli::command(), shell),
+        Command::Unpack { directory } => packaging::unpack(Cli::command(), &directory),
         Command::AttachHelper { pid, birth, java_version } => {
             let answer = helper::run(Pid(pid), Birth(birth), java_version);
             let status = if answer.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };

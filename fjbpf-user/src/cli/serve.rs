@@ -25,7 +25,7 @@ const LEAST_SIZE: u64 = 64_000;
 pub struct Args {
     /// Serve Prometheus metrics at /metrics on this address alone: 127.0.0.1:9464
     #[arg(long, value_name = "ADDR", value_parser = address, group = "sink")]
-    listen: Option<String>,
+    listen: Option<(String, u16)>,
     /// Keep rotating recordings here, which `view DIR` and `report DIR` read as one
     #[arg(long, group = "sink")]
     dir: Option<PathBuf>,
@@ -46,11 +46,9 @@ pub struct Args {
     capture: CaptureArgs,
 }
 
-fn address(text: &str) -> Result<String, &'static str> {
-    let is_sound = text
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok());
-    is_sound.then(|| text.into()).ok_or(
+fn address(text: &str) -> Result<(String, u16), &'static str> {
+    let parts = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
+    parts.and_then(|(host, port)| Some((host.into(), port.parse().ok()?))).ok_or(
         "give a host and a port: 127.0.0.1:9464 for this machine alone, or 0.0.0.0:9464 for every network",
     )
 }
@@ -72,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if plan.target.is_wide() {
         crate::kernel::check_rights()?;
     }
-    let listener = args.listen.as_deref().map(Listener::bind).transpose()?;
+    let listener = args.listen.map(|(host, port)| Listener::bind(&host, port)).transpose()?;
     let rotation = args.dir.as_deref().map(|path| Rotation::new(path, args.max_size, say)).transpose()?;
     let sinks = [
         listener.as_ref().map(|listener| format!("metrics at http://{}/metrics", listener.address)),

@@ -20,7 +20,8 @@ fn in_cgroup(path: &str) -> Option<Container> {
     let id = names().flat_map(|name| name.split(['-', '.', ':'])).find(is_id)?;
     let uid = |name: &str| {
         let uid = name.rsplit_once("pod")?.1.get(..UID_LENGTH)?.replace('_', "-");
-        uid.chars().all(|c| c == '-' || c.is_ascii_hexdigit()).then_some(uid)
+        let is_uid = uid.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+        (is_uid && uid.chars().all(|c| c == '-' || c.is_ascii_hexdigit())).then_some(uid)
     };
     Some(Container { id: id.into(), pod: names().find_map(uid) })
 }

@@ -20,10 +20,11 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(address: &str) -> Result<Self> {
-        let bound =
-            TcpListener::bind(address).and_then(|socket| Ok(Self { address: socket.local_addr()?, socket }));
-        bound.map_err(|error| anyhow!("cannot listen on {address}: {error}; give --listen an address of this machine and a free port"))
+    /// Any host may be in brackets, so that one template serves for IPv4 and IPv6.
+    pub fn bind(host: &str, port: u16) -> Result<Self> {
+        let bound = TcpListener::bind((host.trim_matches(['[', ']']), port))
+            .and_then(|socket| Ok(Self { address: socket.local_addr()?, socket }));
+        bound.map_err(|error| anyhow!("cannot listen on {host}:{port}: {error}; give --listen an address of this machine and a free port"))
     }
 
     /// The threads run until fjbpf exits.
@@ -118,7 +119,7 @@ mod tests {
 
     #[test]
     fn silent_clients_and_bad_requests_do_not_keep_a_scraper_out() {
-        let listener = Listener::bind("127.0.0.1:0").unwrap();
+        let listener = Listener::bind("[127.0.0.1]", 0).unwrap();
         let connect = {
             let address = listener.address;
             move || TcpStream::connect(address).unwrap()

@@ -62,7 +62,8 @@ families! {
 mod tests {
     #[test]
     fn the_manual_lists_every_metric() {
-        let manual = include_str!("../../../../docs/serve.md");
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/serve.md")).unwrap();
         let absent =
             super::ALL.iter().map(|family| family.name).filter(|name| !manual.contains(&format!("`{name}`")));
         assert_eq!(absent.collect::<Vec<_>>(), [""; 0]);

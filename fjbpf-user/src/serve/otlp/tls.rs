@@ -39,7 +39,10 @@ fn converted(certificates: &[CertificateDer]) -> Vec<Certificate<'static>> {
 
 impl Tls {
     pub(super) fn load(&self) -> Result<TlsConfig> {
-        #[allow(deprecated, reason = "it has no post-quantum key exchange, but the provider with one is a large C build")]
+        #[allow(
+            deprecated,
+            reason = "it has no post-quantum key exchange, but the provider with one is a large C build"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let roots = match &self.authorities {
             Some(path) => certificates(path)?,

@@ -1,11 +1,14 @@
-//! `fjbpf completions` and `fjbpf man-pages`: the command line, described for shells and for `man`.
+//! What is installed beside the binary, and comes out of it: completions, manual pages and the agent.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use clap_complete::Shell;
+
+use crate::jvm::library;
 
 pub fn completions(command: clap::Command, shell: Shell) -> Result<ExitCode> {
     // The generators would offer hidden commands too, and panic at a closed pipe.
@@ -19,8 +22,12 @@ pub fn completions(command: clap::Command, shell: Shell) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn man_pages(command: clap::Command, directory: &Path) -> Result<ExitCode> {
-    clap_mangen::generate_to(command, directory)
-        .with_context(|| format!("cannot write to {}", directory.display()))?;
+pub fn unpack(command: clap::Command, directory: &Path) -> Result<ExitCode> {
+    let written = fs::create_dir_all(directory)
+        .and_then(|()| clap_mangen::generate_to(command, directory))
+        .and_then(|()| fs::write(directory.join("libperfmap_agent.so"), library::BYTES));
+    written.map_err(|error| {
+        anyhow!("cannot write to {}: {error}; name a writable directory", directory.display())
+    })?;
     Ok(ExitCode::SUCCESS)
 }
