@@ -28,7 +28,7 @@ func main() {
 	providers := []confmap.ProviderFactory{fileprovider.NewFactory()}
 	command := otelcol.NewCommand(otelcol.CollectorSettings{
 		Factories:              factories,
-		ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: confmap.ResolverSettings{ProviderFactories: providers}},
+		ConfigProviderSettings: otelcol.ConfigProviderSettings{ResolverSettings: confmap.ResolverSettings{ProviderFactories: providers, DefaultScheme: "file"}},
 	})
 	if err := command.Execute(); err != nil {
 		log.Fatal(err)

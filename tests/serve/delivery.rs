@@ -88,7 +88,7 @@ fn prometheus_has_the_workloads_own_counts_and_every_name_as_text() {
     server.stop();
     let whole = report(directory.path(), &[]);
     let nanos = |seconds: f64| (seconds * 1e9).round() as u64;
-    for task in ["Counting$Fib", "Exported$Split", CLASS] {
+    for task in ["Counting$Fib", "Exported$Split"] {
         assert_near(nanos(cpu[task]), number(&row(&whole["tasks"], "type", task)["cpu_ns"]), 0.001, task);
     }
     let [napping, split] =

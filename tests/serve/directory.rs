@@ -30,18 +30,19 @@ fn the_newest_files_fit_the_cap_and_add_up_to_one_recording() {
     let (workload, parent) = (Program::ready(&mut steady(21, &[], &[])), scratch());
     let directory = parent.path().join("new/recordings");
     let command = |flags: &[&str]| {
-        let mut command = serve(workload.pid(), &["-F1999", "--dir", directory.to_str().unwrap()]);
+        let mut command = serve(workload.pid(), &["-F499", "--dir", directory.to_str().unwrap()]);
         command.args(flags).env("SUDO_UID", "65534").env("SUDO_GID", "65534");
         command
     };
-    let server = Server::start(&mut command(&["--max-size=160K"]));
+    let server = Server::start(&mut command(&["--max-size=400K"]));
     assert_fails(&mut command(&[]), 1, "another fjbpf keeps", "another directory");
     wait_until("the first files have gone", || {
         let files = files(&directory);
-        assert!(files.iter().map(|it| it.1).sum::<u64>() <= 160_000, "{files:?}");
+        assert!(files.iter().map(|it| it.1).sum::<u64>() <= 400_000, "{files:?}");
         files.first().is_some_and(|it| it.0 > directory.join("fjbpf-000002"))
     });
-    assert!(!server.stop().said("could not be written"));
+    let said = server.stop();
+    assert!(!said.said("could not be written"), "{:#?}", said.output);
     for (path, mode) in [(&directory, 0o40700), (&files(&directory)[0].0, 0o100600)] {
         assert_eq!(path.metadata().map(|it| (it.uid(), it.mode())).unwrap(), (65534, mode));
     }

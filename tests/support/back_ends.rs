@@ -158,8 +158,9 @@ impl Sample {
         let at = |table: &str, index: &Value| &tables[table][index.as_u64().unwrap_or(0) as usize];
         let text = |index: &Value| at("stringTable", index).as_str().unwrap().to_owned();
         let number = |value: &Value| value.as_str().unwrap().parse::<u64>().unwrap();
-        let plain = |it: &Value| {
-            it["value"].as_object().unwrap().values().next().unwrap().as_str().unwrap().to_owned()
+        let attribute = |it: &Value| {
+            let value = it["value"].as_object().unwrap().values().next().unwrap();
+            (text(&it["keyStrindex"]), value.as_str().map_or_else(|| text(value), Into::into))
         };
         let name = |index| {
             text(
@@ -167,8 +168,6 @@ impl Sample {
             )
         };
         let own = list(&sample["attributeIndices"]).iter().map(|index| at("attributeTable", index));
-        let shared =
-            list(&resource["attributes"]).iter().map(|it| (it["key"].as_str().unwrap().into(), plain(it)));
         let began = number(&profile["timeUnixNano"]);
         Self {
             kind: ["typeStrindex", "unitStrindex"].map(|key| text(&profile["sampleType"][key])).join("/"),
@@ -177,7 +176,7 @@ impl Sample {
                 .rev()
                 .map(name)
                 .collect(),
-            attributes: own.map(|it| (text(&it["keyStrindex"]), plain(it))).chain(shared).collect(),
+            attributes: own.chain(list(&resource["attributes"])).map(attribute).collect(),
             value: number(&sample["values"][0]),
             period: number(&profile["period"]),
             time: began..began + number(&profile["durationNano"]),

@@ -17,9 +17,12 @@ final class FjbpfQueues1 {
     private static final FjbpfQueues1[] BY_POOL = new FjbpfQueues1[SIZE];
     /** After a longer gap the hooks were off, and what was known is stale. */
     private static final long MAX_GAP = 2_000_000_000L;
+    /** Empty queues are told this often, so that any second of a run shows that they were read. */
+    private static final long REPEAT_EMPTY = 400_000_000L;
 
     private final int id;
     private long lastRead;
+    private long lastTold;
     private boolean wasEmpty;
     /** For each submission queue, oldest first: its top at a reading, and the time. */
     private final List<ArrayDeque<long[]>> marks = new ArrayList<>();
@@ -63,8 +66,9 @@ final class FjbpfQueues1 {
             }
         }
         boolean isEmpty = queued == 0 && submitted == 0;
-        if (!isEmpty || !wasEmpty) {
+        if (!isEmpty || !wasEmpty || now - lastTold >= REPEAT_EMPTY) {
             Natives1.queues(id, queued, submitted, waited, now - lastRead);
+            lastTold = now;
         }
         wasEmpty = isEmpty;
         lastRead = now;
