@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
-use crate::support::{chain, jdk, on_every_jdk, scratch};
+use crate::support::{chain, is_thorough, jdk, on_every_jdk, scratch};
 
 on_every_jdk!(
     javac_is_rooted,
@@ -21,8 +21,8 @@ fn javac_is_rooted(version: u32) {
     jdk::succeed(
         jdk::tool(17, "jar").current_dir(&directory).arg("xf").arg(old.join("src.zip")).arg("java/util"),
     );
-    let packages = ["", "concurrent", "concurrent/atomic", "concurrent/locks", "function", "regex", "stream"];
-    let files = packages
+    let packages = ["concurrent", "concurrent/atomic", "concurrent/locks", "regex", "", "function", "stream"];
+    let files = packages[..if is_thorough() { packages.len() } else { 4 }]
         .iter()
         .flat_map(|package| fs::read_dir(directory.path().join("java/util").join(package)).unwrap());
     let sources = files.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());

@@ -181,9 +181,9 @@ impl Recording {
 }
 
 impl Drop for Recording {
-    /// Agents leave their maps for `perf`.
+    /// Agents leave their maps for `perf`. No thread has that id, which keeps the report short.
     fn drop(&mut self) {
-        let report = fjbpf(&["report", "--json"]).arg(&self.path).output().unwrap().stdout;
+        let report = fjbpf(&["report", "--json", "--thread=0"]).arg(&self.path).output().unwrap().stdout;
         let report: Value = serde_json::from_slice(&report).unwrap_or_default();
         let gone = |pid: &u64| !std::path::Path::new(&format!("/proc/{pid}")).exists();
         for pid in

@@ -20,6 +20,21 @@ use anyhow::Result;
 use clap::Parser;
 use shell::{as_root, cargo, run};
 
+/// The end-to-end tests that mostly wait, and time nothing. The others need the machine to themselves.
+const IN_PAIRS: [&str; 11] = [
+    "agent_alone::",
+    "attaching::",
+    "containers::",
+    "errors::",
+    "exports::",
+    "hostile::",
+    "installing::",
+    "reading::",
+    "rights::",
+    "serve::",
+    "targets::",
+];
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -113,12 +128,20 @@ fn demo(args: &[String]) -> Result<()> {
 }
 
 fn setup() -> Result<ebpf::Toolchain> {
+    install_for_building()?;
+    install_for_testing()
+}
+
+fn install_for_building() -> Result<()> {
     build_tools()?;
     install::programs(&[("unshare", "util-linux"), ("c++", "build-essential"), ("mvn", "maven")])?;
+    install::rust_component("rustfmt", "fmt")?;
+    install::rust_component("clippy", "clippy")
+}
+
+fn install_for_testing() -> Result<ebpf::Toolchain> {
     install::maven_plugin()?;
     install::perf()?;
-    install::rust_component("rustfmt", "fmt")?;
-    install::rust_component("clippy", "clippy")?;
     jdk::install_all()?;
     readers::install_all()?;
     back_ends::install_prometheus()?;
@@ -126,26 +149,48 @@ fn setup() -> Result<ebpf::Toolchain> {
     ebpf::Toolchain::install()
 }
 
-fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
-    let toolchain = setup()?;
-    if filter.is_none() {
+fn build_tests(with_checks: bool) -> Result<()> {
+    if with_checks {
         run(cargo().args(["fmt", "--all", "--check"]))?;
         run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    }
+    // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
+    run(cargo().args(["test", "--locked", "--workspace", "--no-run"]))
+}
+
+fn prepare_tools(with_checks: bool) -> Result<()> {
+    let toolchain = install_for_testing()?;
+    if with_checks {
         readers::lint()?;
         back_ends::lint()?;
         toolchain.lint()?;
         toolchain.check_committed()?;
     }
-    // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
-    run(cargo().args(["test", "--locked", "--workspace", "--no-run"]))?;
+    Ok(())
+}
+
+fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
+    install_for_building()?;
+    // Side by side, since one often waits for downloads and the other for its last crate.
+    std::thread::scope(|scope| {
+        let building = scope.spawn(|| build_tests(filter.is_none()));
+        prepare_tools(filter.is_none()).and(building.join().expect("building does not panic"))
+    })?;
     run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
     if filter.is_none_or(|filter| filter.contains("install")) {
         package_for_tests(&shell::target_dir().join("debug/fjbpf"))?;
     }
-    // One at a time, because they compare shares of the CPU.
-    let mut tests = tests_as_root();
-    tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1"))).args(["--test", "e2e"]).args(filter);
-    run(tests.args(["--", "--include-ignored", "--test-threads=1", "--skip", "soak::"]))
+    let end_to_end = |threads: &str| {
+        let mut tests = tests_as_root();
+        tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1")));
+        tests.args(["--test", "e2e", "--", "--include-ignored", "--skip=soak::", "--test-threads", threads]);
+        tests
+    };
+    if let Some(filter) = filter {
+        return run(end_to_end("1").arg(filter));
+    }
+    let alone = run(end_to_end("1").args(IN_PAIRS.map(|module| format!("--skip={module}"))));
+    alone.and(run(end_to_end("2").args(IN_PAIRS)))
 }
 
 fn package_for_tests(fjbpf: &Path) -> Result<()> {
