@@ -102,7 +102,16 @@ impl Event {
             | Self::Calls(Calls { time, .. })
             | Self::Burst(Burst { start: time, .. })
             | Self::Activity(Activity { start: time, .. }) => *time,
-            _ => return None,
+            Self::Begin(_)
+            | Self::Tick(_)
+            | Self::Spell(_)
+            | Self::Process(_)
+            | Self::Thread(_)
+            | Self::TaskType(_)
+            | Self::Frame(_)
+            | Self::Stack(_)
+            | Self::Warning(_)
+            | Self::End => return None,
         })
     }
 }

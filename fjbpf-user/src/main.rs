@@ -1,7 +1,6 @@
 //! fjbpf: attributes a JVM's cycles to its fork/join tasks.
 //!
-//! Data flows one way:
-//! `kernel + jvm -> unwind -> symbols -> Event -> (recording) -> profile -> tui | report | export | serve`.
+//! Data flows one way, as `docs/architecture.md` draws it.
 
 mod analysis;
 mod capture;
@@ -18,6 +17,7 @@ mod recording;
 mod report;
 mod serve;
 mod symbols;
+mod sync;
 mod text;
 mod tui;
 mod units;

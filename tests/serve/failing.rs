@@ -141,7 +141,9 @@ fn while_it_is_down_the_queue_keeps_its_size_and_sigterm_flushes_the_rest() {
         "{:#?}",
         said.output
     );
-    assert_eq!(said.output.iter().filter(|line| line.contains("Connection refused")).count(), 1);
+    for trouble in ["Connection refused", "the queue of profiles is full"] {
+        assert_eq!(said.output.iter().filter(|line| line.contains(trouble)).count(), 1, "{trouble}");
+    }
 }
 
 #[test]

@@ -27,6 +27,11 @@ impl Target {
         matches!(self, Self::Everything | Self::Cgroup { .. })
     }
 
+    /// For a refusal before any file is made. Other targets can do with plain perf events.
+    pub fn check_rights(&self) -> Result<()> {
+        if self.is_wide() { crate::kernel::check_rights() } else { Ok(()) }
+    }
+
     /// Each name is a pid, or a JVM's main class or jar.
     pub fn processes(names: &[String]) -> Result<Self> {
         let find = |name: &String| name.parse().map_or_else(|_| by_name(name), by_pid);

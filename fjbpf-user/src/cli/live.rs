@@ -14,7 +14,6 @@ use signal_hook::low_level::siginfo::{Cause, Origin};
 use super::say;
 use crate::capture::{Capture, Plan};
 use crate::event::Event;
-use crate::tui::Source;
 use crate::units::Pid;
 
 const CHILD_POLL: Duration = Duration::from_millis(10);
@@ -63,10 +62,9 @@ impl Live {
             let _ = child.wait();
         }
     }
-}
 
-impl Source for Live {
-    fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
+    /// What arrives within `patience`. `None` once the run is over.
+    pub fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
         let running =
             self.child.as_mut().and_then(|child| matches!(child.try_wait(), Ok(None)).then_some(&*child));
         let signals: Vec<_> = self.signals.pending().collect();
@@ -78,7 +76,7 @@ impl Source for Live {
         self.capture.next(patience.min(if self.child.is_some() { CHILD_POLL } else { SIGNAL_POLL }))
     }
 
-    fn attach(&mut self, pid: Pid) {
+    pub fn attach(&mut self, pid: Pid) {
         self.capture.attach(pid);
     }
 }

@@ -17,7 +17,7 @@ const ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
 #[command(next_help_heading = "OpenTelemetry")]
 pub struct OtlpArgs {
     /// Send profiles to this collector, by OTLP over HTTP: http://localhost:4318
-    #[arg(long, value_name = "URL", group = "sink")]
+    #[arg(long, value_name = "URL")]
     otlp: Option<Endpoint>,
     /// A header for each request; keep secrets in OTEL_EXPORTER_OTLP_HEADERS, which `ps` does not show
     #[arg(long, value_name = "NAME=VALUE", requires = "otlp")]

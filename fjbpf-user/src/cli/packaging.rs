@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -25,9 +26,36 @@ pub fn completions(command: clap::Command, shell: Shell) -> Result<ExitCode> {
 pub fn unpack(command: clap::Command, directory: &Path) -> Result<ExitCode> {
     let written = fs::create_dir_all(directory)
         .and_then(|()| clap_mangen::generate_to(command, directory))
-        .and_then(|()| fs::write(directory.join("libperfmap_agent.so"), library::BYTES));
+        .and_then(|()| replace_agent(directory));
     written.map_err(|error| {
         anyhow!("cannot write to {}: {error}; name a writable directory", directory.display())
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A JVM may have the old one mapped, and would crash if that file were written to.
+fn replace_agent(directory: &Path) -> io::Result<()> {
+    let mut file =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(directory)?;
+    file.write_all(library::BYTES)?;
+    file.persist(directory.join("libperfmap_agent.so"))?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn unpacking_again_leaves_the_library_that_is_in_use_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let [in_use, new] = [(); 2].map(|()| {
+            unpack(clap::Command::new("fjbpf"), directory.path()).unwrap();
+            fs::File::open(directory.path().join("libperfmap_agent.so")).unwrap()
+        });
+        assert_ne!(in_use.metadata().unwrap().ino(), new.metadata().unwrap().ino());
+        assert_eq!(new.metadata().unwrap().len(), library::BYTES.len() as u64);
+    }
 }

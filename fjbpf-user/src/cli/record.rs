@@ -17,7 +17,6 @@ use crate::capture::Target;
 use crate::event::Event;
 use crate::recording::Writer;
 use crate::text::{bytes, count};
-use crate::tui::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,9 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "a recording cannot share standard output with a terminal or a command; name a file with -o",
         );
     }
-    if plan.target.is_wide() {
-        crate::kernel::check_rights()?;
-    }
+    plan.target.check_rights()?;
     let (mut output, file) = Output::create(&args.output)?;
     let mut writer = Writer::new(file).map_err(|error| output.failure(error))?;
     let mut live = Live::start(plan)?;

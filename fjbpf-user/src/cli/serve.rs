@@ -15,19 +15,18 @@ use super::{say, wrong_usage};
 use crate::event::{Event, Process};
 use crate::serve::{Listener, Rotation, Server};
 use crate::text::{bytes, parse_size};
-use crate::tui::Source;
 
 /// Less would not hold a busy second.
 const LEAST_SIZE: u64 = 64_000;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("sink").multiple(true), mut_arg("frequency", |it| it.default_value("49")))]
+#[command(mut_arg("frequency", |it| it.default_value("49")))]
 pub struct Args {
     /// Serve Prometheus metrics at /metrics on this address alone: 127.0.0.1:9464
-    #[arg(long, value_name = "ADDR", value_parser = address, group = "sink")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<(String, u16)>,
     /// Keep rotating recordings here, which `view DIR` and `report DIR` read as one
-    #[arg(long, group = "sink")]
+    #[arg(long)]
     dir: Option<PathBuf>,
     /// The most that those recordings may take together
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = size, requires = "dir")]
@@ -67,9 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     plan.attach &= args.attach_to.is_empty();
     let exporter = args.otlp.exporter()?;
-    if plan.target.is_wide() {
-        crate::kernel::check_rights()?;
-    }
+    plan.target.check_rights()?;
     let listener = args.listen.map(|(host, port)| Listener::bind(&host, port)).transpose()?;
     let rotation = args.dir.as_deref().map(|path| Rotation::new(path, args.max_size, say)).transpose()?;
     let sinks = [

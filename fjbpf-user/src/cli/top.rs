@@ -14,9 +14,19 @@ use crate::event::Event;
 use crate::profile::Measure;
 use crate::report::{self, tables};
 use crate::tui::{self, Page, Source, Start};
-use crate::units::Nanos;
+use crate::units::{Nanos, Pid};
 
 const BATCH_EVERY: Nanos = Nanos::millis(1000);
+
+impl Source for Live {
+    fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
+        Live::next(self, patience)
+    }
+
+    fn attach(&mut self, pid: Pid) {
+        Live::attach(self, pid);
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -22,6 +22,11 @@ impl Sums {
         }
     }
 
+    /// Roughly, in bytes.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(IndexMap::len).sum::<usize>() * 2 * size_of::<(Key, Weight)>()
+    }
+
     pub fn of(&self, measure: Measure) -> impl Iterator<Item = (Key, Weight)> {
         self.0[measure as usize].iter().map(|(key, weight)| (*key, *weight))
     }

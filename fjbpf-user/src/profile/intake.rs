@@ -121,15 +121,16 @@ impl Profile {
     pub(super) fn add_spell(&mut self, spell: &Spell) -> Option<()> {
         let (start, end) = (self.offset(spell.start), self.offset(spell.end));
         // Part of it may be from before a reset, or outside the range that is read.
+        let length = if self.carries_on { spell.end - spell.start } else { end - start };
         let kept = if spell.end > spell.start {
-            (end - start).0 as f64 / (spell.end - spell.start).0 as f64
+            length.0 as f64 / (spell.end - spell.start).0 as f64
         } else {
             self.against_range(spell.end).is_eq().into()
         };
         if kept == 0.0 {
             return Some(());
         }
-        let time = spell.thinned.map_or(end - start, |time| time.scaled(kept));
+        let time = spell.thinned.map_or(length, |time| time.scaled(kept));
         let doing = match spell.state {
             State::OnCpu => Doing::OnCpu,
             State::Runnable => Doing::Runnable,

@@ -57,6 +57,8 @@ pub struct Profile {
     pub filter: Filter,
     /// Filled only if it is there, for its owner to empty.
     pub trace: Option<Vec<Traced>>,
+    /// It follows on from another, which had no part of the spells that end in this one.
+    pub carries_on: bool,
     /// By stack.
     matched: Vec<Matched>,
     session: Option<Session>,
@@ -296,7 +298,7 @@ impl Profile {
                 let (time, threads) = (self.offset(steal.time), &mut self.totals.threads);
                 threads.entry(victim).or_default().steals_timed += 1;
                 threads.entry(thief).or_default().add_steal(time);
-                self.note(Traced::Steal { time, thief, victim, task });
+                self.note(Traced::Steal { time, thief, victim, cpu: steal.cpu, task });
             }
             Event::ThreadTimes(times) => {
                 totals.threads.entry(stretch.threads.get(&times.tid)?.1).or_default().add_times(times)

@@ -29,6 +29,7 @@ pub enum Traced {
         time: Nanos,
         thief: ThreadIndex,
         victim: ThreadIndex,
+        cpu: u32,
         task: Option<TaskIndex>,
     },
 }

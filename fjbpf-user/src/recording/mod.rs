@@ -1,15 +1,18 @@
 //! Events to and from a file. `docs/recording-format.md` describes the format.
 
+mod joiner;
 #[cfg(test)]
 mod properties;
 mod reader;
 mod series;
 mod tape;
+mod watched;
 mod writer;
 
-pub use reader::{Condition, Watcher, read};
-pub use series::{Joiner, Part};
+pub use reader::{Condition, read, unreadable};
+pub use series::{Part, Series};
 pub use tape::{Piece, Tape};
+pub use watched::{Watched, Watcher};
 pub use writer::Writer;
 
 const FILE_MAGIC: &[u8; 8] = b"FJBPFREC";

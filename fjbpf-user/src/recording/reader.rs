@@ -1,9 +1,9 @@
 //! Reads every sound chunk of a recording, whatever lies between them.
 
 use std::io::{self, Read};
-use std::ops::ControlFlow;
+use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use minicbor::Decoder;
 
 use super::{CHUNK_HEADER, CHUNK_MAGIC, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
@@ -14,9 +14,6 @@ const SEARCH: usize = 16 << 20;
 /// The bytes of unsound chunks that are checked, beside some for each byte of the file.
 const IN_VAIN: usize = 8 * MAX_CHUNK;
 
-/// Is told how much has been read, from 0 to 1, and may call the reading off.
-pub type Watcher<'a> = &'a mut dyn FnMut(f64) -> ControlFlow<()>;
-
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
@@ -25,6 +22,14 @@ pub enum Condition {
     Cut,
     /// Some bytes before the last sound chunk were skipped.
     Damaged,
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> anyhow::Error {
+    let remedy = match error.kind() {
+        io::ErrorKind::PermissionDenied => "read it as the user who recorded it",
+        _ => "name a recording, or make one with `fjbpf record`",
+    };
+    anyhow!("cannot read {}: {error}; {remedy}", path.display())
 }
 
 pub fn read(source: impl Read, mut deliver: impl FnMut(Event)) -> Result<Condition> {

@@ -1,15 +1,20 @@
-//! The numbered files of `serve --dir`, and how they are read as one recording.
+//! The numbered files of `serve --dir`, read as one recording.
 
-use std::io;
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::event::{Event, Session};
-use crate::text::duration;
+use anyhow::{Context, Result, ensure};
+
+use super::joiner::Joiner;
+use super::watched::CALLED_OFF;
+use super::{Condition, Watched, Watcher, read, unreadable};
+use crate::event::Event;
 use crate::units::Nanos;
 
-/// The wall clock may be stepped by this much without passing for a gap.
-const LEAST_GAP: Nanos = Nanos::millis(1000);
+/// The oldest are kept open, since `serve` may delete them. All might be too many.
+const KEPT_OPEN: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Part {
@@ -44,67 +49,63 @@ impl Part {
     }
 }
 
-/// Lays files end to end. A time when nothing was recorded would dilute every rate, and the clock starts again at a boot.
-#[derive(Default)]
-pub struct Joiner {
-    /// Unknown until the file's first stretch.
-    shift: Option<i64>,
-    session: Option<Session>,
-    /// Of all so far, after shifting.
-    end: Nanos,
-    /// How far the wall clock was ahead of that.
-    wall_clock: i64,
-    gaps: Vec<Nanos>,
-    mixes_rates: bool,
+/// The files as they were at first, so that each reading covers the same time.
+pub struct Series {
+    directory: PathBuf,
+    parts: Vec<(Part, Option<File>)>,
 }
 
-fn ahead(time: Nanos, of: Nanos) -> i64 {
-    time.0.wrapping_sub(of.0).cast_signed()
-}
-
-impl Joiner {
-    pub fn next_file(&mut self) {
-        self.shift = None;
+impl Series {
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        let with_file = |(index, part): (usize, Part)| {
+            let file = (index < KEPT_OPEN).then(|| File::open(directory.join(&part.name)).ok());
+            (part, file.flatten())
+        };
+        let parts = Part::all_in(directory)?.into_iter().enumerate().map(with_file).collect();
+        Ok(Self { directory: directory.into(), parts })
     }
 
-    pub fn join(&mut self, mut event: Event) -> Event {
-        if let (Event::Begin(begin), None) = (&event, self.shift) {
-            match self.session {
-                None => (self.session, self.end) = (Some(begin.session), begin.time),
-                Some(first) => {
-                    self.mixes_rates |=
-                        (first.frequency, first.counter) != (begin.session.frequency, begin.session.counter);
-                    let gap = begin.wall_clock - Nanos(self.end.0.saturating_add_signed(self.wall_clock));
-                    self.gaps.extend((gap > LEAST_GAP).then_some(gap));
-                }
-            }
-            self.shift = Some(ahead(self.end, begin.time));
-        }
-        self.shift.filter(|shift| *shift != 0).into_iter().for_each(|shift| event.shift(shift));
-        match &event {
-            Event::Begin(begin) => self.wall_clock = ahead(begin.wall_clock, begin.time),
-            Event::Tick(tick) => self.end = self.end.max(tick.time),
-            _ => {}
-        }
-        event
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = Event> {
-        let gaps = (!self.gaps.is_empty()).then(|| {
-            let (count, total) = (self.gaps.len(), duration(self.gaps.iter().copied().sum()));
-            format!("nothing was recorded for {total}, in {count} of the gaps between the files; times and offsets leave that out")
-        });
-        let rates =
-            "the files were not all sampled alike; times are right, but counts of samples are not comparable";
-        gaps.into_iter().chain(self.mixes_rates.then(|| rates.into())).map(Event::Warning)
+    /// A file that is unsound or gone costs only its own time, unless all are.
+    pub fn read(&self, watcher: Watcher, mut deliver: impl FnMut(Event)) -> Result<Condition> {
+        let length = self.parts.iter().map(|(part, _)| part.len).sum();
+        let (mut joiner, mut done, mut worst, mut failures) =
+            (Joiner::default(), 0, Condition::Whole, Vec::new());
+        for (part, kept) in &self.parts {
+            let path = self.directory.join(&part.name);
+            let file = kept
+                .as_ref()
+                .map_or_else(|| File::open(&path), |mut file| file.rewind().and(file.try_clone()));
+            joiner.next_file();
+            let condition = file.map_err(|error| unreadable(&path, &error)).and_then(|file| {
+                let source = Watched { source: file.take(part.len), done, length, watcher: &mut *watcher };
+                read(source, |event| deliver(joiner.join(event)))
+                    .with_context(|| format!("cannot read {}", path.display()))
+            });
+            done += part.len;
+            ensure!(watcher(done as f64 / length.max(1) as f64).is_continue(), CALLED_OFF);
+            worst = worst.max(*condition.as_ref().unwrap_or(&Condition::Cut));
+            failures.extend(condition.err());
+        }
+        if !self.is_empty() && failures.len() == self.parts.len() {
+            return Err(failures.remove(0));
+        }
+        let failures = failures.iter().map(|error| Event::Warning(format!("{error:#}")));
+        failures.chain(joiner.warnings()).for_each(deliver);
+        Ok(worst)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ops::ControlFlow;
+
     use super::*;
     use crate::profile::testing::events;
-    use crate::profile::{Measure, Profile};
+    use crate::recording::Writer;
 
     #[test]
     fn only_files_with_the_whole_pattern_are_parts() {
@@ -119,26 +120,24 @@ mod tests {
     }
 
     #[test]
-    fn files_from_before_and_after_a_boot_follow_each_other_and_the_gap_is_told() {
-        let (mut joiner, mut profile) = (Joiner::default(), Profile::default());
-        for (uptime, wall_clock) in [(900_000, 5000), (901_000, 6000), (20_000, 67_000)] {
-            joiner.next_file();
-            for mut event in events(&[("M.main", 7)]) {
-                event.shift(Nanos::millis(uptime).0.cast_signed());
-                if let Event::Begin(begin) = &mut event {
-                    begin.wall_clock = Nanos::millis(wall_clock);
-                }
-                profile.apply(joiner.join(event));
-            }
+    fn a_second_reading_is_the_same_though_the_oldest_file_has_gone() {
+        let directory = tempfile::tempdir().unwrap();
+        let paths = [1, 2].map(|number| directory.path().join(Part::new(number, Nanos(0)).name));
+        for path in &paths {
+            let mut writer = Writer::new(File::create(path).unwrap()).unwrap();
+            events(&[("M.main", 1)])
+                .iter()
+                .chain([&Event::End])
+                .for_each(|event| writer.write(event).unwrap());
         }
-        joiner.warnings().for_each(|event| profile.apply(event));
-        let summary = profile.summary(Measure::Cpu);
-        assert_eq!((summary.duration_ns, summary.samples.total), (Nanos::millis(3000), 21));
-        assert_eq!(summary.pools[0].workers[0].observed_ns, Some(Nanos::millis(3000)));
-        assert!(
-            matches!(&summary.warnings[..], [gap] if gap.contains("for 60.0 s, in 1 of")),
-            "{:?}",
-            summary.warnings
-        );
+        let series = Series::open(directory.path()).unwrap();
+        let [first, second] = paths.map(|path| {
+            let mut events = Vec::new();
+            let condition = series.read(&mut |_| ControlFlow::Continue(()), |event| events.push(event));
+            assert_eq!(condition.unwrap(), Condition::Whole);
+            std::fs::remove_file(path).unwrap();
+            events
+        });
+        assert_eq!(first, second);
     }
 }

@@ -28,7 +28,7 @@ impl Listener {
     }
 
     /// The threads run until fjbpf exits.
-    pub fn serve(self, metrics: impl Fn() -> String + Send + Sync + 'static) {
+    pub fn serve(self, metrics: impl Fn() -> Arc<str> + Send + Sync + 'static) {
         let shared = Arc::new((self.socket, metrics));
         for shared in std::iter::repeat_n(shared, THREADS) {
             std::thread::spawn(move || {
@@ -43,7 +43,7 @@ impl Listener {
     }
 }
 
-fn answer(stream: TcpStream, metrics: impl Fn() -> String) -> io::Result<()> {
+fn answer(stream: TcpStream, metrics: impl Fn() -> Arc<str>) -> io::Result<()> {
     let mut client = Hurried { stream, deadline: Instant::now() + ASKING };
     let request = read_request(&mut client)?;
     let request = request.as_ref().map(|(method, path)| (&**method, &**path));

@@ -6,7 +6,7 @@ pub mod otlp;
 mod rotation;
 mod window;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use listener::Listener;
 use metrics::Metrics;
@@ -14,6 +14,7 @@ pub use rotation::Rotation;
 use window::Window;
 
 use crate::event::Event;
+use crate::sync::lock;
 use crate::units::Nanos;
 
 /// A period ends early when its stacks take this much.
@@ -24,7 +25,7 @@ pub type Say = fn(String);
 
 pub struct Server {
     interval: Nanos,
-    metrics: Option<Arc<Mutex<Metrics>>>,
+    metrics: Option<Arc<Mutex<Published>>>,
     exporter: Option<otlp::Exporter>,
     rotation: Option<Rotation>,
     /// Counters rise with each stretch, so that a scrape is never more than a second behind.
@@ -33,8 +34,17 @@ pub struct Server {
     period: Option<Window>,
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Default)]
+struct Published {
+    metrics: Metrics,
+    /// Made once for each stretch, so that scrapers cannot keep the lock from the run.
+    page: Option<Arc<str>>,
+}
+
+impl Published {
+    fn page(&mut self) -> Arc<str> {
+        self.page.get_or_insert_with(|| self.metrics.to_string().into()).clone()
+    }
 }
 
 impl Server {
@@ -45,9 +55,9 @@ impl Server {
         rotation: Option<Rotation>,
     ) -> Self {
         let metrics = listener.map(|listener| {
-            let metrics = Arc::<Mutex<Metrics>>::default();
+            let metrics = Arc::<Mutex<Published>>::default();
             let shared = metrics.clone();
-            listener.serve(move || lock(&shared).to_string());
+            listener.serve(move || lock(&shared).page());
             metrics
         });
         Self { interval, metrics, exporter, rotation, stretch: None, period: None }
@@ -55,11 +65,12 @@ impl Server {
 
     pub fn take(&mut self, event: Event) {
         self.rotation.iter_mut().for_each(|rotation| rotation.take(&event));
+        let Some(event) = event.without_task_log() else { return };
         if let Event::Begin(begin) = &event {
             let is_over = |period: &mut Window| {
-                let profile = &period.analysis.profile;
                 // The nearest boundary, since stretches are a little longer or shorter than a second.
-                profile.duration() + Nanos::millis(500) >= self.interval || profile.size() > PERIOD_BYTES
+                period.analysis.profile.duration() + Nanos::millis(500) >= self.interval
+                    || period.size() > PERIOD_BYTES
             };
             let period = self.period.take_if(is_over);
             self.close(period);
@@ -76,13 +87,14 @@ impl Server {
 
     /// Ends the stretch, and the period if one is given.
     fn close(&mut self, period: Option<Window>) {
-        if let Some((exporter, period)) = self.exporter.as_ref().zip(period.as_ref()) {
+        if let Some((exporter, period)) = self.exporter.as_mut().zip(period.as_ref()) {
             exporter.send(period);
         }
         let Some(metrics) = &self.metrics else { return };
         let [stretch, period] =
             [self.stretch.take(), period].map(|window| Some(window?.analysis.outline(Default::default())));
-        let mut metrics = lock(metrics);
+        let Published { metrics, page } = &mut *lock(metrics);
+        *page = None;
         stretch.iter().for_each(|summary| metrics.add_stretch(summary));
         period.iter().for_each(|summary| metrics.set_findings(summary));
         self.exporter.iter().for_each(|exporter| metrics.set_exports(exporter.tally()));

@@ -1,5 +1,6 @@
 //! Writes the run as a series of recordings, and deletes the oldest to keep under a size.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
@@ -8,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use rustix::fs::{Mode, OFlags};
 
 use super::Say;
 use crate::event::{Begin, Event};
@@ -47,13 +49,7 @@ impl Rotation {
                 path.display()
             )
         };
-        let is_new = !path.exists();
-        DirBuilder::new().recursive(true).create(path.parent().unwrap_or(path)).map_err(failure)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failure)?;
-        let directory = File::open(path).map_err(failure)?;
-        if is_new {
-            Caller::give(&directory);
-        }
+        let directory = open_or_make(path).map_err(failure)?;
         if let Err(TryLockError::WouldBlock) = directory.try_lock() {
             bail!(
                 "another fjbpf keeps its recordings in {}; stop it, or give --dir another directory",
@@ -66,8 +62,8 @@ impl Rotation {
 
     /// A stretch that cannot be written is counted, and the next one goes to a new file.
     pub fn take(&mut self, event: &Event) {
-        let mut event = event.clone();
-        if let Event::Begin(begin) = &event {
+        let mut event = Cow::Borrowed(event);
+        if let Event::Begin(begin) = &*event {
             let is_full = |(writer, start): &(Writer<_>, Nanos)| {
                 writer.written() >= self.cap / FILES || begin.time - *start >= LONGEST
             };
@@ -76,13 +72,15 @@ impl Rotation {
             }
         }
         if let Some((writer, start)) = &mut self.open {
-            event.start_run_at(*start);
+            if matches!(*event, Event::Begin(_)) {
+                event.to_mut().start_run_at(*start);
+            }
             match writer.write(&event) {
                 Ok(()) => self.is_failing &= writer.written() == 0,
                 Err(error) => self.fail(&error),
             }
         }
-        match &event {
+        match &*event {
             Event::Begin(begin) if self.open.is_none() => match self.start_file(begin) {
                 Ok(writer) => self.open = Some((writer, begin.time)),
                 Err(error) => self.fail(&error),
@@ -93,7 +91,7 @@ impl Rotation {
     }
 
     fn start_file(&self, begin: &Begin) -> io::Result<Writer<Capped>> {
-        let directory = PathBuf::from(format!("/proc/self/fd/{}", self.directory.as_raw_fd()));
+        let directory = through(&self.directory);
         let older = VecDeque::from(Part::all_in(&directory)?);
         let part = Part::new(older.back().map_or(1, |last| last.number.saturating_add(1)), begin.wall_clock);
         let file =
@@ -129,6 +127,28 @@ impl Rotation {
             ));
         }
     }
+}
+
+/// A new one goes to the user who called sudo, so it must not be a link that has taken its place since.
+fn open_or_make(path: &Path) -> io::Result<File> {
+    // A trailing slash would have a link followed.
+    let path = path.components().as_path();
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let is_new = match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => false,
+        made => made.map(|()| true)?,
+    };
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC | if is_new { OFlags::NOFOLLOW } else { OFlags::empty() };
+    let directory = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    // One that was moved there would not be empty.
+    if is_new && fs::read_dir(through(&directory))?.next().is_none() {
+        Caller::give(&directory);
+    }
+    Ok(directory)
+}
+
+fn through(directory: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
 }
 
 /// The newest file. Room is made before each write, so the cap holds at every moment.

@@ -95,7 +95,9 @@ impl Follower for Timeline<'_> {
                     if is_thinned { (Lane::Thinned(doing), None) } else { (Lane::States, task) };
                 self.add(profile, thread, lane, Slice { start, end, doing, task, time })
             }
-            Traced::Steal { time, thief, victim, task } => self.steal(profile, time, [victim, thief], task),
+            Traced::Steal { time, thief, victim, cpu, task } => {
+                self.steal(profile, time, [victim, thief], cpu, task)
+            }
         }
     }
 }
@@ -149,6 +151,7 @@ impl<'a> Timeline<'a> {
         profile: &Profile,
         time: Nanos,
         threads: [ThreadIndex; 2],
+        cpu: u32,
         task: Option<TaskIndex>,
     ) -> io::Result<()> {
         let task = task.map(|task| profile.task_type(task));
@@ -156,12 +159,13 @@ impl<'a> Timeline<'a> {
             return Ok(());
         }
         let [victim, thief] = threads.map(|thread| key(profile, thread));
-        let tids = [
+        let numbers = [
             Argument::Number("victim_tid", victim.1.0.into()),
             Argument::Number("thief_tid", thief.1.0.into()),
+            Argument::Number("cpu", cpu.into()),
         ];
         let arguments: Vec<_> =
-            tids.into_iter().chain(task.map(|task| Argument::Text("task", task))).collect();
+            numbers.into_iter().chain(task.map(|task| Argument::Text("task", task))).collect();
         let tracks = [victim, thief].map(|thread| self.workers.get(&thread).map(|worker| worker.track));
         self.arrows += 1;
         let ends = [("robbed", Arrow::Tail(self.arrows)), ("steal", Arrow::Head(self.arrows))];

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::units::{Nanos, Pid};
+use crate::units::Nanos;
 
 #[derive(Clone, Serialize)]
 pub struct Graph {
@@ -97,15 +97,4 @@ pub struct GraphTimeline {
     /// Begun and not ended.
     pub active: Vec<u64>,
     pub queued: Vec<u64>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Finding {
-    pub kind: &'static str,
-    pub subject: String,
-    pub evidence: String,
-    pub advice: String,
-    pub pid: Pid,
-    /// Roughly the share of the pool's or the JVM's time that is at stake. It orders the findings.
-    pub weight: f64,
 }

@@ -48,6 +48,17 @@ pub struct Summary {
     pub warnings: Vec<String>,
 }
 
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub subject: String,
+    pub evidence: String,
+    pub advice: String,
+    pub pid: Pid,
+    /// Roughly the share of the pool's or the JVM's time that is at stake. It orders the findings.
+    pub weight: f64,
+}
+
 impl Summary {
     pub fn cpu(&self) -> Nanos {
         self.processes.iter().map(|process| process.cpu_ns).sum()

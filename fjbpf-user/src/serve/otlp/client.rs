@@ -77,12 +77,18 @@ pub(super) enum Outcome {
     /// It must not be sent again.
     Taken {
         rejected: u64,
-        trouble: Option<String>,
+        trouble: Option<Trouble>,
     },
     Later {
         asked: Option<Duration>,
-        trouble: String,
+        trouble: Trouble,
     },
+}
+
+pub(super) struct Trouble {
+    /// Without the collector's own words, which may differ each time.
+    pub kind: String,
+    pub message: String,
 }
 
 /// The part of `google.rpc.Status` that says what went wrong.
@@ -118,7 +124,8 @@ impl Client {
         let answered = |words: &str, remedy: &str| {
             let words =
                 if words.is_empty() { String::new() } else { format!(" ({})", clip(words.trim(), 200)) };
-            format!("{} refused profiles with {}{words}{remedy}", self.endpoint, head.status)
+            let message = format!("{} refused profiles with {}{words}{remedy}", self.endpoint, head.status);
+            Trouble { kind: head.status.to_string(), message }
         };
         if head.status.is_success() {
             let partial = ExportProfilesServiceResponse::decode(&*body)
@@ -151,7 +158,7 @@ impl Client {
         Outcome::Taken { rejected: profiles, trouble: Some(answered(&words, remedy)) }
     }
 
-    fn unreachable(&self, error: &ureq::Error) -> String {
+    fn unreachable(&self, error: &ureq::Error) -> Trouble {
         let cause = if let ureq::Error::Io(error) = error { error.to_string() } else { error.to_string() };
         let remedy = match cause.to_lowercase() {
             cause if cause.contains("invalid peer certificate") => {
@@ -160,7 +167,10 @@ impl Client {
             cause if cause.contains("certificate") => "give --otlp-cert and --otlp-key that it accepts",
             _ => "check that a collector takes OTLP over HTTP there, usually on port 4318",
         };
-        format!("cannot send profiles to {}: {cause}; {remedy}", self.endpoint)
+        Trouble {
+            message: format!("cannot send profiles to {}: {cause}; {remedy}", self.endpoint),
+            kind: cause,
+        }
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Exporter {
     queue: Arc<Queue>,
     attributes: BTreeMap<String, String>,
     say: Say,
+    has_overflowed: bool,
 }
 
 impl Exporter {
@@ -40,10 +41,10 @@ impl Exporter {
         let queue = Arc::new(Queue::new(queue_bytes));
         let shared = queue.clone();
         std::thread::spawn(move || deliver(&client, &shared, say));
-        Self { queue, attributes, say }
+        Self { queue, attributes, say, has_overflowed: false }
     }
 
-    pub(super) fn send(&self, window: &Window) {
+    pub(super) fn send(&mut self, window: &Window) {
         let period =
             Period { profile: &window.analysis.profile, began: window.began, attributes: &self.attributes };
         for request in requests(period, &window.sums) {
@@ -52,6 +53,10 @@ impl Exporter {
             let mut body = GzEncoder::new(Vec::new(), Compression::fast());
             let body = body.write_all(&request.encode_to_vec()).and_then(|()| body.finish());
             self.queue.push(Request { body: body.expect("memory takes every write"), profiles });
+        }
+        if !self.has_overflowed && self.tally().crowded_out > 0 {
+            self.has_overflowed = true;
+            (self.say)("the queue of profiles is full, so the oldest are dropped; mend the collector, or raise --otlp-queue".into());
         }
     }
 
@@ -82,13 +87,15 @@ fn deliver(client: &Client, queue: &Queue, say: Say) {
     loop {
         let request = queue.take();
         let outcome = client.post(&request.body, request.profiles);
-        let trouble = match &outcome {
-            Outcome::Taken { trouble, .. } => trouble.clone(),
-            Outcome::Later { trouble, .. } => Some(format!("{trouble}; they are kept, and retried")),
+        let (trouble, fate) = match &outcome {
+            Outcome::Taken { trouble, .. } => (trouble.as_ref(), ""),
+            Outcome::Later { trouble, .. } => (Some(trouble), "; they are kept, and retried"),
         };
-        if trouble != said {
-            say(trouble.clone().unwrap_or_else(|| format!("{} takes profiles again", client.endpoint)));
-            said = trouble;
+        let kind = trouble.map(|trouble| trouble.kind.clone());
+        if kind != said {
+            let again = || format!("{} takes profiles again", client.endpoint);
+            say(trouble.map_or_else(again, |trouble| trouble.message.clone() + fate));
+            said = kind;
         }
         match outcome {
             Outcome::Taken { rejected, .. } => {

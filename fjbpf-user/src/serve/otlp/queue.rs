@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::serve::lock;
+use crate::sync::lock;
 
 /// Between tries, while the run ends.
 const FLUSH_WAIT: Duration = Duration::from_secs(1);

@@ -10,7 +10,6 @@ use rustls::sign::CertifiedKey;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 /// PEM files.
-#[derive(Default)]
 pub struct Tls {
     /// In place of the system's.
     pub authorities: Option<PathBuf>,

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use crate::analysis::{Analysis, LIVE_LIMIT};
 use crate::event::{Begin, Event};
 use crate::profile::{Figures, Filter};
 use crate::recording::{Piece, Tape, Writer};
+use crate::sync::lock;
 use crate::text::duration;
 use crate::units::{Nanos, Pid};
 
@@ -53,10 +54,6 @@ impl Drop for Notes {
     fn drop(&mut self) {
         let _ = self.0.send(Note::End);
     }
-}
-
-fn lock(run: &Mutex<Run>) -> MutexGuard<'_, Run> {
-    run.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Both threads end when the source does, or when the function that takes requests is dropped.
