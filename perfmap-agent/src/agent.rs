@@ -161,26 +161,35 @@ impl Agent {
         let wanted = header.wanted.load(SeqCst);
         let globs = header.globs.bytes().filter(|_| wanted & extra::CALLS != 0).collect::<Vec<_>>();
         let globs = String::from_utf8_lossy(&globs).lines().map(String::from).collect();
-        self.hooks.install(env, Wishes { bodies: wanted & extra::EXACT != 0, globs })?;
+        let vm_version = self.jvmti.vm_version().unwrap_or_default();
+        // Before the hooks, since the JVM starts to recompile as soon as the first is in.
+        let hears_code = !has_unsafe_code_events(self.jvmti.java_version()?, &vm_version)
+            && PerfMap::listen(self.jvmti).is_ok();
+        let wishes = Wishes { bodies: wanted & extra::EXACT != 0, globs };
+        self.hooks.install(env, wishes).inspect_err(|_| self.end_map())?;
         self.end_extras();
         header.granted.store(wanted & (extra::EXACT | extra::CALLS), SeqCst);
         if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok() {
             header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
         }
         // fjbpf can do without the map, as it must when /tmp is read-only.
-        if !has_unsafe_code_events(self.jvmti.java_version()?, &self.jvmti.vm_version().unwrap_or_default()) {
+        if hears_code {
             let _ = self.map.start(self.jvmti);
         }
         Ok(())
     }
 
     fn disengage(&self, env: &mut Env) -> Result<()> {
-        if !matches!(self.mode, Mode::Alone(_)) {
-            self.map.stop(self.jvmti);
-        }
+        self.end_map();
         self.end_extras();
         task_log::give_up(&self.shared.log);
         self.hooks.remove(env)
+    }
+
+    fn end_map(&self) {
+        if !matches!(self.mode, Mode::Alone(_)) {
+            self.map.stop(self.jvmti);
+        }
     }
 
     fn end_extras(&self) {

@@ -43,12 +43,16 @@ impl PerfMap {
         Self { detail, file: Mutex::new(None) }
     }
 
+    /// Even with no file, this makes the compilers record inlining between safepoints too.
+    pub fn listen(jvmti: Jvmti) -> Result<()> {
+        EVENTS.into_iter().try_for_each(|event| jvmti.enable(event, true))
+    }
+
     pub fn start(&self, jvmti: Jvmti) -> Result<()> {
         if lock(&self.file).is_some() {
             return Ok(());
         }
-        // Even with no file, these make the compilers record inlining between safepoints too.
-        EVENTS.into_iter().try_for_each(|event| jvmti.enable(event, true))?;
+        Self::listen(jvmti)?;
         *lock(&self.file) = Some(MapFile::create(format!("/tmp/perf-{}.map", std::process::id()).into())?);
         EVENTS.into_iter().try_for_each(|event| jvmti.replay(event))
     }
