@@ -6,16 +6,15 @@ use std::process::Command;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, list, number};
+use crate::support::sandbox::NOBODY_ID;
 use crate::support::{jdk, on_every_jdk, sandbox};
 use crate::tasks::assert_counts;
 
 on_every_jdk!(a_jvm_in_its_own_namespaces_as_another_user_is_counted);
 
-const NOBODY: u32 = 65534;
-
 fn check(version: u32, wrapper: &str) {
     let java = sandbox::words(&jdk::java(version, &["Counting", "late"]));
-    let as_nobody = format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups");
+    let as_nobody = sandbox::as_nobody();
     let mut workload = Program::ready(&mut sandbox::shell(&format!("{as_nobody} {wrapper} {java}; exit")));
     let pid = sandbox::innermost(workload.pid());
     let (recording, counted) = Recording::of_step(&mut workload, pid);
@@ -60,10 +59,11 @@ fn under_sudo_the_command_and_the_recording_belong_to_the_caller() {
         &recording.launching(&[], Command::new("sh").args(["-c", "id -u; id -G; exec \"$@\"", "sh"])),
     );
     let java = sandbox::words(&jdk::java(17, &["Streams", "0.3"]));
-    let printed =
-        jdk::succeed(&mut sandbox::shell(&format!("SUDO_UID={NOBODY} SUDO_GID={NOBODY} {record} {java}")));
-    assert_eq!(printed, format!("{NOBODY}\n{NOBODY}\n"));
+    let printed = jdk::succeed(&mut sandbox::shell(&format!(
+        "SUDO_UID={NOBODY_ID} SUDO_GID={NOBODY_ID} {record} {java}"
+    )));
+    assert_eq!(printed, format!("{NOBODY_ID}\n{NOBODY_ID}\n"));
     let file = recording.path.metadata().unwrap();
-    assert_eq!((file.uid(), file.mode() & 0o777), (NOBODY, 0o600));
+    assert_eq!((file.uid(), file.mode() & 0o777), (NOBODY_ID, 0o600));
     assert_eq!(recording.report()["jvms"][0]["attached"], true);
 }

@@ -5,10 +5,8 @@ use std::process::Command;
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, list, number};
-use crate::support::sandbox::{shell, started, words};
+use crate::support::sandbox::{NOBODY, as_nobody, setpriv, shell, started, words};
 use crate::support::{capped, jdk};
-
-const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 
 /// fjbpf must end by itself, within its caps, with a recording that opens.
 fn endure(pid: u32, flags: &[&str]) -> serde_json::Value {
@@ -55,7 +53,7 @@ fn an_unwind_table_that_never_ends_is_not_run() {
 #[test]
 #[ignore = "needs root"]
 fn a_perf_map_that_is_a_link_a_mount_or_a_fifo_is_not_read() {
-    let runtime = words(&Command::new(jdk::built().join("foreign_jit")));
+    let (runtime, as_nobody) = (words(&Command::new(jdk::built().join("foreign_jit"))), as_nobody());
     for (plant, is_read) in [
         ("cp /tmp/secret $map; chown nobody $map", true),
         ("ln -s /tmp/secret $map", false),
@@ -68,7 +66,7 @@ fn a_perf_map_that_is_a_link_a_mount_or_a_fifo_is_not_read() {
         let record = words(&capped(&recording.command(&["-d", "200ms", "--pid"])));
         jdk::succeed(&mut shell(&format!(
             "echo '0 7fffffffffff the secret' > /tmp/secret; chmod 600 /tmp/secret
-            exec {{fd}}< <(sleep 600 | {AS_NOBODY} {runtime}); read -u $fd
+            exec {{fd}}< <(sleep 600 | {as_nobody} {runtime}); read -u $fd
             map=$(echo /tmp/perf-*.map); rm $map; {plant}
             {record} ${{map//[^0-9]/}}"
         )));
@@ -79,21 +77,19 @@ fn a_perf_map_that_is_a_link_a_mount_or_a_fifo_is_not_read() {
 #[test]
 #[ignore = "needs root"]
 fn links_and_fifos_where_attaching_writes_lead_nowhere() {
-    let java = spin(17, &[]);
-    let mut as_nobody = Command::new("setpriv");
-    as_nobody.args(AS_NOBODY.split(' ').skip(1)).arg(java.get_program()).args(java.get_args());
+    let (java, as_nobody) = (setpriv(&NOBODY, &spin(17, &[])), as_nobody());
     for plant in ["ln -s /tmp/precious", "ln -s /tmp/absent", "mkfifo"] {
         let recording = Recording::new();
         let record = words(&capped(&recording.command(&["-d", "200ms", "--pid", "Spin"])));
         let printed = jdk::succeed(&mut shell(&format!(
             "echo untouched > /tmp/precious; chmod 644 /tmp/precious; {}
             pid=$(basename /tmp/hsperfdata_nobody/*)
-            for name in .java_pid$pid .attach_pid$pid perf-$pid.map perf-$pid.map.new; do {AS_NOBODY} {plant} /tmp/$name; done
+            for name in .java_pid$pid .attach_pid$pid perf-$pid.map perf-$pid.map.new; do {as_nobody} {plant} /tmp/$name; done
             # The library is named after the helper's pid, which is among the next.
-            {AS_NOBODY} bash -c 'for pid in {{2000..2040}}; do {plant} /tmp/libperfmap_agent-$pid.so; done'
+            {as_nobody} bash -c 'for pid in {{2000..2040}}; do {plant} /tmp/libperfmap_agent-$pid.so; done'
             echo 1999 > /proc/sys/kernel/ns_last_pid
             {record}; cat /tmp/precious; stat -c %a /tmp/precious; ls /tmp/absent 2>/dev/null || true",
-            started(&as_nobody)
+            started(&java)
         )));
         assert_eq!(printed, "untouched\n644\n", "{plant}");
         assert_eq!(recording.report()["jvms"][0]["attached"], true, "{plant}");

@@ -1,24 +1,15 @@
 //! With fewer rights than root's, fjbpf does what it can and says what is missing.
 
-use std::process::Command;
-
 use serde_json::Value;
 
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, list, number, row};
-use crate::support::sandbox::{path, shell, started, words};
+use crate::support::sandbox::{NOBODY, path, setpriv, shell, started, words};
 use crate::support::{fjbpf, jdk};
 use crate::tasks::assert_exact_counts;
 
-const NOBODY: [&str; 5] = ["--reuid", "65534", "--regid", "65534", "--clear-groups"];
 const THREE: &str = "+bpf,+perfmon,+sys_ptrace";
-
-fn setpriv(flags: &[&str], command: &Command) -> Command {
-    let mut wrapper = Command::new("setpriv");
-    wrapper.args(flags).arg(command.get_program()).args(command.get_args());
-    wrapper
-}
 
 /// Some distributions forbid users all perf events. Then the refusal is tested in place of the profile.
 fn perf_is_forbidden() -> bool {

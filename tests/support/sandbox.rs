@@ -71,3 +71,18 @@ pub fn innermost(pid: u32) -> u32 {
     let child = std::fs::read_dir("/proc").unwrap().flatten().find(|entry| parent(entry) == Some(pid));
     child.and_then(|entry| entry.file_name().to_str()?.parse().ok()).map_or(pid, innermost)
 }
+
+pub const NOBODY_ID: u32 = 65534;
+/// For `setpriv`.
+pub const NOBODY: [&str; 3] = ["--reuid=65534", "--regid=65534", "--clear-groups"];
+
+pub fn setpriv(flags: &[&str], command: &Command) -> Command {
+    let mut wrapper = Command::new("setpriv");
+    wrapper.args(flags).arg(command.get_program()).args(command.get_args());
+    wrapper
+}
+
+/// To go before a command in a script.
+pub fn as_nobody() -> String {
+    format!("setpriv {}", NOBODY.join(" "))
+}
