@@ -16,6 +16,11 @@ on_every_jdk!(
 /// Copying very deep stacks on a hardware counter's interrupt could make the kernel lower its sampling limit.
 const CLOCK: [&str; 2] = ["-e", "cpu-clock"];
 
+/// Of a stack that is not whole. A library with no symbols, such as `[libc.so.6]`, has brackets too.
+fn is_mark(frame: &str) -> bool {
+    frame.starts_with('[') && frame.contains(' ')
+}
+
 fn javac_is_rooted(version: u32) {
     let (directory, old) = (scratch(), jdk::home(8));
     jdk::succeed(
@@ -84,7 +89,7 @@ fn check_chain(version: u32, depth: usize, options: &[&str], flags: &[&str]) -> 
             .iter()
             .filter_map(|frame| ["_[0]", "_[j]", "_[i]"].iter().find_map(|tier| frame.strip_suffix(tier)));
         let java: Vec<_> = java.map(String::from).collect();
-        if java.iter().any(|frame| frame.starts_with("Chain")) || stack[0].starts_with('[') {
+        if java.iter().any(|frame| frame.starts_with("Chain")) || is_mark(&stack[0]) {
             all += samples;
             right += if chain::matches(&java, &expected) { samples } else { 0 };
         }
@@ -121,7 +126,7 @@ fn a_stack_past_the_limit_is_marked_and_counted() {
     let workload = Program::ready(&mut chain::command(25, 20_000, &[]));
     let recording = Recording::of_pid(workload.pid(), "1", &[CLOCK[0], CLOCK[1], "--no-attach"]);
     let marked: u64 =
-        recording.stacks(&[]).iter().filter(|(stack, _)| stack[0].starts_with('[')).map(|it| it.1).sum();
+        recording.stacks(&[]).iter().filter(|(stack, _)| is_mark(&stack[0])).map(|it| it.1).sum();
     let report = recording.report();
     assert!(number(&row(&report["methods"], "name", "[stack too deep]")["total_ns"]) > 0);
     assert_eq!(number(&report["samples"]["total"]) - number(&report["samples"]["complete"]), marked);

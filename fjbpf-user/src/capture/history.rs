@@ -8,6 +8,8 @@ use crate::units::{Nanos, Pid};
 
 /// How long an exited process's last samples may take to arrive.
 const KEPT_AFTER_EXIT: Nanos = Nanos::millis(1000);
+/// A chain of wrappers can call `exec` several times between two readings of the samples.
+const KEPT_EXECS: usize = 8;
 
 pub struct History {
     side_band: Option<SideBand>,
@@ -18,10 +20,23 @@ pub struct History {
 #[derive(Default)]
 struct Known {
     mappings: Vec<Mapping>,
-    /// When the process last called `exec`, and what it had mapped until then.
-    before_exec: Option<(Nanos, Vec<Mapping>)>,
+    /// When the process called `exec`, and its version and mappings until then. The oldest first.
+    before_execs: Vec<(Nanos, u64, Vec<Mapping>)>,
     version: u64,
     exited: Option<Nanos>,
+}
+
+impl Known {
+    fn exec(&mut self, time: Nanos) {
+        self.before_execs.drain(..self.before_execs.len().saturating_sub(KEPT_EXECS - 1));
+        self.before_execs.push((time, self.version, std::mem::take(&mut self.mappings)));
+        self.exited = None;
+    }
+
+    fn at(&self, time: Nanos) -> (u64, &[Mapping]) {
+        let before = self.before_execs.iter().find(|(exec, ..)| time < *exec);
+        before.map_or((self.version, &self.mappings), |(_, version, mappings)| (*version, mappings))
+    }
 }
 
 impl History {
@@ -42,11 +57,7 @@ impl History {
                         None => drop(self.processes.remove(&pid)),
                     }
                 }
-                Change::Exec => {
-                    let known = self.processes.entry(pid).or_default();
-                    (known.before_exec, known.exited) =
-                        (Some((time, std::mem::take(&mut known.mappings))), None);
-                }
+                Change::Exec => self.processes.entry(pid).or_default().exec(time),
                 Change::Mapped(mapping) => self
                     .processes
                     .get_mut(&pid)
@@ -65,11 +76,7 @@ impl History {
 
     /// What the process had mapped at about `time`, and a number that changes when that does.
     pub fn mappings(&self, pid: Pid, time: Nanos) -> Option<(u64, &[Mapping])> {
-        let known = self.processes.get(&pid)?;
-        Some(match &known.before_exec {
-            Some((exec, before)) if time < *exec => (u64::MAX - known.version, before),
-            _ => (known.version, &known.mappings),
-        })
+        self.processes.get(&pid).map(|known| known.at(time))
     }
 
     pub fn tidy(&mut self, now: Nanos) {
@@ -96,6 +103,25 @@ fn overlay(mappings: &mut Vec<Mapping>, new: &Mapping) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sample_from_before_two_execs_has_the_first_programs_mappings() {
+        let mut known = Known::default();
+        for inode in 1..=3 {
+            known.exec(Nanos(10 * inode));
+            known.mappings.push(Mapping {
+                range: 0..9,
+                offset: 0,
+                device: (0, 0),
+                inode,
+                path: String::new(),
+            });
+            known.version = inode;
+        }
+        let found =
+            [15, 25, 35].map(|time| known.at(Nanos(time))).map(|(version, it)| (version, it[0].inode));
+        assert_eq!(found, [(1, 1), (2, 2), (3, 3)]);
+    }
 
     #[test]
     fn a_new_mapping_splits_the_one_beneath_it() {

@@ -176,6 +176,8 @@ impl Collector {
         Ok(self.kernel.following(|| process::launch(command, open_files))??)
     }
 
+    /// It keeps its frame, so that fjbpf's own cost has a name in a system-wide profile.
+    #[inline(never)]
     pub fn run(mut self, requests: &Receiver<Request>, out: &SyncSender<Vec<Fact>>) {
         // Being late costs stacks, and the work is light. This is for the calling thread only.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
