@@ -320,7 +320,8 @@ public final class Graphs {
         }
         run(pool, new WarmUp());
         submitAndFail();
-        unit = 8_000_000;
+        // A stall of a virtual CPU counts as CPU time, and can take 2 ms.
+        unit = 16_000_000;
         all().forEach(root -> run(pool, root));
         COUNTS.forEach((what, count) -> System.out.println(what + "=" + count));
         System.out.println("unit=" + unit);
