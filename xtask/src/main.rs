@@ -21,12 +21,11 @@ use clap::Parser;
 use shell::{as_root, cargo, run};
 
 /// The end-to-end tests that mostly wait, and time nothing. The others need the machine to themselves.
-const IN_PAIRS: [&str; 11] = [
+const IN_PAIRS: [&str; 10] = [
     "agent_alone::",
     "attaching::",
     "containers::",
     "errors::",
-    "exports::",
     "hostile::",
     "installing::",
     "reading::",
