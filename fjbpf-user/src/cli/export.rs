@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 
 use super::files::{self, DEFAULT_RECORDING, Output};
-use super::input::{self, Recording};
+use super::input::Recording;
 use super::reading_args::ReadingArgs;
 use super::wrong_usage;
 use crate::analysis::Analysis;
@@ -18,7 +18,7 @@ use crate::event::Event;
 use crate::export::format::Format;
 use crate::export::sums::Sums;
 use crate::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
-use crate::profile::{Measure, Profile};
+use crate::profile::{Filter, Measure, Profile};
 use crate::units::Nanos;
 
 const ROWS: u16 = 30;
@@ -77,12 +77,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
         Format::Pprof => {
             let mut sums = Sums::default();
-            let (analysis, began) = Following::new(args, &mut sums).read(args)?;
+            let (analysis, began) = follow(args, &mut sums)?;
             pprof::write(&sums, &analysis.profile, &analysis.summary(measure), began, &mut out)
         }
         Format::Firefox => {
             let mut samples = firefox::Samples::new(measure, detail);
-            let (Analysis { profile, .. }, began) = Following::new(args, &mut samples).read(args)?;
+            let (Analysis { profile, .. }, began) = follow(args, &mut samples)?;
             ensure_stacks(&profile, measure)?;
             samples.write(&profile, began, &mut out)
         }
@@ -149,8 +149,8 @@ struct Following<'a> {
 }
 
 impl<'a> Following<'a> {
-    fn new(args: &Args, follower: &'a mut dyn Follower) -> Self {
-        let mut analysis = Analysis::new(args.reading.filter());
+    fn new(filter: Filter, follower: &'a mut dyn Follower) -> Self {
+        let mut analysis = Analysis::new(filter);
         analysis.profile.trace = Some(Vec::new());
         Self { analysis, follower, began: None, written: Ok(()) }
     }
@@ -168,31 +168,34 @@ impl<'a> Following<'a> {
             self.written = traced.into_iter().flatten().try_for_each(|it| self.follower.take(profile, it));
         }
     }
+}
 
-    /// For a follower that writes only at the end.
-    fn read(mut self, args: &Args) -> Result<(Analysis, Nanos)> {
-        if input::read(&args.file, |event| self.apply(event))? {
-            self.analysis.mark_truncated();
-        }
-        self.written?;
-        args.reading.check(&args.file, &self.analysis)?;
-        Ok((self.analysis, self.began.unwrap_or_default()))
+/// For a follower that writes only at the end.
+fn follow(args: &Args, follower: &mut dyn Follower) -> Result<(Analysis, Nanos)> {
+    let recording = args.reading.open(&args.file)?;
+    let mut following = Following::new(args.reading.filter_for(&recording)?, follower);
+    if recording.read_in_the_open(|event| following.apply(event))? {
+        following.analysis.mark_truncated();
     }
+    following.written?;
+    args.reading.check(&args.file, &following.analysis)?;
+    Ok((following.analysis, following.began.unwrap_or_default()))
 }
 
 /// One reading finds the workers, and a second writes what they did, so memory does not grow with the run.
 fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     let recording = Recording::open(&args.file)?.rereadable()?;
-    let summary = args.reading.load_from(&recording)?.summary(Measure::Cpu);
+    let (summary, filter) =
+        args.reading.load_from(&recording).map(|it| (it.summary(Measure::Cpu), it.profile.filter))?;
     ensure!(
         summary.pools.iter().any(|pool| !pool.workers.is_empty()),
         "there are no workers to draw; record while a fork/join pool runs, or filter less"
     );
-    let mut timeline = match perfetto::Timeline::start(&summary, &args.reading.filter(), out) {
+    let mut timeline = match perfetto::Timeline::start(&summary, &filter, out) {
         Ok(timeline) => timeline,
         Err(error) => return Ok(Err(error)),
     };
-    let mut following = Following::new(args, &mut timeline);
+    let mut following = Following::new(filter, &mut timeline);
     // The first reading has told of any damage.
     recording.read(&mut |_| ControlFlow::Continue(()), |event| following.apply(event))?;
     let Following { analysis, written, .. } = following;
@@ -212,7 +215,7 @@ fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     let mut analysis = Analysis::new(args.reading.filter());
     analysis.keeps_executions = true;
     let (mut rows, mut written) = (tasks::Rows::new(out), Ok(()));
-    let truncated = input::read(&args.file, |event| {
+    let truncated = Recording::open(&args.file)?.read_in_the_open(|event| {
         let is_log = matches!(event, Event::TaskLog(_));
         written.is_ok().then(|| analysis.apply(event));
         if let Some(session) = analysis.profile.session().filter(|_| is_log && written.is_ok()) {

@@ -11,7 +11,7 @@ use super::progress::Progress;
 use super::say;
 use crate::analysis::Analysis;
 use crate::event::Event;
-use crate::profile::Filter;
+use crate::profile::{Filter, LastNames};
 use crate::recording::{self, Condition, Series, Watched, Watcher, unreadable};
 
 pub struct Recording {
@@ -73,14 +73,28 @@ impl Recording {
         Ok((analysis, condition))
     }
 
+    /// This takes a reading of its own.
+    pub fn last_names(&self) -> Result<LastNames> {
+        let mut names = LastNames::default();
+        let note = |event| {
+            if let Event::Thread(thread) = event {
+                names.note(thread);
+            }
+        };
+        self.with_progress(|watcher| self.read(watcher, note)).map(|_| names)
+    }
+
+    fn with_progress<T>(&self, read: impl FnOnce(Watcher) -> T) -> T {
+        let progress = Progress::default();
+        read(&mut |share| {
+            progress.show(|| format!("reading {}: {:.0}%", self.path.display(), share * 100.0));
+            ControlFlow::Continue(())
+        })
+    }
+
     /// Shows how far a long read has got, and then says if any of the file was missing.
     pub fn in_the_open<T>(&self, read: impl FnOnce(Watcher) -> Result<(T, Condition)>) -> Result<T> {
-        let (shown, progress) = (self.path.display(), Progress::default());
-        let (result, condition) = read(&mut |share| {
-            progress.show(|| format!("reading {shown}: {:.0}%", share * 100.0));
-            ControlFlow::Continue(())
-        })?;
-        drop(progress);
+        let (shown, (result, condition)) = (self.path.display(), self.with_progress(read)?);
         match condition {
             Condition::Whole => {}
             Condition::Cut => {
@@ -92,10 +106,9 @@ impl Recording {
         }
         Ok(result)
     }
-}
 
-/// Returns whether any of the file was missing.
-pub fn read(path: &Path, deliver: impl FnMut(Event)) -> Result<bool> {
-    let recording = Recording::open(path)?;
-    recording.in_the_open(|watcher| recording.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
+    /// Returns whether any of the file was missing.
+    pub fn read_in_the_open(&self, deliver: impl FnMut(Event)) -> Result<bool> {
+        self.in_the_open(|watcher| self.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
+    }
 }

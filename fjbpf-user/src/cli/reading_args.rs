@@ -9,7 +9,7 @@ use super::capture_args::duration;
 use super::input::Recording;
 use super::{say, wrong_usage};
 use crate::analysis::Analysis;
-use crate::profile::{Filter, Measure};
+use crate::profile::{Filter, LastNames, Measure};
 use crate::text;
 use crate::units::{Nanos, Pid};
 
@@ -63,20 +63,40 @@ impl ReadingArgs {
             exclude: self.exclude.clone(),
             tasks: self.task.clone(),
             threads: self.thread.clone(),
+            last_names: LastNames::default(),
             pids: self.pid.iter().copied().map(Pid).collect(),
             from: self.from.unwrap_or_default().into(),
             to: self.to.map(Nanos::from),
         }
     }
 
-    pub fn load(&self, path: &Path) -> Result<Analysis> {
+    fn names_threads(&self) -> bool {
+        self.thread.iter().any(|glob| glob.parse::<u32>().is_err())
+    }
+
+    /// With what only the recording can tell. It is from [`Self::open`], or else rereadable.
+    pub fn filter_for(&self, recording: &Recording) -> Result<Filter> {
+        let mut filter = self.filter();
+        if self.names_threads() {
+            filter.last_names = recording.last_names()?;
+        }
+        Ok(filter)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Recording> {
         // Wrong usage is reported before a missing file.
         self.filter();
-        self.load_from(&Recording::open(path)?)
+        let recording = Recording::open(path)?;
+        if self.names_threads() { recording.rereadable() } else { Ok(recording) }
+    }
+
+    pub fn load(&self, path: &Path) -> Result<Analysis> {
+        self.load_from(&self.open(path)?)
     }
 
     pub fn load_from(&self, recording: &Recording) -> Result<Analysis> {
-        let analysis = recording.in_the_open(|watcher| recording.analyse(self.filter(), watcher))?;
+        let filter = self.filter_for(recording)?;
+        let analysis = recording.in_the_open(|watcher| recording.analyse(filter, watcher))?;
         self.check(&recording.path, &analysis).map(|()| analysis)
     }
 
@@ -105,5 +125,40 @@ impl ReadingArgs {
             );
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+    use crate::event::{Event, Thread};
+    use crate::process::path_through;
+    use crate::profile::testing::events;
+    use crate::recording::Writer;
+
+    #[test]
+    fn a_thread_goes_by_its_last_name_also_in_a_pipe() {
+        let mut events = events(&[("M.main", 5)]);
+        let thread = events.iter().find_map(|it| if let Event::Thread(it) = it { Some(it) } else { None });
+        let renamed = Event::Thread(Thread { name: "mixer".into(), ..thread.unwrap().clone() });
+        events.insert(events.len() - 3, renamed);
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        events.iter().chain([&Event::End]).for_each(|event| writer.write(event).unwrap());
+
+        let samples = |thread: &str| {
+            let (pipe, mut end) = std::io::pipe().unwrap();
+            end.write_all(&bytes).unwrap();
+            drop(end);
+            let flags =
+                ReadingArgs::augment_args(Command::new("")).get_matches_from(["", "--thread", thread]);
+            let analysis = ReadingArgs::from_arg_matches(&flags).unwrap().load(&path_through(&pipe));
+            analysis.unwrap().summary(Measure::Cpu).samples.total
+        };
+        assert_eq!(["mix*", "render-41", "41"].map(samples), [5, 0, 5]);
     }
 }

@@ -7,7 +7,7 @@ use crate::units::Nanos;
 
 /// Sentences, safe to print, on how the figures fall short of the whole run.
 pub fn caveats(summary: &Summary, filter: &Filter) -> Vec<String> {
-    let Filter { include, exclude, tasks, threads, pids, from, to } = filter;
+    let Filter { include, exclude, tasks, threads, last_names: _, pids, from, to } = filter;
     let globs = [("include", include), ("exclude", exclude), ("task", tasks), ("thread", threads)];
     let flags: Vec<_> = globs
         .iter()

@@ -1,9 +1,10 @@
 //! Which part of a run is read. An empty list lets everything through.
 
 use fjbpf_common::names::matches_glob;
+use rustc_hash::FxHashMap;
 
 use crate::event::Thread;
-use crate::units::{Nanos, Pid};
+use crate::units::{Birth, Nanos, Pid, Tid};
 
 #[derive(Clone, Default)]
 pub struct Filter {
@@ -13,10 +14,25 @@ pub struct Filter {
     pub tasks: Vec<String>,
     /// Globs for names, or tids.
     pub threads: Vec<String>,
+    pub last_names: LastNames,
     pub pids: Vec<Pid>,
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,
+}
+
+/// Reports show a thread under its last name, so globs go by that one. A new thread still has its creator's.
+#[derive(Clone, Default)]
+pub struct LastNames(FxHashMap<(Pid, Tid, Birth), String>);
+
+impl LastNames {
+    pub fn note(&mut self, thread: Thread) {
+        self.0.insert((thread.pid, thread.tid, thread.birth), thread.name);
+    }
+
+    fn of<'a>(&'a self, thread: &'a Thread) -> &'a str {
+        self.0.get(&(thread.pid, thread.tid, thread.birth)).unwrap_or(&thread.name)
+    }
 }
 
 /// What the frames of a stack have matched.
@@ -41,8 +57,10 @@ impl Filter {
     }
 
     pub fn keeps_thread(&self, thread: &Thread) -> bool {
-        let is_named =
-            || any_matches(&self.threads, &thread.name) || self.threads.contains(&thread.tid.to_string());
+        let is_named = || {
+            any_matches(&self.threads, self.last_names.of(thread))
+                || self.threads.contains(&thread.tid.to_string())
+        };
         self.keeps_process(thread.pid) && (self.threads.is_empty() || is_named())
     }
 

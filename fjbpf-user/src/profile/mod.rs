@@ -23,8 +23,8 @@ use std::cmp::Ordering;
 
 use attribution::Owner;
 pub use figures::{Figures, Narrowed, Narrowing, Pattern};
-pub use filter::Filter;
 use filter::Matched;
+pub use filter::{Filter, LastNames};
 use indexmap::{IndexMap, IndexSet};
 use intake::{Situation, Sleep};
 use jvms::JvmTotals;
