@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::num::NonZeroU32;
-use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
@@ -13,7 +13,7 @@ use fjbpf_common::kernel::{Argument, ProbeSpec};
 use indexmap::IndexSet;
 
 use super::{load, maps, multi_probe};
-use crate::process::ElfFile;
+use crate::process::{ElfFile, path_through};
 use crate::units::Pid;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +99,7 @@ impl Prober {
         sites: &[ProbeSite],
     ) -> Result<Probe> {
         let pid = NonZeroU32::new(pid.0).context("pid 0")?;
-        let path = format!("/proc/self/fd/{}", elf.file().as_raw_fd());
+        let path = path_through(elf.file());
         let mut probe = Probe::default();
         for sites in sites.chunk_by(|a, b| a.action.program() == b.action.program()) {
             let name = sites[0].action.program();
@@ -109,7 +109,7 @@ impl Prober {
             if let Some(multi) = &self.multi {
                 probe.0.push(Box::new(multi.attach(
                     name,
-                    &CString::new(&*path)?,
+                    &CString::new(path.as_os_str().as_bytes())?,
                     pid.get(),
                     &offsets,
                     &cookies,

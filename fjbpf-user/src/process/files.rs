@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
@@ -54,8 +55,13 @@ pub fn open_regular(located: &OwnedFd, access: OFlags) -> io::Result<File> {
     if FileType::from_raw_mode(rustix::fs::fstat(located)?.st_mode) != FileType::RegularFile {
         return Err(io::Error::other("not a regular file"));
     }
-    let path = format!("/proc/self/fd/{}", located.as_raw_fd());
-    Ok(rustix::fs::open(path, access | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?.into())
+    Ok(rustix::fs::open(path_through(located), access | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?
+        .into())
+}
+
+/// A path that leads to the open file, whatever has taken its name since.
+pub fn path_through(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 #[cfg(test)]

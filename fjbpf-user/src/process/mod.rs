@@ -15,7 +15,7 @@ use std::os::fd::OwnedFd;
 
 pub use cgroup::CpuLimit;
 pub use elf::{ElfFile, ElfFiles, Parsed, UnwindSections};
-pub use files::{Root, open_regular};
+pub use files::{Root, open_regular, path_through};
 pub use launch::{Caller, StartError, become_user, launch};
 pub use maps::Mapping;
 pub use memory::{Memory, Paged};

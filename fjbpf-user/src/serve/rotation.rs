@@ -1,10 +1,8 @@
 //! Writes the run as a series of recordings, and deletes the oldest to keep under a size.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Say;
 use crate::event::{Begin, Event};
-use crate::process::Caller;
+use crate::process::{Caller, path_through};
 use crate::recording::{Part, Writer};
 use crate::text::count;
 use crate::units::Nanos;
@@ -62,45 +60,50 @@ impl Rotation {
 
     /// A stretch that cannot be written is counted, and the next one goes to a new file.
     pub fn take(&mut self, event: &Event) {
-        let mut event = Cow::Borrowed(event);
-        if let Event::Begin(begin) = &*event {
-            let is_full = |(writer, start): &(Writer<_>, Nanos)| {
-                writer.written() >= self.cap / FILES || begin.time - *start >= LONGEST
-            };
-            if self.open.as_ref().is_some_and(is_full) {
-                self.take(&Event::End);
-            }
-        }
-        if let Some((writer, start)) = &mut self.open {
-            if matches!(*event, Event::Begin(_)) {
-                event.to_mut().start_run_at(*start);
-            }
-            match writer.write(&event) {
-                Ok(()) => self.is_failing &= writer.written() == 0,
-                Err(error) => self.fail(&error),
-            }
-        }
-        match &*event {
-            Event::Begin(begin) if self.open.is_none() => match self.start_file(begin) {
-                Ok(writer) => self.open = Some((writer, begin.time)),
-                Err(error) => self.fail(&error),
-            },
-            Event::End => self.open = None,
-            _ => {}
+        match event {
+            Event::Begin(begin) => self.begin(begin),
+            Event::End => self.end_file(),
+            _ => self.write(event),
         }
     }
 
+    fn begin(&mut self, begin: &Begin) {
+        match &self.open {
+            Some((writer, start)) if writer.written() < self.cap / FILES && begin.time - *start < LONGEST => {
+                self.write(&begin_at(begin, *start))
+            }
+            _ => self.end_file(),
+        }
+        if self.open.is_none() {
+            match self.start_file(begin) {
+                Ok(writer) => self.open = Some((writer, begin.time)),
+                Err(error) => self.fail(&error),
+            }
+        }
+    }
+
+    fn write(&mut self, event: &Event) {
+        let Some((writer, _)) = &mut self.open else { return };
+        match writer.write(event) {
+            Ok(()) => self.is_failing &= writer.written() == 0,
+            Err(error) => self.fail(&error),
+        }
+    }
+
+    fn end_file(&mut self) {
+        self.write(&Event::End);
+        self.open = None;
+    }
+
     fn start_file(&self, begin: &Begin) -> io::Result<Writer<Capped>> {
-        let directory = through(&self.directory);
+        let directory = path_through(&self.directory);
         let older = VecDeque::from(Part::all_in(&directory)?);
         let part = Part::new(older.back().map_or(1, |last| last.number.saturating_add(1)), begin.wall_clock);
         let file =
             File::options().write(true).create_new(true).mode(0o600).open(directory.join(&part.name))?;
         Caller::give(&file);
         let mut writer = Writer::new(Capped { directory, older, part, file, cap: self.cap, writes: 0 })?;
-        let mut first = Event::Begin(begin.clone());
-        first.start_run_at(begin.time);
-        writer.write(&first).map(|()| writer)
+        writer.write(&begin_at(begin, begin.time)).map(|()| writer)
     }
 
     fn fail(&mut self, error: &io::Error) {
@@ -129,6 +132,13 @@ impl Rotation {
     }
 }
 
+/// For a file that starts at `start`.
+fn begin_at(begin: &Begin, start: Nanos) -> Event {
+    let mut event = Event::Begin(begin.clone());
+    event.start_run_at(start);
+    event
+}
+
 /// A new one goes to the user who called sudo, so it must not be a link that has taken its place since.
 fn open_or_make(path: &Path) -> io::Result<File> {
     // A trailing slash would have a link followed.
@@ -141,14 +151,10 @@ fn open_or_make(path: &Path) -> io::Result<File> {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC | if is_new { OFlags::NOFOLLOW } else { OFlags::empty() };
     let directory = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     // One that was moved there would not be empty.
-    if is_new && fs::read_dir(through(&directory))?.next().is_none() {
+    if is_new && fs::read_dir(path_through(&directory))?.next().is_none() {
         Caller::give(&directory);
     }
     Ok(directory)
-}
-
-fn through(directory: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", directory.as_raw_fd()).into()
 }
 
 /// The newest file. Room is made before each write, so the cap holds at every moment.

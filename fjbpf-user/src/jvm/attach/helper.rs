@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use rustix::process::{Gid, PidfdFlags, Signal, Uid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use crate::jvm::{hotspot, library};
-use crate::process::{Handle, Memory, Root, become_user};
+use crate::process::{Handle, Memory, Root, become_user, path_through};
 use crate::units::{Birth, Pid};
 
 /// The hidden subcommand that runs [`run`].
@@ -190,7 +190,7 @@ impl Target {
 
     fn try_connect(&self) -> Option<UnixStream> {
         let located = self.root.locate(&socket_path(self.inner_pid), OFlags::NOFOLLOW).ok()?;
-        let socket = UnixStream::connect(format!("/proc/self/fd/{}", located.as_raw_fd())).ok()?;
+        let socket = UnixStream::connect(path_through(&located)).ok()?;
         // JVMs in different PID namespaces can share a /tmp, and so a socket's name.
         let peer = rustix::net::sockopt::socket_peercred(&socket).ok()?;
         (peer.pid.as_raw_pid().cast_unsigned() == self.process.pid.0).then_some(socket)
