@@ -82,7 +82,10 @@ fn with_no_rights_top_shows_ones_own_jvm_and_refuses_anothers() {
 /// Records a JVM that `jvm` starts, from a process that `rights` starts.
 fn record_with(rights: &[&str], jvm: &[&str]) -> Value {
     let recording = Recording::new();
-    let record = words(&setpriv(rights, &fjbpf(&["record", "-d", "1", "-o", "/tmp/x", "--pid", "Spin"])));
+    let record = words(&setpriv(
+        rights,
+        &fjbpf(&["record", "-F", "1999", "-d", "1", "-o", "/tmp/x", "--pid", "Spin"]),
+    ));
     jdk::succeed(&mut shell(&format!(
         "{}\n{record}; cp /tmp/x {}",
         started(&setpriv(jvm, &spin(17, &[]))),

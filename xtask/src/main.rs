@@ -20,16 +20,14 @@ use anyhow::Result;
 use clap::Parser;
 use shell::{as_root, cargo, run};
 
-/// The end-to-end tests that mostly wait, and time nothing. The others need the machine to themselves.
-const IN_PAIRS: [&str; 10] = [
+/// The end-to-end tests that mostly wait, and hold with a fraction of a core. The others need the machine to themselves.
+const IN_PAIRS: [&str; 8] = [
     "agent_alone::",
     "attaching::",
     "containers::",
     "errors::",
     "hostile::",
     "installing::",
-    "reading::",
-    "rights::",
     "serve::",
     "targets::",
 ];
