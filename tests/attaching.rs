@@ -160,6 +160,19 @@ fn a_second_profiler_observes_and_a_killed_ones_hooks_come_off() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_jvm_that_another_profiler_is_attaching_to_is_not_signalled() {
+    let mut workload = Program::ready(&mut spin(8, &[]));
+    let pid = workload.pid();
+    let turn = fs::File::open(format!("/proc/{pid}/mem")).unwrap();
+    turn.lock().unwrap();
+    assert!(refusal(&mut workload, pid).unwrap().contains("another fjbpf is attaching"));
+    assert!(!fs::exists(format!("/tmp/.java_pid{pid}")).unwrap());
+    drop(turn);
+    expect(workload, None);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn loading_the_agent_leaves_all_slow_work_to_its_own_thread() {
     let mut workload = Program::ready(&mut spin(17, &["-Xlog:class+load,redefine+class+load:stdout:tid"]));
     let pid = workload.pid();

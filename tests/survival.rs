@@ -167,8 +167,30 @@ fn of_two_profilers_that_start_together_one_counts_and_the_other_says_why_not() 
         warnings.sort();
         assert!(warnings[0].contains("another fjbpf is attached") && warnings[1] == "[]", "{warnings:?}");
         assert_eq!(carries_on(&mut workload)["hooked"], "false");
+        let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+        let agents = maps.lines().filter(|line| line.contains(" r-xp ") && line.contains("libperfmap_agent"));
+        assert_eq!(agents.count(), 1);
         workload.finish_unharmed();
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_listener_that_has_yet_to_make_its_socket_is_waited_for() {
+    let (mut workload, recording) = (Program::ready(&mut steady(8, &[], &[])), Recording::new());
+    let pid = workload.pid().to_string();
+    jdk::succeed(jdk::tool(8, "jcmd").args([&pid, "VM.version"]));
+    let [socket, aside] = ["", ".tmp"].map(|suffix| format!("/tmp/.java_pid{pid}{suffix}"));
+    std::fs::rename(&socket, &aside).unwrap();
+    let mut recorder = Program::start(&mut recording.command(&["--pid", &pid]));
+    wait_until("the helper runs", || sandbox::innermost(recorder.pid()) != recorder.pid());
+    sleep(Duration::from_millis(100));
+    std::fs::rename(aside, socket).unwrap();
+    recorder.until("fjbpf: recording to");
+    (0..2).for_each(|_| assert_eq!(carries_on(&mut workload)["hooked"], "true"));
+    Recording::stop(recorder);
+    assert_counted(&recording);
+    workload.finish_unharmed();
 }
 
 #[test]

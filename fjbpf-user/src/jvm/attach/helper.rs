@@ -1,7 +1,7 @@
 //! The attach client proper. It gives up root first, so the JVM's files cannot lead it anywhere that the
 //! JVM could not go itself.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -14,12 +14,15 @@ use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{Gid, PidfdFlags, Signal, Uid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use crate::jvm::{hotspot, library};
+use crate::jvm::{Link, hotspot, library};
 use crate::process::{Handle, Memory, Root, become_user, path_through};
 use crate::units::{Birth, Pid};
 
 /// The hidden subcommand that runs [`run`].
 pub const COMMAND: &str = "attach-helper";
+const TURN_LIMIT: Duration = Duration::from_secs(3);
+/// How long a listener that another tool has started gets to make its socket.
+const SOCKET_LIMIT: Duration = Duration::from_secs(2);
 const LISTEN_LIMIT: Duration = Duration::from_secs(6);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// A JVM that is still starting may drop the signal.
@@ -29,6 +32,8 @@ const NO_JVM: &str = "it is no longer running a JVM";
 pub(super) const NO_TMP: &str = "it cannot make its attach socket; give it a writable /tmp";
 pub(super) const NO_SIGNAL: &str =
     "it has no attach socket and does not catch SIGQUIT, as under -Xrs; restart it";
+pub(super) const SOCKET_GONE: &str =
+    "its attach socket was deleted, and JDK 8 cannot make another; restart it";
 
 pub(super) fn socket_path(inner_pid: u32) -> String {
     format!("/tmp/.java_pid{inner_pid}")
@@ -54,6 +59,10 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
     let status = process.status().context("it has exited")?;
     let (root, cwd) = (process.root()?, process.open_entry("cwd", OFlags::PATH)?);
     let memory = process.memory()?;
+    take_turn(&memory)?;
+    if Link::find(&process)?.is_some() {
+        return Ok("another fjbpf has loaded it".into());
+    }
     let library = process.mappings()?.into_iter().find(|mapping| mapping.file_name() == hotspot::LIBRARY);
     let memory = (memory, library.context(NO_JVM)?.range.start);
     let rights = rustix::thread::capabilities(None)?.effective;
@@ -82,6 +91,23 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
             return Ok(format!("the JVM answered {answer}"));
         }
         std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Two helpers at once would signal twice, which means a thread dump, and load two agents. The lock is on
+/// `/proc/PID/mem`, since that leaves no file behind and other users cannot open it.
+fn take_turn(memory: &File) -> Result<()> {
+    let is_ours = || (!matches!(memory.try_lock(), Err(TryLockError::WouldBlock))).then_some(());
+    within(TURN_LIMIT, is_ours).context("another fjbpf is attaching to it; try again when that has ended")
+}
+
+fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            None if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(2)),
+            outcome => return outcome,
+        }
     }
 }
 
@@ -149,12 +175,14 @@ impl Target {
         if let Some(socket) = self.try_connect() {
             return Ok(socket);
         }
-        // A JVM that is listening takes the signal as a call for a thread dump.
+        // A JVM that is listening takes the signal as a call for a thread dump. JDK 8 listens once in its life.
         let is_taken = self.root.locate(&socket_path(self.inner_pid), OFlags::NOFOLLOW).is_ok();
-        if is_taken && super::has_listener(&self.process) {
-            return self.try_connect().context(
-                "its attach socket refuses or is another JVM's; delete it, or give each JVM its own /tmp",
-            );
+        if (is_taken || self.java_version <= 8) && super::has_listener(&self.process) {
+            return within(SOCKET_LIMIT, || self.try_connect()).context(if is_taken {
+                "its attach socket refuses or is another JVM's; delete it, or give each JVM its own /tmp"
+            } else {
+                SOCKET_GONE
+            });
         }
         let trigger = self
             .root

@@ -17,10 +17,17 @@ use super::hotspot::HotSpot;
 use crate::process::Handle;
 
 /// The helper has shorter limits of its own, but its user may stop it.
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+const TIME_LIMIT: Duration = Duration::from_secs(25);
 
 /// Fails with the cause and the remedy if attaching cannot work. The JVM must have read its options.
 pub fn check(process: &Handle, jvm: &HotSpot) -> Result<()> {
+    let has_socket = check_lasting(process, jvm)?;
+    ensure!(has_socket || jvm.feature_version() > 8 || !has_listener(process), helper::SOCKET_GONE);
+    Ok(())
+}
+
+/// Only for what waiting would not change. Returns whether the JVM has a socket.
+fn check_lasting(process: &Handle, jvm: &HotSpot) -> Result<bool> {
     let without = "restart it without that, or under `fjbpf record --`";
     ensure!(
         jvm.flag("DisableAttachMechanism") != Some(true),
@@ -44,17 +51,13 @@ pub fn check(process: &Handle, jvm: &HotSpot) -> Result<()> {
     let flags =
         |path: &str| Some(rustix::fs::fstatvfs(root.locate(path, OFlags::DIRECTORY).ok()?).ok()?.f_flag);
     let allows = |path, banned| flags(path).is_some_and(|flags| !flags.intersects(banned));
-    if root.locate(&helper::socket_path(process.inner_pid()), OFlags::NOFOLLOW).is_err() {
+    let has_socket = root.locate(&helper::socket_path(process.inner_pid()), OFlags::NOFOLLOW).is_ok();
+    if !has_socket {
         ensure!(allows("/tmp", StatVfsMountFlags::RDONLY), helper::NO_TMP);
         // Under `-Xrs` a JVM opens its socket unasked, near the end of its start-up.
         ensure!(jvm.flag("ReduceSignalUsage") != Some(true) || process.is_young(), helper::NO_SIGNAL);
-        // JDK 8 listens once in its life, and takes a second signal as a call for a thread dump.
-        ensure!(
-            jvm.feature_version() > 8 || !has_listener(process),
-            "its attach socket was deleted, and JDK 8 cannot make another; restart it"
-        );
     }
-    Ok(())
+    Ok(has_socket)
 }
 
 fn has_listener(process: &Handle) -> bool {
@@ -73,7 +76,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn start(process: &Handle, jvm: &HotSpot) -> Result<Self> {
-        check(process, jvm)?;
+        check_lasting(process, jvm)?;
         let helper = Command::new("/proc/self/exe")
             .args([
                 helper::COMMAND,
