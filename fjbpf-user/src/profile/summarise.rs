@@ -183,11 +183,14 @@ impl Profile {
 
     fn task_rows(&self, steps: Steps) -> Vec<Task> {
         let mut rows = Vec::new();
+        // Samples get the agent's labels only through eBPF. Without it, a stream has its time under one name and its
+        // counts under another.
+        let labels_agree = self.session.is_none_or(|session| !session.without_ebpf);
         for (index, totals) in &self.totals.tasks {
             let (process, name) = &self.tasks[index.0];
             let process = &self.processes[process.0];
             // With hooks in place, a type that only the stacks show was run by direct calls alone.
-            let counts = totals.counts.or(process.ever_hooked.then(Default::default));
+            let counts = totals.counts.or((process.ever_hooked && labels_agree).then(Default::default));
             let runs = counts.map(|counts| counts.executed.saturating_add(counts.unforked));
             let saw_sleeps = process.latest.jvm_version.is_some() && self.has(Measure::OffCpu);
             rows.push(Task {
@@ -200,7 +203,9 @@ impl Profile {
                 forked: counts.map(|counts| counts.forked),
                 unforked: counts.map(|counts| counts.unforked),
                 mean_ns: runs
-                    .filter(|_| !self.filter.splits_tasks())
+                    .filter(|_| {
+                        !self.filter.splits_tasks() && (labels_agree || totals.counted_cpu > Nanos(0))
+                    })
                     .and_then(|runs| totals.counted_cpu.0.checked_div(runs))
                     .map(Nanos),
                 blocked_ns: saw_sleeps.then_some(totals.blocked),
@@ -217,8 +222,9 @@ impl Profile {
 
 #[cfg(test)]
 mod tests {
-    use crate::profile::Measure;
-    use crate::profile::testing::profile;
+    use crate::event::Event;
+    use crate::profile::testing::{events, profile};
+    use crate::profile::{Measure, Profile};
     use crate::units::Nanos;
 
     #[test]
@@ -229,6 +235,21 @@ mod tests {
             summary.methods.iter().map(|it| (&*it.name, it.cost.amounts().map(Nanos))).collect();
         let ms = Nanos::millis;
         assert_eq!(rows, [("M.fib", [ms(3), ms(5)]), ("M.add", [ms(2), ms(2)]), ("M.main", [ms(1), ms(6)])]);
+    }
+
+    #[test]
+    fn without_ebpf_a_type_that_only_stacks_or_only_counts_name_has_the_rest_missing() {
+        for (without_ebpf, zero) in [(false, Some(0)), (true, None)] {
+            let mut profile = Profile::default();
+            for mut event in events(&[("*Other.compute", 5)]) {
+                if let Event::Begin(begin) = &mut event {
+                    begin.session.without_ebpf = without_ebpf;
+                }
+                profile.apply(event);
+            }
+            let [sampled, counted] = &profile.summary(Measure::Cpu).tasks[..] else { panic!() };
+            assert_eq!((sampled.count, counted.count, counted.mean_ns), (zero, Some(30), zero.map(Nanos)));
+        }
     }
 
     #[test]
