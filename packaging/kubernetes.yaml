@@ -6,6 +6,24 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Metrics name the classes of every JVM on a node. This keeps them to one namespace, once --listen is opened.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: fjbpf
+  namespace: fjbpf
+spec:
+  podSelector: {}
+  policyTypes:
+    - Ingress
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
+      ports:
+        - port: 9464
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,7 +38,7 @@ spec:
       labels:
         app.kubernetes.io/name: fjbpf
       annotations:
-        prometheus.io/scrape: "true"
+        prometheus.io/scrape: "false"
         prometheus.io/port: "9464"
     spec:
       hostPID: true
@@ -34,7 +52,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - serve
-            - --listen=[$(POD_IP)]:9464
+            # Closed to other pods, since not every network enforces policies. To open it: [$(POD_IP)]:9464
+            - --listen=127.0.0.1:9464
             - --dir=/var/lib/fjbpf
             - --otlp=http://otel-collector.monitoring:4318
             - --otlp-attribute=host.name=$(NODE_NAME)
@@ -50,10 +69,6 @@ spec:
           ports:
             - name: metrics
               containerPort: 9464
-          readinessProbe:
-            httpGet:
-              path: /metrics
-              port: metrics
           resources:
             requests:
               cpu: 50m

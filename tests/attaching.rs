@@ -185,7 +185,7 @@ fn loading_the_agent_leaves_all_slow_work_to_its_own_thread() {
     workload.step("ready");
     assert!(!workload.said("Fjbpf") && !workload.said("redefined"));
     assert_eq!(refusal(&mut workload, pid), None);
-    let defined = workload.output.iter().find(|line| line.contains("FjbpfHooks1")).unwrap();
+    let defined = workload.output.iter().find(|line| line.contains("FjbpfHooks2")).unwrap();
     let tid = defined[1..].split(']').next().unwrap().trim();
     assert_eq!(fs::read_to_string(format!("/proc/{pid}/task/{tid}/comm")).unwrap(), "fjbpf-agent\n");
 }
@@ -195,7 +195,10 @@ fn loading_the_agent_leaves_all_slow_work_to_its_own_thread() {
 fn repeated_attaching_under_code_cache_churn_does_not_crash_jdk_8() {
     let mut workload = Program::ready(&mut jdk::java(8, &CHURN));
     for _ in 0..20 {
-        assert_eq!(Recording::of_pid(workload.pid(), "100ms", &[]).report()["jvms"][0]["attached"], true);
+        assert_eq!(
+            Recording::of_pid(workload.pid(), "100ms", &["--attach"]).report()["jvms"][0]["attached"],
+            true
+        );
     }
     workload.finish_unharmed();
 }

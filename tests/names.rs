@@ -18,7 +18,7 @@ pub const CHURN: [&str; 4] = ["-XX:ReservedCodeCacheSize=4m", "-XX:+UseSerialGC"
 fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
     let mut workload = Program::ready(&mut jdk::java(version, &CHURN));
     let (recording, pid) = (Recording::new(), workload.pid());
-    let mut recorder = recording.start(pid, &[]);
+    let mut recorder = recording.start(pid, &["--attach"]);
     let map = || fs::read_to_string(format!("/tmp/perf-{pid}.map")).unwrap_or_default();
     wait_until("compiled code has had its place reused many times", || {
         let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();

@@ -214,7 +214,7 @@ fn another_agent_that_retransforms_the_task_class_keeps_its_change_and_so_does_f
 fn an_agent_of_another_version_is_left_alone_and_named() {
     let mut workload = Program::ready(&mut spin(17, &[&jdk::hostile("version")]));
     let pid = workload.pid();
-    assert!(refusal(&mut workload, pid).unwrap().contains("version 2 of the agent, not 1"));
+    assert!(refusal(&mut workload, pid).unwrap().contains("version 99 of the agent, not 2"));
     workload.finish_unharmed();
 }
 

@@ -12,7 +12,7 @@ use crate::kernel::SlotTable;
 use crate::task_log::Log;
 
 /// Changes with this layout or with the hook classes, whose names end in it too.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const MEMFD_NAME: &str = "fjbpf-agent";
 /// The agent's option under `fjbpf record -- COMMAND`. A path follows, locked while fjbpf is recording.
 pub const LAUNCHED_OPTION: &str = "launched=";
@@ -29,6 +29,8 @@ pub const MAX_COUNTERS: usize = 128 * 1024;
 pub const MAX_PAIRS: usize = 64 * 1024;
 pub const NOTES: usize = 8 * 1024;
 pub const READINGS: usize = 4 * 1024;
+/// The most that the perf map takes where `/tmp` is held in memory, which counts against the JVM's cgroup.
+pub const MAP_IN_MEMORY: u64 = 16 << 20;
 /// How often the agent reads the pools' queues.
 pub const READ_QUEUES_EVERY: Duration = Duration::from_millis(20);
 
@@ -54,7 +56,21 @@ pub struct Shared {
     /// A ring too.
     pub readings: [Reading; READINGS],
     pub calls: Calls,
+    pub spared: Spared,
     pub log: Log,
+}
+
+pub const MAX_SPARED: usize = 1024;
+
+/// The program's classes that `--exact` or `--count` asked for, and that were left as they are.
+/// It is complete once `hooked_for` is set.
+#[repr(C)]
+pub struct Spared {
+    /// Not 0 if a debugger is loaded. All classes are then left alone, and none is listed.
+    pub for_debugger: AtomicU32,
+    pub methods_used: AtomicU32,
+    /// For each class, the method of its that was in a long call, as `com.acme.Main.run`.
+    pub methods: [Text<510>; MAX_SPARED],
 }
 
 pub const MAX_METHODS: usize = 16 * 1024;
@@ -93,6 +109,9 @@ pub struct Header {
     pub hooked_for: AtomicU64,
     /// The owner for which hooking failed, with the reason in `error`.
     pub failed_for: AtomicU64,
+    /// The owner for which an agent that was loaded late first replaced a class. Most JVMs before JDK 23 throw
+    /// all their compiled code away at that moment.
+    pub first_replaced_for: AtomicU64,
     /// The [`extra`]s that the next owner asks for, and those that the hooks' owner has been given.
     pub wanted: AtomicU32,
     pub granted: AtomicU32,

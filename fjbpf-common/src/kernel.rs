@@ -8,6 +8,9 @@ use bytemuck::{Pod, Zeroable};
 pub const PAGE: u64 = 4096;
 /// The most of one thread's stack that a sample copies.
 pub const MAX_STACK_COPY: u64 = 1024 * 1024;
+/// The rings that samples go through. On a machine with more CPUs, they share them by turns.
+pub const MAX_RINGS: u32 = 8;
+pub const RING_SIZE: u32 = 8 << 20;
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// The words of the kernel's `struct pt_regs`.
 pub const REGISTER_WORDS: usize = 21;
@@ -51,7 +54,9 @@ pub struct Config {
     /// With [`scope::CGROUP`]: the cgroup's id.
     pub cgroup_id: u64,
     /// See [`thrift`].
-    pub thrift: u64,
+    pub thrift: u32,
+    /// How many rings of samples there are.
+    pub rings: u32,
     pub scope: u32,
     /// The inode number of fjbpf's PID namespace, or 0 in the initial one.
     pub pid_namespace: u32,

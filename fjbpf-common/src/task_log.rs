@@ -1,4 +1,4 @@
-//! The log that the hooks keep under `--exact`. `FjbpfLog1.java` writes it, and has the same numbers.
+//! The log that the hooks keep under `--exact`. `FjbpfLog2.java` writes it, and has the same numbers.
 //!
 //! Each thread fills chunks of records. A record is two words: the time, and then from the lowest bits up its
 //! [`kind`] in 4 bits, its [`flag`]s in 4, and either a task type in 24 and a key in 32, or a clock reading.
@@ -71,6 +71,8 @@ pub mod flag {
     /// On a `SPAWN`: by `fork()`; and the task is done already, so it will not run.
     pub const FORK: u8 = 1;
     pub const MOOT: u8 = 2;
+    /// On a `COMPLETE`: the pool refused to queue the task.
+    pub const REJECTED: u8 = 1;
     /// On a `COMPLETE` or a `JOINED`: of a `CompletableFuture`.
     pub const FUTURE: u8 = 4;
     /// On a `JOINED`: the program asked for a join; and more follow before the pause is over.

@@ -5,8 +5,8 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
 use fjbpf_common::kernel::{
-    Config, CpuState, Identity, Interest, MAX_PROBE_SPECS, Notice, ProbeSpec, Schedule, SlotTable, Tally,
-    TallyKey,
+    Config, CpuState, Identity, Interest, MAX_PROBE_SPECS, MAX_RINGS, Notice, ProbeSpec, Schedule, SlotTable,
+    Tally, TallyKey,
 };
 
 #[unsafe(no_mangle)]
@@ -21,9 +21,10 @@ macro_rules! config {
 }
 pub(crate) use config;
 
-/// One ring per CPU, made by fjbpf: a shared ring can refuse a reservation in NMI, where counters fire.
+/// The rings are made by fjbpf. There are several because one that another CPU is reserving in refuses a
+/// reservation in NMI, where counters fire.
 #[btf_map]
-pub static SAMPLES: ArrayOfMaps<RingBuf<(), 4096>, 4096> = ArrayOfMaps::new();
+pub static SAMPLES: ArrayOfMaps<RingBuf<(), 4096>, { MAX_RINGS as usize }> = ArrayOfMaps::new();
 
 #[btf_map]
 static NOTICES: RingBuf<Notice, { 2 << 20 }> = RingBuf::new();

@@ -71,7 +71,7 @@ fn tally(schedule: &Schedule, site: Site) -> Option<&'static mut Tally> {
 #[inline(always)]
 pub fn apply_budgets(schedule: &mut Schedule, time: u64) {
     let allowed = THREAD.spend(&mut schedule.budget, time, 1)
-        && cpu_state().is_some_and(|cpu| CPU.spend(&mut cpu.budgets[0], time, config!(thrift)));
+        && cpu_state().is_some_and(|cpu| CPU.spend(&mut cpu.budgets[0], time, config!(thrift).into()));
     schedule.is_thinned = (!allowed).into();
 }
 
@@ -80,7 +80,7 @@ pub fn apply_budgets(schedule: &mut Schedule, time: u64) {
 pub fn site_needs_stack(schedule: &Schedule, time: u64) -> bool {
     let Some(tally) = tally(schedule, schedule.rest.site) else { return false };
     let needed = time.wrapping_sub(tally.last_stack) >= SITE_STACK_EVERY
-        && cpu_state().is_some_and(|cpu| CPU_SITES.spend(&mut cpu.budgets[1], time, config!(thrift)));
+        && cpu_state().is_some_and(|cpu| CPU_SITES.spend(&mut cpu.budgets[1], time, config!(thrift).into()));
     if needed {
         tally.last_stack = time;
     }

@@ -1,10 +1,10 @@
-//! Copies the current thread's registers and the used part of its stack into this CPU's ring.
+//! Copies the current thread's registers and the used part of its stack into this CPU's ring of samples.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::bpf_probe_read_user;
 use aya_ebpf::helpers::generated as bpf;
-use fjbpf_common::kernel::{PAGE, REGISTER_SP, Sample, SlotTable, occasion};
+use fjbpf_common::kernel::{MAX_STACK_COPY, PAGE, REGISTER_SP, RING_SIZE, Sample, SlotTable, occasion};
 
 use crate::maps::{SAMPLES, SLOTS, config, cpu};
 use crate::task::{Registers, Task, read};
@@ -15,6 +15,9 @@ pub const BRIEF: u64 = 128 * 1024;
 const MAX_STACK: u64 = 1 << 30;
 /// Copied when the stack's top is unknown, as with coroutines and signal stacks.
 const BLIND_COPY: u64 = 32 * 1024;
+/// A ring that has no room for the largest sample takes none. Otherwise it would go on taking the shallow stacks
+/// while it dropped the deep ones, and their shares would be wrong.
+const FULL_AT: u64 = RING_SIZE as u64 - MAX_STACK_COPY - PAGE;
 
 /// Copies at most `MOST` bytes. Returns whether the ring had room.
 #[inline(always)]
@@ -37,7 +40,14 @@ pub fn take<const MOST: u64>(
     while room < span && room < MOST {
         room *= 2;
     }
-    let Some(ring) = SAMPLES.get(cpu()) else { return false };
+    let Some(ring) = SAMPLES.get(cpu() % config!(rings).max(1)) else { return false };
+    // SAFETY: the helper is given a ring.
+    let unread = unsafe {
+        bpf::bpf_ringbuf_query(core::ptr::from_ref(ring).cast_mut().cast(), BPF_RB_AVAIL_DATA.into())
+    };
+    if unread > FULL_AT {
+        return false;
+    }
     let Some(mut entry) = ring.reserve_bytes(size_of::<Sample>() + room as usize, 0) else { return false };
     let head = entry.as_mut_ptr();
     // SAFETY: the reservation is 8-byte aligned, and holds a `Sample` and `room` more bytes.

@@ -1,14 +1,12 @@
 //! Finds out what works on this machine and with a JVM, and how to mend the rest. It changes nothing.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::event::Counter;
-use crate::jvm::hotspot::{self, HotSpot};
+use crate::jvm::hotspot::{self, HotSpot, Library, ThreadKind, Usage};
 use crate::jvm::{Link, attach};
-use crate::kernel::{self, Kernel, Scope};
-use crate::process::{ElfFiles, Handle};
-
-const OLDEST_KERNEL: (u32, u32) = (5, 15);
+use crate::kernel::{self, Kernel, Sampling, Scope, hazard};
+use crate::process::Handle;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -32,46 +30,45 @@ fn check(subject: &'static str, if_not: Verdict, outcome: Result<impl Into<Strin
     }
 }
 
+/// Each part is judged by trying it, since a distribution's kernel may have more than its version says.
 pub fn machine() -> Vec<Check> {
+    // With no process listed and the counters off, nothing is sampled.
+    let sampling = Sampling { scope: Scope::Listed, counter: None, frequency: 499, allocations: true };
+    let plain = Kernel::without_ebpf(&sampling).map(|kernel| kernel.counters.counter);
+    let (without_ebpf, meanwhile) = match plain {
+        Ok(_) => (Verdict::Limited, ". Meanwhile plain perf events are used, with no workers' states or GC"),
+        Err(_) => (Verdict::Broken, ""),
+    };
+    let needed = |subject, outcome: Result<String>| {
+        check(subject, without_ebpf, outcome.map_err(|error| anyhow!("{error:#}{meanwhile}")))
+    };
     let mut checks = vec![
-        check("kernel", Verdict::Broken, release()),
-        check("BTF", Verdict::Broken, kernel::check_btf().map(|()| "has every field that fjbpf reads")),
-        rights(),
+        needed("kernel", hazard::check().map(|()| format!("Linux {}", hazard::release()))),
+        needed("BTF", kernel::check_btf().map(|()| "has every field that fjbpf reads".into())),
+        rights(&plain),
     ];
+    let mut counter = plain.ok();
     if checks.iter().all(|check| check.verdict == Verdict::Good) {
-        // With no process listed and the counters off, the programs see nothing.
-        let counter = Kernel::load(Scope::Listed, None, 499, true).map(|kernel| kernel.counters.counter);
-        let working = counter.as_ref().ok().copied();
-        checks.push(check("eBPF", Verdict::Broken, counter.map(|_| "the programs load and attach")));
-        checks.extend(working.map(|counter| check("counter", Verdict::Limited, hardware(counter))));
+        let loaded = Kernel::load(&sampling).map(|kernel| kernel.counters.counter);
+        counter = loaded.as_ref().ok().copied().or(counter);
+        checks.push(needed("eBPF", loaded.map(|_| "the programs load and attach".into())));
     }
+    checks.extend(counter.map(|counter| check("counter", Verdict::Limited, hardware(counter))));
     checks
 }
 
-fn rights() -> Check {
-    match kernel::check_rights().map_err(|error| (error, Kernel::without_ebpf(None, 499))) {
-        Ok(()) => check("rights", Verdict::Good, Ok("enough to load eBPF programs")),
-        Err((error, Ok(_))) => {
-            let finding = format!(
+fn rights(plain: &Result<Counter>) -> Check {
+    let (verdict, finding) = match (kernel::check_rights(), plain) {
+        (_, Err(error)) => (Verdict::Broken, format!("{error:#}")),
+        (Ok(()), Ok(_)) => (Verdict::Good, "enough to load eBPF programs".into()),
+        (Err(error), Ok(_)) => (
+            Verdict::Limited,
+            format!(
                 "only your own processes, with --pid or a command, and no workers' states or GC: {error}"
-            );
-            Check { subject: "rights", verdict: Verdict::Limited, finding }
-        }
-        Err((_, Err(error))) => check("rights", Verdict::Broken, Err::<&str, _>(error)),
-    }
-}
-
-fn release() -> Result<String> {
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    ensure!(
-        version >= OLDEST_KERNEL,
-        "Linux {release} is too old; use {}.{} or later",
-        OLDEST_KERNEL.0,
-        OLDEST_KERNEL.1
-    );
-    Ok(format!("Linux {release}"))
+            ),
+        ),
+    };
+    Check { subject: "rights", verdict, finding }
 }
 
 fn hardware(counter: Counter) -> Result<&'static str> {
@@ -83,7 +80,11 @@ fn hardware(counter: Counter) -> Result<&'static str> {
 }
 
 pub fn jvm(process: &Handle) -> Vec<Check> {
-    let (jvm, probes) = match open(process) {
+    let opened = Library::find(process).and_then(|library| {
+        let usage = Usage::new(HotSpot::open(process, &library.exports)?, &library)?;
+        Ok((usage, kernel::Usdt::of(&library.file).count()))
+    });
+    let (mut usage, probes) = match opened {
         Ok(opened) => opened,
         Err(error) => return vec![check("JVM", Verdict::Limited, Err::<&str, _>(error))],
     };
@@ -92,30 +93,27 @@ pub fn jvm(process: &Handle) -> Vec<Check> {
         "none of HotSpot's own, which takes a JDK built with --enable-dtrace; tasks and steals need none",
     );
     vec![
-        check("JVM", Verdict::Limited, Ok(format!("HotSpot {}", jvm.version()))),
+        check("JVM", Verdict::Limited, Ok(format!("HotSpot {}", usage.jvm.version()))),
         check("USDT", Verdict::Limited, probes),
-        check("attach", Verdict::Limited, attachable(process, &jvm)),
+        check("attach", Verdict::Limited, attachable(process, &mut usage)),
+        check("workers", Verdict::Limited, workers(&usage.jvm)),
     ]
 }
 
-/// The JVM, and its number of USDT probes.
-fn open(process: &Handle) -> Result<(HotSpot, usize)> {
-    let mappings = process.mappings().ok().context("fjbpf may not read it; run this with sudo")?;
-    let mut libraries = mappings.iter().filter(|mapping| mapping.file_name() == hotspot::LIBRARY);
-    let found = libraries.find_map(|mapping| {
-        let library = ElfFiles::default().open(Some(process), mapping)?;
-        Some((hotspot::exports(&library, library.bias(mapping)?)?, kernel::Usdt::of(&library).count()))
-    });
-    let (exports, probes) = found
-        .context("it is not HotSpot, so only hot spots are shown; for JIT names, have it write a perf map")?;
-    Ok((HotSpot::open(process, &exports)?, probes))
+fn attachable(process: &Handle, usage: &mut Usage) -> Result<&'static str> {
+    let link = Link::find(process)?;
+    ensure!(link.as_ref().is_none_or(Link::is_free), "another fjbpf is attached to it; stop that one first");
+    attach::check(process, usage)?;
+    Ok(if link.is_some() { "its agent is already loaded" } else { "it can be attached to, and has room" })
 }
 
-fn attachable(process: &Handle, jvm: &HotSpot) -> Result<&'static str> {
-    if let Some(link) = Link::find(process)? {
-        ensure!(link.is_free(), "another fjbpf is attached to it; stop that one first");
-        return Ok("its agent is already loaded");
-    }
-    attach::check(process, jvm)?;
-    Ok("it can be attached to")
+fn workers(jvm: &HotSpot) -> Result<String> {
+    let kinds =
+        jvm.thread_kinds().context("its threads cannot be listed, so samples will have to show them")?;
+    let workers = kinds.into_iter().filter(|kind| *kind == ThreadKind::Worker).count();
+    ensure!(
+        workers > 0,
+        "none that run fork/join tasks, so --pid only observes until it has some; --attach loads the agent"
+    );
+    Ok(format!("{workers} that run fork/join tasks, which the agent can count"))
 }

@@ -13,7 +13,7 @@ mod vm;
 
 use minicbor::{Decode, Encode};
 pub use scheduler::{Burst, CpuLimit, Queues, Spare, Spell, State, ThreadTimes, Wakes};
-pub use tasks::{Calls, Entry, TaskLog};
+pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
 
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -77,11 +77,13 @@ pub enum Event {
     TaskLog(#[n(0)] TaskLog),
     #[n(25)]
     Calls(#[n(0)] Calls),
+    #[n(26)]
+    HookedTime(#[n(0)] HookedTime),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 26;
+    pub const KINDS: u32 = 27;
 
     /// When it happened or was read. Declarations have no time, and a spell has two.
     pub fn time(&self) -> Option<Nanos> {
@@ -100,6 +102,7 @@ impl Event {
             | Self::Allocation(Allocation { time, .. })
             | Self::TaskLog(TaskLog { time, .. })
             | Self::Calls(Calls { time, .. })
+            | Self::HookedTime(HookedTime { time, .. })
             | Self::Burst(Burst { start: time, .. })
             | Self::Activity(Activity { start: time, .. }) => *time,
             Self::Begin(_)
@@ -196,6 +199,13 @@ pub struct Process {
     pub logs_tasks: bool,
     #[n(8)]
     pub container: Option<Container>,
+    /// Its classes that `--exact` or `--count` left without hooks. Under a debugger that is all, and none is listed.
+    #[n(9)]
+    #[cbor(default)]
+    pub spared_classes: Vec<String>,
+    #[n(10)]
+    #[cbor(default)]
+    pub is_debugged: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -84,6 +84,7 @@ impl Agent {
     fn try_load(options: &str, live: bool, connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>) -> Result<()> {
         let mode = Mode::parse(options)?;
         let (vm, jvmti) = connect()?;
+        let java_version = jvmti.java_version()?;
         let shared = memory::create().context("cannot make its shared memory")?;
         let agent = AGENT.get_or_init(|| Self {
             vm,
@@ -92,7 +93,7 @@ impl Agent {
             jvmti,
             shared,
             allocations: Allocations::default(),
-            hooks: Hooks::new(jvmti, shared),
+            hooks: Hooks::new(jvmti, java_version, shared, live),
             map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
             notes: Notes::new(shared),
             slots: Slots::new(shared),
@@ -124,13 +125,13 @@ impl Agent {
 
     fn begin(&self, env: &mut Env) -> Result<()> {
         match self.mode {
-            Mode::Alone(_) => self.map.start(self.jvmti).inspect_err(|error| {
+            Mode::Alone(_) => self.map.start(self.jvmti, true).inspect_err(|error| {
                 eprintln!("perfmap-agent: cannot write the perf map: {error:#}");
             }),
             Mode::Launched => {
                 let owner = self.shared.header.owner.load(SeqCst);
                 if owner != 0 {
-                    lease::report(&self.shared.header, owner, self.engage(env));
+                    self.engage(env, |outcome| lease::report(&self.shared.header, owner, outcome));
                 }
                 Ok(())
             }
@@ -152,7 +153,23 @@ impl Agent {
         self.vm.attach_current_thread_with_config(config, Some(64), work)
     }
 
-    fn engage(&self, env: &mut Env) -> Result<()> {
+    /// `report` comes before the map is written, which takes long in a large JVM.
+    fn engage(&self, env: &mut Env, report: impl FnOnce(Result<()>)) {
+        let vm_version = self.jvmti.vm_version().unwrap_or_default();
+        // Before the hooks, since the JVM starts to recompile as soon as the first is in.
+        let hears_code =
+            self.jvmti.java_version().is_ok_and(|java| !has_unsafe_code_events(java, &vm_version))
+                && PerfMap::listen(self.jvmti).is_ok();
+        let hooked = self.hook(env).inspect_err(|_| self.end_map());
+        let writes_map = hears_code && hooked.is_ok();
+        report(hooked);
+        // fjbpf can do without the map, as it must when /tmp is read-only.
+        if writes_map {
+            let _ = self.map.start(self.jvmti, false);
+        }
+    }
+
+    fn hook(&self, env: &mut Env) -> Result<()> {
         if self.thread_group.get().is_none() {
             let group = self.jvmti.system_thread_group(env)?;
             let _ = self.thread_group.set(env.new_global_ref(group)?);
@@ -161,20 +178,12 @@ impl Agent {
         let wanted = header.wanted.load(SeqCst);
         let globs = header.globs.bytes().filter(|_| wanted & extra::CALLS != 0).collect::<Vec<_>>();
         let globs = String::from_utf8_lossy(&globs).lines().map(String::from).collect();
-        let vm_version = self.jvmti.vm_version().unwrap_or_default();
-        // Before the hooks, since the JVM starts to recompile as soon as the first is in.
-        let hears_code = !has_unsafe_code_events(self.jvmti.java_version()?, &vm_version)
-            && PerfMap::listen(self.jvmti).is_ok();
         let wishes = Wishes { bodies: wanted & extra::EXACT != 0, globs };
-        self.hooks.install(env, wishes).inspect_err(|_| self.end_map())?;
+        self.hooks.install(env, wishes)?;
         self.end_extras();
         header.granted.store(wanted & (extra::EXACT | extra::CALLS), SeqCst);
         if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok() {
             header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
-        }
-        // fjbpf can do without the map, as it must when /tmp is read-only.
-        if hears_code {
-            let _ = self.map.start(self.jvmti);
         }
         Ok(())
     }
@@ -206,9 +215,15 @@ struct OwnThread {
 }
 
 impl lease::Duties for OwnThread {
-    fn engage(&mut self) -> Result<()> {
+    fn engage(&mut self, report: &dyn Fn(Result<()>)) {
         self.attached = None;
-        self.agent.in_jvm(|env| self.agent.engage(env))
+        let entered = self.agent.in_jvm(|env| {
+            self.agent.engage(env, report);
+            Ok(())
+        });
+        if entered.is_err() {
+            report(entered);
+        }
     }
 
     fn disengage(&mut self) -> Result<()> {

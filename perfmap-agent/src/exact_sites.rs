@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::classfile::{Class, Edits, Method, Pool, op};
 use crate::sites::{POOL, QUEUE, TASK, call};
 
-pub const EXACT: &str = "java/util/concurrent/FjbpfExact1";
+pub const EXACT: &str = "java/util/concurrent/FjbpfExact2";
 const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
 const FUTURE: &str = "java/util/concurrent/CompletableFuture";
 /// They include those that always have hooks.
@@ -148,7 +148,9 @@ impl Sites<'_> {
             (QUEUE, b"push") | (POOL, b"externalPush") => {
                 self.first(&[op::ALOAD_1], "spawning", "(Task)V")?;
                 let code = self.hook(&[], "resuming", "()V")?;
-                self.edits.finally(self.method, &code, &[], self.pool)
+                let rejected =
+                    self.hook(&[op::DUP, op::ALOAD_1], "rejected", "(Ljava/lang/Throwable;Task)V")?;
+                self.edits.on_exit(self.method, [&code, &rejected], &[class, TASK], self.pool)
             }
             (POOL, b"awaitQuiescence") => self.pause(&[], &[], "quiet", "()V"),
             (POOL, b"invoke") => self.pause(&[POOL, TASK], &[op::ALOAD_1], "invoked", "(Task)V"),

@@ -1,23 +1,25 @@
-//! Tells from the stack which of `ForkJoinPool`'s methods is running a task, where that class is left unpatched.
+//! Tells from the stack which of `ForkJoinPool`'s methods is running or joining a task, where that class is left unpatched.
 
 use std::cell::RefCell;
 
 use crate::jvm::{Jvmti, MethodId};
 
-/// The hooks' frames, `doExec`, and its caller.
+/// The hooks' frames, `doExec` or `join`, and its caller.
 const DEPTH: usize = 6;
 
-/// The numbers are in `FjbpfTakes1.java` too.
+/// The numbers are in `FjbpfTakes2.java` too.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     Other = 0,
     /// It has noted the queue that it took from as its own queue's `source`.
     Sourcing = 1,
     Completing = 2,
+    /// It has submitted the task, and is joining it.
+    Invoking = 3,
 }
 
 thread_local! {
-    /// Few methods call `doExec`. Those between it and here are `None`.
+    /// Few methods call `doExec` or `join`. Those between them and here are `None`.
     static MET: RefCell<Vec<(MethodId, Option<Caller>)>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -38,7 +40,9 @@ fn classify(jvmti: Jvmti, method: MethodId) -> Option<Caller> {
     match (holder.strip_prefix("java.util.concurrent."), &*name) {
         (Some("ForkJoinPool"), "helpJoin" | "helpQuiesce") => Some(Caller::Sourcing),
         (Some("ForkJoinPool"), "helpComplete") => Some(Caller::Completing),
-        (None, _) | (Some("ForkJoinTask"), "doExec") => None,
-        (Some(class), _) => (!class.starts_with("Fjbpf")).then_some(Caller::Other),
+        (Some("ForkJoinPool"), "invoke") => Some(Caller::Invoking),
+        (Some("ForkJoinTask"), "doExec" | "join") => None,
+        (Some(class), _) if class.starts_with("Fjbpf") => None,
+        _ => (!holder.starts_with("fjbpf.")).then_some(Caller::Other),
     }
 }

@@ -1,82 +1,54 @@
-//! Defines the hook classes, and patches and restores the pool's.
+//! Puts the hooks in and takes them off, replacing as few classes as that takes.
 
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use anyhow::{Context, Result, anyhow};
-use fjbpf_common::agent::Shared;
-use fjbpf_common::names::is_jdk_class;
-use jni::objects::{JClass, JClassLoader, JObject};
-use jni::refs::Global;
-use jni::strings::JNIString;
+use anyhow::{Result, anyhow};
+use fjbpf_common::agent::{MAX_SPARED, Shared};
+use jni::objects::{JClass, JObject};
 use jni::{Env, jni_sig, jni_str};
 
-use crate::classfile::Class;
-use crate::jvm::{Event, Jvmti, natives};
+use crate::hook_classes::HookClasses;
+use crate::jvm::{Event, Jvmti};
+use crate::long_calls::Tasks;
 use crate::notes::Notes;
+use crate::pool_classes::{PoolClasses, Purpose};
+use crate::program_classes::{self, Choice};
 use crate::program_sites::{ProgramSites, Wishes};
-use crate::sites::{self, HOOKS, TASK};
-use crate::{exact_sites, lock, queues};
-
-macro_rules! classes {
-    ($($name:literal),*) => { [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".class")))),*] };
-}
+use crate::sites::TASK;
+use crate::{lock, queues};
 
 /// The most that HotSpot lets be asked for.
 const MAX_REFERENCES: usize = 65_536;
-const NATIVES: &str = "fjbpf/agent/Natives1";
-const QUEUES: &str = "java/util/concurrent/FjbpfQueues1";
-const CLASSES: [(&str, &[u8]); 11] = classes![
-    "fjbpf/agent/Natives1",
-    "java/util/concurrent/FjbpfFields1",
-    "java/util/concurrent/FjbpfSlot1",
-    "java/util/concurrent/FjbpfTypes1",
-    "java/util/concurrent/FjbpfRoots1",
-    "java/util/concurrent/FjbpfQueues1",
-    "java/util/concurrent/FjbpfTakes1",
-    "java/util/concurrent/FjbpfLog1",
-    "java/util/concurrent/FjbpfExact1",
-    "java/util/concurrent/FjbpfCalls1",
-    "java/util/concurrent/FjbpfHooks1"
-];
-
-/// The names that the hooks are compiled against, and what they are called from a Java version on.
-/// Of the rows for one name, the first that applies wins.
-const RENAMES: [(&str, u32, &str); 10] = [
-    ("fjbpf/stub/DontInline", 9, "jdk/internal/vm/annotation/DontInline"),
-    ("fjbpf/stub/DontInline", 8, "java/lang/invoke/DontInline"),
-    ("fjbpf/stub/Unsafe", 9, "jdk/internal/misc/Unsafe"),
-    ("fjbpf/stub/Unsafe", 8, "sun/misc/Unsafe"),
-    ("fjbpf/stub/Hidden", 13, "jdk/internal/vm/annotation/Hidden"),
-    ("fjbpf/stub/Hidden", 8, "java/lang/invoke/LambdaForm$Hidden"),
-    ("getReference", 12, "getReference"),
-    ("getReference", 8, "getObject"),
-    ("putIntRelease", 9, "putIntRelease"),
-    ("putIntRelease", 8, "putOrderedInt"),
-];
-
-struct Defined {
-    hooks: Global<JClass<'static>>,
-    queues: Global<JClass<'static>>,
-}
+/// From this version on, the JIT always records which methods its code depends on. Before, it does so only once an
+/// agent may replace classes, and so the first replacement after a late attach throws all compiled code away.
+const KEEPS_CODE_SINCE: u32 = 23;
 
 pub struct Hooks {
     jvmti: Jvmti,
+    java_version: u32,
     /// Defining is tried once: a class cannot be defined twice.
-    class: OnceLock<Result<Defined, String>>,
-    /// Why the last class offered for patching was left as it was.
-    refusal: Mutex<Option<anyhow::Error>>,
+    classes: OnceLock<Result<HookClasses, String>>,
     shared: &'static Shared,
+    pool: PoolClasses,
     program: ProgramSites,
-    /// The pool's classes may have the hooks of `--exact` in them.
-    was_exact: AtomicBool,
+    /// The agent was loaded late, and has replaced no class yet.
+    has_yet_to_replace: AtomicBool,
 }
 
 impl Hooks {
-    pub fn new(jvmti: Jvmti, shared: &'static Shared) -> Self {
-        let (class, refusal, was_exact) = Default::default();
-        Self { jvmti, class, refusal, shared, program: ProgramSites::new(shared), was_exact }
+    pub fn new(jvmti: Jvmti, java_version: u32, shared: &'static Shared, is_late: bool) -> Self {
+        Self {
+            jvmti,
+            java_version,
+            classes: OnceLock::new(),
+            shared,
+            pool: PoolClasses::new(java_version),
+            program: ProgramSites::new(shared),
+            has_yet_to_replace: is_late.into(),
+        }
     }
 
     pub fn install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
@@ -88,10 +60,17 @@ impl Hooks {
     }
 
     fn try_install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
-        let defined =
-            self.class.get_or_init(|| self.define(env).map_err(|error| format!("{:#}", explain(env, error))));
-        let class = defined.as_ref().map_err(|error| anyhow!("cannot define the hook classes: {error}"))?;
-        env.call_static_method(&class.hooks, jni_str!("begin"), jni_sig!("(Z)V"), &[wishes.bodies.into()])?;
+        let define =
+            || HookClasses::define(env, self.jvmti).map_err(|error| format!("{:#}", explain(env, error)));
+        let classes = self.classes.get_or_init(define).as_ref();
+        let classes = classes.map_err(|error| anyhow!("cannot define the hook classes: {error}"))?;
+
+        // From here on, a class gets its hooks as it is loaded, and needs no replacing. The event stays on, so that
+        // the hooks survive another agent's retransformation.
+        *lock(&self.pool.purpose) = if wishes.bodies { Purpose::Logging } else { Purpose::Counting };
+        self.jvmti.enable(Event::ClassFileLoadHook, true)?;
+        let arguments = [wishes.bodies.into(), (!self.pool.replaces_pool()).into()];
+        env.call_static_method(&classes.hooks, jni_str!("begin"), jni_sig!("(ZZ)V"), &arguments)?;
 
         // Threads are described first, so that no steal names one that the profiler has not heard of.
         self.jvmti.enable(Event::ThreadStart, true)?;
@@ -100,50 +79,40 @@ impl Hooks {
             let threads = self.jvmti.threads(env)?;
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
+        self.update_pool(env)?;
 
-        *lock(&self.program.wishes) = wishes;
-        // The event stays on, so that the hooks survive another agent's retransformation.
-        self.jvmti.enable(Event::ClassFileLoadHook, true)?;
-        self.retransform(env)?;
-        lock(&self.refusal).take().map_or(Ok(()), Err)
+        // Replacing a class erases its breakpoints.
+        let is_debugged = !wishes.is_empty() && has_debugger();
+        self.shared.spared.for_debugger.store(is_debugged.into(), Relaxed);
+        let spared =
+            self.update_program(env, classes, if is_debugged { Wishes::default() } else { wishes })?;
+        self.report_spared(&spared);
+        lock(&self.pool.refusal).take().map_or(Ok(()), Err)
     }
 
     pub fn remove(&self, env: &mut Env) -> Result<()> {
+        self.try_remove(env).map_err(|error| explain(env, error))
+    }
+
+    fn try_remove(&self, env: &mut Env) -> Result<()> {
+        let Some(Ok(classes)) = self.classes.get() else { return Ok(()) };
         self.jvmti.enable(Event::ThreadStart, false)?;
-        self.jvmti.enable(Event::ClassFileLoadHook, false)?;
-        *lock(&self.program.wishes) = Wishes::default();
-        let end = |env: &mut Env, class: &Defined| {
-            env.call_static_method(&class.hooks, jni_str!("end"), jni_sig!("()V"), &[]).map(drop)
-        };
-        let restored = self.retransform(env).and_then(|()| {
-            Ok(self.class.get().into_iter().flatten().try_for_each(|class| end(env, class))?)
-        });
-        restored.map_err(|error| explain(env, error))
+        env.call_static_method(&classes.hooks, jni_str!("end"), jni_sig!("()V"), &[])?;
+        *lock(&self.pool.purpose) = Purpose::Nothing;
+        let restored =
+            self.update_program(env, classes, Wishes::default()).map_err(|error| explain(env, error));
+        if self.java_version >= KEEPS_CODE_SINCE || !self.has_yet_to_replace.load(SeqCst) {
+            self.update_pool(env)?;
+        }
+        self.jvmti.enable(Event::ClassFileLoadHook, self.pool.has_hooks())?;
+        restored.map(drop)
     }
 
     /// The patched form of a class, if it has one.
     pub fn transform(&self, name: &str, is_boot: bool, bytes: &[u8]) -> Option<Vec<u8>> {
-        let pool =
-            is_boot.then(|| self.patch_pool(name, bytes).map_err(|error| *lock(&self.refusal) = Some(error)));
-        let pool = pool.and_then(|patched| patched.ok().flatten());
+        let pool = if is_boot { self.pool.patch(name, bytes) } else { None };
         let program = self.program.patch(name, pool.as_deref().unwrap_or(bytes));
         program.inspect_err(|_| self.count_loss()).ok().flatten().or(pool)
-    }
-
-    fn patch_pool(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
-        if !exact_sites::CLASSES.contains(&name) {
-            return Ok(None);
-        }
-        let version = self.jvmti.java_version()?;
-        let (is_hooked, is_logged) =
-            (sites::classes(version).contains(&name), lock(&self.program.wishes).bodies);
-        if !is_hooked && !is_logged {
-            return Ok(None);
-        }
-        let mut class = Class::parse(bytes)?;
-        is_hooked.then(|| sites::patch(name, &mut class, version)).transpose()?;
-        is_logged.then(|| exact_sites::patch(name, &mut class)).transpose()?;
-        class.to_bytes().map(Some)
     }
 
     fn count_loss(&self) {
@@ -151,9 +120,9 @@ impl Hooks {
     }
 
     pub fn describe(&self, env: &mut Env, thread: &JObject) -> Result<()> {
-        if let Some(Ok(class)) = self.class.get() {
+        if let Some(Ok(classes)) = self.classes.get() {
             env.call_static_method(
-                &class.hooks,
+                &classes.hooks,
                 jni_str!("describe"),
                 jni_sig!("(Ljava/lang/Thread;)V"),
                 &[thread.into()],
@@ -172,79 +141,82 @@ impl Hooks {
                 anyhow::Ok(())
             })?;
         }
-        self.class.get().into_iter().flatten().try_for_each(|class| queues::read(env, &class.queues, notes))
+        self.classes.get().into_iter().flatten().try_for_each(|it| queues::read(env, &it.queues, notes))
     }
 
-    fn define(&self, env: &mut Env) -> Result<Defined> {
-        let version = self.jvmti.java_version()?;
-        let mut defined = Vec::new();
-        for (name, bytes) in CLASSES {
-            let mut class = Class::parse(bytes)?;
-            for rows in RENAMES.chunk_by(|a, b| a.0 == b.0) {
-                if let Some((from, _, to)) = rows.iter().find(|(_, since, _)| version >= *since) {
-                    class.pool.rename(from, to);
-                }
-            }
-            let boot_loader = JClassLoader::null();
-            defined
-                .push((name, env.define_class(Some(JNIString::new(name)), boot_loader, &class.to_bytes()?)?));
+    fn replace(&self, classes: &[&JClass]) -> Result<()> {
+        if classes.is_empty() {
+            return Ok(());
         }
-        let find = |wanted: &str| defined.iter().find(|(name, _)| *name == wanted).map(|(_, class)| class);
-        let (hooks, natives) = find(HOOKS).zip(find(NATIVES)).context("a class is not embedded")?;
-        natives::register(env, natives)?;
-        if version >= 9 {
-            let mut module = |class| {
-                env.call_method(class, jni_str!("getModule"), jni_sig!("()Ljava/lang/Module;"), &[])?.l()
-            };
-            self.jvmti.add_module_reads(&module(hooks)?, &module(natives)?)?;
+        self.jvmti.retransform(classes)?;
+        if self.has_yet_to_replace.swap(false, SeqCst) {
+            let header = &self.shared.header;
+            header.first_replaced_for.store(header.owner.load(SeqCst), Release);
         }
-        let queues = find(QUEUES).context("a class is not embedded")?;
-        Ok(Defined { hooks: env.new_global_ref(hooks)?, queues: env.new_global_ref(queues)? })
+        Ok(())
     }
 
     /// All at once, so that no thread sees one class patched and another not.
-    fn retransform(&self, env: &mut Env) -> Result<()> {
-        let is_exact = lock(&self.program.wishes).bodies;
-        let names = match self.was_exact.swap(is_exact, SeqCst) || is_exact {
-            true => &exact_sites::CLASSES,
-            false => sites::classes(self.jvmti.java_version()?),
-        };
-        let classes: Result<Vec<_>> = names.iter().map(|name| load_uninitialised(env, name)).collect();
-        self.jvmti.retransform(&classes?)?;
-        self.retransform_program(env)
+    fn update_pool(&self, env: &mut Env) -> Result<()> {
+        // Loading one gives it its hooks, so only those that were loaded before are still outdated afterwards.
+        let mut classes = Vec::new();
+        for name in self.pool.outdated() {
+            classes.push((name, load_uninitialised(env, name)?));
+        }
+        let outdated = self.pool.outdated();
+        classes.retain(|(name, _)| outdated.contains(name));
+        self.replace(&classes.iter().map(|(_, class)| class).collect::<Vec<_>>())
     }
 
-    /// Those of the program's classes that have hooks, or should.
-    fn retransform_program(&self, env: &mut Env) -> Result<()> {
-        let (wishes, patched) =
-            (lock(&self.program.wishes).clone(), std::mem::take(&mut *lock(&self.program.patched)));
-        if wishes.is_empty() && patched.is_empty() {
-            return Ok(());
+    /// Gives the program's classes the hooks that are wished for, and no others. Returns those that it spared.
+    fn update_program(
+        &self,
+        env: &mut Env,
+        classes: &HookClasses,
+        wishes: Wishes,
+    ) -> Result<BTreeMap<String, String>> {
+        let before = std::mem::replace(&mut *lock(&self.program.wishes), wishes.clone());
+        if before.is_empty() && wishes.is_empty() {
+            return Ok(BTreeMap::new());
         }
+        self.replace(&[&classes.gateway])?;
+        let executed = |env: &mut Env, thread: &JObject| {
+            let signature = jni_sig!("(Ljava/lang/Thread;)J");
+            Ok(env
+                .call_static_method(&classes.hooks, jni_str!("executed"), signature, &[thread.into()])?
+                .j()?)
+        };
+        let tasks = Tasks { hook: classes.exec, executed: &executed };
         env.with_local_frame(16, |env| {
             expect_many_references(env);
-            let (task, mut classes) = (load_uninitialised(env, TASK)?, self.jvmti.loaded_classes(env)?);
-
-            classes.retain(|class| {
-                let Ok(name) = self.jvmti.class_name(class) else { return false };
-                let mut is_task = || {
-                    wishes.bodies
-                        && !is_jdk_class(&name)
-                        && env.is_assignable_from(class, &task).unwrap_or(false)
-                };
-                (patched.contains_key(&name) || wishes.may_count(&name) || is_task())
-                    && self.jvmti.is_modifiable(class).unwrap_or(false)
-            });
-            // One that cannot be linked fails them all, and must not keep the others from their hooks.
-            if !classes.is_empty() && self.jvmti.retransform(&classes).is_err() {
-                classes
-                    .chunks(1)
-                    .filter(|one| self.jvmti.retransform(one).is_err())
-                    .for_each(|_| self.count_loss());
+            let (task, patched) =
+                (load_uninitialised(env, TASK)?, lock(&self.program.patched).keys().cloned().collect());
+            let Choice { to_replace, spared } =
+                program_classes::choose(env, self.jvmti, (&wishes, &patched), (&task, &tasks))?;
+            for (name, _) in &to_replace {
+                lock(&self.program.patched).remove(name);
             }
-            Ok(())
+            // One that cannot be linked fails them all, and must not keep the others from their hooks.
+            let all: Vec<_> = to_replace.iter().map(|(_, class)| class).collect();
+            if self.replace(&all).is_err() {
+                all.chunks(1).filter(|one| self.replace(one).is_err()).for_each(|_| self.count_loss());
+            }
+            Ok(spared)
         })
     }
+
+    fn report_spared(&self, spared: &BTreeMap<String, String>) {
+        let table = &self.shared.spared;
+        for (entry, (class, method)) in table.methods.iter().zip(spared) {
+            entry.set(&format!("{class}.{method}"));
+        }
+        table.methods_used.store(spared.len().min(MAX_SPARED) as u32, Release);
+    }
+}
+
+fn has_debugger() -> bool {
+    const LIBRARY: &[u8] = b"/libjdwp.so";
+    std::fs::read("/proc/self/maps").is_ok_and(|maps| maps.windows(LIBRARY.len()).any(|it| it == LIBRARY))
 }
 
 /// Reserves nothing. It keeps `-Xcheck:jni` from warning of the references that JVMTI is about to make.

@@ -18,7 +18,8 @@ const CLAIM_PATIENCE: Duration = Duration::from_millis(500);
 
 /// What the agent's thread does.
 pub trait Duties {
-    fn engage(&mut self) -> Result<()>;
+    /// Calls `report` as soon as the hooks are in, or have failed.
+    fn engage(&mut self, report: &dyn Fn(Result<()>));
     fn disengage(&mut self) -> Result<()>;
     /// Returns whether there were any.
     fn read_queues(&mut self) -> bool;
@@ -48,7 +49,7 @@ pub fn watch(header: &Header, duties: &mut impl Duties) -> ! {
             }
             UNCLAIMED if header.wanted.load(SeqCst) == 0 => header.hooked_for.store(owner, Release),
             _ if header.failed_for.load(Relaxed) == owner => {}
-            _ => report(header, owner, duties.engage()),
+            _ => duties.engage(&|outcome| report(header, owner, outcome)),
         }
         if header.dying.load(SeqCst) != 0 {
             duties.leave_jvm();

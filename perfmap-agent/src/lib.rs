@@ -8,13 +8,17 @@ mod allocations;
 mod classfile;
 mod exact_sites;
 mod helping;
+mod hook_classes;
 mod hooks;
 mod jvm;
 mod lease;
+mod long_calls;
 mod map_file;
 mod memory;
 mod notes;
 mod perf_map;
+mod pool_classes;
+mod program_classes;
 mod program_sites;
 mod queues;
 mod sites;
@@ -22,6 +26,7 @@ mod slots;
 mod steals;
 mod task_log;
 mod task_types;
+mod virtual_threads;
 
 /// Takes a lock even after a panic: every table here is sound between any two of its statements.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

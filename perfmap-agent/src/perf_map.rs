@@ -1,7 +1,9 @@
 //! Turns the JVM's code events into the symbols of a perf map.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -9,7 +11,7 @@ use fjbpf_common::names::stable_class_name;
 
 use crate::jvm::{Event, Jvmti, MethodId};
 use crate::lock;
-use crate::map_file::MapFile;
+use crate::map_file::{Fingerprint, MapFile};
 
 const EVENTS: [Event; 2] = [Event::DynamicCodeGenerated, Event::CompiledMethodLoad];
 
@@ -36,11 +38,13 @@ pub struct Scope {
 pub struct PerfMap {
     detail: Detail,
     file: Mutex<Option<MapFile>>,
+    /// The file that the last profiler's run left.
+    earlier: Mutex<Option<Fingerprint>>,
 }
 
 impl PerfMap {
     pub fn new(detail: Detail) -> Self {
-        Self { detail, file: Mutex::new(None) }
+        Self { detail, file: Mutex::new(None), earlier: Mutex::new(None) }
     }
 
     /// Even with no file, this makes the compilers record inlining between safepoints too.
@@ -48,12 +52,18 @@ impl PerfMap {
         EVENTS.into_iter().try_for_each(|event| jvmti.enable(event, true))
     }
 
-    pub fn start(&self, jvmti: Jvmti) -> Result<()> {
+    /// Where another tool has written a map, it fails, unless it `may_join` that one.
+    pub fn start(&self, jvmti: Jvmti, may_join: bool) -> Result<()> {
         if lock(&self.file).is_some() {
             return Ok(());
         }
         Self::listen(jvmti)?;
-        *lock(&self.file) = Some(MapFile::create(format!("/tmp/perf-{}.map", std::process::id()).into())?);
+        let path = PathBuf::from(format!("/tmp/perf-{}.map", std::process::id()));
+        let file = match MapFile::create(path.clone(), *lock(&self.earlier)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && may_join => MapFile::join(path),
+            created => created,
+        };
+        *lock(&self.file) = Some(file?);
         EVENTS.into_iter().try_for_each(|event| jvmti.replay(event))
     }
 
@@ -62,7 +72,10 @@ impl PerfMap {
         for event in EVENTS {
             let _ = jvmti.enable(event, false);
         }
-        *lock(&self.file) = None;
+        let file = lock(&self.file).take();
+        if let Some(file) = file {
+            *lock(&self.earlier) = file.fingerprint();
+        }
     }
 
     pub fn add_stub(&self, name: &str, code: Range<u64>) {
@@ -70,11 +83,13 @@ impl PerfMap {
     }
 
     pub fn add_method(&self, jvmti: Jvmti, method: MethodId, code: Range<u64>, points: &[CodePoint]) {
+        let Some(is_cramped) = lock(&self.file).as_ref().map(MapFile::is_cramped) else { return };
         let Some(outer) = method_name(jvmti, method) else { return };
         let mut known = HashMap::new();
         let mut symbols: Vec<(Range<u64>, String)> = Vec::new();
         let mut start = code.start;
-        for CodePoint { end, scope } in if self.detail == Detail::Lines { points } else { &[] } {
+        for CodePoint { end, scope } in if self.detail == Detail::Lines && !is_cramped { points } else { &[] }
+        {
             if *end <= start || *end > code.end {
                 continue;
             }
@@ -103,7 +118,7 @@ impl PerfMap {
 
     fn write(&self, symbols: &[(Range<u64>, String)]) {
         if let Some(file) = lock(&self.file).as_mut() {
-            // A full disk costs these symbols, and nothing else.
+            // Lack of room costs these symbols, and nothing else.
             let _ = file.append(symbols);
         }
     }

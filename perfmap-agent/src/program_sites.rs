@@ -14,7 +14,9 @@ use crate::exact_sites::EXACT;
 use crate::lock;
 use crate::sites::call;
 
-const CALLS: &str = "java/util/concurrent/FjbpfCalls1";
+/// The class through which the program's classes call all hooks.
+pub const GATEWAY: &str = "java/util/concurrent/FjbpfProgram2";
+const CALLS: &str = "java/util/concurrent/FjbpfCalls2";
 /// In classes patched.
 const PRUNE_EVERY: usize = 4096;
 const ACC_STATIC: u16 = 0x8;
@@ -33,6 +35,11 @@ pub struct Wishes {
 impl Wishes {
     pub fn is_empty(&self) -> bool {
         !self.bodies && self.globs.is_empty()
+    }
+
+    pub fn counts(&self, class: &str, method: &str) -> bool {
+        self.may_count(class)
+            && self.globs.iter().any(|glob| matches_glob(glob, &format!("{class}.{method}")))
     }
 
     /// Whether a method of this class, named with dots, could match.
@@ -69,12 +76,17 @@ impl ProgramSites {
 
     /// `name` has slashes. `None` if nothing in the class is wanted.
     pub fn patch(&self, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
-        let (name, wishes) = (name.replace('/', "."), lock(&self.wishes).clone());
-        let counts = wishes.may_count(&name);
+        let wishes = lock(&self.wishes).clone();
+        if wishes.is_empty() {
+            return Ok(None);
+        } else if name == GATEWAY {
+            return open_gateway(bytes, &wishes).map(Some);
+        }
+        let name = name.replace('/', ".");
         // Whether a class that is being loaded is a task cannot be told yet, so the hook asks.
         let bodies =
             wishes.bodies && !is_jdk_class(&name) && bytes.windows(9).any(|it| it == b"\0\x07compute");
-        if !counts && !bodies {
+        if !bodies && !wishes.may_count(&name) {
             return Ok(None);
         }
         let (mut class, mut is_changed) = (Class::parse(bytes)?, false);
@@ -90,13 +102,12 @@ impl ProgramSites {
             {
                 log_body(method, pool, &mut edits)?;
             }
-            let full_name = format!("{name}.{}", String::from_utf8_lossy(method.name));
-            if counts
-                && wishes.globs.iter().any(|glob| matches_glob(glob, &full_name))
-                && let Some(id) = self.id(full_name)
+            let method_name = String::from_utf8_lossy(method.name);
+            if wishes.counts(&name, &method_name)
+                && let Some(id) = self.id(format!("{name}.{method_name}"))
             {
                 edits.prologue(
-                    &[&[op::SIPUSH][..], &id.to_be_bytes(), &call(pool, CALLS, "called", "(I)V")?].concat(),
+                    &[&[op::SIPUSH][..], &id.to_be_bytes(), &call(pool, GATEWAY, "called", "(I)V")?].concat(),
                 );
             }
             is_changed |= !edits.is_empty();
@@ -132,10 +143,28 @@ impl ProgramSites {
     }
 }
 
+/// Fills in the gateway's empty methods, each with a call of the hook of the same name.
+fn open_gateway(bytes: &[u8], wishes: &Wishes) -> Result<Vec<u8>> {
+    let mut class = Class::parse(bytes)?;
+    class.edit(|method, pool| {
+        let mut edits = Edits::default();
+        let (arguments, hooks): (&[u8], _) = match method.name {
+            b"called" if !wishes.globs.is_empty() => (&[op::ILOAD_0], CALLS),
+            b"computing" if wishes.bodies => (&[op::ALOAD_0], EXACT),
+            b"computed" if wishes.bodies => (&[], EXACT),
+            _ => return Ok(edits),
+        };
+        edits.prologue(arguments);
+        edits.prologue(&call(pool, hooks, str::from_utf8(method.name)?, str::from_utf8(method.descriptor)?)?);
+        Ok(edits)
+    })?;
+    class.to_bytes()
+}
+
 fn log_body(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<()> {
     edits.prologue(&[op::ALOAD_0]);
-    edits.prologue(&call(pool, EXACT, "computing", "(Ljava/lang/Object;)V")?);
-    let code = call(pool, EXACT, "computed", "()V")?;
+    edits.prologue(&call(pool, GATEWAY, "computing", "(Ljava/lang/Object;)V")?);
+    let code = call(pool, GATEWAY, "computed", "()V")?;
     edits.finally(method, &code, &[], pool)
 }
 

@@ -4,14 +4,14 @@ use anyhow::{Result, ensure};
 
 use crate::classfile::{Class, Edits, Instruction, Method, Pool, op};
 
-pub const HOOKS: &str = "java/util/concurrent/FjbpfHooks1";
+pub const HOOKS: &str = "java/util/concurrent/FjbpfHooks2";
 pub const TASK: &str = "java/util/concurrent/ForkJoinTask";
 pub const POOL: &str = "java/util/concurrent/ForkJoinPool";
 pub const QUEUE: &str = "java/util/concurrent/ForkJoinPool$WorkQueue";
-const TAKES: &str = "java/util/concurrent/FjbpfTakes1";
+const TAKES: &str = "java/util/concurrent/FjbpfTakes2";
 const ON_QUEUE: &str = "(Ljava/lang/Object;)V";
 
-/// The classes that always have hooks. `FjbpfTakes1.java` says why the pool's own is not always among them.
+/// The classes that always have hooks. `FjbpfTakes2.java` says why the pool's own is not always among them.
 pub fn classes(java_version: u32) -> &'static [&'static str] {
     if java_version >= 25 { &[TASK, QUEUE] } else { &[TASK, QUEUE, POOL] }
 }

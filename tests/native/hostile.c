@@ -68,13 +68,13 @@ static void *endless(void *unused) {
     return unused;
 }
 
-static void pose_as_version_2(void) {
+static void pose_as_another_version(void) {
     int memory = memfd_create("fjbpf-agent", MFD_ALLOW_SEALING);
-    if (write(memory, "\2\0\0\0", 4) != 4 || fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) != 0) abort();
+    if (write(memory, "\143\0\0\0", 4) != 4 || fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) != 0) abort();
 }
 
 int Agent_OnLoad(void *vm, char *way, void *unused) {
     pthread_t thread;
-    if (strcmp(way, "version") == 0) return pose_as_version_2(), 0;
+    if (strcmp(way, "version") == 0) return pose_as_another_version(), 0;
     return pthread_create(&thread, NULL, !strcmp(way, "scribble") ? scribble : !strcmp(way, "forge") ? forge : endless, vm ? unused : NULL);
 }

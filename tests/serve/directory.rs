@@ -102,3 +102,49 @@ fn a_full_disk_is_counted_and_recording_resumes() {
     let expected = ["could not be written", r#""truncated": false"#, "Spin$Task"];
     assert!(expected.iter().all(|words| said.said(words)), "{:#?}", said.output);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_disk_smaller_than_the_cap_the_oldest_go() {
+    let script = [
+        &started(&steady(17, &[], &[])),
+        "mkdir /tmp/disk; mount -t tmpfs -o size=256k disk /tmp/disk",
+        "head -c 200k /dev/zero > /tmp/disk/fjbpf-000001-20200101T000000Z.data",
+        &format!("{} & serving=$!", words(&fjbpf(&["serve", LISTEN, "-F1999", "--dir=/tmp/disk"]))),
+        "while read; do echo first=$(ls /tmp/disk | head -1); echo listed; done; kill $serving; wait $serving",
+    ];
+    let mut server = Server::start(&mut shell(&script.join("\n")));
+    wait_until("three files have gone", || {
+        assert!(server.metric("fjbpf_recording_chunks_lost_total").is_none_or(|lost| lost == 0.0));
+        server.program.step("listed")["first"].as_str() > "fjbpf-000004"
+    });
+    assert_eq!(server.program.finish(), Some(0));
+    assert!(!server.program.said("could not be written"), "{:#?}", server.program.output);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn while_the_disk_is_frozen_the_metrics_go_on_and_afterwards_nothing_is_missing() {
+    let script = [
+        &started(&spin(17, &[])),
+        "mkdir /tmp/disk; truncate -s 16m /tmp/image; mkfs.ext4 -q /tmp/image; mount -o loop /tmp/image /tmp/disk",
+        "trap 'fsfreeze -u /tmp/disk 2> /dev/null || true' EXIT",
+        &format!("{} & serving=$!", words(&fjbpf(&["serve", LISTEN, "--attach", "--dir=/tmp/disk/kept"]))),
+        "read; fsfreeze -f /tmp/disk; echo frozen; read -t 50 || true; fsfreeze -u /tmp/disk; kill $serving; wait $serving",
+        &format!("{} | grep -e truncated -e nothing", words(&fjbpf(&["report", "--json", "/tmp/disk/kept"]))),
+    ];
+    let mut server = Server::start(&mut shell(&script.join("\n")));
+    server.program.step("frozen");
+    let mut counts = vec![server.metric("fjbpf_tasks_total")];
+    let start = std::time::Instant::now();
+    // It must be thawed whatever happens, or its writer could never be killed.
+    while counts.len() < 8 && start.elapsed().as_secs() < 30 {
+        counts.push(server.metric("fjbpf_tasks_total"));
+        counts.dedup();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    let said = &mut server.program;
+    assert_eq!((said.finish(), counts.len()), (Some(0), 8), "{:#?}", said.output);
+    assert!(said.said("does not keep up") && said.said(r#""truncated": false"#), "{:#?}", said.output);
+    assert!(!said.said("could not be written") && !said.said("nothing was recorded"), "{:#?}", said.output);
+}

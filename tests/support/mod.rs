@@ -10,13 +10,41 @@ pub mod sandbox;
 pub mod terminal;
 
 use std::process::Command;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 pub const FJBPF: &str = env!("CARGO_BIN_EXE_fjbpf");
 /// Only a hung test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The tests may have been started with signals ignored, as in a script's background, and fjbpf would inherit that.
+/// A handler is not inherited, so each gets one that does what the signal usually does.
+fn stop_ignoring_signals() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
+            signal_hook::flag::register_conditional_default(signal, Arc::new(true.into())).unwrap();
+        }
+    });
+}
+
+/// The command, behind the words of another that runs it.
+pub fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut whole = Command::new(wrapper[0]);
+    whole.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => whole.env(name, value),
+            None => whole.env_remove(name),
+        };
+    }
+    whole
+}
+
 pub fn fjbpf(arguments: &[&str]) -> Command {
+    stop_ignoring_signals();
     let mut command = Command::new(FJBPF);
     command.args(arguments).env_remove("SUDO_UID").env_remove("JAVA_TOOL_OPTIONS");
     command
@@ -24,10 +52,7 @@ pub fn fjbpf(arguments: &[&str]) -> Command {
 
 /// The command, with a gibibyte of memory and half a minute.
 pub fn capped(command: &Command) -> Command {
-    let mut wrapper = Command::new("timeout");
-    wrapper.args(["--signal=KILL", "30", "prlimit", "--data=1073741824"]);
-    wrapper.arg(command.get_program()).args(command.get_args()).env_remove("SUDO_UID");
-    wrapper
+    wrapped(&["timeout", "--signal=KILL", "30", "prlimit", "--data=1073741824"], command)
 }
 
 /// Under `cargo xtask test --thorough`, tests repeat more and try every combination.

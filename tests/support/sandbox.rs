@@ -62,6 +62,46 @@ impl Drop for Cgroup {
     }
 }
 
+/// A cgroup that has a controller, in whichever version has that here.
+pub struct Limited(PathBuf);
+
+impl Limited {
+    pub fn new(controller: &str) -> Self {
+        let own = std::fs::read_to_string("/proc/self/cgroup").unwrap();
+        let in_version_1 = own.lines().find_map(|line| Some(line.split_once(&format!(":{controller}:"))?.1));
+        let parent =
+            in_version_1.map_or("/sys/fs/cgroup".into(), |own| format!("/sys/fs/cgroup/{controller}{own}"));
+        let directory = Path::new(&parent).join(format!("fjbpf-test-{}", fastrand::u32(..)));
+        std::fs::create_dir(&directory).unwrap();
+        Self(directory)
+    }
+
+    pub fn holding(&self, command: &Command) -> Command {
+        let procs = self.0.join("cgroup.procs");
+        super::wrapped(&["sh", "-c", "echo $$ > \"$0\" && exec \"$@\"", procs.to_str().unwrap()], command)
+    }
+
+    /// `names` are what each version calls it.
+    fn file(&self, names: &[&str]) -> PathBuf {
+        let found = names.iter().map(|name| self.0.join(name)).find(|file| file.exists());
+        found.unwrap_or_else(|| panic!("{} has no {names:?}; enable its controller", self.0.display()))
+    }
+
+    pub fn get(&self, names: &[&str]) -> u64 {
+        std::fs::read_to_string(self.file(names)).unwrap().trim().parse().unwrap()
+    }
+
+    pub fn set(&self, names: &[&str], value: u64) {
+        std::fs::write(self.file(names), value.to_string()).unwrap();
+    }
+}
+
+impl Drop for Limited {
+    fn drop(&mut self) {
+        super::wait_until("the cgroup is empty", || std::fs::remove_dir(&self.0).is_ok());
+    }
+}
+
 /// The pid, as seen from outside, at the end of a chain of only children.
 pub fn innermost(pid: u32) -> u32 {
     let parent = |entry: &std::fs::DirEntry| {
@@ -77,9 +117,7 @@ pub const NOBODY_ID: u32 = 65534;
 pub const NOBODY: [&str; 3] = ["--reuid=65534", "--regid=65534", "--clear-groups"];
 
 pub fn setpriv(flags: &[&str], command: &Command) -> Command {
-    let mut wrapper = Command::new("setpriv");
-    wrapper.args(flags).arg(command.get_program()).args(command.get_args());
-    wrapper
+    super::wrapped(&[&["setpriv"], flags].concat(), command)
 }
 
 /// To go before a command in a script.

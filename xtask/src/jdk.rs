@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::install;
 use crate::shell::tools_dir;
 
-const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+pub const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 
 pub fn install_all() -> Result<()> {
     fs::create_dir_all(tools_dir())?;

@@ -21,11 +21,16 @@ use clap::Parser;
 use shell::{as_root, cargo, run};
 
 /// The end-to-end tests that mostly wait, and hold with a fraction of a core. The others need the machine to themselves.
-const IN_PAIRS: [&str; 8] = [
+const IN_PAIRS: [&str; 13] = [
     "agent_alone::",
     "attaching::",
     "containers::",
     "errors::",
+    "harm::launching::",
+    "harm::outputs::",
+    "harm::perf_map::",
+    "harm::room::",
+    "harm::usefulness::",
     "hostile::",
     "installing::",
     "serve::",
@@ -53,9 +58,9 @@ enum Task {
     Package,
     /// Install the last commit with `cargo install --git`, package that, and install and run the packages
     TestInstall,
-    /// Boot Debian's Linux 6.1 in QEMU, and run a system-wide profile there
+    /// Boot Debian's Linux 6.1 in QEMU, and run a system-wide profile and the tests that change the machine there
     TestVm {
-        /// Run the tests whose names contain this, in place of the usual one
+        /// Run the tests whose names contain this, in place of the usual ones
         filter: Option<String>,
     },
     /// Record a JVM with constant churn for a long time, and check that neither process grows
@@ -139,6 +144,7 @@ fn install_for_building() -> Result<()> {
 fn install_for_testing() -> Result<ebpf::Toolchain> {
     install::maven_plugin()?;
     install::perf()?;
+    install::programs(&[("time", "time"), ("mkfs.ext4", "e2fsprogs")])?;
     jdk::install_all()?;
     readers::install_all()?;
     back_ends::install_prometheus()?;
@@ -180,7 +186,8 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
     let end_to_end = |threads: &str| {
         let mut tests = tests_as_root();
         tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1")));
-        tests.args(["--test", "e2e", "--", "--include-ignored", "--skip=soak::", "--test-threads", threads]);
+        tests.args(["--test", "e2e", "--", "--include-ignored", "--test-threads", threads]);
+        tests.args(["--skip=soak::", "--skip=in_vm::"]);
         tests
     };
     if let Some(filter) = filter {

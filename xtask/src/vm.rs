@@ -14,6 +14,8 @@ use crate::shell::{cargo, output, run, test_programs, tools_dir};
 
 const RELEASE: &str = "6.1.0-";
 const USUAL_TEST: &str = "every_source_of_events_works_on_this_kernel";
+/// They change the machine, and one needs more CPUs than there are rings of samples.
+const ONLY_IN_GUEST: &str = "in_vm::";
 /// In the order that they are loaded.
 const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
     netfs fscache 9pnet 9pnet_virtio 9p overlay";
@@ -69,24 +71,25 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     }
     let tests =
         test_programs(cargo().args(["test", "--locked", "--workspace", "--test", "e2e", "--no-run"]))?;
-    let (kernel, filter) = (kernel()?, filter.unwrap_or(USUAL_TEST));
+    let kernel = kernel()?;
     // That also builds the workloads, which the guest would take minutes over.
-    run(crate::tests_as_root().args([
-        "--test",
-        "e2e",
-        filter,
-        "--",
-        "--include-ignored",
-        "--test-threads=1",
-    ]))?;
-    pack(&kernel, tests.first().context("no tests were built")?, filter)?;
+    run(crate::tests_as_root().args(["--test", "e2e", USUAL_TEST, "--", "--include-ignored"]))?;
+    let tests = tests.first().context("no tests were built")?;
+    for filter in filter.map_or(vec![USUAL_TEST, ONLY_IN_GUEST], |filter| vec![filter]) {
+        pack(&kernel, tests, filter)?;
+        boot(&kernel, if filter.contains(ONLY_IN_GUEST) { "12" } else { "2" })?;
+    }
+    Ok(())
+}
+
+fn boot(kernel: &Path, cpus: &str) -> Result<()> {
     let mut images = fs::read_dir(kernel.join("boot"))?.flatten().map(|entry| entry.path());
     let image = images
         .find(|path| path.to_string_lossy().contains("vmlinuz"))
         .context("the package has no kernel")?;
     let mut qemu = Command::new("timeout");
-    qemu.current_dir(&kernel).args(["--foreground", "900", "qemu-system-x86_64", "-accel", "tcg"]);
-    qemu.args(["-cpu", "max", "-smp", "2", "-m", "3072", "-nodefaults", "-no-reboot", "-display", "none"]);
+    qemu.current_dir(kernel).args(["--foreground", "900", "qemu-system-x86_64", "-accel", "tcg"]);
+    qemu.args(["-cpu", "max", "-smp", cpus, "-m", "3072", "-nodefaults", "-no-reboot", "-display", "none"]);
     qemu.args(["-chardev", "stdio,id=console,logfile=console.log", "-serial", "chardev:console"]);
     qemu.args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]);
     run(qemu

@@ -138,6 +138,11 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
     let scale =
         if whole_runs { 1.0 } else { before.duration_ns.0 as f64 / after.duration_ns.0.max(1) as f64 };
     let it = Comparison { runs: [before, after], scale };
+    // What the agent measures covers only the time in which its hooks were in.
+    let [counted_before, counted_after] = it.runs.map(|run| {
+        run.jvms.iter().filter_map(|jvm| jvm.counted_ns).max().unwrap_or(run.duration_ns).0.max(1) as f64
+    });
+    let counted = Comparison { scale: if whole_runs { 1.0 } else { counted_before / counted_after }, ..it };
     let totals = [
         Some(it.change("CPU", Unit::Ns, it.runs.map(|run| Some(run.cpu().0)), period)),
         whole_runs.then(|| it.total("elapsed", Unit::Ns, |run| Some(run.duration_ns.0))),
@@ -150,11 +155,15 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
             it.runs.map(|run| Some(run.pools.iter().map(|pool| pool.overhead_ns).sum::<Nanos>().0)),
             period,
         )),
-        Some(it.total("steals", Unit::Count, |run| {
+        Some(counted.total("steals", Unit::Count, |run| {
             run.pools.iter().filter_map(|pool| pool.steals).reduce(u64::saturating_add)
         })),
-        Some(it.total("work", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.work_ns.0)))),
-        Some(it.total("span", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.span_ns.0)))),
+        Some(
+            counted.total("work", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.work_ns.0))),
+        ),
+        Some(
+            counted.total("span", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.graph.as_ref()?.span_ns.0))),
+        ),
         Some(it.total("collections", Unit::Count, |run| over_jvms(run, |jvm| jvm.gc_count))),
         Some(it.total("GC pauses", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.gc_pause_ns?.0)))),
         Some(it.total("GC CPU", Unit::Ns, |run| over_jvms(run, |jvm| Some(jvm.cpu.gc_ns.0)))),
@@ -168,7 +177,7 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
         Measure::OffCpu => (Unit::Ns, exact),
         Measure::Alloc => (Unit::Bytes, |_| Some(BYTES_A_SAMPLE)),
     };
-    let is_measured = |run: &Summary| run.jvms.iter().any(|jvm| jvm.graph.is_some());
+    let are_measured = it.runs.iter().all(|run| run.jvms.iter().any(|jvm| jvm.graph.is_some()));
     Diff {
         schema: 1,
         measure: before.measure,
@@ -182,12 +191,12 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
         methods: it.by_name(unit, grain, |run| {
             Some(run.methods.iter().map(|it| (&*it.name, it.cost.amounts()[0])).collect())
         }),
-        tasks: it.by_name(
+        tasks: if are_measured { &counted } else { &it }.by_name(
             Unit::Ns,
-            if it.runs.into_iter().all(is_measured) { exact } else { period },
+            if are_measured { exact } else { period },
             |run| Some(run.tasks.iter().map(|it| (&*it.name, it.cpu_ns.0)).collect()),
         ),
-        task_counts: it.by_name(Unit::Count, exact, |run| {
+        task_counts: counted.by_name(Unit::Count, exact, |run| {
             run.jvms
                 .iter()
                 .any(|jvm| jvm.attached)

@@ -177,7 +177,7 @@ impl Exact {
             .map(|(place, it)| (it.name.clone(), place))
             .collect();
         let unfinished: FxHashSet<_> = self.graph.unfinished().map(|execution| execution.kind).collect();
-        places.values().for_each(|place| tasks[*place].direct = Some(0));
+        places.values().for_each(|place| tasks[*place].direct = (!tasks[*place].is_spared).then_some(0));
         for (kind, sums) in (0..=Kind::MAX).zip(&self.graph.sums.types) {
             let (Some(sizes), name) = (sizes(&sums.sizes), self.name_of(kind)) else { continue };
             let place = *places.entry(name.into()).or_insert_with(|| {
@@ -200,8 +200,10 @@ impl Exact {
                 unfinished.contains(&kind) && task.cpu_ns > Nanos(sums.cpu).scaled(1.1) + LEAST_BEHIND;
             let per_nano =
                 nominal_hertz.map(|hertz| hertz as f64 / 1e9).or(ratio(task.cycles, task.cpu_ns.0));
-            (task.cpu_ns, task.direct) =
-                (if is_behind { task.cpu_ns } else { Nanos(sums.cpu) }, Some(sums.direct));
+            (task.cpu_ns, task.direct) = (
+                if is_behind { task.cpu_ns } else { Nanos(sums.cpu) },
+                (!task.is_spared).then_some(sums.direct),
+            );
             task.cycles = task.cpu_ns.scaled(per_nano.unwrap_or(0.0)).0;
             task.mean_ns = task.runs().and_then(|runs| sums.cpu.checked_div(runs)).map(Nanos);
             (task.p50_ns, task.p99_ns) = (Some(sizes.p50_ns), Some(sizes.p99_ns));

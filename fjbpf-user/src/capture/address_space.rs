@@ -1,6 +1,7 @@
 //! A process's code mappings, with their files opened when a stack first passes through them.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use super::history::History;
 use crate::kernel::{now, thread_cpu};
@@ -87,13 +88,15 @@ impl AddressSpace {
 
     fn file(&mut self, index: usize, sources: &mut Sources) -> Option<(Arc<ElfFile>, u64)> {
         let Region { mapping, file } = &mut self.regions[index];
-        let open = || {
-            let file = sources.files.open(sources.process, mapping)?;
-            let bias = file.bias(mapping)?;
-            self.call_frames.add(&file, mapping.range.clone(), bias);
-            Some((file, bias))
-        };
-        file.get_or_insert_with(open).clone()
+        if file.is_none() {
+            let Poll::Ready(opened) = sources.files.open(sources.process, mapping) else { return None };
+            let opened = opened.and_then(|opened| Some((opened.bias(mapping)?, opened)));
+            if let Some((bias, opened)) = &opened {
+                self.call_frames.add(opened, mapping.range.clone(), *bias);
+            }
+            *file = Some(opened.map(|(bias, opened)| (opened, bias)));
+        }
+        file.clone().flatten()
     }
 
     /// Each library of this name, with its bias.

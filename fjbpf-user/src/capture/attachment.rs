@@ -1,206 +1,238 @@
-//! Getting one JVM's agent loaded and hooked, a step at a time, and letting go of it again.
+//! Decides whether and when one JVM gets the agent, a step at a time. The run never waits for it.
+//!
+//! ```text
+//! Observing -> Wanted -> (AwaitingWorkers) -> Loading -> Linked
+//!                                              |   ^
+//!                                              v   |
+//!                                           ShortOfRoom          any failure that lasts -> Refused
+//! ```
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use fjbpf_common::agent::{LEASE, extra};
-use fjbpf_common::kernel::Notice;
-use rustc_hash::FxHashMap;
+use anyhow::{Result, anyhow, bail};
+use fjbpf_common::agent::extra;
 
 use super::address_space::Sources;
+use super::agent::Agent;
 use super::image::Image;
-use crate::event::TaskType;
-use crate::jvm::attach::Attempt;
-use crate::jvm::{Extras, Lease, Link};
-use crate::kernel::{Action, Kernel, Maps, Probe, Usdt};
-use crate::units::{Nanos, Pid, TaskTypeId};
+use crate::jvm::attach::{Attempt, Demand, Shortage, helper};
+use crate::jvm::hotspot::ThreadKind;
+use crate::jvm::{Extras, Link};
+use crate::kernel::{Kernel, Maps, now};
+use crate::process::Handle;
+use crate::units::{Nanos, Pid};
 
 /// A process that is not a JVM yet is looked at less often as it gets older.
 const LOOK_EVERY: (Nanos, Nanos) = (Nanos::millis(1), Nanos::millis(1000));
+/// So is a JVM that has no room.
+const RETRY_EVERY: (Nanos, Nanos) = (Nanos::millis(10_000), Nanos::millis(300_000));
+/// Listing a JVM's threads takes at most one part in this many of the time.
+const LISTING_SHARE: u64 = 100;
 
 const AGENT_NEEDS: &str =
     "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 80 MB";
 
+/// Which of the targets get the agent, if they have room for it.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Default)]
+pub enum Attach {
+    #[default]
+    None,
+    /// Those that have fork/join workers, other than the carriers of virtual threads.
+    WithWorkers,
+    All,
+}
+
+/// What the user asked of every agent.
+#[derive(Clone)]
+pub struct Request {
+    pub extras: Extras,
+    pub is_forced: bool,
+}
+
+impl Request {
+    /// `None` if room is not to be checked.
+    fn demand(&self) -> Option<Demand> {
+        let spans_classes =
+            |glob: &String| glob.contains("**") || glob.rsplit_once('.').is_none_or(|it| it.0.contains('*'));
+        (!self.is_forced).then(|| Demand {
+            task_log: self.extras.flags & extra::EXACT != 0,
+            many_classes: self.extras.globs.iter().any(spans_classes),
+        })
+    }
+}
+
 #[derive(Default)]
-pub enum Attachment {
+pub struct Attachment {
+    wish: Attach,
+    since: Nanos,
+    state: State,
+    /// A thread has been seen that looks like a worker, and the JVM's threads have not been listed since.
+    has_new_worker: bool,
+    /// A sample has shown a worker in the program's own task.
+    runs_tasks: bool,
+    was_short: bool,
+}
+
+#[derive(Default)]
+enum State {
     #[default]
     Observing,
+    /// It is not yet a JVM that can run Java.
     Wanted {
-        since: Nanos,
         next_look: Nanos,
     },
+    AwaitingWorkers {
+        next_listing: Nanos,
+    },
     Loading(Attempt),
+    ShortOfRoom {
+        next_attempt: Nanos,
+    },
     Linked(Box<Agent>),
     /// It was tried, and the user was told why it failed.
     Refused,
 }
 
-pub struct Agent {
-    pub link: Link,
-    pub hooked: bool,
-    /// The other profiler's heartbeat when we first found the lease taken, and the time.
-    rival: Option<(u64, Nanos)>,
-    probe: Option<Probe>,
-    /// The [`extra`]s that need a probe which could not be put in.
-    unprobed: u32,
-    types: FxHashMap<TaskTypeId, Arc<TaskType>>,
-}
-
 impl Attachment {
-    pub fn want(&mut self, now: Nanos) {
-        if matches!(self, Self::Observing) {
-            *self = Self::Wanted { since: now, next_look: now };
+    pub fn want(&mut self, wish: Attach, now: Nanos) {
+        if wish > self.wish {
+            self.wish = wish;
+            if matches!(self.state, State::Observing | State::AwaitingWorkers { .. }) {
+                (self.state, self.since) = (State::Wanted { next_look: now }, now);
+            }
         }
     }
 
     pub fn agent(&mut self) -> Option<&mut Agent> {
-        if let Self::Linked(agent) = self { Some(agent) } else { None }
+        if let State::Linked(agent) = &mut self.state { Some(agent) } else { None }
     }
 
     pub fn wanted_since(&self) -> Option<Nanos> {
-        if let Self::Wanted { since, .. } = self { Some(*since) } else { None }
+        matches!(self.state, State::Wanted { .. }).then_some(self.since)
     }
 
     pub fn is_under_way(&self) -> bool {
-        matches!(self, Self::Loading(_)) || matches!(self, Self::Linked(agent) if !agent.hooked)
+        match &self.state {
+            State::Loading(_) => !self.was_short,
+            State::Linked(agent) => !agent.hooked,
+            _ => false,
+        }
+    }
+
+    pub fn awaits_workers(&self) -> bool {
+        matches!(self.state, State::AwaitingWorkers { .. })
+    }
+
+    /// It may be a carrier of virtual threads, which has the same name and the same stack when it is idle.
+    pub fn note_possible_worker(&mut self) {
+        self.has_new_worker = true;
+    }
+
+    pub fn note_running_task(&mut self) {
+        self.runs_tasks = true;
     }
 
     /// Whether it is time to see if the process has become a JVM.
     pub fn look_is_due(&mut self, now: Nanos) -> bool {
-        let Self::Wanted { since, next_look } = self else { return false };
+        let State::Wanted { next_look } = &mut self.state else { return false };
         let due = now >= *next_look;
         if due {
-            *next_look = now + Nanos((now - *since).0 / 16).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
+            *next_look = now + Nanos((now - self.since).0 / 16).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
         }
         due
     }
 
-    /// An error gives the cause and the remedy. After it, the JVM is only observed.
+    /// An error gives the cause and the remedy. After it, the JVM is only observed, at least for a while.
     pub fn advance(
         &mut self,
         image: &mut Image,
         sources: &mut Sources,
         kernel: &mut Kernel,
-        extras: &Extras,
-    ) -> Result<()> {
-        self.try_advance(image, sources, kernel, extras)
-            .inspect_err(|_| self.end(sources.pid, &mut kernel.maps, Self::Refused))
-    }
-
-    fn try_advance(
-        &mut self,
-        image: &mut Image,
-        sources: &mut Sources,
-        kernel: &mut Kernel,
-        extras: &Extras,
+        request: &Request,
     ) -> Result<()> {
         let Some(process) = sources.process else { return Ok(()) };
-        // By the time it can run Java, a JVM has read its options and loaded the agents among them.
-        let is_ready = |image: &mut Image| {
-            image.has_unreadable_jvm || image.jvm.as_mut().is_some_and(|jvm| jvm.entry_return() != 0)
-        };
-        match self {
-            Self::Wanted { .. } if is_ready(image) => {
-                *self = match (Link::find(process)?, &image.jvm) {
-                    (Some(link), _) => Self::linked(link),
-                    (None, Some(jvm)) => Self::Loading(Attempt::start(process, jvm)?),
-                    (None, None) => {
-                        bail!("it is not known to be safe to signal; launch it with `fjbpf record --`")
+        let advanced = self.load(process, image, sources.now, request).and_then(|()| {
+            self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel, &request.extras))
+        });
+        let Err(error) = advanced else { return Ok(()) };
+        self.release(sources.pid, &mut kernel.maps);
+        if !error.is::<Shortage>() {
+            self.state = State::Refused;
+            return Err(error);
+        }
+        let pause = (sources.now - self.since).clamp(RETRY_EVERY.0, RETRY_EVERY.1);
+        self.state = State::ShortOfRoom { next_attempt: sources.now + pause };
+        if std::mem::replace(&mut self.was_short, true) { Ok(()) } else { Err(error) }
+    }
+
+    fn load(&mut self, process: &Handle, image: &mut Image, time: Nanos, request: &Request) -> Result<()> {
+        let attempt = || Attempt::start(process, request.demand()).map(State::Loading);
+        let linked = |link| State::Linked(Box::new(Agent::new(link)));
+        self.state = match &mut self.state {
+            State::Wanted { .. } if image.jvm.is_some() || image.has_unreadable_jvm => {
+                // By the time it can run Java, a JVM has read its options and loaded the agents among them.
+                let is_ready = image.jvm.as_mut().map(|jvm| jvm.entry_return() != 0);
+                match (Link::find(process)?, is_ready) {
+                    // A launched JVM's agent holds it back until its lease is taken.
+                    (Some(link), _) if link.is_unclaimed() => linked(link),
+                    (_, Some(false)) => return Ok(()),
+                    (_, Some(true)) if self.wish == Attach::All || has_workers(image) => attempt()?,
+                    (_, Some(true)) => State::AwaitingWorkers { next_listing: time },
+                    (Some(link), None) if request.is_forced => linked(link),
+                    (_, None) => {
+                        bail!("it is not known to be safe to attach to; launch it with `fjbpf record --`")
                     }
                 }
             }
-            // A launched JVM's agent holds it back until its lease is taken.
-            Self::Wanted { .. } if image.jvm.is_some() => {
-                if let Some(link) = Link::find(process)? {
-                    *self = Self::linked(link);
+            State::AwaitingWorkers { .. } if self.runs_tasks => attempt()?,
+            State::AwaitingWorkers { next_listing } if self.has_new_worker && time >= *next_listing => {
+                self.has_new_worker = false;
+                let start = now();
+                match has_workers(image) {
+                    true => attempt()?,
+                    false => State::AwaitingWorkers {
+                        next_listing: time + Nanos((now() - start).0 * LISTING_SHARE),
+                    },
                 }
             }
-            Self::Loading(attempt) => {
+            State::ShortOfRoom { next_attempt } if time >= *next_attempt => attempt()?,
+            State::Loading(attempt) => {
                 let Some(answer) = attempt.outcome().transpose()? else { return Ok(()) };
                 let Some(link) = Link::find(process)? else {
                     bail!("the agent did not start in it ({answer}); that takes {AGENT_NEEDS}");
                 };
-                *self = Self::linked(link);
+                linked(link)
             }
-            _ => {}
-        }
-        self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel, extras))
-    }
-
-    fn linked(link: Link) -> Self {
-        Self::Linked(Box::new(Agent {
-            link,
-            hooked: false,
-            rival: None,
-            probe: None,
-            unprobed: 0,
-            types: FxHashMap::default(),
-        }))
-    }
-
-    /// Clears up what the kernel holds for the agent, and gives the lease back.
-    pub fn end(&mut self, pid: Pid, maps: &mut Maps, next: Self) {
-        if let Self::Linked(_) = std::mem::replace(self, next) {
-            maps.set_slots(pid, None);
-        }
-    }
-}
-
-impl Agent {
-    fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<()> {
-        if self.probe.is_none() && self.link.is_free() {
-            kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
-            // Steals are counted without the probe too. The report then says that none was timed.
-            self.probe = Some(self.probe(sources, kernel, extras).unwrap_or_else(|error| {
-                log::debug!("no probes in the agent: {error:#}");
-                self.unprobed = extra::ALLOCATIONS;
-                Probe::default()
-            }));
-        }
-        if self.probe.is_some() && self.link.is_free() {
-            self.link.take_lease(&Extras { flags: extras.flags & !self.unprobed, ..extras.clone() });
-        }
-        let lease = self.link.lease();
-        self.hooked = lease == Lease::Hooked;
-        match lease {
-            Lease::Failed(reason) => {
-                bail!("its agent could not hook the pool ({reason}); use a JDK from 8 to 25")
-            }
-            // A profiler that was killed leaves its lease to run out, and that is worth waiting for.
-            Lease::Taken { heartbeat } => {
-                let (first, since) = *self.rival.get_or_insert((heartbeat, sources.now));
-                if heartbeat != first || sources.now - since > Nanos::from(2 * LEASE) {
-                    bail!("another fjbpf is attached to it; stop that one first");
-                }
-            }
-            Lease::Hooking | Lease::Hooked => self.rival = None,
-        }
+            _ => return Ok(()),
+        };
         Ok(())
     }
 
-    fn probe(&self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<Probe> {
-        // The library may be newer than the mappings that the unwinder has.
-        let mut mappings = sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
-        let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
-        let library = mapping.and_then(|mapping| sources.files.open(sources.process, &mapping));
-        let library = library.context("its library cannot be opened")?;
-        let usdt = Usdt::of(&library);
-        let mut sites =
-            usdt.sites("fjbpf:steal", Action::Notify(Notice::STEAL), &[0, 1]).context("no steal probe")?;
-        if extras.flags & extra::ALLOCATIONS != 0 {
-            sites.extend(
-                usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
-                    .context("no allocation probe")?,
-            );
+    /// At the end of the run. Gives the reason if the hooks were on their way and never went in.
+    pub fn call_off(&mut self, patience: Duration) -> Option<anyhow::Error> {
+        if !self.is_under_way() {
+            return None;
         }
-        kernel.probe(sources.pid, &library, &sites)
+        let failure =
+            if let State::Loading(attempt) = &mut self.state { attempt.call_off(patience) } else { None };
+        Some(failure.unwrap_or_else(|| anyhow!(helper::TOO_LATE)))
     }
 
-    pub fn task_type(&mut self, pid: Pid, id: TaskTypeId) -> Option<Arc<TaskType>> {
-        if !self.types.contains_key(&id) {
-            let (name, body) = self.link.task_type(id)?;
-            self.types.insert(id, Arc::new(TaskType { pid, id, name, body }));
+    /// Clears up what the kernel holds for the agent, and gives the lease back.
+    pub fn release(&mut self, pid: Pid, maps: &mut Maps) {
+        if let State::Linked(_) = std::mem::take(&mut self.state) {
+            maps.set_slots(pid, None);
         }
-        self.types.get(&id).cloned()
     }
+
+    /// The process has called `exec`, and what it runs now gets the agent on the same terms.
+    pub fn restart(&mut self, pid: Pid, maps: &mut Maps, now: Nanos) {
+        self.release(pid, maps);
+        let wish = std::mem::take(self).wish;
+        self.want(wish, now);
+    }
+}
+
+fn has_workers(image: &Image) -> bool {
+    image.jvm.as_ref().and_then(|jvm| jvm.thread_kinds()).is_some_and(|it| it.contains(&ThreadKind::Worker))
 }

@@ -4,7 +4,9 @@
 //! compiled code can be freed. The encoder then names the frames, which can take much longer.
 
 mod address_space;
+mod agent;
 mod attachment;
+mod backlog;
 mod collector;
 mod encoder;
 mod fact;
@@ -12,6 +14,7 @@ mod history;
 mod image;
 mod ledger;
 mod pools;
+mod recompilation;
 mod tallies;
 mod target;
 mod threads;
@@ -21,12 +24,14 @@ mod vm_watch;
 
 use std::process::Child;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
+pub use attachment::Attach;
+use backlog::Backlog;
 use collector::Collector;
 use encoder::Encoder;
 pub use target::Target;
@@ -44,9 +49,20 @@ pub struct Plan {
     pub duration: Option<Duration>,
     pub frequency: u32,
     pub counter: Option<Counter>,
-    /// Load the agent into every JVM among the targets.
-    pub attach: bool,
+    pub attach: Attach,
+    /// Load the agent even into a JVM that seems to have no room for it.
+    pub force_attach: bool,
+    /// Use eBPF even on a kernel that is known to freeze under it.
+    pub force_ebpf: bool,
     pub extras: Extras,
+}
+
+/// What the collector and the reader of its events tell each other, beside the events.
+#[derive(Default)]
+struct Status {
+    backlog: Backlog,
+    /// Each JVM that was there at the start has its hooks in, or is only observed.
+    is_settled: AtomicBool,
 }
 
 enum Request {
@@ -59,7 +75,7 @@ pub struct Capture {
     requests: Sender<Request>,
     events: Option<Receiver<Vec<Event>>>,
     threads: Vec<JoinHandle<()>>,
-    backlog: Arc<AtomicUsize>,
+    status: Arc<Status>,
 }
 
 impl Capture {
@@ -67,8 +83,8 @@ impl Capture {
     pub fn start(plan: Plan) -> Result<(Self, Option<Child>)> {
         crate::heap::keep_small();
         let is_wide = plan.target.is_wide();
-        let backlog = Arc::new(AtomicUsize::new(0));
-        let (collector, session, child) = Collector::start(plan, backlog.clone())?;
+        let status = Arc::<Status>::default();
+        let (collector, session, child) = Collector::start(plan, status.clone())?;
         let (requests, inbox) = mpsc::channel();
         let (facts_out, facts) = mpsc::sync_channel(QUEUE);
         let (events_out, events) = mpsc::sync_channel(QUEUE);
@@ -80,17 +96,16 @@ impl Capture {
             Builder::new().name("fjbpf-collect".into()).spawn(move || collector.run(&inbox, &facts_out))?,
             Builder::new().name("fjbpf-encode".into()).spawn(encode)?,
         ];
-        Ok((Self { requests, events: Some(events), threads, backlog }, child))
+        Ok((Self { requests, events: Some(events), threads, status }, child))
     }
 
     /// The events that arrive within `patience`, if any. `None` once the run is over.
     pub fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
         match self.events.as_ref()?.recv_timeout(patience) {
             Ok(events) => {
-                self.backlog.fetch_sub(
-                    events.iter().filter(|event| matches!(event, Event::TaskLog(_))).count(),
-                    Ordering::Relaxed,
-                );
+                self.status
+                    .backlog
+                    .remove(events.iter().filter(|it| matches!(it, Event::TaskLog(_))).count());
                 Some(events)
             }
             Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
@@ -101,6 +116,11 @@ impl Capture {
                 panics.into_iter().next().map(|panic| std::panic::resume_unwind(panic))
             }
         }
+    }
+
+    /// Whether the attempts to attach that began with the run are over. Sampling does not wait for that.
+    pub fn is_settled(&self) -> bool {
+        self.status.is_settled.load(Ordering::Acquire)
     }
 
     pub fn attach(&self, pid: Pid) {

@@ -27,7 +27,7 @@ impl Target {
         matches!(self, Self::Everything | Self::Cgroup { .. })
     }
 
-    /// For a refusal before any file is made. Other targets can do with plain perf events.
+    /// For a refusal before any file is made. Other targets need none for plain perf events.
     pub fn check_rights(&self) -> Result<()> {
         if self.is_wide() { crate::kernel::check_rights() } else { Ok(()) }
     }
@@ -61,7 +61,7 @@ impl Target {
         match self {
             Self::Everything => Scope::Namespace,
             Self::Processes(_) | Self::Command(_) => Scope::Listed,
-            Self::Cgroup { id, .. } => Scope::Cgroup { id: *id },
+            Self::Cgroup { id, directory } => Scope::Cgroup { id: *id, directory: directory.clone() },
         }
     }
 }

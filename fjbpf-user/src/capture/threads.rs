@@ -29,6 +29,8 @@ pub struct Threads {
     /// Notes on threads that the kernel has not shown yet.
     pending: FxHashMap<u32, (Note, Nanos)>,
     pub pools: Pools,
+    /// A name or a stack has shown a new worker, since this was last taken.
+    pub has_new_worker: bool,
 }
 
 pub struct Known {
@@ -44,7 +46,7 @@ pub struct Known {
 impl Threads {
     pub fn new(pid: Pid) -> Self {
         let (known, by_inner, inner_by_java_id, pending, pools) = Default::default();
-        Self { pid, known, by_inner, inner_by_java_id, pending, pools }
+        Self { pid, known, by_inner, inner_by_java_id, pending, pools, has_new_worker: false }
     }
 
     /// For a report that has the thread's present name.
@@ -106,6 +108,7 @@ impl Threads {
             && (known.thread.name != comm || known.thread.pool.is_none() && looks_like_worker)
         {
             let pool = looks_like_worker.then(|| self.pools.guess(&comm));
+            self.has_new_worker |= looks_like_worker;
             known.thread = Arc::new(Thread { name: comm, pool, ..(*known.thread).clone() });
         }
         known
@@ -115,6 +118,7 @@ impl Threads {
     pub fn mark_worker(&mut self, tid: Tid) {
         if let Some(known) = self.known.get_mut(&tid) {
             let pool = Some(self.pools.guess(&known.thread.name));
+            self.has_new_worker = true;
             known.thread = Arc::new(Thread { pool, ..(*known.thread).clone() });
         }
     }

@@ -147,7 +147,7 @@ impl VmWatch {
     pub fn read_gauges(&mut self, jvm: &mut HotSpot, time: Nanos) -> Vec<Event> {
         self.next_reading = time + Nanos((time - self.since).0 / 16).clamp(READ_EVERY.0, READ_EVERY.1);
         let Some(readings) = jvm.readings() else { return Vec::new() };
-        let Readings { heap_used, heap_committed, threads, classes, collections } = readings;
+        let Readings { heap_used, heap_committed, threads, classes, collections, .. } = readings;
         let mut events =
             vec![Event::Gauges(Gauges { time, pid: self.pid, heap_used, heap_committed, threads, classes })];
         // With no symbols to probe, the collectors' own counters stand in.
@@ -169,11 +169,6 @@ impl VmWatch {
         if std::mem::take(&mut self.parks) as f64 > MAX_PARKS_A_SECOND * period.seconds().max(0.25) {
             (self.park_probe, self.probes.parks) = (None, false);
         }
-    }
-
-    /// Leaves out the throttling and the collections so far.
-    pub fn skip_counts(&mut self) {
-        (self.throttled, self.readings) = (None, None);
     }
 
     pub fn read_limit(&mut self, process: &Handle, time: Nanos) -> Option<Event> {

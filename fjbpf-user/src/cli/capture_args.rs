@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use fjbpf_common::agent::{MAX_GLOBS, extra};
 
-use crate::capture::{Plan, Target};
+use crate::capture::{Attach, Plan, Target};
 use crate::event::Counter;
 use crate::jvm::Extras;
 
@@ -56,9 +56,13 @@ pub struct CaptureArgs {
     /// What to sample on [default: the first that works]
     #[arg(short, long)]
     event: Option<Counter>,
-    /// Load the agent into every JVM, to count tasks and steals [default with --pid or a command]
+    /// Load the agent into every JVM that has room, to count tasks and steals [default for a command, and with
+    /// --pid once the JVM has fork/join workers]
     #[arg(long, conflicts_with = "no_attach")]
     attach: bool,
+    /// Like --attach, even where a JVM seems to have no room for the agent; that can kill it
+    #[arg(long, conflicts_with = "no_attach")]
+    force_attach: bool,
     /// Change no JVM: only observe
     #[arg(long)]
     pub no_attach: bool,
@@ -71,6 +75,9 @@ pub struct CaptureArgs {
     /// Count calls of these methods, as 'com.acme.**' (* stops at a dot); this loads the agent
     #[arg(long, value_name = "GLOB", conflicts_with = "no_attach", value_parser = glob)]
     count: Vec<String>,
+    /// Use eBPF even on a kernel that is known to freeze under it
+    #[arg(long)]
+    force_ebpf: bool,
 }
 
 impl CaptureArgs {
@@ -89,13 +96,20 @@ impl CaptureArgs {
             flags: asked.iter().filter(|(is_asked, _)| *is_asked).map(|(_, flag)| flag).sum(),
             globs: self.count.clone(),
         };
-        let attach = self.attach || extras.flags != 0 || !target.is_wide() && !self.no_attach;
+        let attach = match target {
+            _ if self.attach || self.force_attach || extras.flags != 0 => Attach::All,
+            Target::Command(_) if !self.no_attach => Attach::All,
+            Target::Processes(_) if !self.no_attach => Attach::WithWorkers,
+            _ => Attach::None,
+        };
         Plan {
             target,
             duration: self.duration,
             frequency: self.frequency,
             counter: self.event,
             attach,
+            force_attach: self.force_attach,
+            force_ebpf: self.force_ebpf,
             extras,
         }
     }

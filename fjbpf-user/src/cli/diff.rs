@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             &mut out,
         );
         drawn.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
-        output.publish(false)?;
+        output.publish()?;
     }
     let regression = args.fail_above.and_then(|percent| changes.regression(percent));
     let mut out = BufWriter::new(io::stdout().lock());

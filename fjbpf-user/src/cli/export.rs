@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Tasks => executions(args, &mut out)?,
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
-    output.publish(false).map(|()| ExitCode::SUCCESS)
+    output.publish().map(|()| ExitCode::SUCCESS)
 }
 
 fn refuse_what_does_not_fit(args: &Args, format: Format) {

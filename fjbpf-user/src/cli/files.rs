@@ -1,11 +1,12 @@
 //! Writes results, so that a failure loses nothing that was there before.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempPath;
 
 use super::wrong_usage;
@@ -25,7 +26,7 @@ pub fn save_snapshot(fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> 
     let mut names = (1_u32..).map(|number| PathBuf::from(format!("fjbpf-snapshot-{number}.data")));
     let path =
         names.find(|path| path.symlink_metadata().is_err()).context("there are too many snapshots here")?;
-    let mut output = Output { path, draft: None };
+    let mut output = Output::new(path);
     let saved = output.open().and_then(|mut file| fill(&mut file)).and_then(|()| {
         output
             .draft
@@ -43,14 +44,19 @@ pub fn save_snapshot(fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> 
 
 /// A file that is written under another name until it is published, or else a device or standard output.
 pub struct Output {
-    path: PathBuf,
+    pub path: PathBuf,
     draft: Option<TempPath>,
+    created: SystemTime,
 }
 
 impl Output {
+    fn new(path: PathBuf) -> Self {
+        Self { path, draft: None, created: SystemTime::now() }
+    }
+
     /// The file has mode 0600, and belongs to sudo's caller.
     pub fn create(path: &Path) -> Result<(Self, Box<dyn Write>)> {
-        let mut output = Self { path: path.to_owned(), draft: None };
+        let mut output = Self::new(path.to_owned());
         if path == "-" {
             return Ok((output, Box::new(io::stdout())));
         }
@@ -72,23 +78,62 @@ impl Output {
             .map_err(|error| error.kind())?;
         Caller::give(&draft);
         let (file, draft) = draft.into_parts();
+        // The lock tells other runs that it is being written. Some file systems have none.
+        let _ = file.try_lock();
         self.draft = Some(draft);
         Ok(file)
     }
 
-    /// Gives the file its name. With `keep_old`, a file that had it becomes `NAME.old`.
-    pub fn publish(&mut self, keep_old: bool) -> Result<()> {
+    /// Gives the file its name, in place of any other that is not being written.
+    pub fn publish(&mut self) -> Result<()> {
         let Some(draft) = self.draft.take() else { return Ok(()) };
-        if keep_old && self.path.exists() {
-            let old = self.path.with_added_extension("old");
-            fs::rename(&self.path, &old).map_err(|error| {
-                anyhow!(
-                    "cannot keep the last recording as {}: {error}; choose another file with -o",
-                    old.display()
-                )
-            })?;
-        }
+        ensure!(
+            !File::open(&self.path).is_ok_and(|existing| is_being_written(&existing)),
+            "another fjbpf is recording to {}; choose another file with -o",
+            self.path.display()
+        );
         draft.persist(&self.path).map_err(|error| self.failure(error.error))
+    }
+
+    /// Gives a recording its name, and the one that had it becomes `NAME.old`. If that one's run overlaps this one, it
+    /// keeps its name, and this one takes the first free one of `NAME.2`, `NAME.3` and so on.
+    pub fn publish_recording(&mut self) -> Result<()> {
+        let Some(mut draft) = self.draft.take() else { return Ok(()) };
+        self.set_last_recording_aside()?;
+        let wanted = self.path.clone();
+        for number in 2_u32.. {
+            match draft.persist_noclobber(&self.path) {
+                Ok(()) => break,
+                Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => draft = taken.path,
+                Err(failed) => return Err(self.failure(failed.error)),
+            }
+            self.path = wanted.with_added_extension(number.to_string());
+        }
+        Ok(())
+    }
+
+    fn set_last_recording_aside(&self) -> Result<()> {
+        let old = self.path.with_added_extension("old");
+        // They stay locked until this returns, so that of two runs which start together only one moves the file.
+        let files = [&self.path, &old].map(|path| open_regular_file(path));
+        if files.iter().flatten().any(is_being_written) {
+            return Ok(());
+        }
+        let Ok(last) = self.path.symlink_metadata() else { return Ok(()) };
+        // A file that was written or given this name since this run began is an overlapping run's.
+        let changed =
+            UNIX_EPOCH + Duration::new(last.ctime().max(0).cast_unsigned(), last.ctime_nsec() as u32);
+        let is_another =
+            |file: &File| file.metadata().is_ok_and(|it| last.is_file() && it.ino() != last.ino());
+        if (self.created..SystemTime::now()).contains(&changed) || files[0].as_ref().is_some_and(is_another) {
+            return Ok(());
+        }
+        fs::rename(&self.path, &old).map_err(|error| {
+            anyhow!(
+                "cannot keep the last recording as {}: {error}; choose another file with -o",
+                old.display()
+            )
+        })
     }
 
     pub fn failure(&self, error: io::Error) -> anyhow::Error {
@@ -101,4 +146,14 @@ impl Output {
             _ => anyhow!("cannot write {}: {error}; choose a writable file with -o", self.path.display()),
         }
     }
+}
+
+/// Opening a FIFO would wait.
+fn open_regular_file(path: &Path) -> Option<File> {
+    path.is_file().then(|| File::open(path).ok()).flatten()
+}
+
+/// If it is not, the file is locked until it is closed.
+fn is_being_written(file: &File) -> bool {
+    matches!(file.try_lock(), Err(TryLockError::WouldBlock))
 }

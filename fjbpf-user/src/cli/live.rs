@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::{Cause, Origin};
@@ -14,8 +14,13 @@ use signal_hook::low_level::siginfo::{Cause, Origin};
 use super::say;
 use crate::capture::{Capture, Plan};
 use crate::event::Event;
+use crate::process::signals::is_ignored;
 use crate::units::Pid;
 
+/// These end the run, and go to a launched command too.
+const ENDING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+/// These are meant for a launched command alone, such as Ctrl-\ for a thread dump. With none, they end the run.
+const FOR_COMMAND: [i32; 4] = [SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM];
 const CHILD_POLL: Duration = Duration::from_millis(10);
 const SIGNAL_POLL: Duration = Duration::from_millis(60);
 
@@ -29,7 +34,10 @@ pub struct Live {
 
 impl Live {
     pub fn start(plan: Plan) -> Result<Self> {
-        let signals = SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM, SIGHUP])?;
+        // Past `ulimit -f`, a write is to fail like any other. The signal would kill fjbpf, and orphan the command.
+        let caught = ENDING.into_iter().chain(FOR_COMMAND).chain([SIGXFSZ]);
+        // A handler would replace the ignoring, which the command could then not inherit.
+        let signals = SignalsInfo::<WithOrigin>::new(caught.filter(|signal| !is_ignored(*signal)))?;
         let (capture, child) = Capture::start(plan)?;
         Ok(Self { capture, signals, child, signalled: false })
     }
@@ -69,11 +77,18 @@ impl Live {
             self.child.as_mut().and_then(|child| matches!(child.try_wait(), Ok(None)).then_some(&*child));
         let signals: Vec<_> = self.signals.pending().collect();
         signals.iter().for_each(|signal| running.into_iter().for_each(|child| pass_on(signal, child)));
-        self.signalled |= !signals.is_empty();
-        if running.is_none() && self.child.is_some() || !signals.is_empty() {
+        let ends = |it: &Origin| {
+            ENDING.contains(&it.signal) || running.is_none() && FOR_COMMAND.contains(&it.signal)
+        };
+        self.signalled |= signals.iter().any(ends);
+        if running.is_none() && self.child.is_some() || self.signalled {
             self.capture.stop();
         }
         self.capture.next(patience.min(if self.child.is_some() { CHILD_POLL } else { SIGNAL_POLL }))
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.capture.is_settled()
     }
 
     pub fn attach(&mut self, pid: Pid) {
@@ -83,9 +98,11 @@ impl Live {
 
 /// The child must not have been reaped, or its pid could be another's.
 fn pass_on(origin: &Origin, child: &Child) {
-    // Ctrl-C has already reached the whole foreground group.
-    let from_keyboard = origin.signal == SIGINT && origin.cause == Cause::Kernel;
-    if let Some(signal) = Signal::from_named_raw(origin.signal).filter(|_| !from_keyboard) {
+    // Ctrl-C and Ctrl-\ have already reached the whole foreground group.
+    let from_keyboard = [SIGINT, SIGQUIT].contains(&origin.signal) && origin.cause == Cause::Kernel;
+    if let Some(signal) =
+        Signal::from_named_raw(origin.signal).filter(|_| !from_keyboard && origin.signal != SIGXFSZ)
+    {
         let _ = rustix::process::kill_process(rustix::process::Pid::from_child(child), signal);
     }
 }

@@ -8,6 +8,7 @@ mod export;
 mod files;
 mod input;
 mod live;
+mod messages;
 mod otlp_args;
 mod packaging;
 mod progress;
@@ -24,10 +25,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::jvm::attach::helper;
-use crate::process::StartError;
+use crate::jvm::attach::{Shortage, helper};
+use crate::process::{StartError, copier};
 use crate::text::printable;
-use crate::units::{Birth, Pid};
 
 const EXAMPLES: &str = "Examples:
   sudo fjbpf top                         every process, live
@@ -73,7 +73,9 @@ enum Command {
     /// Write the manual pages, and the agent library for use alone
     Unpack { directory: PathBuf },
     #[command(name = helper::COMMAND, hide = true)]
-    AttachHelper { pid: u32, birth: u64, java_version: u32 },
+    AttachHelper(helper::Args),
+    #[command(name = copier::COMMAND, hide = true)]
+    CopyHelper(copier::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -93,9 +95,14 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Completions { shell } => packaging::completions(Cli::command(), shell),
         Command::Unpack { directory } => packaging::unpack(Cli::command(), &directory),
-        Command::AttachHelper { pid, birth, java_version } => {
-            let answer = helper::run(Pid(pid), Birth(birth), java_version);
-            let status = if answer.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        Command::CopyHelper(args) => copier::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::AttachHelper(args) => {
+            let answer = helper::run(&args);
+            let status = match &answer {
+                Ok(_) => ExitCode::SUCCESS,
+                Err(error) if error.is::<Shortage>() => helper::SHORT_OF_ROOM.into(),
+                Err(_) => ExitCode::FAILURE,
+            };
             writeln!(io::stdout(), "{}", answer.unwrap_or_else(|error| format!("{error:#}")))
                 .map(|()| status)
                 .map_err(Into::into)

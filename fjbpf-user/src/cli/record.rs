@@ -1,8 +1,7 @@
 //! `fjbpf record`.
 
-use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use anyhow::Result;
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::files::{DEFAULT_RECORDING, Output};
 use super::live::Live;
+use super::messages::Messages;
 use super::progress::Progress;
 use super::{say, wrong_usage};
 use crate::capture::Target;
@@ -20,7 +20,7 @@ use crate::text::{bytes, count};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An existing file is kept as FILE.old
+    /// An existing file is kept as FILE.old; if another run is still writing it, this one goes to FILE.2
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_RECORDING)]
     output: PathBuf,
     #[command(flatten)]
@@ -42,11 +42,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (mut output, file) = Output::create(&args.output)?;
     let mut writer = Writer::new(file).map_err(|error| output.failure(error))?;
     let mut live = Live::start(plan)?;
-    let recorded = output.publish(true).and_then(|()| {
-        if !launching {
-            say(format_args!("recording to {}; Ctrl-C stops it", args.output.display()));
-        }
-        record(&mut live, &mut writer, (!launching).then(Progress::default))
+    let recorded = output.publish_recording().and_then(|()| {
+        let opening = format!(
+            "recording to {}{}; Ctrl-C stops it",
+            output.path.display(),
+            renamed(&output, &args.output)
+        );
+        let messages = if launching { Messages::default() } else { Messages::opening_with(opening) };
+        record(&mut live, &mut writer, messages, (!launching).then(Progress::default))
             .map_err(|error| output.failure(error))
     });
     match recorded {
@@ -54,9 +57,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let lost = if lost > 0 { format!(", and lost {}", count(lost)) } else { String::new() };
             let status = live.finish();
             say(format_args!(
-                "wrote {} samples to {}{lost}; `fjbpf view` or `fjbpf report` reads it",
+                "wrote {} samples to {}{}{lost}; `fjbpf view` or `fjbpf report` reads it",
                 count(samples),
-                args.output.display()
+                output.path.display(),
+                renamed(&output, &args.output)
             ));
             Ok(status)
         }
@@ -69,15 +73,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 }
 
+fn renamed(output: &Output, wanted: &Path) -> String {
+    if output.path == wanted { String::new() } else { format!(" (another run has {})", wanted.display()) }
+}
+
 /// Returns the numbers of samples written and lost.
 fn record(
     live: &mut Live,
     writer: &mut Writer<impl Write>,
+    mut messages: Messages,
     progress: Option<Progress>,
 ) -> io::Result<(u64, u64)> {
-    let (mut samples, mut lost, mut broken) = (0, 0, BTreeSet::new());
+    let (mut samples, mut lost) = (0, 0);
     let started = Instant::now();
     while let Some(events) = live.next(Duration::MAX) {
+        messages.take(live, &events);
         if let Some(progress) = &progress {
             let (seconds, size) = (started.elapsed().as_secs(), bytes(writer.written()));
             progress
@@ -88,10 +98,6 @@ fn record(
             match event {
                 Event::Sample(_) => samples += 1,
                 Event::Tick(tick) => lost += tick.samples_lost,
-                Event::Warning(warning) => say(warning),
-                Event::TaskLog(log) if log.broken && broken.insert(log.pid) => {
-                    say(format_args!("pid {} lost task events, so it will have no task graph", log.pid))
-                }
                 _ => {}
             }
         }

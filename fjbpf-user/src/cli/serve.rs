@@ -10,10 +10,12 @@ use fjbpf_common::names::matches_glob;
 
 use super::capture_args::{CaptureArgs, TargetArgs, duration};
 use super::live::Live;
+use super::messages::Messages;
 use super::otlp_args::OtlpArgs;
 use super::{say, wrong_usage};
+use crate::capture::Attach;
 use crate::event::{Event, Process};
-use crate::serve::{Listener, Rotation, Server};
+use crate::serve::{Disk, Listener, Rotation, Server};
 use crate::text::{bytes, parse_size};
 
 /// Less would not hold a busy second.
@@ -64,29 +66,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if plan.extras.flags & (extra::EXACT | extra::CALLS) != 0 && args.dir.is_none() {
         wrong_usage("only recordings keep what --exact and --count measure; add --dir DIR");
     }
-    plan.attach &= args.attach_to.is_empty();
+    if !args.attach_to.is_empty() {
+        plan.attach = Attach::None;
+    }
     let exporter = args.otlp.exporter()?;
     plan.target.check_rights()?;
     let listener = args.listen.map(|(host, port)| Listener::bind(&host, port)).transpose()?;
     let rotation = args.dir.as_deref().map(|path| Rotation::new(path, args.max_size, say)).transpose()?;
+    let disk = rotation.map(|rotation| Disk::new(rotation, say)).transpose()?;
     let sinks = [
         listener.as_ref().map(|listener| format!("metrics at http://{}/metrics", listener.address)),
         args.otlp.endpoint().map(|endpoint| format!("profiles to {endpoint}")),
         args.dir.map(|path| format!("up to {} of recordings in {}", bytes(args.max_size), path.display())),
     ];
     let mut live = Live::start(plan)?;
-    let mut server = Server::new(args.interval.into(), listener, exporter, rotation);
-    say(format_args!("serving {}", sinks.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+    let mut server = Server::new(args.interval.into(), listener, exporter, disk);
+    let sinks: Vec<_> = sinks.into_iter().flatten().collect();
+    let mut messages = Messages::opening_with(format!("serving {}", sinks.join(", ")));
     while let Some(events) = live.next(Duration::MAX) {
+        messages.take(&live, &events);
         for event in events {
-            match &event {
-                Event::Warning(warning) => say(warning),
-                Event::Process(Process { pid, name, jvm_version: Some(_), hooked: false, .. })
-                    if args.attach_to.iter().any(|glob| matches_glob(glob, name)) =>
-                {
-                    live.attach(*pid)
-                }
-                _ => {}
+            if let Event::Process(Process { pid, name, jvm_version: Some(_), hooked: false, .. }) = &event
+                && args.attach_to.iter().any(|glob| matches_glob(glob, name))
+            {
+                live.attach(*pid);
             }
             server.take(event);
         }

@@ -8,8 +8,10 @@ use anyhow::Result;
 
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
+use super::messages::Messages;
 use super::{files, say};
 use crate::analysis::{Analysis, LIVE_LIMIT};
+use crate::capture::Attach;
 use crate::event::Event;
 use crate::profile::Measure;
 use crate::report::{self, tables};
@@ -62,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let start = Start {
         page: Page::Methods,
         measure: args.view.measure(),
-        offer_attach: !plan.attach && !args.capture.no_attach,
+        offer_attach: plan.attach == Attach::None && !args.capture.no_attach,
     };
     let mut live = Live::start(plan)?;
     let shown = show(&mut live, &args.view, start);
@@ -86,13 +88,11 @@ pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
 /// Each printing covers the run so far.
 fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
     let mut analysis = Analysis::default();
-    let mut printed = Nanos(0);
+    let (mut messages, mut printed) = (Messages::default(), Nanos(0));
     while let Some(events) = live.next(Duration::MAX) {
         let ended = events.last() == Some(&Event::End);
+        messages.take(live, &events);
         for event in events {
-            if let Event::Warning(warning) = &event {
-                say(warning);
-            }
             analysis.apply_within(event, LIVE_LIMIT);
         }
         if ended || analysis.profile.whole_duration() - printed >= BATCH_EVERY {

@@ -1,8 +1,8 @@
 //! Makes a part of a run stand alone, or follow on from another.
 
 use super::{
-    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, Gauges, Queues, Sample, Spare,
-    Spell, Steal, Takes, TaskCounts, ThreadTimes, Tick, Wakes,
+    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, Gauges, HookedTime, Queues,
+    Sample, Spare, Spell, Steal, Takes, TaskCounts, ThreadTimes, Tick, Wakes,
 };
 use crate::units::Nanos;
 
@@ -42,6 +42,7 @@ impl Event {
             | Self::Collections(Collections { time, .. })
             | Self::Gauges(Gauges { time, .. })
             | Self::Allocation(Allocation { time, .. })
+            | Self::HookedTime(HookedTime { time, .. })
             | Self::Calls(Calls { time, .. }) => *time = moved(*time),
             Self::Spell(Spell { start, end, .. })
             | Self::Burst(Burst { start, end, .. })

@@ -1,4 +1,4 @@
-//! The events of `--exact` and `--count`.
+//! The events of `--exact` and `--count`, and the time that the agent covers.
 
 use fjbpf_common::task_log::kind;
 use minicbor::bytes::ByteVec;
@@ -87,6 +87,11 @@ impl FromIterator<Entry> for Entries {
 }
 
 impl Entries {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
         let (mut rest, mut last) = (&self.0[..], 0_u64);
         let number = |rest: &mut &[u8]| {
@@ -123,4 +128,18 @@ pub struct Calls {
     pub method: String,
     #[n(3)]
     pub count: u64,
+}
+
+/// More time, up to `time`, for which a JVM had the agent's hooks in.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct HookedTime {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub pid: Pid,
+    #[n(2)]
+    pub counted: Nanos,
+    /// The part of it in which the JVM was compiling again the code that the agent made it throw away.
+    #[n(3)]
+    pub recompiling: Nanos,
 }

@@ -1,16 +1,46 @@
 //! Flame graphs, as SVG with zoom and search.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{MultiPalette, Palette};
 use inferno::flamegraph::{Direction, Options, from_lines};
 
 use super::folded::{self, Detail};
+use super::named_tree::NamedTree;
 use crate::profile::{Measure, Profile};
 
 /// The library colours by the tiers' suffixes, and leaves them out of the names.
 const TIERS: Detail = Detail { lines: false, tiers: true };
+/// Narrower frames are not drawn, as is the library's own default.
+const LEAST_SHARE: f64 = 1e-4;
+/// The library takes all its lines at once. If they would be longer than this, the narrowest frames go too.
+const MOST_TEXT: usize = 64 << 20;
+
+/// The lines that the library reads, with `weights` at the end of each.
+fn lines<const N: usize>(
+    mut tree: NamedTree<N>,
+    weights: impl Fn([u64; N]) -> String,
+) -> io::Result<Vec<String>> {
+    let mut least_share = LEAST_SHARE;
+    loop {
+        tree.prune(least_share);
+        let mut len = 0;
+        tree.for_each_line(|stack, _| {
+            len += stack.len();
+            Ok(())
+        })?;
+        if len <= MOST_TEXT || least_share > 1.0 {
+            break;
+        }
+        least_share *= 2.0;
+    }
+    let mut lines = Vec::new();
+    tree.for_each_line(|stack, own| {
+        lines.push([stack, " ", &weights(own)].concat());
+        Ok(())
+    })?;
+    Ok(lines)
+}
 
 fn draw(title: &str, measure: Measure, lines: &[String], out: &mut dyn Write) -> io::Result<()> {
     let (what, unit) = match measure {
@@ -27,10 +57,11 @@ fn draw(title: &str, measure: Measure, lines: &[String], out: &mut dyn Write) ->
 }
 
 pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
+    let detail = Detail { lines: detail.lines, ..TIERS };
     // It knows no suffix for interpreted frames.
-    let stacks = folded::stacks(profile, measure, Detail { lines: detail.lines, ..TIERS });
-    let lines: Vec<_> =
-        stacks.iter().map(|(stack, weight)| format!("{} {weight}", stack.replace("_[0]", "_[j]"))).collect();
+    let tree =
+        NamedTree::new([profile], measure, |frame| folded::name(frame, detail).replace("_[0]", "_[j]"));
+    let lines = lines(tree, |[weight]| weight.to_string())?;
     draw("", measure, &lines, out)
 }
 
@@ -41,13 +72,8 @@ pub fn write_difference(
     before_weighs: f64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut both: BTreeMap<String, [u64; 2]> = BTreeMap::new();
-    for (side, (profile, scale)) in [(before, before_weighs), (after, 1.0)].into_iter().enumerate() {
-        for (stack, weight) in folded::stacks(profile, measure, Detail::default()) {
-            both.entry(stack).or_default()[side] = (weight as f64 * scale).round() as u64;
-        }
-    }
-    let lines: Vec<_> =
-        both.iter().map(|(stack, [before, after])| format!("{stack} {before} {after}")).collect();
+    let tree = NamedTree::new([before, after], measure, |frame| folded::name(frame, Detail::default()));
+    let lines =
+        lines(tree, |[before, after]| format!("{} {after}", (before as f64 * before_weighs).round() as u64))?;
     draw(": red has grown, blue has shrunk", measure, &lines, out)
 }

@@ -1,8 +1,8 @@
 //! Folded stacks: one line for each, with its frames from root to leaf and its weight.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use super::named_tree::NamedTree;
 use crate::event::{Frame, FrameKind};
 use crate::profile::{Measure, Profile};
 use crate::text::printable;
@@ -14,26 +14,12 @@ pub struct Detail {
     pub tiers: bool,
 }
 
-/// Weights are samples on the CPU, microseconds off it, or bytes.
-pub fn stacks(profile: &Profile, measure: Measure, detail: Detail) -> BTreeMap<String, u64> {
-    let mut lines: BTreeMap<String, u64> = BTreeMap::new();
-    for (stack, weight) in profile.weights(measure) {
-        let mut names: Vec<_> =
-            profile.stacks().leaf_to_root(stack).map(|frame| name(frame, detail)).collect();
-        names.reverse();
-        let sum = lines.entry(names.join(";")).or_default();
-        *sum = sum.saturating_add(if measure == Measure::Cpu { weight.count } else { weight.amount });
-    }
-    let unit = if measure == Measure::OffCpu { 1000 } else { 1 };
-    lines.values_mut().for_each(|weight| *weight = weight.div_ceil(unit));
-    lines
-}
-
 pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn Write) -> io::Result<()> {
-    stacks(profile, measure, detail).iter().try_for_each(|(stack, weight)| writeln!(out, "{stack} {weight}"))
+    let tree = NamedTree::new([profile], measure, |frame| name(frame, detail));
+    tree.for_each_line(|stack, [weight]| writeln!(out, "{stack} {weight}"))
 }
 
-fn name(frame: &Frame, detail: Detail) -> String {
+pub(super) fn name(frame: &Frame, detail: Detail) -> String {
     let mut name = printable(&frame.name).replace(';', ":");
     if let Some(line) = frame.line.filter(|_| detail.lines) {
         name += &format!(":{line}");

@@ -5,6 +5,7 @@ pub mod flame;
 pub mod folded;
 pub mod format;
 pub mod html;
+mod named_tree;
 mod notes;
 pub mod otlp;
 pub mod perfetto;

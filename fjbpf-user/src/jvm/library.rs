@@ -5,16 +5,24 @@ use std::fs::{self, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use fjbpf_common::agent::LAUNCHED_OPTION;
 use rustix::fs::StatVfsMountFlags;
 use tempfile::NamedTempFile;
 
+use super::archive_options;
+use crate::process::find_program;
+
 pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libperfmap_agent.so"));
 /// Where a library may be put for a JVM to load, in order of preference.
 pub const PLACES: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
-const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
+/// Every JVM takes options from both. The second is used only if the first has no room.
+const VARIABLES: [&str; 2] = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"];
+/// JDK 8 ignores all of a variable that is longer, and the options past this many.
+const MAX_LENGTH: usize = 1023;
+const MAX_OPTIONS: usize = 64;
 
 /// While this lives, JVMs started with its environment count tasks from their first line.
 pub struct Invitation {
@@ -23,33 +31,48 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    pub fn new() -> Result<Self> {
+    /// Adds the agent to the command's environment. Fails, with the reason, where a JVM would suffer from that.
+    pub fn extend_to(command: &mut Command) -> Result<Self> {
+        if let Some(option) = archive_options::find(command) {
+            bail!(
+                "a JVM that writes an archive of its classes, as under {option}, does not start with an agent"
+            );
+        }
+        let invitation = Self::new()?;
+        let (library, marker) = (invitation.library.display(), invitation.marker.path().display());
+        let option = format!("-agentpath:{library}={LAUNCHED_OPTION}{marker}");
+        let with_room = |name| Some((name, appended(std::env::var_os(name).unwrap_or_default(), &option)?));
+        let (name, options) = VARIABLES.into_iter().find_map(with_room).with_context(|| {
+            format!(
+                "{} have no room for it within the {MAX_LENGTH} bytes that JDK 8 reads",
+                VARIABLES.join(" and ")
+            )
+        })?;
+        command.env(name, options);
+        Ok(invitation)
+    }
+
+    fn new() -> Result<Self> {
         let library = PLACES.iter().find_map(|place| install(Path::new(place)).ok());
-        let library = library
-            .with_context(|| format!("none of {} can hold the agent; use --no-attach", PLACES.join(", ")))?;
+        let library =
+            library.with_context(|| format!("none of {} can hold its library", PLACES.join(", ")))?;
         let marker = NamedTempFile::new_in(library.parent().unwrap_or(&library))?;
         marker.as_file().set_permissions(Permissions::from_mode(0o644))?;
         marker.as_file().lock()?;
         Ok(Self { library, marker })
     }
+}
 
-    pub fn environment(&self) -> (&'static str, OsString) {
-        let mut options = std::env::var_os(VARIABLE).unwrap_or_default();
-        options.push(if options.is_empty() { "" } else { " " });
-        options.push(format!(
-            "-agentpath:{}={LAUNCHED_OPTION}{}",
-            self.library.display(),
-            self.marker.path().display()
-        ));
-        (VARIABLE, options)
-    }
+fn appended(mut options: OsString, option: &str) -> Option<OsString> {
+    options.push(if options.is_empty() { "" } else { " " });
+    options.push(option);
+    let words = options.as_encoded_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    (options.len() <= MAX_LENGTH && words.count() <= MAX_OPTIONS).then_some(options)
 }
 
 /// A JVM on musl would refuse to start, if told to load a library that needs glibc.
 pub fn is_on_musl(program: &OsStr) -> bool {
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&search).map(|directory| directory.join(program));
-    let found = on_path.chain([program.into()]).find(|path| path.is_file());
+    let found = find_program(program);
     // An ELF file names its dynamic loader near its start.
     let mut head = Vec::new();
     let _ =

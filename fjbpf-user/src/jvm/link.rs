@@ -36,6 +36,15 @@ pub struct Extras {
     pub globs: Vec<String>,
 }
 
+/// The program's classes that the agent left without the hooks that were asked for.
+#[derive(Default)]
+pub struct Spared {
+    /// All of them, since a debugger is loaded.
+    pub for_debugger: bool,
+    /// A method of each that was in a long call, as `com.acme.Main.run`.
+    pub methods: Vec<String>,
+}
+
 /// A Java thread, as the agent described it.
 pub struct Note {
     pub java_id: u64,
@@ -134,8 +143,25 @@ impl Link {
         }
     }
 
+    /// Once the hooks are in.
+    pub fn spared(&self) -> Spared {
+        let table = &self.shared.spared;
+        let methods = used(&table.methods, &table.methods_used).iter().map(text).collect();
+        Spared { for_debugger: table.for_debugger.load(Relaxed) != 0, methods }
+    }
+
+    /// Whether putting our hooks in was the first time that an agent which came late replaced a class.
+    pub fn was_first_to_replace(&self) -> bool {
+        self.shared.header.first_replaced_for.load(Acquire) == self.token
+    }
+
+    /// The JVM was launched with the agent, and no profiler has found it yet.
+    pub fn is_unclaimed(&self) -> bool {
+        self.shared.header.owner.load(SeqCst) == UNCLAIMED
+    }
+
     /// Leaves out all that has been counted so far.
-    pub fn skip_counts(&mut self) {
+    fn skip_counts(&mut self) {
         let _ =
             (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings(), self.new_calls());
         self.calls.iter_mut().for_each(|(_, is_reported)| *is_reported = false);
@@ -158,7 +184,7 @@ impl Link {
 
     /// Returns whether the hooks are still in place for us.
     pub fn release(&self) -> bool {
-        self.log.stop(&self.shared.log);
+        self.stop_log();
         if self.shared.header.owner.compare_exchange(self.token, 0, SeqCst, SeqCst).is_ok() {
             self.ring();
         }
@@ -294,6 +320,11 @@ impl Link {
         is_new
     }
 
+    /// Has the hooks stop logging, and go on counting.
+    pub fn stop_log(&self) {
+        self.log.stop(&self.shared.log);
+    }
+
     /// The task log's new records, and whether it has lost any. `None` until it is started.
     pub fn new_records(&mut self) -> Option<(Vec<Records>, bool)> {
         self.log.is_started().then(|| (self.log.take(&self.shared.log), self.log.is_broken(&self.shared.log)))
@@ -333,6 +364,7 @@ mod tests {
             offset_of!(Shared, notes),
             offset_of!(Shared, readings),
             offset_of!(Shared, calls),
+            offset_of!(Shared, spared),
             offset_of!(Shared, log),
             offset_of!(Shared, log.heads),
             offset_of!(Shared, log.records),
@@ -359,7 +391,7 @@ mod tests {
                 assert!(names.into_iter().all(|(name, _)| name.chars().count() <= 254));
                 let records = link.new_records().unwrap().0.into_iter().flat_map(|(_, records)| records);
                 assert!(records.count() <= CHUNKS * CHUNK_RECORDS);
-                let _ = (link.new_losses(), link.lease(), link.slot_table());
+                let _ = (link.new_losses(), link.lease(), link.slot_table(), link.spared());
             }
         });
     }

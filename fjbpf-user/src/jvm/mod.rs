@@ -1,5 +1,6 @@
 //! JVMs: reading HotSpot's memory from outside, loading the agent, and talking to it.
 
+mod archive_options;
 pub mod attach;
 pub mod hotspot;
 pub mod library;
@@ -7,4 +8,4 @@ mod link;
 mod shared_memory;
 mod task_log;
 
-pub use link::{Extras, Lease, Link, Note, Take};
+pub use link::{Extras, Lease, Link, Note, Spared, Take};

@@ -11,6 +11,7 @@ use perf_event_open_sys::bindings as sys;
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use super::budget::Budget;
+use super::refusals;
 use crate::event::Counter;
 use crate::units::Nanos;
 
@@ -69,7 +70,7 @@ impl Counters {
         let counter = wanted.unwrap_or(Counter::CpuClock);
         let better = Counter::ALL.into_iter().take_while(|it| wanted.is_none() && *it != counter);
         better.map(open).find(Result::is_ok).unwrap_or_else(|| open(counter)).map_err(|error| match counter {
-            Counter::CpuClock => anyhow!("cannot open cpu-clock: {error}; perf events must be allowed here"),
+            Counter::CpuClock => refusals::of_perf(&error).context("cannot open cpu-clock"),
             _ => anyhow!("this machine cannot count {} ({error}); use -e cpu-clock", counter.name()),
         })
     }

@@ -1,31 +1,21 @@
 //! Loads the embedded eBPF object, fitted to this kernel and to the target.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use aya::programs::{Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use fjbpf_common::kernel::{Config, scope, thrift};
-use rustix::thread::CapabilitySet;
 
-use super::btf;
+use super::maps::Rings;
+use super::{btf, refusals};
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
-#[derive(Debug)]
-pub struct NoRights;
-
-impl std::fmt::Display for NoRights {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("no rights to load eBPF programs; run fjbpf with sudo, or with CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE")
-    }
-}
-
-impl std::error::Error for NoRights {}
-
 /// Which processes the kernel samples.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Scope {
     /// Those that are added one by one.
     Listed,
@@ -33,34 +23,21 @@ pub enum Scope {
     Namespace,
     Cgroup {
         id: u64,
+        directory: PathBuf,
     },
 }
 
-pub fn check_rights() -> Result<()> {
-    let held = rustix::thread::capabilities(None)?.effective;
-    ensure!(
-        held.contains(CapabilitySet::SYS_ADMIN) || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON),
-        NoRights
-    );
-    Ok(())
-}
-
-pub fn object(scope: Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
-    let own_pid =
-        std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == &*std::process::id().to_string());
-    ensure!(
-        own_pid,
-        "/proc belongs to another PID namespace; mount this one's, as `unshare --mount-proc` does"
-    );
+pub fn object(scope: &Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
     let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |link| link.ino());
     let (scope, cgroup_id) = match scope {
         Scope::Listed => (scope::LISTED, 0),
         Scope::Namespace => (scope::NAMESPACE, 0),
-        Scope::Cgroup { id } => (scope::CGROUP, id),
+        Scope::Cgroup { id, .. } => (scope::CGROUP, *id),
     };
     let config = Config {
         cgroup_id,
-        thrift: thrift(cpus).into(),
+        thrift: thrift(cpus),
+        rings: Rings::count(cpus),
         scope,
         pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
         verbose: verbose.into(),
@@ -71,7 +48,7 @@ pub fn object(scope: Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
     let mut loader = EbpfLoader::new();
     let ebpf = loader.override_global("CONFIG", bytemuck::bytes_of(&config), true).load(OBJECT);
     Ok((
-        ebpf.map_err(|it| explain(it.into()))?,
+        ebpf.map_err(|it| refusals::of_ebpf(it.into()))?,
         btf.join().map_err(|_| anyhow!("cannot parse the kernel's BTF"))??,
     ))
 }
@@ -99,7 +76,7 @@ pub fn programs(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
 }
 
 pub fn refusal(name: &str, error: ProgramError) -> anyhow::Error {
-    explain(anyhow!(error).context(format!("program {name}")))
+    refusals::of_ebpf(anyhow!(error).context(format!("program {name}")))
 }
 
 pub fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
@@ -110,18 +87,4 @@ where
         .program_mut(name)
         .with_context(|| format!("the eBPF object has no program {name}"))?
         .try_into()?)
-}
-
-/// Makes one line of an error that may hold the verifier's whole log.
-pub fn explain(error: anyhow::Error) -> anyhow::Error {
-    log::debug!("{error:#}");
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-    if causes.any(|cause| cause.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error())) {
-        return NoRights.into();
-    }
-    let (error, cause) = (error.to_string(), error.root_cause());
-    let what = error.lines().next().unwrap_or_default();
-    anyhow!(
-        "the kernel refused fjbpf's eBPF ({what}: {cause}); Linux 5.15 or later is needed, and -v shows its reasons"
-    )
 }

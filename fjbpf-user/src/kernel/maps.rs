@@ -1,17 +1,17 @@
 //! fjbpf's end of the eBPF maps.
 
-use anyhow::{Context, Result};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::maps::{ArrayOfMaps, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use aya_obj::generated::bpf_map_type::BPF_MAP_TYPE_RINGBUF;
 use bytemuck::{Pod, cast};
-use fjbpf_common::kernel::{CpuState, Interest, Notice, Sample, Schedule, SlotTable, Tally, TallyKey};
+use fjbpf_common::kernel::{
+    CpuState, Interest, MAX_RINGS, Notice, RING_SIZE, Sample, Schedule, SlotTable, Tally, TallyKey,
+};
 
 use crate::units::{Nanos, Pid};
-
-/// All the sample rings together, unless that leaves each no room for the largest sample.
-const RING_BUDGET: u32 = 64 << 20;
-const RING_SIZES: (u32, u32) = (2 << 20, 8 << 20);
 
 /// aya moves plain bytes, and bytemuck gives them their type.
 type Bytes<const N: usize> = [u8; N];
@@ -124,25 +124,37 @@ impl Maps {
     }
 }
 
-/// A ring of samples for each CPU.
+/// The rings of samples. Their memory is charged to fjbpf's cgroup as they are made.
 #[derive(Default)]
 pub struct Rings(Vec<RingBuf<MapData>>);
 
 impl Rings {
-    pub(super) fn create(ebpf: &mut Ebpf, cpus: &[u32]) -> Result<Self> {
-        let size = (RING_BUDGET / cpus.len().next_power_of_two() as u32).clamp(RING_SIZES.0, RING_SIZES.1);
-        let mut rings: ArrayOfMaps<MapData, RingBuf<MapData>> = take(ebpf, "SAMPLES")?;
-        let mut samples = Vec::new();
-        for cpu in cpus {
-            let definition = aya_obj::Map::new_from_params(BPF_MAP_TYPE_RINGBUF as u32, 0, 0, size, 0);
-            let ring = RingBuf::try_from(Map::RingBuf(MapData::create(definition, "samples", None)?))?;
-            rings.set(*cpu, &ring, 0)?;
-            samples.push(ring);
-        }
-        Ok(Self(samples))
+    pub(super) fn count(cpus: u32) -> u32 {
+        cpus.min(MAX_RINGS)
     }
 
-    /// Hands over each CPU's samples with their stack bytes, stopping at the first taken after `until`.
+    pub(super) fn create(ebpf: &mut Ebpf, cpus: u32) -> Result<Self> {
+        let table = ebpf.take_map("SAMPLES").context("no map SAMPLES")?;
+        let Map::ArrayOfMaps(table) = table else { bail!("SAMPLES is no array of maps") };
+        let create = |index: u32| {
+            let definition = aya_obj::Map::new_from_params(BPF_MAP_TYPE_RINGBUF as u32, 0, 0, RING_SIZE, 0);
+            let ring = RingBuf::try_from(Map::RingBuf(MapData::create(definition, "samples", None)?))?;
+            let table = Map::ArrayOfMaps(MapData::from_fd(table.fd().as_fd().try_clone_to_owned()?)?);
+            ArrayOfMaps::<_, RingBuf<MapData>>::try_from(table)?.set(index, &ring, 0)?;
+            Ok(ring)
+        };
+        // Side by side, since each insertion waits for every CPU, and one such wait then serves them all.
+        std::thread::scope(|scope| {
+            let rings: Vec<_> =
+                (0..Self::count(cpus)).map(|index| scope.spawn(move || create(index))).collect();
+            let joined = rings
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            joined.collect::<Result<_>>().map(Self)
+        })
+    }
+
+    /// Hands over each ring's samples with their stack bytes, stopping at the first taken after `until`.
     pub fn drain(&mut self, until: Nanos, mut each: impl FnMut(&Sample, &[u8])) {
         for ring in &mut self.0 {
             while let Some(record) = ring.next()

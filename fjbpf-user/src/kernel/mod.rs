@@ -1,11 +1,12 @@
 //! The kernel's side: loading the eBPF programs, telling them what to watch, and reading their reports.
 //!
-//! Without the rights for those, plain perf events give the samples, and there are no other reports.
+//! Where those are not allowed or not safe, plain perf events give the samples, and there are no other reports.
 
 mod btf;
 mod budget;
 mod clock;
 mod counter;
+pub mod hazard;
 mod load;
 mod maps;
 mod multi_probe;
@@ -13,22 +14,23 @@ mod perf_ring;
 mod plain;
 mod probes;
 mod programs;
+mod refusals;
 mod sideband;
 mod usdt;
 
 use std::io;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 pub use clock::{birth, clock_offsets, now, thread_cpu, wall_clock};
 pub use counter::Counters;
 use fjbpf_common::kernel::{Interest, Sample};
-pub use load::{NoRights, Scope, check_rights};
+pub use load::Scope;
 pub use maps::Maps;
 use maps::Rings;
 use plain::Plain;
 pub use probes::{Action, Probe, ProbeSite};
 use programs::Programs;
-use rustix::io::Errno;
+pub use refusals::{NoRights, check_rights};
 pub use sideband::{Change, SideBand};
 pub use usdt::{Usdt, register};
 
@@ -36,7 +38,16 @@ use crate::event::Counter;
 use crate::process::{ElfFile, Handle};
 use crate::units::{Nanos, Pid};
 
-const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
+const WITHOUT_EBPF: &str = "plain perf events are used; missing are workers' states, blocked time, GC pauses and the \
+    JVM's other events, the times of steals, time in the kernel, and most findings";
+
+/// What to sample, and how.
+pub struct Sampling {
+    pub scope: Scope,
+    pub counter: Option<Counter>,
+    pub frequency: u32,
+    pub allocations: bool,
+}
 
 /// Dropping it detaches everything.
 pub struct Kernel {
@@ -77,35 +88,62 @@ fn cpus() -> Result<Vec<u32>> {
 }
 
 fn plain_refusal(error: io::Error) -> anyhow::Error {
-    let level = std::fs::read_to_string(PARANOID).ok().and_then(|level| level.trim().parse::<i32>().ok());
-    let (cause, remedy) = match (Errno::from_io_error(&error), level) {
-        (Some(Errno::ACCESS | Errno::PERM), Some(level @ 3..)) => {
-            (format!("kernel.perf_event_paranoid is {level}"), "set that to 2, or ")
-        }
-        (Some(Errno::ACCESS), _) => ("it is another user's process".into(), ""),
-        _ => (error.to_string(), ""),
-    };
-    anyhow!(
-        "no rights to load eBPF programs, and plain perf events are refused too ({cause}); {remedy}run fjbpf with sudo"
-    )
+    refusals::of_perf(&error).context(match check_rights() {
+        Ok(()) => "plain perf events are refused",
+        Err(_) => "no rights to load eBPF programs, and plain perf events are refused too",
+    })
 }
 
 impl Kernel {
+    /// With eBPF where that works and is safe or forced. Otherwise with plain perf events, and a warning that says why.
+    pub fn best(sampling: Sampling, force_ebpf: bool) -> Result<(Self, Option<String>)> {
+        let own_pid = std::fs::read_link("/proc/self")
+            .is_ok_and(|it| it.as_os_str() == &*std::process::id().to_string());
+        ensure!(
+            own_pid,
+            "/proc belongs to another PID namespace; mount this one's, as `unshare --mount-proc` does"
+        );
+        let is_allowed = check_rights().and_then(|()| if force_ebpf { Ok(()) } else { hazard::check() });
+        let cause =
+            match is_allowed.and_then(|()| Programs::load(&sampling.scope, &cpus()?, sampling.allocations)) {
+                Ok(loaded) => return Ok((Self::with_ebpf(loaded, &sampling)?, None)),
+                Err(cause) => cause,
+            };
+        if cause.is::<NoRights>() && !matches!(sampling.scope, Scope::Listed) {
+            return Err(cause);
+        } else if sampling.allocations {
+            return Err(cause.context("--alloc needs eBPF"));
+        }
+        let warning = match cause.is::<NoRights>() {
+            true => format!("with no rights for eBPF, {WITHOUT_EBPF}; sudo gives those"),
+            false => format!("{cause:#}. Meanwhile, {WITHOUT_EBPF}"),
+        };
+        Ok((Self::without_ebpf(&sampling)?, Some(warning)))
+    }
+
     /// Nothing is sampled until it is [started](Self::start).
-    pub fn load(scope: Scope, counter: Option<Counter>, frequency: u32, allocations: bool) -> Result<Self> {
+    pub fn load(sampling: &Sampling) -> Result<Self> {
+        Self::with_ebpf(Programs::load(&sampling.scope, &cpus()?, sampling.allocations)?, sampling)
+    }
+
+    fn with_ebpf((mut programs, maps, rings): (Programs, Maps, Rings), sampling: &Sampling) -> Result<Self> {
         let cpus = cpus()?;
-        let (mut programs, maps, rings) = Programs::load(scope, &cpus, allocations)?;
-        let counters = Counters::open(counter, frequency, &cpus, programs.sampler()?)?;
+        let counters = Counters::open(sampling.counter, sampling.frequency, &cpus, programs.sampler()?)?;
         Ok(Self { cpus, counters, maps, samples: Samples::Ebpf(rings), programs: Some(programs) })
     }
 
-    /// For [`Scope::Listed`].
-    pub fn without_ebpf(counter: Option<Counter>, frequency: u32) -> Result<Self> {
+    pub fn without_ebpf(sampling: &Sampling) -> Result<Self> {
         Counters::works(Counter::CpuClock).map_err(plain_refusal)?;
-        let (cpus, counters) = (cpus()?, Counters::unopened(counter, frequency)?);
-        let samples =
-            Samples::Plain(Plain::open(counters.attributes(), &cpus).map_err(plain_refusal)?.into());
-        Ok(Self { cpus, counters, maps: Maps::default(), samples, programs: None })
+        let (cpus, counters) = (cpus()?, Counters::unopened(sampling.counter, sampling.frequency)?);
+        let plain =
+            Plain::open(counters.attributes(), &cpus, sampling.scope.clone()).map_err(plain_refusal)?;
+        Ok(Self {
+            cpus,
+            counters,
+            maps: Maps::default(),
+            samples: Samples::Plain(plain.into()),
+            programs: None,
+        })
     }
 
     pub fn has_ebpf(&self) -> bool {
@@ -119,6 +157,9 @@ impl Kernel {
             if let (Samples::Plain(plain), Some(process)) = (&mut self.samples, Handle::open(*pid)) {
                 plain.sample(&process).map_err(plain_refusal)?;
             }
+        }
+        if let Samples::Plain(plain) = &mut self.samples {
+            plain.sample_scope().map_err(plain_refusal)?;
         }
         self.counters.enable(true)
     }

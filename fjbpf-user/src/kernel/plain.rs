@@ -1,15 +1,19 @@
 //! Samples without eBPF, as `perf record` takes them. A user may do that to their own processes.
 //!
 //! Each thread has an event on each CPU, which the threads that it starts inherit. All of a CPU's events share a ring.
+//! For the whole machine or a cgroup, which takes rights, there is one event on each CPU.
 
+use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use fjbpf_common::kernel::{Identity, REGISTER_CALL, REGISTER_SP, Sample, occasion};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
+use super::Scope;
 use super::clock::{boot_time, start_time};
 use super::counter::{following, open_event, share_ring};
 use super::perf_ring::{Record, Ring, records};
@@ -25,13 +29,18 @@ const REGISTER_PLACES: [usize; 17] = [10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7,
 const RING_BUDGET: usize = 8 << 20;
 /// perf allows each user twice this for each CPU, whatever their limit.
 const SMALLEST_RING: usize = 128 << 10;
+/// Processes that have exited and are still known, for the sake of their last samples.
+const KEPT_EXITED: usize = 4096;
 
 pub struct Plain {
+    scope: Scope,
     attributes: sys::perf_event_attr,
     cpus: Vec<Cpu>,
     events: Vec<OwnedFd>,
-    /// By tid. A process's first thread stays until the run ends, or its pid is reused.
+    /// By tid.
     threads: FxHashMap<u32, Identity>,
+    /// The first threads of processes that have exited, the oldest first.
+    exited: VecDeque<Identity>,
     pub lost: u64,
 }
 
@@ -43,7 +52,7 @@ struct Cpu {
 }
 
 impl Plain {
-    pub fn open(sampling: sys::perf_event_attr, cpus: &[u32]) -> io::Result<Self> {
+    pub fn open(sampling: sys::perf_event_attr, cpus: &[u32], scope: Scope) -> io::Result<Self> {
         let mut attributes = following(sampling);
         attributes.sample_type |=
             u64::from(sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
@@ -54,15 +63,27 @@ impl Plain {
             let owner = open_event(&mut attributes.clone(), 0, number.cast_signed(), 0)?;
             Ok(Cpu { number: number.cast_signed(), ring: Ring::map(&owner, size)?, owner, last_sample: 0 })
         };
-        let mut size = (RING_BUDGET / cpus.len().next_power_of_two()).max(4 * SMALLEST_RING);
+        let mut size = (RING_BUDGET / cpus.len().next_power_of_two()).max(2 * SMALLEST_RING);
         let cpus = loop {
             match cpus.iter().map(|cpu| open(cpu, size)).collect::<io::Result<_>>() {
                 Err(_) if size > SMALLEST_RING => size /= 2,
                 cpus => break cpus?,
             }
         };
-        attributes.set_inherit(1);
-        Ok(Self { attributes, cpus, events: Vec::new(), threads: FxHashMap::default(), lost: 0 })
+        attributes.set_inherit(matches!(scope, Scope::Listed).into());
+        let (events, threads, exited) = Default::default();
+        Ok(Self { scope, attributes, cpus, events, threads, exited, lost: 0 })
+    }
+
+    /// Starts to sample the machine or the cgroup, if that is the scope.
+    pub fn sample_scope(&mut self) -> io::Result<()> {
+        let (cgroup, flags) = match &self.scope {
+            Scope::Listed => return Ok(()),
+            Scope::Namespace => (None, 0),
+            Scope::Cgroup { directory, .. } => (Some(File::open(directory)?), sys::PERF_FLAG_PID_CGROUP),
+        };
+        self.attributes.set_disabled(0);
+        self.open_on_each_cpu(cgroup.as_ref().map_or(-1, File::as_raw_fd), flags)
     }
 
     pub fn sample(&mut self, process: &Handle) -> io::Result<()> {
@@ -80,8 +101,12 @@ impl Plain {
     }
 
     fn follow(&mut self, tid: Tid) -> io::Result<()> {
+        self.open_on_each_cpu(tid.0.cast_signed(), 0)
+    }
+
+    fn open_on_each_cpu(&mut self, target: i32, flags: u32) -> io::Result<()> {
         for cpu in &self.cpus {
-            let event = open_event(&mut self.attributes, tid.0.cast_signed(), cpu.number, 0)?;
+            let event = open_event(&mut self.attributes, target, cpu.number, flags)?;
             share_ring(&event, &cpu.owner)?;
             self.events.push(event);
         }
@@ -110,6 +135,8 @@ impl Plain {
         let (pid, tid) = (record.half(8)?, record.half(12)?);
         let mut sample = Sample { time, flags: Sample::KERNEL_ONLY, ..bytemuck::zeroed() };
         match record.kind()? {
+            // A process outside fjbpf's PID namespace has no pid here.
+            sys::PERF_RECORD_SAMPLE | sys::PERF_RECORD_COMM if pid == 0 => {}
             sys::PERF_RECORD_SAMPLE => {
                 sample.who = self.identity(pid, tid);
                 sample.values[0] =
@@ -127,10 +154,21 @@ impl Plain {
             }
             sys::PERF_RECORD_FORK => drop(self.threads.remove(&record.half(16)?)),
             sys::PERF_RECORD_EXIT if record.half(16)? != pid => drop(self.threads.remove(&record.half(16)?)),
+            sys::PERF_RECORD_EXIT => self.retire(pid),
             sys::PERF_RECORD_LOST => self.lost = self.lost.saturating_add(record.word(16)?),
             _ => {}
         }
         None
+    }
+
+    fn retire(&mut self, pid: u32) {
+        self.exited.extend(self.threads.get(&pid));
+        if self.exited.len() > KEPT_EXITED
+            && let Some(oldest) = self.exited.pop_front()
+            && self.threads.get(&oldest.tid).is_some_and(|it| it.thread_start == oldest.thread_start)
+        {
+            self.threads.remove(&oldest.tid);
+        }
     }
 
     fn identity(&mut self, pid: u32, tid: u32) -> Identity {

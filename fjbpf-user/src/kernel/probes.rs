@@ -13,7 +13,7 @@ use fjbpf_common::kernel::{Argument, ProbeSpec};
 use indexmap::IndexSet;
 
 use super::{load, maps, multi_probe};
-use crate::process::{ElfFile, path_through};
+use crate::process::ElfFile;
 use crate::units::Pid;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,7 +99,7 @@ impl Prober {
         sites: &[ProbeSite],
     ) -> Result<Probe> {
         let pid = NonZeroU32::new(pid.0).context("pid 0")?;
-        let path = path_through(elf.file());
+        let path = elf.path();
         let mut probe = Probe::default();
         for sites in sites.chunk_by(|a, b| a.action.program() == b.action.program()) {
             let name = sites[0].action.program();

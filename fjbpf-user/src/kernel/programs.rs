@@ -9,6 +9,7 @@ use aya::programs::{Iter, PerfEvent, RawTracePoint};
 use super::load::{self, Scope};
 use super::maps::{Maps, Rings};
 use super::probes::{Probe, ProbeSite, Prober};
+use super::refusals;
 use crate::process::ElfFile;
 use crate::units::Pid;
 
@@ -30,15 +31,15 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn load(scope: Scope, cpus: &[u32], allocations: bool) -> Result<(Self, Maps, Rings)> {
-        load::check_rights()?;
+    pub fn load(scope: &Scope, cpus: &[u32], allocations: bool) -> Result<(Self, Maps, Rings)> {
+        refusals::check_rights()?;
         let verbose = log::log_enabled!(log::Level::Debug);
         let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
         let prober = Prober::load(&mut ebpf, allocations)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
         load::programs(&mut ebpf, &btf)?;
         let maps = Maps::take(&mut ebpf)?;
-        let rings = Rings::create(&mut ebpf, cpus).map_err(load::explain)?;
+        let rings = Rings::create(&mut ebpf, cpus.len() as u32).map_err(refusals::of_ebpf)?;
         for (name, tracepoints) in TRACEPOINTS {
             let program: &mut RawTracePoint = load::program(&mut ebpf, name)?;
             for tracepoint in tracepoints {

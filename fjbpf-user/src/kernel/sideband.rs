@@ -11,7 +11,9 @@ use super::perf_ring::{Record, Ring, records};
 use crate::process::Mapping;
 use crate::units::{Nanos, Pid};
 
-const RING_SIZE: usize = 256 << 10;
+/// All rings together, and the least and the most for each.
+const RING_BUDGET: usize = 16 << 20;
+const RING_SIZES: (usize, usize) = (32 << 10, 256 << 10);
 
 pub enum Change {
     Forked {
@@ -35,10 +37,11 @@ impl SideBand {
         attributes.set_mmap(1);
         attributes.set_mmap2(1);
         attributes.set_inherit((!everything).into());
+        let size = (RING_BUDGET / cpus.len().next_power_of_two()).clamp(RING_SIZES.0, RING_SIZES.1);
         let ring = |cpu: &u32| {
             Ring::map(
                 &open_event(&mut attributes, if everything { -1 } else { 0 }, cpu.cast_signed(), 0)?,
-                RING_SIZE,
+                size,
             )
         };
         cpus.iter().map(ring).collect::<io::Result<_>>().map(Self)

@@ -1,4 +1,4 @@
-//! How much CPU a process's cgroups allow it, and how long they have held it back. Versions 1 and 2.
+//! What a process's cgroups allow it: CPU, memory and threads. Versions 1 and 2.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,36 +19,77 @@ impl CpuLimit {
         let online = aya::util::online_cpus().ok()?;
         let cpus =
             online.iter().filter(|cpu| ranges.iter().any(|(first, last)| (first..=last).contains(cpu)));
-        let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-        let place = directory(&process.read("cgroup").ok()?, &mounts);
-        let quotas =
-            place.iter().flat_map(|(mount, own)| own.ancestors().take_while(move |it| it.starts_with(mount)));
-        let quota = quotas.filter_map(|cgroup| Some((quota(cgroup)?, cgroup.to_owned()))).min();
+        let quotas = lineage(process, "cpu").into_iter().filter_map(|cgroup| Some((quota(&cgroup)?, cgroup)));
+        let quota = quotas.min();
         Some(Self { cpus: cpus.count() as u32, quota })
     }
 
     /// The time and the periods for which that cgroup has been throttled in all its life.
     pub fn throttled(&self) -> Option<(Nanos, u64)> {
         let stat = fs::read_to_string(self.quota.as_ref()?.1.join("cpu.stat")).ok()?;
-        let figure =
-            |name: &str| stat.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok());
-        let time = figure("throttled_time ").or_else(|| figure("throttled_usec ")?.checked_mul(1000))?;
-        Some((Nanos(time), figure("nr_throttled ")?))
+        let time =
+            figure(&stat, "throttled_time").or_else(|| figure(&stat, "throttled_usec")?.checked_mul(1000))?;
+        Some((Nanos(time), figure(&stat, "nr_throttled")?))
     }
 }
 
-/// Where the CPU controller is mounted, and the process's cgroup below that.
-fn directory(cgroups: &str, mounts: &str) -> Option<(PathBuf, PathBuf)> {
-    let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
+/// The bytes that the tightest of its cgroups has left. Cached files count as free, unless they are mapped.
+pub fn memory_left(process: &Handle) -> Option<u64> {
+    let left = |cgroup: PathBuf| {
+        let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number(&cgroup, name));
+        let used = number(&cgroup, "memory.current").or_else(|| number(&cgroup, "memory.usage_in_bytes"))?;
+        let stat = fs::read_to_string(cgroup.join("memory.stat")).unwrap_or_default();
+        // In version 1, only the totals cover the cgroups below.
+        let [active, inactive, mapped] = [
+            ["total_active_file", "active_file"],
+            ["total_inactive_file", "inactive_file"],
+            ["total_mapped_file", "file_mapped"],
+        ]
+        .map(|names| names.into_iter().find_map(|name| figure(&stat, name)).unwrap_or(0));
+        let reclaimable = (active + inactive).saturating_sub(mapped);
+        Some(limits.into_iter().flatten().min()?.saturating_sub(used.saturating_sub(reclaimable)))
+    };
+    lineage(process, "memory").into_iter().filter_map(left).min()
+}
+
+/// The threads that the tightest of its cgroups still allows.
+pub fn pids_left(process: &Handle) -> Option<u64> {
+    let left =
+        |cgroup: PathBuf| Some(number(&cgroup, "pids.max")?.saturating_sub(number(&cgroup, "pids.current")?));
+    lineage(process, "pids").into_iter().filter_map(left).min()
+}
+
+/// `None` for "max" too.
+fn number(cgroup: &Path, name: &str) -> Option<u64> {
+    fs::read_to_string(cgroup.join(name)).ok()?.trim().parse().ok()
+}
+
+fn figure(stat: &str, name: &str) -> Option<u64> {
+    stat.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.trim().parse().ok())
+}
+
+/// The process's cgroup for a controller, and those above it.
+fn lineage(process: &Handle, controller: &str) -> Vec<PathBuf> {
+    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let Some((mount, own)) = process.read("cgroup").ok().and_then(|it| directory(controller, &it, &mounts))
+    else {
+        return Vec::new();
+    };
+    own.ancestors().take_while(|it| it.starts_with(&mount)).map(PathBuf::from).collect()
+}
+
+/// Where the controller is mounted, and the process's cgroup below that.
+fn directory(controller: &str, cgroups: &str, mounts: &str) -> Option<(PathBuf, PathBuf)> {
+    let has_it = |list: &str| list.split(',').any(|name| name == controller);
     let lines = || cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     let (controllers, path) =
-        lines().find(|(list, _)| has_cpu(list)).or_else(|| lines().find(|it| it.0.is_empty()))?;
+        lines().find(|(list, _)| has_it(list)).or_else(|| lines().find(|it| it.0.is_empty()))?;
     mounts.lines().find_map(|line| {
         let (place, source) = line.split_once(" - ")?;
         let (mut place, source): (_, Vec<_>) = (place.split(' ').skip(3), source.split(' ').collect());
         let fits = match source[..] {
             ["cgroup2", ..] => controllers.is_empty(),
-            ["cgroup", _, options] => has_cpu(options),
+            ["cgroup", _, options] => has_it(options),
             _ => false,
         };
         let (root, mount) = (place.next()?, Path::new(place.next()?));
@@ -75,7 +116,7 @@ mod tests {
         let mounts = "30 25 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n\
                       31 25 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n\
                       32 25 0:28 /pod /sys/fs/cgroup/cpu rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n";
-        let found = |cgroups| directory(cgroups, mounts).map(|(_, own)| own.display().to_string());
+        let found = |cgroups| directory("cpu", cgroups, mounts).map(|(_, own)| own.display().to_string());
         assert_eq!(found("3:cpuset:/x\n2:cpu,cpuacct:/pod/app\n0::/y\n").unwrap(), "/sys/fs/cgroup/cpu/app");
         assert_eq!(found("0::/y\n").unwrap(), "/sys/fs/cgroup/unified/y");
         assert_eq!(found("0::/../y\n"), None);

@@ -1,22 +1,22 @@
-//! The ELF files that processes have mapped, opened once however many processes share them.
+//! An ELF file that a process has mapped.
 //!
-//! They are read and never mapped, because their owner could cut them short and so kill fjbpf.
+//! It is read and never mapped, because its owner could cut it short and so kill fjbpf.
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, Weak};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use object::elf::{FileHeader64, PF_X, PT_LOAD, Sym64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps};
 use rustc_hash::FxHashMap;
-use rustix::fs::MemfdFlags;
 
-use super::{Handle, Mapping, Memory, Root};
-use crate::units::{Pid, unique_id};
+use super::{Mapping, Memory, Root, path_through};
+use crate::units::unique_id;
 
 /// Larger sections and tables are left unread.
 const MAX_READ: u64 = 512 << 20;
@@ -32,6 +32,8 @@ pub struct ElfFile {
     /// Where to look for its debug file.
     pub root: Option<Arc<Root>>,
     file: File,
+    /// An `O_PATH` descriptor, if `file` is a copy.
+    pub(super) original: Option<OwnedFd>,
     /// The code's places in the file, each with its address as linked.
     code: Vec<(Range<u64>, u64)>,
     pub unwind: UnwindSections,
@@ -85,6 +87,7 @@ impl ElfFile {
             name: name.into(),
             root,
             file,
+            original: None,
             code: Vec::new(),
             unwind: UnwindSections::default(),
             entry: 0,
@@ -118,8 +121,9 @@ impl ElfFile {
         self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_CODE
     }
 
-    pub fn file(&self) -> &File {
-        &self.file
+    /// A path to the very file that is mapped.
+    pub fn path(&self) -> PathBuf {
+        self.original.as_ref().map_or_else(|| path_through(&self.file), path_through)
     }
 
     /// What to add to an address as linked to get the one in the process.
@@ -189,48 +193,4 @@ fn section(parsed: &Parsed, name: &str) -> Option<(Range<u64>, Arc<[u8]>)> {
     (stored.compressed_size.max(stored.uncompressed_size) <= MAX_READ).then_some(())?;
     let bytes: Arc<[u8]> = section.uncompressed_data().ok().filter(|bytes| !bytes.is_empty())?.into();
     Some((section.address()..section.address().checked_add(bytes.len() as u64)?, bytes))
-}
-
-#[derive(Default)]
-pub struct ElfFiles {
-    by_inode: FxHashMap<((u32, u32), u64), Weak<ElfFile>>,
-    /// Keeps the files of short-lived processes open for the next one.
-    recent: std::collections::VecDeque<Arc<ElfFile>>,
-}
-
-impl ElfFiles {
-    const KEPT: usize = 64;
-
-    /// `process` is `None` if it has exited. Then the file is looked for under fjbpf's own root.
-    pub fn open(&mut self, process: Option<&Handle>, mapping: &Mapping) -> Option<Arc<ElfFile>> {
-        let key = (mapping.device, mapping.inode);
-        if mapping.inode == 0 && mapping.path != "[vdso]" {
-            return None;
-        } else if let Some(known) = self.by_inode.get(&key).and_then(Weak::upgrade) {
-            return Some(known);
-        }
-        let root = process.and_then(|process| process.root().ok()).or_else(|| Root::own().ok()).map(Arc::new);
-        let same = |file: &File| file.metadata().is_ok_and(|metadata| metadata.ino() == mapping.inode);
-        let file = match mapping.inode {
-            0 => vdso(),
-            _ => process
-                .and_then(|it| it.mapped_file(mapping).ok())
-                .or_else(|| root.as_ref()?.open(&mapping.path).ok().filter(same)),
-        };
-        let elf = Arc::new(ElfFile::new(file?, mapping.file_name(), root)?);
-        self.by_inode.retain(|_, known| known.strong_count() > 0);
-        self.by_inode.insert(key, Arc::downgrade(&elf));
-        self.recent.truncate(Self::KEPT);
-        self.recent.push_front(elf.clone());
-        Some(elf)
-    }
-}
-
-/// Every 64-bit process has the same vDSO, so fjbpf's own serves for all.
-fn vdso() -> Option<File> {
-    let own = Handle::open(Pid(std::process::id()))?;
-    let range = own.mappings().ok()?.into_iter().find(|mapping| mapping.path == "[vdso]")?.range;
-    let mut file = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC).ok()?);
-    file.write_all(&own.memory().ok()?.bytes(range.start, range.end - range.start)?).ok()?;
-    Some(file)
 }

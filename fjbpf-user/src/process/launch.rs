@@ -1,10 +1,11 @@
 //! Starts a command as the user who called sudo.
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use rustix::process::{Gid, Resource, Rlimit, Uid};
@@ -57,10 +58,19 @@ impl std::fmt::Display for StartError {
 
 impl std::error::Error for StartError {}
 
+/// The file that a command of this name would run.
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&search).map(|directory| directory.join(name));
+    on_path.chain([name.into()]).find(|path| path.is_file())
+}
+
 /// `open_files` is the limit that fjbpf itself was started with.
 pub fn launch(command: &mut Command, open_files: Rlimit) -> Result<Child, StartError> {
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(move || Ok(rustix::process::setrlimit(Resource::Nofile, open_files)?)) };
+    // SAFETY: likewise.
+    unsafe { command.pre_exec(super::signals::restore_sigpipe) };
     if let Some(caller) = Caller::of_sudo() {
         let mut groups = vec![Gid::from_raw(caller.gid)];
         if let Some(user) = uzers::get_user_by_uid(caller.uid) {

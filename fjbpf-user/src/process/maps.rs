@@ -12,7 +12,14 @@ pub struct Mapping {
     pub path: String,
 }
 
+/// A device and an inode.
+pub type FileId = ((u32, u32), u64);
+
 impl Mapping {
+    pub fn file_id(&self) -> FileId {
+        (self.device, self.inode)
+    }
+
     pub fn file_name(&self) -> &str {
         let path = self.path.strip_suffix(" (deleted)").unwrap_or(&self.path);
         path.rsplit('/').next().unwrap_or(path)

@@ -3,24 +3,32 @@
 mod cgroup;
 mod command_line;
 mod container;
+pub mod copier;
 mod elf;
+mod elf_files;
 mod files;
 mod launch;
+mod limits;
 mod maps;
 mod memory;
+mod mounts;
+pub mod signals;
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 
 pub use cgroup::CpuLimit;
-pub use elf::{ElfFile, ElfFiles, Parsed, UnwindSections};
+pub use elf::{ElfFile, Parsed, UnwindSections};
+pub use elf_files::ElfFiles;
 pub use files::{Root, open_regular, path_through};
-pub use launch::{Caller, StartError, become_user, launch};
+pub use launch::{Caller, StartError, become_user, find_program, launch};
+pub use limits::memory_left_on_machine;
 pub use maps::Mapping;
 pub use memory::{Memory, Paged};
+use mounts::Mounts;
 use procfs::process::{Stat, StatFlags, Status};
-use rustix::fs::{Mode, OFlags, SealFlags};
+use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, SealFlags, StatxFlags};
 
 use crate::units::{Birth, Pid, Tid};
 
@@ -107,8 +115,12 @@ impl Handle {
         self.numbers_in("task").into_iter().map(Tid).collect()
     }
 
+    pub fn thread_stat(&self, tid: Tid) -> Option<Stat> {
+        self.proc.task_from_tid(tid.0.try_into().ok()?).ok()?.stat().ok()
+    }
+
     pub fn thread(&self, tid: Tid) -> Option<Listed> {
-        let stat = self.proc.task_from_tid(tid.0.try_into().ok()?).ok()?.stat().ok()?;
+        let stat = self.thread_stat(tid)?;
         let status =
             procfs::FromBufRead::from_buf_read(self.read(&format!("task/{tid}/status")).ok()?.as_bytes());
         let inner_tid = innermost(status.ok()).unwrap_or(tid.0);
@@ -127,13 +139,23 @@ impl Handle {
 
     pub fn root(&self) -> io::Result<Root> {
         let user = self.status().ok_or(io::ErrorKind::NotFound)?.euid;
-        Ok(Root::new(self.open_entry("root", OFlags::PATH | OFlags::DIRECTORY)?, user))
+        Ok(Root::new(
+            self.open_entry("root", OFlags::PATH | OFlags::DIRECTORY)?,
+            Mounts::around(Some(self)),
+            user,
+        ))
     }
 
-    /// The very file behind a mapping, even if it has been deleted or replaced.
+    /// An `O_PATH` descriptor for the very file behind a mapping, even if it has been deleted or replaced.
+    fn locate_mapped(&self, mapping: &Mapping) -> io::Result<OwnedFd> {
+        self.open_entry(&format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end), OFlags::PATH)
+    }
+
+    /// It may wait for FUSE, so it is for helper processes.
     pub fn mapped_file(&self, mapping: &Mapping) -> io::Result<File> {
-        let entry = format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end);
-        open_regular(&self.open_entry(&entry, OFlags::PATH)?, OFlags::RDONLY)
+        let located =
+            self.locate_mapped(mapping).or_else(|_| self.root()?.locate(&mapping.path, OFlags::empty()));
+        open_regular(&located?, OFlags::RDONLY)
     }
 
     /// The first few memfds of this name that the process holds open, and that cannot shrink.
@@ -144,7 +166,7 @@ impl Handle {
             (target.as_bytes() == link.as_bytes()).then_some(())?;
             // By now that number may stand for another file, and any file can have such a name. Only memory has seals.
             let located = self.open_entry(&entry, OFlags::PATH).ok()?;
-            (rustix::fs::fstatfs(&located).ok()?.f_type == libc::TMPFS_MAGIC).then_some(())?;
+            is_memfd(&located).then_some(())?;
             let seals = rustix::fs::fcntl_get_seals(open_regular(&located, OFlags::RDONLY).ok()?).ok()?;
             seals.contains(SealFlags::SHRINK).then(|| open_regular(&located, OFlags::RDWR).ok())?
         };
@@ -167,6 +189,17 @@ impl Handle {
         let entries = directory.into_iter().flatten().map_while(Result::ok);
         entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
     }
+}
+
+/// All memfds are on one device. Asking a file for its kind of file system would wait, if that were FUSE.
+fn is_memfd(located: &OwnedFd) -> bool {
+    let device = |file: &OwnedFd| {
+        let found =
+            rustix::fs::statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
+        found.map(|it| (it.stx_dev_major, it.stx_dev_minor))
+    };
+    let own = rustix::fs::memfd_create("probe", MemfdFlags::CLOEXEC).and_then(|own| device(&own));
+    own.is_ok() && own == device(located)
 }
 
 fn innermost(status: Option<Status>) -> Option<u32> {

@@ -328,6 +328,10 @@ impl Profile {
                 let collections = &mut self.jvm(more.pid)?.collections;
                 *collections = collections.saturating_add(more.count);
             }
+            Event::HookedTime(more) => {
+                let time = self.offset(more.time);
+                self.jvm(more.pid)?.add_hooked_time(time, &more);
+            }
             Event::Gauges(gauges) => {
                 let time = self.offset(gauges.time);
                 self.jvm(gauges.pid)?.add_gauges(time, &gauges);

@@ -193,6 +193,7 @@ impl Profile {
             let counts = totals.counts.or((process.ever_hooked && labels_agree).then(Default::default));
             let runs = counts.map(|counts| counts.executed.saturating_add(counts.unforked));
             let saw_sleeps = process.latest.jvm_version.is_some() && self.has(Measure::OffCpu);
+            let body = self.bodies.get(index).unwrap_or(name);
             rows.push(Task {
                 pid: process.latest.pid,
                 name: name.clone(),
@@ -212,6 +213,7 @@ impl Profile {
                 waited_for_heap_ns: saw_sleeps.then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 trend: totals.trend.in_steps(steps),
+                is_spared: process.latest.is_debugged || process.latest.spared_classes.contains(body),
                 ..Task::default()
             });
         }

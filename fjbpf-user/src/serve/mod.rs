@@ -1,5 +1,6 @@
 //! A run with no end: hands the events on to metrics, to a collector and to rotating files, in bounded memory.
 
+mod disk;
 mod listener;
 mod metrics;
 pub mod otlp;
@@ -8,6 +9,7 @@ mod window;
 
 use std::sync::{Arc, Mutex};
 
+pub use disk::Disk;
 pub use listener::Listener;
 use metrics::Metrics;
 pub use rotation::Rotation;
@@ -27,7 +29,7 @@ pub struct Server {
     interval: Nanos,
     metrics: Option<Arc<Mutex<Published>>>,
     exporter: Option<otlp::Exporter>,
-    rotation: Option<Rotation>,
+    disk: Option<Disk>,
     /// Counters rise with each stretch, so that a scrape is never more than a second behind.
     stretch: Option<Window>,
     /// Profiles and findings cover the interval.
@@ -52,7 +54,7 @@ impl Server {
         interval: Nanos,
         listener: Option<Listener>,
         exporter: Option<otlp::Exporter>,
-        rotation: Option<Rotation>,
+        disk: Option<Disk>,
     ) -> Self {
         let metrics = listener.map(|listener| {
             let metrics = Arc::<Mutex<Published>>::default();
@@ -60,11 +62,11 @@ impl Server {
             listener.serve(move || lock(&shared).page());
             metrics
         });
-        Self { interval, metrics, exporter, rotation, stretch: None, period: None }
+        Self { interval, metrics, exporter, disk, stretch: None, period: None }
     }
 
     pub fn take(&mut self, event: Event) {
-        self.rotation.iter_mut().for_each(|rotation| rotation.take(&event));
+        self.disk.iter_mut().for_each(|disk| disk.take(&event));
         let Some(event) = event.without_task_log() else { return };
         if let Event::Begin(begin) = &event {
             let is_over = |period: &mut Window| {
@@ -98,14 +100,14 @@ impl Server {
         stretch.iter().for_each(|summary| metrics.add_stretch(summary));
         period.iter().for_each(|summary| metrics.set_findings(summary));
         self.exporter.iter().for_each(|exporter| metrics.set_exports(exporter.tally()));
-        self.rotation.iter().for_each(|rotation| metrics.set_recording(rotation.tally()));
+        self.disk.iter().for_each(|disk| metrics.set_recording(disk.tally()));
     }
 
     /// Sends what is left, and says what was lost.
     pub fn finish(mut self) {
         let period = self.period.take();
         self.close(period);
-        self.rotation.into_iter().for_each(Rotation::finish);
+        self.disk.into_iter().for_each(Disk::finish);
         self.exporter.into_iter().for_each(otlp::Exporter::finish);
     }
 }

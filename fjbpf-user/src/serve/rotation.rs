@@ -1,9 +1,9 @@
-//! Writes the run as a series of recordings, and deletes the oldest to keep under a size.
+//! Writes the run as a series of recordings, and deletes the oldest to keep under a size and within the disk.
 
 use std::collections::VecDeque;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -13,12 +13,13 @@ use super::Say;
 use crate::event::{Begin, Event};
 use crate::process::{Caller, path_through};
 use crate::recording::{Part, Writer};
-use crate::text::count;
 use crate::units::Nanos;
 
 /// A file ends at this part of the cap or at this age, whichever comes first.
 const FILES: u64 = 16;
 const LONGEST: Nanos = Nanos::millis(3_600_000);
+/// Of the space that would be free without the recordings, one part in this many is left to other programs.
+const LEFT_FREE: u64 = 10;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -69,7 +70,9 @@ impl Rotation {
 
     fn begin(&mut self, begin: &Begin) {
         match &self.open {
-            Some((writer, start)) if writer.written() < self.cap / FILES && begin.time - *start < LONGEST => {
+            Some((writer, start))
+                if writer.written() < writer.out().room / FILES && begin.time - *start < LONGEST =>
+            {
                 self.write(&begin_at(begin, *start))
             }
             _ => self.end_file(),
@@ -97,12 +100,14 @@ impl Rotation {
 
     fn start_file(&self, begin: &Begin) -> io::Result<Writer<Capped>> {
         let directory = path_through(&self.directory);
-        let older = VecDeque::from(Part::all_in(&directory)?);
-        let part = Part::new(older.back().map_or(1, |last| last.number.saturating_add(1)), begin.wall_clock);
+        let mut older = Older { parts: Part::all_in(&directory)?.into(), directory };
+        let number = older.parts.back().map_or(1, |last| last.number.saturating_add(1));
+        let part = Part::new(number, begin.wall_clock);
+        let path = older.directory.join(&part.name);
         let file =
-            File::options().write(true).create_new(true).mode(0o600).open(directory.join(&part.name))?;
+            older.making_room(|| File::options().write(true).create_new(true).mode(0o600).open(&path))?;
         Caller::give(&file);
-        let mut writer = Writer::new(Capped { directory, older, part, file, cap: self.cap, writes: 0 })?;
+        let mut writer = Writer::new(Capped { older, part, file, cap: self.cap, room: self.cap, writes: 0 })?;
         writer.write(&begin_at(begin, begin.time)).map(|()| writer)
     }
 
@@ -121,14 +126,8 @@ impl Rotation {
         }
     }
 
-    pub fn finish(self) {
-        if self.stretches_lost > 0 {
-            (self.say)(format!(
-                "about {} s could not be written to {}",
-                count(self.stretches_lost),
-                self.shown.display()
-            ));
-        }
+    pub fn shown(&self) -> &Path {
+        &self.shown
     }
 }
 
@@ -157,20 +156,51 @@ fn open_or_make(path: &Path) -> io::Result<File> {
     Ok(directory)
 }
 
+/// The files before the newest, the oldest first.
+struct Older {
+    directory: PathBuf,
+    parts: VecDeque<Part>,
+}
+
+impl Older {
+    /// Returns whether there was one.
+    fn delete_oldest(&mut self) -> io::Result<bool> {
+        let Some(oldest) = self.parts.pop_front() else { return Ok(false) };
+        match fs::remove_file(self.directory.join(oldest.name)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    /// For the limits that free space does not show, such as a quota or the number of inodes.
+    fn making_room<T>(&mut self, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        let is_full = |error: &io::Error| {
+            matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+        };
+        loop {
+            match attempt() {
+                Err(error) if is_full(&error) && self.delete_oldest()? => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
 /// The newest file. Room is made before each write, so the cap holds at every moment.
 struct Capped {
-    directory: PathBuf,
-    older: VecDeque<Part>,
+    older: Older,
     part: Part,
     file: File,
     cap: u64,
+    /// The cap, or less if the disk allowed less at the last write.
+    room: u64,
     /// Those that were whole. The first is the header.
     writes: usize,
 }
 
 impl Capped {
     fn total(&self) -> u64 {
-        self.older.iter().map(|part| part.len).sum::<u64>() + self.part.len
+        self.older.parts.iter().map(|part| part.len).sum::<u64>() + self.part.len
     }
 }
 
@@ -180,15 +210,12 @@ impl Write for Capped {
         if self.part.len + len > self.cap {
             return Err(io::Error::other("one second takes more than the cap"));
         }
-        while self.total() + len > self.cap
-            && let Some(oldest) = self.older.pop_front()
-        {
-            match fs::remove_file(self.directory.join(oldest.name)) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => {}
-            }
+        if let Some(disk) = rustix::fs::fstatvfs(&self.file).ok().filter(|disk| disk.f_blocks > 0) {
+            let usable = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.total());
+            self.room = self.cap.min(usable - usable / LEFT_FREE);
         }
-        self.file.write_all(bytes)?;
+        while self.total() + len > self.room && self.older.delete_oldest()? {}
+        self.older.making_room(|| self.file.write_all_at(bytes, self.part.len))?;
         (self.part.len, self.writes) = (self.part.len + len, self.writes + 1);
         Ok(bytes.len())
     }
@@ -202,7 +229,7 @@ impl Drop for Capped {
     /// A full disk must not gain an empty file each second.
     fn drop(&mut self) {
         if self.writes < 2 {
-            let _ = fs::remove_file(self.directory.join(&self.part.name));
+            let _ = fs::remove_file(self.older.directory.join(&self.part.name));
         }
     }
 }

@@ -15,7 +15,7 @@ use minicbor::{Decode, Encode};
 
 use super::{CallFrames, Cursor, Natives, RawFrame, Registers, StackCopy, Step, walk};
 use crate::jvm::hotspot::{self, HotSpot};
-use crate::kernel::{self, Kernel, Scope};
+use crate::kernel::{self, Kernel, Sampling, Scope};
 use crate::process::{ElfFiles, Handle, Memory};
 use crate::units::{Nanos, Pid};
 
@@ -216,9 +216,8 @@ fn save_stacks() {
 
         let (mut files, mut call_frames) = (ElfFiles::default(), CallFrames::default());
         for mapping in process.mappings().unwrap() {
-            if let Some((file, bias)) = files
-                .open(Some(&process), &mapping)
-                .and_then(|file| Some((file.clone(), file.bias(&mapping)?)))
+            if let std::task::Poll::Ready(Some(file)) = files.open(Some(&process), &mapping)
+                && let Some(bias) = file.bias(&mapping)
             {
                 call_frames.add(&file, mapping.range, bias);
                 saved.exports.extend(hotspot::exports(&file, bias).unwrap_or_default());
@@ -234,7 +233,9 @@ fn save_stacks() {
 
 /// The chain's thread, once at each instruction that it is caught at, however the walk from there goes.
 fn distinct_samples(pid: Pid) -> Vec<([u64; REGISTER_WORDS], u64, ByteVec)> {
-    let mut kernel = Kernel::load(Scope::Listed, None, 5000, false).unwrap();
+    let mut kernel =
+        Kernel::load(&Sampling { scope: Scope::Listed, counter: None, frequency: 5000, allocations: false })
+            .unwrap();
     kernel.start(&[pid], kernel::now()).unwrap();
     // The first seconds go by while the JIT is still replacing code.
     let settled = kernel::now() + Nanos::millis(3000);

@@ -10,6 +10,7 @@ use super::{Method, stack_map, write_attribute};
 
 pub mod op {
     pub const SIPUSH: u8 = 0x11;
+    pub const ILOAD_0: u8 = 0x1a;
     pub const ILOAD_1: u8 = 0x1b;
     pub const ILOAD_2: u8 = 0x1c;
     pub const ALOAD_0: u8 = 0x2a;
@@ -18,6 +19,7 @@ pub mod op {
     pub const DUP: u8 = 0x59;
     pub const DUP2: u8 = 0x5c;
     pub const IINC: u8 = 0x84;
+    pub const GOTO: u8 = 0xa7;
     pub const TABLESWITCH: u8 = 0xaa;
     pub const LOOKUPSWITCH: u8 = 0xab;
     pub const IRETURN: u8 = 0xac;
@@ -29,17 +31,48 @@ pub mod op {
     pub const INVOKESTATIC: u8 = 0xb8;
     pub const ATHROW: u8 = 0xbf;
     pub const WIDE: u8 = 0xc4;
+    pub const GOTO_W: u8 = 0xc8;
 }
 
 /// Inserted code may use this many more words of operand stack.
 const EXTRA_STACK: u16 = 3;
 
 pub struct Instruction<'a> {
-    offset: usize,
+    pub(super) offset: usize,
     bytes: &'a [u8],
 }
 
-impl Instruction<'_> {
+impl<'a> Instruction<'a> {
+    pub(super) fn all_in(bytecode: &'a [u8]) -> Result<Vec<Self>> {
+        let (mut code, mut instructions) = (Reader::new(bytecode), Vec::new());
+        while !code.rest().is_empty() {
+            let offset = code.position();
+            instructions.push(Self { offset, bytes: code.take(length(code.rest(), offset)?)? });
+        }
+        Ok(instructions)
+    }
+
+    /// How far it may jump, in bytes from its own start.
+    pub(super) fn jumps(&self) -> Result<Vec<i32>> {
+        let mut operands = Reader::new(self.bytes);
+        Ok(match operands.u8()? {
+            0x99..=0xa8 | 0xc6 | 0xc7 => vec![operands.u16()?.cast_signed().into()],
+            0xc8 | 0xc9 => vec![operands.i32()?],
+            opcode @ (op::TABLESWITCH | op::LOOKUPSWITCH) => {
+                operands.take(padding(self.offset))?;
+                let mut distances = vec![operands.i32()?];
+                let (bounds, key) = switch_layout(opcode);
+                operands.take(bounds)?;
+                while !operands.rest().is_empty() {
+                    operands.take(key)?;
+                    distances.push(operands.i32()?);
+                }
+                distances
+            }
+            _ => Vec::new(),
+        })
+    }
+
     pub fn opcode(&self) -> u8 {
         self.bytes[0]
     }
@@ -97,12 +130,23 @@ impl Edits {
     /// Runs however the method ends. `locals` are the classes of the first variables, if `code` reads any; the
     /// method must never assign to those.
     pub fn finally(&mut self, method: &Method, code: &[u8], locals: &[&str], pool: &mut Pool) -> Result<()> {
+        self.on_exit(method, [code, code], locals, pool)
+    }
+
+    /// The same, with one code for a return and another for an exception.
+    pub fn on_exit(
+        &mut self,
+        method: &Method,
+        [code, thrown]: [&[u8]; 2],
+        locals: &[&str],
+        pool: &mut Pool,
+    ) -> Result<()> {
         let returns =
             method.instructions.iter().filter(|at| (op::IRETURN..=op::RETURN).contains(&at.opcode()));
         returns.for_each(|at| self.around(at, code, &[]));
         let frame = stack_map::catching(locals, pool)?;
         self.handler = Some(Handler {
-            code: [code, &[op::ATHROW]].concat(),
+            code: [thrown, &[op::ATHROW]].concat(),
             frame,
             table_name: pool.add_text("StackMapTable")?,
         });
@@ -153,12 +197,7 @@ impl<'a> Code<'a> {
     pub fn parse(content: &'a [u8]) -> Result<Self> {
         let mut reader = Reader::new(content);
         let (max_stack, max_locals, len) = (reader.u16()?, reader.u16()?, reader.u32()? as usize);
-        let mut code = Reader::new(reader.take(len)?);
-        let mut instructions = Vec::new();
-        while !code.rest().is_empty() {
-            let offset = code.position();
-            instructions.push(Instruction { offset, bytes: code.take(length(code.rest(), offset)?)? });
-        }
+        let instructions = Instruction::all_in(reader.take(len)?)?;
         Ok(Self { max_stack, max_locals, len, instructions, tables: reader.rest() })
     }
 
@@ -217,6 +256,11 @@ fn padding(offset: usize) -> usize {
     3 - offset % 4
 }
 
+/// The bytes between a switch's default jump and its cases, and those before each case's jump.
+fn switch_layout(opcode: u8) -> (usize, usize) {
+    if opcode == op::TABLESWITCH { (8, 0) } else { (4, 4) }
+}
+
 fn length(code: &[u8], offset: usize) -> Result<usize> {
     let mut reader = Reader::new(code);
     Ok(match reader.u8()? {
@@ -268,7 +312,7 @@ fn relocate(instruction: &Instruction, moves: &Moves, out: &mut Vec<u8>) -> Resu
             operands.take(padding(from))?;
             out.resize(out.len().next_multiple_of(4), 0);
             out.extend(moves.jump(from, operands.i32()?)?.to_be_bytes());
-            let (bounds, key) = if opcode == op::TABLESWITCH { (8, 0) } else { (4, 4) };
+            let (bounds, key) = switch_layout(opcode);
             out.extend(operands.take(bounds)?);
             while !operands.rest().is_empty() {
                 out.extend(operands.take(key)?);

@@ -1,12 +1,14 @@
 //! Just enough of the class-file format to edit method bodies. What is not edited is copied as it is.
 
 mod code;
+mod loops;
 mod pool;
 mod reader;
 mod stack_map;
 
 use anyhow::{Result, ensure};
 pub use code::{Edits, Instruction, op};
+pub use loops::can_loop;
 pub use pool::{Member, Pool};
 use reader::Reader;
 
@@ -162,8 +164,8 @@ mod tests {
     #[test]
     fn property_any_class_is_refused_or_patched_into_one_that_can_be_read() {
         let sound: [&[u8]; 2] = [
-            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfHooks1.class")),
-            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfTypes1.class")),
+            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfHooks2.class")),
+            include_bytes!(concat!(env!("OUT_DIR"), "/java/util/concurrent/FjbpfTypes2.class")),
         ];
         let pad = |method: &Method, pool: &mut Pool| {
             let mut edits = Edits::default();

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
 use jni::Env;
-use jni::objects::{JClass, JObject};
+use jni::objects::{JClass, JObject, JStaticMethodID};
 use jvmti_bindings::sys::jni::jmethodID;
 use jvmti_bindings::sys::jvmti as sys;
 
@@ -21,6 +21,19 @@ unsafe impl Sync for Jvmti {}
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct MethodId(pub(super) usize);
+
+impl From<JStaticMethodID> for MethodId {
+    fn from(id: JStaticMethodID) -> Self {
+        Self(id.into_raw() as usize)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub method: MethodId,
+    /// `None` in a native method.
+    pub bytecode_index: Option<usize>,
+}
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
@@ -67,6 +80,7 @@ impl Jvmti {
         wanted.set_can_generate_compiled_method_load_events(true);
         wanted.set_can_get_line_numbers(true);
         wanted.set_can_get_constant_pool(true);
+        wanted.set_can_get_bytecodes(true);
         call!(self, AddCapabilities, &wanted);
         call!(self, SetEventCallbacks, callbacks, size_of_val(callbacks) as i32);
         Ok(())
@@ -110,7 +124,7 @@ impl Jvmti {
         Ok(())
     }
 
-    pub fn retransform(self, classes: &[JClass]) -> Result<()> {
+    pub fn retransform(self, classes: &[&JClass]) -> Result<()> {
         let raw: Vec<_> = classes.iter().map(|class| class.as_raw().cast()).collect();
         call!(self, RetransformClasses, raw.len() as i32, raw.as_ptr());
         Ok(())
@@ -159,6 +173,33 @@ impl Jvmti {
         let mut count = 0;
         call!(self, GetStackTrace, null_mut(), 0, DEPTH as i32, frames.as_mut_ptr(), &mut count);
         Ok(frames.iter().take(count as usize).map(|frame| MethodId(frame.method as usize)).collect())
+    }
+
+    /// Each thread's innermost frames, from the leaf down. One that has ended has none. This stops the JVM once.
+    pub fn stacks(self, threads: &[&JObject], most_frames: usize) -> Result<Vec<Vec<Frame>>> {
+        let raw: Vec<_> = threads.iter().map(|thread| thread.as_raw().cast()).collect();
+        let mut block = null_mut();
+        call!(self, GetThreadListStackTraces, raw.len() as i32, raw.as_ptr(), most_frames as i32, &mut block);
+        let frame = |info: &sys::jvmtiFrameInfo| Frame {
+            method: MethodId(info.method as usize),
+            bytecode_index: info.location.try_into().ok(),
+        };
+        // SAFETY: the call gave one block, with an entry for each thread and the frames that those point to.
+        let stacks = unsafe {
+            let entries = super::entry::slice(block, raw.len() as i32).iter();
+            entries
+                .map(|it| super::entry::slice(it.frame_buffer, it.frame_count).iter().map(frame).collect())
+                .collect()
+        };
+        self.free(block.cast())?;
+        Ok(stacks)
+    }
+
+    pub fn bytecode(self, method: MethodId) -> Result<Vec<u8>> {
+        let (mut len, mut bytes) = (0, null_mut());
+        call!(self, GetBytecodes, method.0 as jmethodID, &mut len, &mut bytes);
+        // SAFETY: the call gave that many bytes.
+        Ok(unsafe { self.take(bytes, len) })
     }
 
     /// With dots.

@@ -7,7 +7,7 @@ mod jvmti;
 pub mod natives;
 
 pub use daemon::Daemon;
-pub use jvmti::{Event, Jvmti, MethodId};
+pub use jvmti::{Event, Frame, Jvmti, MethodId};
 
 /// Runs code that the JVM called. A panic must not cross into it.
 fn guard<T>(fallback: T, body: impl FnOnce() -> Option<T>) -> T {

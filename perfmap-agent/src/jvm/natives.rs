@@ -1,4 +1,4 @@
-//! The native methods of `fjbpf.agent.Natives1`.
+//! The native methods of `fjbpf.agent.Natives2`.
 
 use std::ffi::c_void;
 
@@ -9,6 +9,7 @@ use jni::{Env, NativeMethod, jni_str};
 
 use super::{guard, with_env};
 use crate::agent::agent;
+use crate::helping::Caller;
 use crate::notes::Description;
 use crate::task_log;
 use crate::task_types::OTHER;
@@ -21,6 +22,7 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
         (jni_str!("callerType"), jni_str!("(I)I"), caller_type as *mut c_void),
         (jni_str!("helping"), jni_str!("()I"), helping as *mut c_void),
+        (jni_str!("isInPoolInvoke"), jni_str!("()Z"), is_in_pool_invoke as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
         (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
         (jni_str!("nextChunk"), jni_str!("(I)I"), next_chunk as *mut c_void),
@@ -74,6 +76,10 @@ extern "system" fn caller_type(_: *mut JNIEnv, _: jclass, inside: u32) -> i32 {
 
 extern "system" fn helping(_: *mut JNIEnv, _: jclass) -> i32 {
     guard(0, || crate::helping::caller(agent()?.jvmti).map(|caller| caller as i32))
+}
+
+extern "system" fn is_in_pool_invoke(_: *mut JNIEnv, _: jclass) -> jboolean {
+    guard(false, || Some(crate::helping::caller(agent()?.jvmti)? == Caller::Invoking))
 }
 
 extern "system" fn took(_: *mut JNIEnv, _: jclass, thief: i64, victim: i64, task_type: i32) {

@@ -126,6 +126,18 @@ impl<'a> Case<'a> {
     }
 }
 
+/// The least that a share of the run can be once the time is left out in which the JVM recompiled for the agent.
+/// All of that time may have gone on the trouble in question, so it must not be what raises a finding.
+fn without_recompiling(whole_run: f64, jvm: &Jvm) -> f64 {
+    let Some((recompiling, elapsed)) = jvm.recompiling.zip(jvm.elapsed_ns.max(jvm.counted_ns)) else {
+        return whole_run;
+    };
+    match share(recompiling.total_ns, elapsed) {
+        1.0.. => 0.0,
+        marked => (whole_run - marked).max(0.0) / (1.0 - marked),
+    }
+}
+
 fn share(part: Nanos, whole: Nanos) -> f64 {
     part.0 as f64 / whole.0.max(1) as f64
 }

@@ -70,7 +70,8 @@ pub fn starved_submissions(case: &Case) -> Option<Finding> {
     let (task, _) = case.tasks().find(|(task, _)| task.forked > Some(0))?;
     // Submissions that only queue behind each other are a backlog, which no order would mend.
     let runs_own_tasks = task.forked? / 4 > case.pool.submissions? && queues.mean_queued > 0.1;
-    (queues.longest_wait_ns >= Nanos::millis(200) && runs_own_tasks).then_some(())?;
+    let recompiling = case.jvm.recompiling.map_or(Nanos(0), |it| it.total_ns);
+    (queues.longest_wait_ns >= Nanos::millis(200) + recompiling && runs_own_tasks).then_some(())?;
     let mean = queues.mean_wait_ns.map(|mean| format!(", and about {} on average,", duration(mean)));
     case.finding(
         "starved_submissions",

@@ -42,29 +42,31 @@ pub struct Finish {
 /// Nearly always one.
 struct Alike<T> {
     newest: T,
-    older: Vec<T>,
+    older: Box<[T]>,
 }
 
 impl<T> Alike<T> {
     fn with(earlier: Option<Self>, newest: T) -> Self {
-        let Some(Self { newest: last, mut older }) = earlier else {
-            return Self { newest, older: Vec::new() };
+        let Some(Self { newest: last, older }) = earlier else {
+            return Self { newest, older: Box::default() };
         };
+        let mut older = older.into_vec();
         older.drain(..older.len().saturating_sub(MAX_ALIKE));
         older.push(last);
-        Self { newest, older }
+        Self { newest, older: older.into() }
     }
 
     /// The newest that `fits`, or else the one at `fallback` from the oldest. Also tells whether that was a guess.
     fn take(self, fits: impl Fn(&T) -> bool, fallback: usize) -> (T, Option<Self>, bool) {
-        let Self { newest, mut older } = self;
+        let Self { newest, older } = self;
         if older.is_empty() {
             return (newest, None, false);
         }
+        let mut older = older.into_vec();
         older.push(newest);
         let found = older.iter().rposition(fits);
         let taken = older.remove(found.unwrap_or(fallback).min(older.len() - 1));
-        (taken, older.pop().map(|newest| Self { newest, older }), found.is_none())
+        (taken, older.pop().map(|newest| Self { newest, older: older.into() }), found.is_none())
     }
 }
 

@@ -12,6 +12,8 @@ use crate::units::Tid;
 
 /// No JVM's stack holds more tasks.
 const MAX_NESTING: usize = 1 << 20;
+/// Each takes 100 to 250 bytes here.
+const MAX_QUEUED: u64 = 4_000_000;
 
 impl Graph {
     pub(super) fn step(&mut self, tid: Tid, thread: &mut Thread, entry: &Entry) {
@@ -40,6 +42,7 @@ impl Graph {
                 strand.path.merge(root.map_or(&self.longest, |root| &root.longest));
                 strand.pauses = strand.pauses.saturating_sub(1);
             }
+            kind::COMPLETE if entry.has(flag::REJECTED) => self.reject(key, tid),
             kind::COMPLETE if entry.has(flag::FUTURE) => self.futures.insert(key, thread.here()),
             kind::COMPLETE => {
                 if thrown.as_ref().is_none_or(|(thrower, _)| *thrower != key) {
@@ -137,13 +140,24 @@ impl Graph {
     fn spawn(&mut self, tid: Tid, thread: &mut Thread, entry: &Entry) {
         let is_fork = entry.has(flag::FORK);
         *if is_fork { &mut self.sums.forks } else { &mut self.sums.submissions } += 1;
-        if !entry.has(flag::MOOT) {
+        if self.now[QUEUED] >= MAX_QUEUED {
+            self.withhold("more than four million of its tasks were queued at once");
+        } else if !entry.has(flag::MOOT) {
             let mut spawn = Spawn { is_fork, ..self.offspring(tid, thread) };
             spawn.path.hops += 1;
             self.identities.queue(entry.key, spawn);
             self.count(QUEUED, 1);
         }
         thread.strand().pauses = thread.strand().pauses.saturating_add(1);
+    }
+
+    /// The task was never queued after all.
+    fn reject(&mut self, key: u32, by: Tid) {
+        let Some(spawn) = self.identities.dequeue(key, by) else { return };
+        self.count(QUEUED, -1);
+        self.release(spawn.root, 0, &Path::default());
+        let spawns = if spawn.is_fork { &mut self.sums.forks } else { &mut self.sums.submissions };
+        *spawns = spawns.saturating_sub(1);
     }
 
     /// Returns whether the task was queued.

@@ -79,7 +79,7 @@ impl Collector {
             let weight = counters.weigh(taken, Nanos(sample.values[0]), stack.len());
             process.sample(sample, stack, weight, is_current, common);
             process.schedule_if_jvm(maps, now());
-        } else if is_current && taken >= self.start {
+        } else if is_current && taken >= common.start {
             process.occasion(sample, stack, common);
         }
     }
@@ -97,7 +97,7 @@ impl Collector {
         let Some(process) = process else { return };
         match notice.kind {
             Notice::PROCESS_EXIT => self.exited(pid, time),
-            _ if time < self.start => {}
+            _ if time < common.start => {}
             Notice::STEAL => drop(process.steal(notice, common)),
             Notice::SPELL => process.spell(notice, common),
             Notice::BURST => process.burst(notice, common),

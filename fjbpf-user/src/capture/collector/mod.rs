@@ -7,7 +7,7 @@ mod replay;
 
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
@@ -21,10 +21,10 @@ use super::fact::Fact;
 use super::history::History;
 use super::tallies::Tallies;
 use super::tracked::{Common, Tracked};
-use super::{Plan, Request, Target, target};
+use super::{Attach, Plan, Request, Status, Target, attachment, target};
 use crate::event::{Event, Session, Tick};
 use crate::jvm::library::{self, Invitation};
-use crate::kernel::{Counters, Kernel, NoRights, Scope, SideBand, now};
+use crate::kernel::{Counters, Kernel, Sampling, SideBand, now};
 use crate::process::{self, Handle};
 use crate::units::{Nanos, Pid};
 
@@ -37,11 +37,12 @@ const EAGER_FOR: Nanos = Nanos::millis(300);
 const BATCH_FOR: Nanos = Nanos::millis(50);
 const BATCH: usize = 1024;
 const TICK: Nanos = Nanos::millis(250);
-/// How long the start waits for hooks to go in, and the end for them to come off.
+/// After this long, the run counts as settled even if hooks are still going in.
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
+/// A run that is to be shorter than this goes on until its hooks have counted something, but no longer than this.
+const BRIEF_RUN: Nanos = Nanos::millis(2000);
+/// How long the end waits for the hooks to come off.
 const UNHOOK_PATIENCE: Nanos = Nanos::millis(3000);
-const WITHOUT_EBPF: &str = "with no rights for eBPF, plain perf events are used; missing are workers' states, blocked \
-    time, GC pauses and the JVM's other events, the times of steals, time in the kernel, and most findings; sudo gives those";
 
 pub struct Collector {
     kernel: Kernel,
@@ -49,10 +50,11 @@ pub struct Collector {
     common: Common,
     /// The processes that were named. The run ends with the last of them.
     named: Option<Vec<Pid>>,
-    start: Nanos,
     last_tick: Nanos,
     tallies: Tallies,
-    deadline: Option<Nanos>,
+    duration: Option<Nanos>,
+    /// When the attempts to attach that began with the run were last seen under way.
+    attaching: Option<Nanos>,
     /// The kernel's counts of lost samples and notices at the last tick.
     losses: (u64, u64),
     /// For want of time.
@@ -61,7 +63,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn start(plan: Plan, backlog: Arc<AtomicUsize>) -> Result<(Self, Session, Option<Child>)> {
+    pub fn start(plan: Plan, status: Arc<Status>) -> Result<(Self, Session, Option<Child>)> {
         // There is a descriptor for every process, library and CPU. A launched command gets the usual limit.
         let usual_limit = rustix::process::getrlimit(Resource::Nofile);
         let _ = rustix::process::setrlimit(
@@ -71,27 +73,24 @@ impl Collector {
 
         let allocations = plan.extras.flags & extra::ALLOCATIONS != 0;
         let scope = plan.target.scope();
-        let kernel = match Kernel::load(scope, plan.counter, plan.frequency, allocations) {
-            Err(error) if error.is::<NoRights>() && matches!(scope, Scope::Listed) && !allocations => {
-                Kernel::without_ebpf(plan.counter, plan.frequency)?
-            }
-            loaded => loaded?,
-        };
+        let sampling = Sampling { scope, counter: plan.counter, frequency: plan.frequency, allocations };
+        let (kernel, shortfall) = Kernel::best(sampling, plan.force_ebpf)?;
         let side_band = match plan.target {
             Target::Processes(_) => None,
             Target::Command(_) => SideBand::open(false, &kernel.cpus).ok(),
             Target::Everything | Target::Cgroup { .. } => SideBand::open(true, &kernel.cpus).ok(),
         };
-        let warning = (!kernel.has_ebpf()).then(|| Fact::Event(Event::Warning(WITHOUT_EBPF.into())));
+        let warning = shortfall.map(|warning| Fact::Event(Event::Warning(warning)));
         let common = Common {
             history: History::new(side_band),
             files: Default::default(),
             facts: warning.into_iter().collect(),
             events_lost: 0,
-            extras: plan.extras.clone(),
-            has_begun: false,
+            request: attachment::Request { extras: plan.extras.clone(), is_forced: plan.force_attach },
+            start: Nanos(0),
+            has_hooked: false,
             has_counted: false,
-            backlog,
+            status,
             vm_sites: Default::default(),
         };
         let processes = Processes { by_pid: FxHashMap::default(), attach: plan.attach };
@@ -100,10 +99,10 @@ impl Collector {
             processes,
             common,
             named: None,
-            start: Nanos(0),
             last_tick: Nanos(0),
             tallies: Tallies::default(),
-            deadline: None,
+            duration: plan.duration.map(Nanos::from),
+            attaching: None,
             losses: (0, 0),
             samples_dropped: 0,
             invitation: None,
@@ -118,18 +117,17 @@ impl Collector {
             }
             Target::Command(given) => command = Some(given),
         }
-        collector.wait_for_hooks();
+        // The probes in the JVMs go in, and the attempts to attach begin.
+        collector.tend(now());
 
         let start = now();
-        (collector.start, collector.last_tick, collector.common.has_begun) = (start, start, true);
-        collector.common.facts.retain(|fact| !matches!(fact, Fact::Event(Event::Queues(_))));
+        (collector.common.start, collector.last_tick) = (start, start);
         for process in collector.processes.by_pid.values_mut() {
             process.schedule_if_jvm(&mut collector.kernel.maps, start);
-            process.skip_counts(&mut collector.common, start);
         }
         collector.kernel.start(collector.named.as_deref().unwrap_or_default(), start)?;
         collector.survey_threads();
-        collector.deadline = plan.duration.map(|duration| start + duration.into());
+        collector.follow_attaching(start);
         let child = command.map(|mut command| collector.launch(&mut command, usual_limit)).transpose()?;
         let Counters { counter, nominal_hertz, .. } = collector.kernel.counters;
         let session = Session {
@@ -153,25 +151,27 @@ impl Collector {
         }
     }
 
-    /// Sampling starts after that, so that times and counts cover the same period.
-    fn wait_for_hooks(&mut self) {
-        let start = now();
-        loop {
-            self.tend(now());
-            let processes = self.processes.by_pid.values_mut();
-            processes.filter_map(|process| process.attachment.agent()).for_each(|agent| agent.link.beat());
-            if now() - start > HOOK_PATIENCE
-                || !self.processes.by_pid.values().any(|process| process.attachment.is_under_way())
-            {
-                return;
-            }
-            std::thread::sleep(POLL);
+    fn follow_attaching(&mut self, now: Nanos) {
+        let is_settled = &self.common.status.is_settled;
+        if is_settled.load(Relaxed) {
+            return;
+        }
+        let is_under_way = |it: &Tracked| it.exited.is_none() && it.attachment.is_under_way();
+        if self.processes.by_pid.values().any(is_under_way) && now - self.common.start < HOOK_PATIENCE {
+            self.attaching = Some(now);
+        } else {
+            is_settled.store(true, Release);
         }
     }
 
     fn launch(&mut self, command: &mut Command, open_files: Rlimit) -> Result<Child> {
-        if self.processes.attach && !library::is_on_musl(command.get_program()) {
-            command.envs([self.invitation.insert(Invitation::new()?).environment()]);
+        if self.processes.attach != Attach::None && !library::is_on_musl(command.get_program()) {
+            match Invitation::extend_to(command) {
+                Ok(invitation) => self.invitation = Some(invitation),
+                Err(error) => self.common.facts.push(Fact::Event(Event::Warning(format!(
+                    "the command starts without the agent, and is observed until that can be attached safely: {error:#}"
+                )))),
+            }
         }
         Ok(self.kernel.following(|| process::launch(command, open_files))??)
     }
@@ -192,6 +192,7 @@ impl Collector {
                 self.drain();
             }
             self.survey_threads();
+            self.follow_attaching(time);
             for pid in dying {
                 self.processes
                     .by_pid
@@ -215,9 +216,12 @@ impl Collector {
                     .values()
                     .any(|it| it.attachment.wanted_since().is_some_and(|since| time - since < EAGER_FOR));
             match requests.recv_timeout(if is_awaited { EAGER_POLL } else { POLL }) {
-                Ok(Request::Attach(pid)) => {
-                    self.processes.by_pid.get_mut(&pid).into_iter().for_each(|it| it.attachment.want(time))
-                }
+                Ok(Request::Attach(pid)) => self
+                    .processes
+                    .by_pid
+                    .get_mut(&pid)
+                    .into_iter()
+                    .for_each(|it| it.attachment.want(Attach::All, time)),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {}
             }
@@ -227,7 +231,11 @@ impl Collector {
 
     fn is_over(&self, now: Nanos) -> bool {
         let is_gone = |pid| self.processes.by_pid.get(pid).is_none_or(|it| it.is_over(now));
-        self.deadline.is_some_and(|deadline| now >= deadline)
+        let start = self.common.start;
+        let counted_from = self.attaching.unwrap_or(start);
+        let deadline =
+            |length: Nanos| (start + length).max((counted_from + length.min(TICK)).min(start + BRIEF_RUN));
+        self.duration.is_some_and(|length| now >= deadline(length))
             || self.named.as_ref().is_some_and(|named| named.iter().all(is_gone))
     }
 
@@ -294,6 +302,12 @@ impl Collector {
             }
         }
         self.common.history.tidy(time);
+        for (pid, path) in self.common.files.copier.newly_stalled() {
+            let warning = format!(
+                "pid {pid} has frames with no names: {path} is on a FUSE file system that does not answer"
+            );
+            self.common.facts.push(Fact::Event(Event::Warning(warning)));
+        }
 
         let before = std::mem::replace(&mut self.losses, (samples_lost, notices_lost));
         let events_lost = std::mem::take(&mut self.common.events_lost)
@@ -308,7 +322,8 @@ impl Collector {
         self.invitation = None;
         let end = now();
         self.tick(end, true);
-        if !self.common.extras.globs.is_empty() && !self.common.has_counted {
+        if !self.common.request.extras.globs.is_empty() && self.common.has_hooked && !self.common.has_counted
+        {
             let warning = "no method matched --count; a glob covers the class and the method, as in 'com.acme.**' or 'com.acme.Main.*'";
             self.common.facts.push(Fact::Event(Event::Warning(warning.into())));
         }

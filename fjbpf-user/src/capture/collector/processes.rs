@@ -3,6 +3,7 @@
 use fjbpf_common::kernel::Identity;
 use rustc_hash::FxHashMap;
 
+use crate::capture::Attach;
 use crate::capture::fact::Fact;
 use crate::capture::tracked::{Common, Tracked};
 use crate::kernel::{self, Maps};
@@ -10,14 +11,12 @@ use crate::units::{Nanos, Pid};
 
 pub struct Processes {
     pub by_pid: FxHashMap<Pid, Tracked>,
-    pub attach: bool,
+    pub attach: Attach,
 }
 
 impl Processes {
     pub fn add(&mut self, mut process: Tracked, common: &mut Common, now: Nanos) -> Option<Tracked> {
-        if self.attach {
-            process.attachment.want(now);
-        }
+        process.attachment.want(self.attach, now);
         common.facts.push(Fact::Process(process.info().clone()));
         self.by_pid.insert(process.info().pid, process)
     }

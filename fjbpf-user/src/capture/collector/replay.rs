@@ -11,7 +11,7 @@ use rustix::process::{Signal, kill_process};
 use super::{Collector, POLL, TICK};
 use crate::analysis::Analysis;
 use crate::capture::encoder::Encoder;
-use crate::capture::{Plan, Target};
+use crate::capture::{Attach, Plan, Target};
 use crate::kernel::{now, thread_cpu};
 use crate::process::Handle;
 use crate::recording::Writer;
@@ -81,7 +81,9 @@ fn replay_a_large_machine() {
         duration: None,
         frequency: HERTZ,
         counter: None,
-        attach: true,
+        attach: Attach::All,
+        force_attach: false,
+        force_ebpf: false,
         extras: Default::default(),
     };
     let (mut collector, session, _) = Collector::start(plan, Default::default()).unwrap();

@@ -1,19 +1,19 @@
 //! One process of the run: turns what the kernel and its agent say about it into facts.
 
+mod attaching;
 mod counts;
 mod exact;
 mod scheduling;
 mod stacks;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
-use fjbpf_common::agent::extra;
 use fjbpf_common::kernel::{Identity, Interest, Notice};
 use rustc_hash::FxHashMap;
 
+use super::Status;
 use super::address_space::Sources;
-use super::attachment::Attachment;
+use super::attachment::{Attachment, Request};
 use super::fact::Fact;
 use super::history::History;
 use super::image::Image;
@@ -21,7 +21,7 @@ use super::threads::{self, Threads};
 use super::vm_sites::VmSites;
 use super::vm_watch::VmWatch;
 use crate::event::{Event, Process, TaskType, Thread};
-use crate::jvm::{Extras, Take};
+use crate::jvm::Take;
 use crate::kernel::{self, Kernel, Maps};
 use crate::process::{ElfFiles, Handle};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -38,13 +38,14 @@ pub struct Common {
     pub files: ElfFiles,
     pub facts: Vec<Fact>,
     pub events_lost: u64,
-    pub extras: Extras,
-    /// The run is past its start, and the hooks that went in before it.
-    pub has_begun: bool,
-    /// Some method has matched `--count`.
+    pub request: Request,
+    /// Of the run.
+    pub start: Nanos,
+    /// Some JVM has had the hooks in.
+    pub has_hooked: bool,
+    /// Some method has matched `--count`, or may have, in a class that was spared.
     pub has_counted: bool,
-    /// Batches of task logs that were read and are not yet handed on.
-    pub backlog: Arc<AtomicUsize>,
+    pub status: Arc<Status>,
     /// By the library's id.
     pub vm_sites: FxHashMap<u64, Arc<VmSites>>,
 }
@@ -58,6 +59,7 @@ pub struct Tracked {
     image: Image,
     threads: Threads,
     pub attachment: Attachment,
+    hooks: attaching::Hooks,
     /// The kernel is following its threads through the scheduler.
     is_scheduled: bool,
     vm: Option<VmWatch>,
@@ -107,6 +109,7 @@ impl Tracked {
             image: Image::default(),
             threads: Threads::new(pid),
             attachment: Attachment::default(),
+            hooks: Default::default(),
             is_scheduled: false,
             vm: None,
             log: Default::default(),
@@ -149,11 +152,7 @@ impl Tracked {
         let ahead = who.image.wrapping_sub(*self.image_id.get_or_insert(who.image)).cast_signed();
         if ahead > 0 {
             (self.image_id, self.image, self.vm) = (Some(who.image), Image::default(), None);
-            let wanted = !matches!(self.attachment, Attachment::Observing);
-            self.attachment.end(self.info.pid, maps, Attachment::Observing);
-            if wanted {
-                self.attachment.want(now);
-            }
+            self.attachment.restart(self.info.pid, maps, now);
             let name = self.handle.as_ref().and_then(Handle::name).unwrap_or_else(|| threads::comm(who));
             // A runtime puts a container's first process in its cgroup before that calls `exec`.
             let container = self.handle.as_ref().and_then(Handle::container).or(self.info.container.clone());
@@ -197,30 +196,7 @@ impl Tracked {
         }
         // A launched JVM waits for the lease to be taken, so its probes go in before that.
         self.watch_vm(common, kernel, now);
-        if self.attachment.agent().is_some_and(|agent| agent.hooked && !agent.link.holds_lease()) {
-            let why =
-                anyhow::anyhow!("fjbpf was stopped or stalled, and the agent took its hooks off until now");
-            self.warn(common, "has gaps in its counts", &why);
-        }
-        let extras = common.extras.clone();
-        if let Err(error) =
-            self.attachment.advance(&mut self.image, &mut sources!(self, common, now), kernel, &extras)
-            && !self.is_dead()
-        {
-            self.warn(common, "is observed without the agent, so its tasks are not counted", &error);
-        }
-        let granted = self.attachment.agent().filter(|agent| agent.hooked).map(|agent| agent.link.granted());
-        if granted.is_some() != self.info.hooked {
-            self.image.space.expire();
-            let samples_allocations = granted.unwrap_or(0) & extra::ALLOCATIONS != 0;
-            self.update(common, |info| {
-                (info.hooked, info.samples_allocations) = (granted.is_some(), samples_allocations)
-            });
-            if self.info.hooked && extras.flags & extra::ALLOCATIONS != 0 && !samples_allocations {
-                let why = anyhow::anyhow!("that takes JDK 11 or later, and no other agent that samples them");
-                self.warn(common, "has no allocations sampled", &why);
-            }
-        }
+        self.advance_attachment(common, kernel, now);
         self.read_notes(false, now);
         self.read_queues(common, now);
         self.read_log(common, now, false);
@@ -242,15 +218,6 @@ impl Tracked {
         if let Some(why) = refusal.or(bare).filter(|_| kernel.has_ebpf() && !self.is_dead()) {
             self.warn(common, "has no pauses, compilations or class initialisers timed", &why);
         }
-    }
-
-    /// The run starts now, and what was counted while the hooks went in is left out.
-    pub fn skip_counts(&mut self, common: &mut Common, now: Nanos) {
-        self.attachment.agent().into_iter().for_each(|agent| agent.link.skip_counts());
-        self.read_log(common, now, false);
-        self.vm.iter_mut().for_each(VmWatch::skip_counts);
-        self.read_limit(common, now);
-        self.read_gauges(common, now, true);
     }
 
     fn read_limit(&mut self, common: &mut Common, now: Nanos) {
@@ -310,6 +277,8 @@ impl Tracked {
     /// Reports all that is summed elsewhere. The scheduler's sums must have been read first.
     pub fn tick(&mut self, common: &mut Common, time: Nanos, period: Nanos, is_last: bool) {
         self.read_log(common, time, true);
+        self.explain_lack_of_agent(common, time, is_last);
+        self.report_hooked_time(common, time);
         self.report_calls(common, time);
         self.report_counts(common, time, is_last);
         self.report_wakes(common, time);
@@ -327,6 +296,6 @@ impl Tracked {
 
     /// Clears up what the kernel holds for the process.
     pub fn forget(mut self, maps: &mut Maps) {
-        self.attachment.end(self.info.pid, maps, Attachment::Observing);
+        self.attachment.release(self.info.pid, maps);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use fjbpf_common::kernel::{REGISTER_PC, REGISTER_SP, Sample, Schedule, Site, occasion};
+use fjbpf_common::kernel::{Duty, REGISTER_PC, REGISTER_SP, Sample, Schedule, Site, occasion};
+use fjbpf_common::names::is_jdk_class;
 
 use super::{Common, Sources, Tracked, sources};
 use crate::capture::fact::{Fact, Occasion, Trace};
@@ -13,11 +14,21 @@ use crate::unwind::{Cursor, RawFrame, Registers, StackCopy};
 const WORKER_LOOP: &str = "java.util.concurrent.ForkJoinPool.runWorker";
 const EXECUTION: &str = "java.util.concurrent.ForkJoinTask.doExec";
 const COMPENSATION: &str = "java.util.concurrent.ForkJoinPool.tryCompensate";
+const VIRTUAL_THREAD: &str = "java.lang.VirtualThread";
 const MAX_SNAPSHOT: u64 = 1 << 20;
 
 fn copy<'a>(sample: &Sample, bytes: &'a [u8]) -> (Registers, StackCopy<'a>) {
     let stack = StackCopy { start: sample.stack_start, bytes, cut: sample.flags & Sample::CUT != 0 };
     (Registers::from_kernel(&sample.registers), stack)
+}
+
+/// Whether a pool's worker is running the program's code, and not on behalf of a virtual thread.
+fn is_worker_in_task(trace: &Trace) -> bool {
+    let mut in_pool = trace.java_methods().rev().skip_while(|name| *name != WORKER_LOOP);
+    in_pool
+        .find(|name| name.starts_with(VIRTUAL_THREAD) || !is_jdk_class(name))
+        .is_some_and(|name| !is_jdk_class(name))
+        && trace.java_methods().any(|name| name == EXECUTION)
 }
 
 impl Tracked {
@@ -42,6 +53,11 @@ impl Tracked {
             earlier.unwind(registers, stack, sources)
         };
         let tid = self.threads.see(&sample.who, time).thread.tid;
+        if let Some(recompilation) = &mut self.hooks.recompilation
+            && Duty::of(sample.who.comm) == Duty::Jit
+        {
+            recompilation.jit_cpu += cpu;
+        }
         let kernel = sample.kernel.iter().take(sample.kernel_len as usize).copied().collect();
         let trace = Trace { kernel, ..self.trace(tid, frames, sample.task_types, common, time) };
         self.report_traced(common, tid, Arc::new(trace), Occasion::Sample { time, cpu, cycles });
@@ -153,6 +169,9 @@ impl Tracked {
             && trace.java_methods().rev().take(8).any(|name| name == WORKER_LOOP)
         {
             self.threads.mark_worker(tid);
+        }
+        if self.attachment.awaits_workers() && is_worker_in_task(&trace) {
+            self.attachment.note_running_task();
         }
         trace
     }

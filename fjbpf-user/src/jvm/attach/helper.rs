@@ -10,16 +10,23 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fjbpf_common::agent::ATTACHED_OPTION;
 use procfs::process::Status;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{Gid, PidfdFlags, Signal, Uid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::{Demand, within};
+use crate::jvm::hotspot::{HotSpot, Library, Usage};
 use crate::jvm::{Link, hotspot, library};
 use crate::process::{Handle, Memory, Root, become_user, path_through};
 use crate::units::{Birth, Pid};
 
 /// The hidden subcommand that runs [`run`].
 pub const COMMAND: &str = "attach-helper";
+/// Its exit status when the JVM has no room.
+pub const SHORT_OF_ROOM: u8 = 3;
+/// A directory must have this much free to hold the library for a moment.
+const ROOM_FOR_LIBRARY: u64 = 8 * library::BYTES.len() as u64;
 const TURN_LIMIT: Duration = Duration::from_secs(3);
 /// How long a listener that another tool has started gets to make its socket.
 const SOCKET_LIMIT: Duration = Duration::from_secs(2);
@@ -28,6 +35,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// A JVM that is still starting may drop the signal.
 const SIGNAL_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
+pub const TOO_LATE: &str = "the run ended before the hooks were in; record for longer";
 const NO_JVM: &str = "it is no longer running a JVM";
 pub(super) const NO_TMP: &str = "it cannot make its attach socket; give it a writable /tmp";
 pub(super) const NO_SIGNAL: &str =
@@ -39,35 +47,58 @@ pub(super) fn socket_path(inner_pid: u32) -> String {
     format!("/tmp/.java_pid{inner_pid}")
 }
 
+#[derive(clap::Args)]
+pub struct Args {
+    pid: u32,
+    birth: u64,
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    demand: Demand,
+}
+
 struct Target {
     process: Handle,
     pidfd: OwnedFd,
     inner_pid: u32,
-    java_version: u32,
+    usage: Usage,
     root: Root,
     /// An address in the JVM's library, which stays readable through this file until an `exec`.
     memory: (File, u64),
 }
 
 /// Returns what the JVM answered.
-pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
+pub fn run(args: &Args) -> Result<String> {
+    let (pid, birth) = (Pid(args.pid), Birth(args.birth));
     // Ctrl-C is for fjbpf: ending midway would leave files behind, or a signal without its trigger.
     let _ = rustix::process::setsid();
     let raw_pid = rustix::process::Pid::from_raw(pid.0.cast_signed()).context("pid 0")?;
     let pidfd = rustix::process::pidfd_open(raw_pid, PidfdFlags::empty()).context("it has exited")?;
     let process = Handle::open(pid).filter(|process| process.birth == birth).context("it has exited")?;
     let status = process.status().context("it has exited")?;
-    let (root, cwd) = (process.root()?, process.open_entry("cwd", OFlags::PATH)?);
-    let memory = process.memory()?;
+    let library = Library::find(&process)?;
+    let mut usage = Usage::new(HotSpot::open(&process, &library.exports)?, &library)?;
+    let memory = process.memory().context("it has exited")?;
     take_turn(&memory)?;
-    if Link::find(&process)?.is_some() {
-        return Ok("another fjbpf has loaded it".into());
+    let is_loaded = Link::find(&process)?.is_some();
+    if !is_loaded {
+        super::check_lasting(&process, &usage.jvm)?;
     }
+    // Putting the hooks in takes most of the room, so that holds for an agent that is loaded already too.
+    if !args.force {
+        super::check_harmless(&process, &mut usage, args.demand)?;
+    }
+    ensure!(is_still_wanted(), TOO_LATE);
+    if is_loaded {
+        return Ok("it was loaded already".into());
+    }
+    let root = process.root().context("it has exited")?;
+    let cwd = process.open_entry("cwd", OFlags::PATH).context("it has exited")?;
     let library = process.mappings()?.into_iter().find(|mapping| mapping.file_name() == hotspot::LIBRARY);
     let memory = (memory, library.context(NO_JVM)?.range.start);
     let rights = rustix::thread::capabilities(None)?.effective;
     take_on_user(&status, rights)?;
-    let target = Target { inner_pid: process.inner_pid(), process, pidfd, java_version, root, memory };
+    let target = Target { inner_pid: process.inner_pid(), process, pidfd, usage, root, memory };
 
     let directories = library::PLACES
         .iter()
@@ -75,7 +106,7 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
     let (path, library) =
         directories.chain([("/proc/self/cwd", cwd)]).find_map(place_library).with_context(|| {
             format!(
-                "it has no writable, executable directory for the agent; mount one on any of {}",
+                "it has no writable, executable directory with room for the agent; mount one on any of {}",
                 library::PLACES.join(", ")
             )
         })?;
@@ -94,21 +125,18 @@ pub fn run(pid: Pid, birth: Birth, java_version: u32) -> Result<String> {
     }
 }
 
+/// fjbpf closes the helper's input when its run ends, or when it dies.
+fn is_still_wanted() -> bool {
+    let input = io::stdin();
+    let mut watched = [PollFd::new(&input, PollFlags::IN)];
+    rustix::event::poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready == 0)
+}
+
 /// Two helpers at once would signal twice, which means a thread dump, and load two agents. The lock is on
 /// `/proc/PID/mem`, since that leaves no file behind and other users cannot open it.
 fn take_turn(memory: &File) -> Result<()> {
     let is_ours = || (!matches!(memory.try_lock(), Err(TryLockError::WouldBlock))).then_some(());
     within(TURN_LIMIT, is_ours).context("another fjbpf is attaching to it; try again when that has ended")
-}
-
-fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            None if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(2)),
-            outcome => return outcome,
-        }
-    }
 }
 
 /// With no capability left, whichever user that is.
@@ -152,7 +180,12 @@ impl Drop for Temporary {
 
 /// Returns the library's path as the JVM sees it.
 fn place_library((path, directory): (&str, OwnedFd)) -> Option<(String, Temporary)> {
-    (!rustix::fs::fstatvfs(&directory).ok()?.f_flag.contains(StatVfsMountFlags::NOEXEC)).then_some(())?;
+    let system = rustix::fs::fstatvfs(&directory).ok()?;
+    let is_cramped =
+        system.f_blocks > 0 && system.f_bavail.saturating_mul(system.f_frsize) < ROOM_FOR_LIBRARY;
+    if is_cramped || system.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+        return None;
+    }
     let name = format!("libperfmap_agent-{}.so", std::process::id());
     Some((format!("{path}/{name}"), Temporary::create(directory, name, library::BYTES).ok()?))
 }
@@ -161,6 +194,7 @@ impl Target {
     /// Returns the last line of the answer.
     fn load(&self, library: &str) -> Result<String> {
         let mut socket = self.connect()?;
+        ensure!(is_still_wanted(), TOO_LATE);
         socket.set_read_timeout(Some(ANSWER_LIMIT))?;
         socket.write_all(format!("1\0load\0{library}\0true\0{ATTACHED_OPTION}\0").as_bytes())?;
         let mut answer = Vec::new();
@@ -177,7 +211,7 @@ impl Target {
         }
         // A JVM that is listening takes the signal as a call for a thread dump. JDK 8 listens once in its life.
         let is_taken = self.root.locate(&socket_path(self.inner_pid), OFlags::NOFOLLOW).is_ok();
-        if (is_taken || self.java_version <= 8) && super::has_listener(&self.process) {
+        if (is_taken || self.usage.jvm.feature_version() <= 8) && super::has_listener(&self.process) {
             return within(SOCKET_LIMIT, || self.try_connect()).context(if is_taken {
                 "its attach socket refuses or is another JVM's; delete it, or give each JVM its own /tmp"
             } else {
@@ -194,7 +228,9 @@ impl Target {
         let mut signalled: Option<Instant> = None;
         while start.elapsed() < LISTEN_LIMIT {
             let due = signalled.is_none_or(|last| {
-                self.java_version > 8 && self.process.is_young() && last.elapsed() > SIGNAL_AGAIN_AFTER
+                self.usage.jvm.feature_version() > 8
+                    && self.process.is_young()
+                    && last.elapsed() > SIGNAL_AGAIN_AFTER
             });
             if due && self.catches_quit()? {
                 rustix::process::pidfd_send_signal(&self.pidfd, Signal::QUIT).context("it has exited")?;
@@ -206,9 +242,22 @@ impl Target {
             }
         }
         ensure!(signalled.is_some(), NO_SIGNAL);
-        // The signal may still be pending, and without the trigger it would mean a thread dump.
-        std::mem::forget(trigger);
+        if self.may_yet_handle_signal() {
+            // Without the trigger, that would mean a thread dump.
+            std::mem::forget(trigger);
+        }
+        ensure!(
+            self.process.descriptors_left().is_none_or(|left| left > 0),
+            "it has no file descriptor left for its attach socket; raise its ulimit -n"
+        );
         bail!("it opened no attach socket within {LISTEN_LIMIT:?}; try again when it is less busy")
+    }
+
+    /// The thread that handles signals needs a CPU, and cannot run during a safepoint.
+    fn may_yet_handle_signal(&self) -> bool {
+        let threads = self.process.tids().into_iter().filter_map(|tid| self.process.thread_stat(tid));
+        let is_idle = threads.filter(|it| it.comm == "Signal Dispatch").map(|it| it.state == 'S').next();
+        is_idle != Some(true) || self.usage.is_at_safepoint() != Some(false)
     }
 
     fn catches_quit(&self) -> Result<bool> {

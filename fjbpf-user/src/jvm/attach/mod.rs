@@ -1,29 +1,68 @@
 //! Loads the agent into a running JVM.
 //!
 //! HotSpot starts listening when it gets SIGQUIT and finds a trigger file. The same signal kills a process
-//! that does not catch it, and makes a JVM that will not listen print a thread dump. So whatever can be
-//! known beforehand is checked here, and a child process running as the JVM's user does the rest.
+//! that does not catch it, and makes a JVM that will not listen print a thread dump. And the agent can kill a JVM
+//! that is short of room. So whatever can be known beforehand is checked first. A child process does all of it,
+//! since it can take seconds.
 
 pub mod helper;
+mod room;
 
 use std::io::Read;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+pub use room::{Demand, Shortage};
 use rustix::fs::{OFlags, StatVfsMountFlags};
 
-use super::hotspot::HotSpot;
+use super::Link;
+use super::hotspot::{HotSpot, Usage};
 use crate::process::Handle;
 
 /// The helper has shorter limits of its own, but its user may stop it.
-const TIME_LIMIT: Duration = Duration::from_secs(25);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const START_UP: Duration = Duration::from_secs(4);
 
-/// Fails with the cause and the remedy if attaching cannot work. The JVM must have read its options.
-pub fn check(process: &Handle, jvm: &HotSpot) -> Result<()> {
-    let has_socket = check_lasting(process, jvm)?;
-    ensure!(has_socket || jvm.feature_version() > 8 || !has_listener(process), helper::SOCKET_GONE);
-    Ok(())
+/// Fails with the cause and the remedy if attaching cannot work or is not safe. The JVM must have read its options.
+pub fn check(process: &Handle, usage: &mut Usage) -> Result<()> {
+    if Link::find(process)?.is_none() {
+        let has_socket = check_lasting(process, &usage.jvm)?;
+        ensure!(has_socket || usage.jvm.feature_version() > 8 || !has_listener(process), helper::SOCKET_GONE);
+    }
+    check_harmless(process, usage, Demand::default())
+}
+
+/// What `--force-attach` overrides.
+fn check_harmless(process: &Handle, usage: &mut Usage, demand: Demand) -> Result<()> {
+    // By the time that it starts a second Java thread, a JVM has made its heap and settled its flags.
+    if process.is_young() {
+        within(START_UP, || usage.jvm.java_threads().is_none_or(|threads| threads.len() > 1).then_some(()));
+    }
+    // Classes that were replaced or patched would be left out of the archive, or stored with their hooks.
+    let jvm = &usage.jvm;
+    let writes_archive = jvm.text_flag("ArchiveClassesAtExit").is_some()
+        || jvm.flag("RecordDynamicDumpInfo") == Some(true)
+        || jvm.text_flag("AOTCacheOutput").is_some()
+        || jvm.text_flag("AOTMode").is_some_and(|mode| ["record", "create"].contains(&&*mode));
+    ensure!(
+        !writes_archive,
+        "it is to write an archive of its classes (CDS), which an agent would spoil; attach to a run that only reads one"
+    );
+    Ok(room::check(process, usage, demand)?)
+}
+
+fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        let before = Instant::now();
+        match attempt() {
+            None if start.elapsed() < limit => {
+                std::thread::sleep(before.elapsed().max(Duration::from_millis(2)))
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Only for what waiting would not change. Returns whether the JVM has a socket.
@@ -75,17 +114,18 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn start(process: &Handle, jvm: &HotSpot) -> Result<Self> {
-        check_lasting(process, jvm)?;
+    /// `demand` is `None` to attach whether or not there is room.
+    pub fn start(process: &Handle, demand: Option<Demand>) -> Result<Self> {
+        let flags = [
+            ("--force", demand.is_none()),
+            ("--task-log", demand.is_some_and(|it| it.task_log)),
+            ("--many-classes", demand.is_some_and(|it| it.many_classes)),
+        ];
         let helper = Command::new("/proc/self/exe")
-            .args([
-                helper::COMMAND,
-                &process.pid.to_string(),
-                &process.birth.to_string(),
-                &jvm.feature_version().to_string(),
-            ])
+            .args([helper::COMMAND, &process.pid.to_string(), &process.birth.to_string()])
+            .args(flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag))
             .env_clear()
-            .stdin(Stdio::null())
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
@@ -93,25 +133,34 @@ impl Attempt {
         Ok(Self { helper, started: Instant::now() })
     }
 
-    /// `None` until it has ended. Success gives the JVM's answer, but only the agent's own word counts.
+    /// `None` until it has ended. Success gives the JVM's answer, but only the agent's own word counts. The error
+    /// is a [`Shortage`] if a later attempt may succeed.
     pub fn outcome(&mut self) -> Option<Result<String>> {
         match self.helper.try_wait() {
             Ok(None) if self.started.elapsed() < TIME_LIMIT => None,
             Ok(None) => {
                 Some(Err(anyhow!("attaching took more than {TIME_LIMIT:?}; try again when it is less busy")))
             }
-            Ok(Some(status)) => Some(self.answer(status.success())),
+            Ok(Some(status)) => Some(self.answer(status.code())),
             Err(error) => Some(Err(error.into())),
         }
     }
 
-    fn answer(&mut self, success: bool) -> Result<String> {
+    /// Has the helper stop short of loading the agent, and gives its failure if that comes within `patience`.
+    pub fn call_off(&mut self, patience: Duration) -> Option<anyhow::Error> {
+        self.helper.stdin = None;
+        within(patience, || self.outcome())?.err()
+    }
+
+    fn answer(&mut self, status: Option<i32>) -> Result<String> {
         let mut answer = String::new();
         self.helper.stdout.take().context("the helper has no output")?.read_to_string(&mut answer)?;
-        if !success {
-            bail!("{}", answer.trim());
+        let answer = answer.trim().to_owned();
+        match status {
+            Some(0) => Ok(answer),
+            Some(status) if status == i32::from(helper::SHORT_OF_ROOM) => Err(Shortage(answer).into()),
+            _ => bail!("{answer}"),
         }
-        Ok(answer.trim().to_owned())
     }
 }
 
@@ -120,7 +169,8 @@ impl Drop for Attempt {
         // A helper that is still within its time is left to finish, so that it removes its files.
         if self.started.elapsed() >= TIME_LIMIT {
             let _ = self.helper.kill();
-            let _ = self.helper.wait();
+            // One that waits for a stalled file system does not even die, and must not be waited for.
+            within(Duration::from_millis(50), || self.helper.try_wait().ok()?);
         }
     }
 }

@@ -173,18 +173,22 @@ impl CodeCache {
     }
 }
 
-fn read_heaps(memory: &dyn Memory, layout: &Layout) -> Option<Vec<Heap>> {
+pub fn heap_addresses(memory: &dyn Memory, layout: &Layout) -> Option<Vec<u64>> {
     let fields = &layout.heaps;
     let root = memory.word(fields.root)?;
-    let heaps = match fields.list {
+    match fields.list {
         Some((len, data)) => {
             let first = data.read(memory, root)?;
             (0..len.read(memory, root)?.min(8))
                 .map(|index| memory.word(first.wrapping_add(8 * index)))
-                .collect::<Option<_>>()?
+                .collect()
         }
-        None => vec![root],
-    };
+        None => Some(vec![root]),
+    }
+}
+
+fn read_heaps(memory: &dyn Memory, layout: &Layout) -> Option<Vec<Heap>> {
+    let (fields, heaps) = (&layout.heaps, heap_addresses(memory, layout)?);
     let read = |heap: u64| {
         let space = heap.checked_add(fields.memory)?;
         Some(Heap {

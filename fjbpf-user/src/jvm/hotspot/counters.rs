@@ -20,6 +20,12 @@ pub struct Readings {
     pub threads: Option<u64>,
     pub classes: Option<u64>,
     pub collections: Option<u64>,
+    /// The old generation, as of the last collection.
+    pub old_used: Option<u64>,
+    pub old_most: Option<u64>,
+    /// How many there have been, and the nanoseconds that it took to reach them.
+    pub safepoints: Option<u64>,
+    pub reaching_safepoints: Option<u64>,
 }
 
 type Figure = fn(&mut Readings) -> &mut Option<u64>;
@@ -43,6 +49,17 @@ fn figure(name: &str) -> Option<(Figure, bool)> {
         ["java", "threads", "live"] => (|it| &mut it.threads, false),
         ["java", "cls", "loadedClasses" | "sharedLoadedClasses"] => (|it| &mut it.classes, false),
         ["java", "cls", "unloadedClasses" | "sharedUnloadedClasses"] => (|it| &mut it.classes, true),
+        _ => return None,
+    })
+}
+
+/// For the counters that are read by themselves, whether or not they are part of a sum too.
+fn single_figure(name: &str) -> Option<Figure> {
+    Some(match name {
+        "sun.gc.generation.1.space.0.used" => |it| &mut it.old_used,
+        "sun.gc.generation.1.maxCapacity" => |it| &mut it.old_most,
+        "sun.rt.safepoints" => |it| &mut it.safepoints,
+        "sun.rt.safepointSyncTime" => |it| &mut it.reaching_safepoints,
         _ => return None,
     })
 }
@@ -72,8 +89,9 @@ impl Counters {
             let len = word(block, at).filter(|len| *len > 0)?;
             let name = block.get(at + word(block, at + NAME)? as usize..)?.split(|byte| *byte == 0).next()?;
             let value = at + word(block, at + VALUE).filter(|offset| *offset > 0)? as usize;
-            let term = str::from_utf8(name).ok().and_then(figure);
-            self.terms.extend(term.map(|(figure, subtracts)| (value, figure, subtracts)));
+            let name = str::from_utf8(name).unwrap_or_default();
+            self.terms.extend(figure(name).map(|(figure, subtracts)| (value, figure, subtracts)));
+            self.terms.extend(single_figure(name).map(|figure| (value, figure, false)));
             at += len as usize;
         }
         Some(())

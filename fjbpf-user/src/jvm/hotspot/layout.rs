@@ -23,6 +23,27 @@ pub struct Layout {
     pub compiled_method: Option<Field>,
     /// The address of a pointer to the performance counters.
     pub counters: Option<u64>,
+    pub threads: Option<ThreadFields>,
+}
+
+/// A static field's offset is its address, so its holder is 0.
+pub struct ThreadFields {
+    pub list: ThreadList,
+    /// A thread's own `java.lang.Thread`, and from JDK 21 on the one that it is running.
+    pub objects: Vec<Field>,
+    /// Those fields hold the address of the reference, not the reference.
+    pub are_handles: bool,
+    pub stack_base: Field,
+    pub stack_size: Field,
+    /// Where an object's header has its class, and how to expand that if it is compressed.
+    pub class: u64,
+    pub class_base: Field,
+    pub class_shift: Field,
+}
+
+pub enum ThreadList {
+    Linked { first: Field, next: Field },
+    Array { list: Field, len: Field, items: Field },
 }
 
 pub struct Heaps {
@@ -151,6 +172,7 @@ impl Layout {
             thread_id: os_thread.zip(tables.field("OSThread::_thread_id").ok()),
             compiled_method: tables.field("CompileTask::_method").ok(),
             counters: tables.place("PerfMemory::_prologue").ok(),
+            threads: threads(tables).ok(),
         })
     }
 }
@@ -236,6 +258,39 @@ fn method(tables: &VmStructs) -> Result<MethodFields> {
         class_access: tables.field("Klass::_access_flags|InstanceKlass::_access_flags").ok(),
         symbol_length: tables.field("Symbol::_length")?,
         symbol_body: tables.place("Symbol::_body")?,
+    })
+}
+
+fn threads(tables: &VmStructs) -> Result<ThreadFields> {
+    let list = match tables.field("ThreadsSMRSupport::_java_thread_list") {
+        Ok(list) => ThreadList::Array {
+            list,
+            len: tables.field("ThreadsList::_length")?,
+            items: tables.field("ThreadsList::_threads")?,
+        },
+        Err(_) => ThreadList::Linked {
+            first: tables.field("Threads::_thread_list")?,
+            next: tables.field("JavaThread::_next")?,
+        },
+    };
+    let of_thread = |name: &str| tables.field(&format!("JavaThread::{name}|Thread::{name}"));
+    let of_classes = |name: &str| {
+        let holders = [
+            "CompressedKlassPointers::",
+            "CompressedKlassPointers::_narrow_klass.",
+            "Universe::_narrow_klass.",
+        ];
+        tables.field(&holders.map(|holder| format!("{holder}{name}")).join("|"))
+    };
+    Ok(ThreadFields {
+        list,
+        objects: [of_thread("_threadObj")?].into_iter().chain(of_thread("_vthread")).collect(),
+        are_handles: tables.has_type("JavaThread::_threadObj", "OopHandle"),
+        stack_base: of_thread("_stack_base")?,
+        stack_size: of_thread("_stack_size")?,
+        class: tables.place("oopDesc::_metadata._klass")?,
+        class_base: of_classes("_base")?,
+        class_shift: of_classes("_shift")?,
     })
 }
 

@@ -9,6 +9,9 @@ mod layout;
 mod meter;
 mod methods;
 mod scopes;
+mod stack_use;
+mod threads;
+mod usage;
 mod vmstructs;
 
 use std::sync::Arc;
@@ -22,6 +25,8 @@ use meter::Metered;
 use methods::Methods;
 pub use methods::{Method, dotted};
 pub use scopes::Scope;
+pub use threads::ThreadKind;
+pub use usage::{Space, Usage};
 use vmstructs::VmStructs;
 
 use crate::process::{ElfFile, Handle, Memory, Paged};
@@ -45,6 +50,28 @@ pub fn exports(library: &ElfFile, bias: u64) -> Option<Exports> {
 /// Whether the process has a JVM's library mapped, HotSpot's or not.
 pub fn is_loaded_in(process: &Handle) -> bool {
     process.mappings().is_ok_and(|mappings| mappings.iter().any(|mapping| mapping.file_name() == LIBRARY))
+}
+
+/// A process's HotSpot library, with its bias and its exports.
+pub struct Library {
+    pub file: ElfFile,
+    pub bias: u64,
+    pub exports: Exports,
+}
+
+impl Library {
+    pub fn find(process: &Handle) -> Result<Self> {
+        let mappings = process.mappings().ok().context("fjbpf may not read it; run this with sudo")?;
+        let mut libraries = mappings.iter().filter(|mapping| mapping.file_name() == LIBRARY);
+        let found = libraries.find_map(|mapping| {
+            let file = ElfFile::new(process.mapped_file(mapping).ok()?, LIBRARY, None)?;
+            let bias = file.bias(mapping)?;
+            Some(Self { exports: exports(&file, bias)?, file, bias })
+        });
+        found.context(
+            "it is not HotSpot, so only hot spots are shown; for JIT names, have it write a perf map",
+        )
+    }
 }
 
 pub struct HotSpot {
@@ -155,13 +182,27 @@ impl HotSpot {
 
     /// A boolean `-XX:` flag, or `None` if this JVM does not have it.
     pub fn flag(&self, name: &str) -> Option<bool> {
+        Some(self.flag_value(name, 1)? != 0)
+    }
+
+    /// A flag that holds a size.
+    pub fn size_flag(&self, name: &str) -> Option<u64> {
+        self.flag_value(name, 8)
+    }
+
+    /// A flag that holds text, if it is set.
+    pub fn text_flag(&self, name: &str) -> Option<String> {
+        self.memory.c_string(self.flag_value(name, 8)?).filter(|text| !text.is_empty())
+    }
+
+    fn flag_value(&self, name: &str, width: u64) -> Option<u64> {
         let (memory, flags) = (Paged::new(&self.memory), self.layout.flags.as_ref()?);
         let (table, count) = (memory.word(flags.table)?, memory.word(flags.count)?.min(10_000));
         let is_it = |flag: &u64| {
             flags.name.read(&memory, *flag).and_then(|at| memory.c_string(at)).as_deref() == Some(name)
         };
         let flag = (0..count).map(|index| table.wrapping_add(index * flags.size)).find(is_it)?;
-        Some(memory.number(flags.value.read(&memory, flag)?, 1)? != 0)
+        memory.number(flags.value.read(&memory, flag)?, width)
     }
 
     /// The tid that a `JavaThread` has for itself.

@@ -87,9 +87,27 @@ impl VmStructs {
         Ok(Field { offset: *offset, width })
     }
 
+    /// The number or pointer at the end of a chain of fields that starts in the object at `holder`.
+    pub fn follow(&self, memory: &dyn Memory, holder: u64, path: &[&str]) -> Option<u64> {
+        let (last, steps) = path.split_last()?;
+        let mut holder = holder;
+        for step in steps {
+            let (kind, offset) = self.entry(step).ok()?;
+            holder = holder.checked_add(*offset)?;
+            if kind.ends_with('*') {
+                holder = memory.word(holder)?;
+            }
+        }
+        self.field(last).ok()?.read(memory, holder)
+    }
+
     /// The address of a static field, or the offset of another.
     pub fn place(&self, names: &str) -> Result<u64> {
         Ok(self.entry(names)?.1)
+    }
+
+    pub fn has_type(&self, names: &str, kind: &str) -> bool {
+        self.entry(names).is_ok_and(|(found, _)| found == kind)
     }
 
     pub fn size(&self, names: &str) -> Result<u64> {

@@ -13,6 +13,9 @@ pub struct Jvm {
     pub version: String,
     /// The agent's hooks were in place for some or all of the time.
     pub attached: bool,
+    /// For how long. Counts and steals cover this time.
+    pub counted_ns: Option<Nanos>,
+    pub recompiling: Option<Recompiling>,
     /// `usdt` or `symbols`.
     pub probes: Option<&'static str>,
     pub elapsed_ns: Option<Nanos>,
@@ -31,6 +34,15 @@ pub struct Jvm {
     pub park_calls: Option<u64>,
     pub timeline: Option<JvmTimeline>,
     pub graph: Option<Graph>,
+}
+
+/// The time in which the JVM compiled its code again because the agent was loaded, and so ran slowly.
+#[derive(Clone, Copy, Serialize)]
+pub struct Recompiling {
+    /// The compilers were busy for this much of the time between the two moments.
+    pub total_ns: Nanos,
+    pub from_ns: Nanos,
+    pub to_ns: Nanos,
 }
 
 /// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.

@@ -69,6 +69,11 @@ impl Summary {
     }
 
     /// A method that was called but never sampled gets a row.
+    /// The time that a process's counts cover.
+    pub fn counted_time(&self, pid: Pid) -> Nanos {
+        self.jvms.iter().find(|jvm| jvm.pid == pid).and_then(|jvm| jvm.counted_ns).unwrap_or(self.duration_ns)
+    }
+
     pub(super) fn add_calls(&mut self, calls: &FxHashMap<String, u64>) {
         let mut left = calls.clone();
         self.methods.iter_mut().for_each(|method| method.calls = left.remove(&method.name));
@@ -185,6 +190,9 @@ pub struct Task {
     /// Its sampled CPU time in each step.
     #[serde(skip)]
     pub trend: Vec<Nanos>,
+    /// The class of its body was left without hooks, so direct calls of it could not be seen.
+    #[serde(skip)]
+    pub is_spared: bool,
 }
 
 impl Task {

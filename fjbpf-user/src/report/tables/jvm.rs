@@ -19,6 +19,11 @@ fn cpu(jvm: &Jvm) -> Nanos {
     jvm.cpu.application_ns + jvm.cpu.gc_ns + jvm.cpu.jit_ns + jvm.cpu.kernel_ns.unwrap_or_default()
 }
 
+pub(super) fn recompiling(jvm: &Jvm) -> Option<String> {
+    let [from, to] = jvm.recompiling.map(|it| [it.from_ns, it.to_ns])?.map(duration);
+    Some(format!("recompiling for the agent from {from} to {to}, and ran slowly then"))
+}
+
 fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
     let name = summary.process_name(jvm.pid);
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
@@ -49,6 +54,7 @@ fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
             or_dash(safepoints)
         ),
     ];
+    lines.extend(recompiling(jvm).map(|what| format!("  JIT       {what}")));
     let Some(timeline) = &jvm.timeline else { return lines };
     let series = [
         ("heap", &timeline.heap_used_bytes, bytes as fn(u64) -> String),

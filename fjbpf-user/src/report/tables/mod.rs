@@ -52,7 +52,7 @@ fn cycles_heading(summary: &Summary) -> &'static str {
 }
 
 pub fn tasks(summary: &Summary) -> Table {
-    let (cpu, seconds) = (summary.cpu(), summary.duration_ns.seconds());
+    let cpu = summary.cpu();
     let mut columns = vec![
         "CPU",
         "TASKS/s",
@@ -67,6 +67,7 @@ pub fn tasks(summary: &Summary) -> Table {
     columns.splice(6..6, summary.allocations.as_ref().map(|_| "EST. ALLOC"));
     let mut rows = Vec::new();
     for task in &summary.tasks {
+        let seconds = summary.counted_time(task.pid).seconds();
         let mut cells = vec![
             Cell::share(task.cpu_ns, cpu),
             Cell::or_missing(task.runs().filter(|_| seconds > 0.0), |runs| {
@@ -98,6 +99,12 @@ pub fn tasks(summary: &Summary) -> Table {
         notes: uncounted
             .then(|| "Counts and steals need the agent: use --pid or --attach.".into())
             .into_iter()
+            .chain(
+                summary
+                    .jvms
+                    .iter()
+                    .filter_map(|it| Some(format!("Pid {} was {}.", it.pid, jvm::recompiling(it)?))),
+            )
             .collect(),
         lead: graph::brief(summary),
         ..Table::new("Tasks", "TASK", &columns, rows).sorted()

@@ -1,6 +1,6 @@
 package java.util.concurrent;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.List;
@@ -11,10 +11,10 @@ import java.util.List;
  * <p>A submission queue is first in, first out. So each reading marks the newest task in one, which has waited
  * since then for as long as the queue's base has not passed it.
  */
-final class FjbpfQueues1 {
+final class FjbpfQueues2 {
     private static final int SIZE = 256;
     private static final int MAX_MARKS = 1024;
-    private static final FjbpfQueues1[] BY_POOL = new FjbpfQueues1[SIZE];
+    private static final FjbpfQueues2[] BY_POOL = new FjbpfQueues2[SIZE];
     /** After a longer gap the hooks were off, and what was known is stale. */
     private static final long MAX_GAP = 2_000_000_000L;
     /** Empty queues are told this often, so that any second of a run shows that they were read. */
@@ -27,19 +27,19 @@ final class FjbpfQueues1 {
     /** For each submission queue, oldest first: its top at a reading, and the time. */
     private final List<ArrayDeque<long[]>> marks = new ArrayList<>();
 
-    private FjbpfQueues1(int id, long now) {
+    private FjbpfQueues2(int id, long now) {
         this.id = id;
         lastRead = now;
     }
 
     static void read(ForkJoinPool pool, int id) {
         long now = System.nanoTime();
-        FjbpfQueues1 known = BY_POOL[id % SIZE];
+        FjbpfQueues2 known = BY_POOL[id % SIZE];
         if (known == null || known.id != id || now - known.lastRead > MAX_GAP) {
-            known = new FjbpfQueues1(id, now);
+            known = new FjbpfQueues2(id, now);
             BY_POOL[id % SIZE] = known;
         }
-        Object[] queues = FjbpfFields1.queues(pool);
+        Object[] queues = FjbpfFields2.queues(pool);
         if (queues != null) {
             known.read(queues, now);
         }
@@ -55,8 +55,8 @@ final class FjbpfQueues1 {
         for (int i = 0; i < queues.length; i++) {
             Object queue = queues[i];
             // The top first: read the other way round, a busy queue would seem deeper than it ever was.
-            int top = queue == null ? 0 : FjbpfFields1.top(queue);
-            int base = queue == null ? 0 : FjbpfFields1.base(queue);
+            int top = queue == null ? 0 : FjbpfFields2.top(queue);
+            int base = queue == null ? 0 : FjbpfFields2.base(queue);
             int depth = Math.max(top - base, 0);
             if (i % 2 == 1) {
                 queued += depth;
@@ -67,7 +67,7 @@ final class FjbpfQueues1 {
         }
         boolean isEmpty = queued == 0 && submitted == 0;
         if (!isEmpty || !wasEmpty || now - lastTold >= REPEAT_EMPTY) {
-            Natives1.queues(id, queued, submitted, waited, now - lastRead);
+            Natives2.queues(id, queued, submitted, waited, now - lastRead);
             lastTold = now;
         }
         wasEmpty = isEmpty;

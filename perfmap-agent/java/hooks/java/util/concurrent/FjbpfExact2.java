@@ -1,22 +1,23 @@
 package java.util.concurrent;
 
-import static java.util.concurrent.FjbpfLog1.ARRIVE;
-import static java.util.concurrent.FjbpfLog1.BEGIN;
-import static java.util.concurrent.FjbpfLog1.COMPLETE;
-import static java.util.concurrent.FjbpfLog1.END;
-import static java.util.concurrent.FjbpfLog1.FLAG_1;
-import static java.util.concurrent.FjbpfLog1.FLAG_2;
-import static java.util.concurrent.FjbpfLog1.FUTURE;
-import static java.util.concurrent.FjbpfLog1.GATHER;
-import static java.util.concurrent.FjbpfLog1.IDLE;
-import static java.util.concurrent.FjbpfLog1.JOINED;
-import static java.util.concurrent.FjbpfLog1.PAUSE;
-import static java.util.concurrent.FjbpfLog1.QUIET;
-import static java.util.concurrent.FjbpfLog1.REINITIALIZE;
-import static java.util.concurrent.FjbpfLog1.RESUME;
-import static java.util.concurrent.FjbpfLog1.SPAWN;
-import static java.util.concurrent.FjbpfLog1.UNFORK;
+import static java.util.concurrent.FjbpfLog2.ARRIVE;
+import static java.util.concurrent.FjbpfLog2.BEGIN;
+import static java.util.concurrent.FjbpfLog2.COMPLETE;
+import static java.util.concurrent.FjbpfLog2.END;
+import static java.util.concurrent.FjbpfLog2.FLAG_1;
+import static java.util.concurrent.FjbpfLog2.FLAG_2;
+import static java.util.concurrent.FjbpfLog2.FUTURE;
+import static java.util.concurrent.FjbpfLog2.GATHER;
+import static java.util.concurrent.FjbpfLog2.IDLE;
+import static java.util.concurrent.FjbpfLog2.JOINED;
+import static java.util.concurrent.FjbpfLog2.PAUSE;
+import static java.util.concurrent.FjbpfLog2.QUIET;
+import static java.util.concurrent.FjbpfLog2.REINITIALIZE;
+import static java.util.concurrent.FjbpfLog2.RESUME;
+import static java.util.concurrent.FjbpfLog2.SPAWN;
+import static java.util.concurrent.FjbpfLog2.UNFORK;
 
+import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 import java.util.Collection;
 import java.util.List;
@@ -28,24 +29,28 @@ import java.util.RandomAccess;
  * <p>A task's first identity hash is slow, so it is taken while the time counts as the pool's. Copied into
  * recursive tasks, the hooks would take the JIT seconds, so they are kept out of line.
  */
-public final class FjbpfExact1 {
-    private FjbpfExact1() {}
+public final class FjbpfExact2 {
+    /** ForkJoinPool may have no hooks, so a join that its invoke makes has to be told from the program's. */
+    private static boolean isPoolUnpatched;
 
-    static void initialise() {
-        FjbpfLog1.initialise();
+    private FjbpfExact2() {}
+
+    static void initialise(boolean poolUnpatched) {
+        isPoolUnpatched = poolUnpatched;
+        FjbpfLog2.initialise();
     }
 
     /** Returns the floor to restore, or -1 if nothing was logged. */
     @DontInline
     static int began(ForkJoinTask<?> task, int type) {
         try {
-            FjbpfLog1 log = FjbpfLog1.current();
+            FjbpfLog2 log = FjbpfLog2.current();
             if (log == null) {
                 return -1;
             }
             int floor = -2;
             // A virtual thread may end the task on another carrier.
-            if (!FjbpfFields1.isVirtual(Thread.currentThread())) {
+            if (!FjbpfFields2.isVirtual(Thread.currentThread())) {
                 log.push(task);
                 floor = log.floor;
                 log.floor = log.depth;
@@ -58,19 +63,19 @@ public final class FjbpfExact1 {
             log.write(log.now(), BEGIN, type, key);
             return floor;
         } catch (Throwable ignored) {
-            FjbpfLog1.failed = true;
+            FjbpfLog2.failed = true;
             return -1;
         }
     }
 
     /** The outcome is 0 if the task is not done yet, 1 if it is, and 3 if it threw. */
     @DontInline
-    static void ended(ForkJoinTask<?> task, FjbpfLog1 began, int floor, int outcome) {
-        FjbpfLog1 log = FjbpfLog1.current();
+    static void ended(ForkJoinTask<?> task, FjbpfLog2 began, int floor, int outcome) {
+        FjbpfLog2 log = FjbpfLog2.current();
         if (log != null) {
             // Some of the JDK's adapters catch what their code throws.
             boolean threw = task.isCompletedAbnormally() && !task.isCancelled() && outcome != 0;
-            int flags = (threw ? 3 : outcome) & (FjbpfFields1.isUnjoinable(task) ? 2 : 3);
+            int flags = (threw ? 3 : outcome) & (FjbpfFields2.isUnjoinable(task) ? 2 : 3);
             log.write(log.now(), END | flags << 4, 0, System.identityHashCode(task));
         }
         if (floor >= 0 && began != null) {
@@ -83,30 +88,30 @@ public final class FjbpfExact1 {
 
     /** At the start of every compute() of the program's. */
     @DontInline
-    public static void computing(Object task) {
+    static void computing(Object task) {
         try {
-            FjbpfLog1 log = FjbpfLog1.current();
-            if (log == null || FjbpfFields1.isVirtual(Thread.currentThread())) {
+            FjbpfLog2 log = FjbpfLog2.current();
+            if (log == null || FjbpfFields2.isVirtual(Thread.currentThread())) {
                 return;
             }
             if (task == log.running || !(task instanceof ForkJoinTask)) {
                 log.calls++;
                 return;
             }
-            int type = FjbpfTypes1.of((ForkJoinTask<?>) task, true);
+            int type = FjbpfTypes2.of((ForkJoinTask<?>) task, true);
             log.push(task);
             log.write(log.now(), BEGIN | FLAG_1, type, log.hasUnforked ? System.identityHashCode(task) : 0);
         } catch (Throwable ignored) {
-            FjbpfLog1.failed = true;
+            FjbpfLog2.failed = true;
         }
     }
 
     /** However it ends. */
     @DontInline
-    public static void computed() {
+    static void computed() {
         try {
-            FjbpfLog1 log = FjbpfLog1.current();
-            if (log == null || FjbpfFields1.isVirtual(Thread.currentThread())) {
+            FjbpfLog2 log = FjbpfLog2.current();
+            if (log == null || FjbpfFields2.isVirtual(Thread.currentThread())) {
                 return;
             }
             if (log.calls > 0) {
@@ -116,23 +121,31 @@ public final class FjbpfExact1 {
                 log.pop();
             }
         } catch (Throwable ignored) {
-            FjbpfLog1.failed = true;
+            FjbpfLog2.failed = true;
         }
     }
 
     static void forking() {
         try {
-            FjbpfLog1 log = FjbpfLog1.current();
+            FjbpfLog2 log = FjbpfLog2.current();
             if (log != null) {
                 log.isForking = true;
             }
         } catch (Throwable ignored) {
-            FjbpfLog1.failed = true;
+            FjbpfLog2.failed = true;
         }
     }
 
     static void spawning(ForkJoinTask<?> task) {
         note(task != null && task.isDone() ? SPAWN | FLAG_2 : SPAWN, task);
+    }
+
+    /** Queueing the task has failed. On some JDKs that can happen once it is in the queue, as no worker starts. */
+    static void rejected(Throwable cause, ForkJoinTask<?> task) {
+        if (cause instanceof RejectedExecutionException) {
+            note(COMPLETE | FLAG_1, task);
+        }
+        resuming();
     }
 
     static void pausing() {
@@ -158,7 +171,20 @@ public final class FjbpfExact1 {
     /** A join may also end because it timed out or was interrupted. */
     static void joined(ForkJoinTask<?> task) {
         boolean isDone = task != null && task.isDone();
-        note(isDone ? JOINED | FLAG_1 : RESUME, isDone ? task : null);
+        int counted = isPoolUnpatched && isInvokedByPool(task) ? 0 : FLAG_1;
+        note(isDone ? JOINED | counted : RESUME, isDone ? task : null);
+    }
+
+    /** The stack is looked at only for a task that this thread has submitted, since that takes microseconds. */
+    @DontInline
+    private static boolean isInvokedByPool(ForkJoinTask<?> task) {
+        try {
+            FjbpfLog2 log = FjbpfLog2.current();
+            return log != null && log.takeSubmission(task) && Natives2.isInPoolInvoke();
+        } catch (Throwable ignored) {
+            FjbpfLog2.failed = true;
+            return false;
+        }
     }
 
     /** The same dependency, where the program asked for the task to be run rather than joined. */
@@ -205,7 +231,7 @@ public final class FjbpfExact1 {
     }
 
     static void polled(ForkJoinTask<?> task) {
-        if (task != null && !FjbpfFields1.isPlaceholder(task)) {
+        if (task != null && !FjbpfFields2.isPlaceholder(task)) {
             note(UNFORK, task);
         }
     }
@@ -239,16 +265,19 @@ public final class FjbpfExact1 {
     @DontInline
     private static void note(int kind, Object task) {
         try {
-            FjbpfLog1 log = FjbpfLog1.current();
+            FjbpfLog2 log = FjbpfLog2.current();
             if (log != null) {
                 boolean isSpawn = (kind & 15) == SPAWN;
                 int flags = isSpawn && log.isForking ? FLAG_1 : 0;
+                if (isSpawn && !log.isForking) {
+                    log.addSubmission(task);
+                }
                 log.isForking &= !isSpawn;
                 log.hasUnforked |= kind == UNFORK;
                 log.write(log.now(), kind | flags, 0, System.identityHashCode(task));
             }
         } catch (Throwable ignored) {
-            FjbpfLog1.failed = true;
+            FjbpfLog2.failed = true;
         }
     }
 }

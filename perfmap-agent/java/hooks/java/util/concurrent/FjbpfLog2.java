@@ -1,13 +1,13 @@
 package java.util.concurrent;
 
-import static java.util.concurrent.FjbpfFields1.U;
+import static java.util.concurrent.FjbpfFields2.U;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 import java.util.Arrays;
 
 /** One platform thread's part of the task log. The format and these numbers are in task_log.rs. */
-final class FjbpfLog1 {
+final class FjbpfLog2 {
     static final int CLOCK = 0;
     static final int IDLE = 1;
     static final int SPAWN = 2;
@@ -32,7 +32,7 @@ final class FjbpfLog1 {
     /** A shorter interval hides little time off the CPU, and is not worth the CPU clock's microsecond. */
     private static final long LONG_INTERVAL = 25_000;
     private static final long READ_CLOCK_EVERY = 1_000_000;
-    private static final long SESSION = Natives1.logAddress(-1, false);
+    private static final long SESSION = Natives2.logAddress(-1, false);
 
     /** A hook failed. Where the stack has overflowed, setting a field is all that can be done. */
     static boolean failed;
@@ -54,24 +54,26 @@ final class FjbpfLog1 {
     private int[] outerCalls = new int[16];
     int depth;
     int floor;
+    /** The identity hashes of this thread's latest submissions, each at a place that its lowest bits choose. */
+    private final int[] submissions = new int[64];
 
     static void initialise() {
         failed = false;
     }
 
     /** The current thread's, or null if nothing is to be logged. */
-    static FjbpfLog1 current() {
+    static FjbpfLog2 current() {
         int session = U.getIntVolatile(null, SESSION);
         if (session == 0) {
             return null;
         }
-        FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-        FjbpfLog1 log = slot.log;
+        FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
+        FjbpfLog2 log = slot.log;
         return log != null && log.session == session ? log : open(slot, session);
     }
 
-    private static FjbpfLog1 open(FjbpfSlot1 slot, int session) {
-        FjbpfLog1 log = new FjbpfLog1();
+    private static FjbpfLog2 open(FjbpfSlot2 slot, int session) {
+        FjbpfLog2 log = new FjbpfLog2();
         log.session = session;
         if (!log.nextChunk()) {
             return null;
@@ -95,7 +97,7 @@ final class FjbpfLog1 {
 
     @DontInline
     private long readClock(int flags, long time) {
-        put(time, CLOCK | flags | Natives1.threadClock() << 8);
+        put(time, CLOCK | flags | Natives2.threadClock() << 8);
         lastClock = System.nanoTime();
         lastRecord = lastClock;
         return lastClock;
@@ -115,24 +117,39 @@ final class FjbpfLog1 {
         U.putIntRelease(null, head, ++written);
         if (failed) {
             failed = false;
-            Natives1.logBroken();
+            Natives2.logBroken();
         }
     }
 
     @DontInline
     private boolean nextChunk() {
-        int chunk = Natives1.nextChunk(session);
+        int chunk = Natives2.nextChunk(session);
         if (chunk < 0) {
             return false;
         }
-        head = Natives1.logAddress(chunk, false);
-        records = Natives1.logAddress(chunk, true);
+        head = Natives2.logAddress(chunk, false);
+        records = Natives2.logAddress(chunk, true);
         written = 0;
         return true;
     }
 
     boolean isChunkNew() {
         return written < 12;
+    }
+
+    void addSubmission(Object task) {
+        int hash = System.identityHashCode(task);
+        submissions[hash & (submissions.length - 1)] = hash;
+    }
+
+    boolean takeSubmission(Object task) {
+        int hash = System.identityHashCode(task);
+        int place = hash & (submissions.length - 1);
+        if (submissions[place] != hash) {
+            return false;
+        }
+        submissions[place] = 0;
+        return true;
     }
 
     void push(Object task) {

@@ -1,6 +1,6 @@
 package java.util.concurrent;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import fjbpf.stub.Hidden;
 
 /**
@@ -9,62 +9,68 @@ import fjbpf.stub.Hidden;
  * <p>A hook never throws: even a stack overflow or a full heap only costs a count. It takes no lock
  * either, since a carrier waiting for a lock that a virtual thread holds could wait for ever.
  */
-public final class FjbpfHooks1 {
+public final class FjbpfHooks2 {
+    /** Hooks stay in the pool where taking them off would have all code recompiled. They do nothing then. */
+    static boolean isOn;
     private static boolean isExact;
 
-    private FjbpfHooks1() {}
+    private FjbpfHooks2() {}
 
-    /** Runs before the pool is patched, so that no class is first initialised inside a hook. */
-    static void begin(boolean exact) {
-        if (!FjbpfFields1.COMPLETE) {
+    /** Runs before the hooks do anything, so that no class is first initialised inside one. */
+    static void begin(boolean exact, boolean poolUnpatched) {
+        if (!FjbpfFields2.COMPLETE) {
             throw new UnsupportedOperationException("this JDK's ForkJoinPool has an unknown layout");
         }
-        FjbpfSlot1.initialise();
-        FjbpfTypes1.initialise();
-        FjbpfRoots1.initialise();
-        FjbpfExact1.initialise();
-        FjbpfCalls1.initialise();
-        FjbpfTakes1.begin();
+        FjbpfSlot2.initialise();
+        FjbpfTypes2.initialise();
+        FjbpfRoots2.initialise();
+        FjbpfExact2.initialise(poolUnpatched);
+        FjbpfCalls2.initialise();
+        FjbpfTakes2.begin();
         isExact = exact;
+        isOn = true;
     }
 
-    /** Runs once the pool is restored. */
     static void end() {
+        isOn = false;
         isExact = false;
-        FjbpfSlot1.dropLogs();
+        FjbpfSlot2.dropLogs();
     }
 
     /** Stands in for {@code task.exec()}. */
     @Hidden
     static boolean exec(ForkJoinTask<?> task) {
-        FjbpfSlot1 slot = null;
+        if (!isOn) {
+            return task.exec();
+        }
+        FjbpfSlot2 slot = null;
         int outer = 0;
         boolean helps = false;
-        FjbpfLog1 log = null;
+        FjbpfLog2 log = null;
         int floor = -1;
         int outcome = 3;
         try {
             Thread thread = Thread.currentThread();
-            FjbpfSlot1 known = FjbpfSlot1.known(thread);
-            FjbpfSlot1 mine = known != null ? known : FjbpfSlot1.find(thread);
-            int type = mine.count(task, FjbpfSlot1.EXECUTED);
-            helps = mine.mayHelp && FjbpfTakes1.findHelping(mine);
+            FjbpfSlot2 known = FjbpfSlot2.known(thread);
+            FjbpfSlot2 mine = known != null ? known : FjbpfSlot2.find(thread);
+            int type = mine.count(task, FjbpfSlot2.EXECUTED);
+            helps = mine.mayHelp && FjbpfTakes2.findHelping(mine);
             if (mine.victim != 0) {
-                FjbpfTakes1.settleSteal(mine, task, type);
+                FjbpfTakes2.settleSteal(mine, task, type);
             }
             // A virtual thread may end the task on another carrier, so it leaves its carrier's slot alone.
-            if (known != null || !FjbpfFields1.isVirtual(thread)) {
+            if (known != null || !FjbpfFields2.isVirtual(thread)) {
                 outer = mine.running();
                 mine.setRunning(type);
                 slot = mine;
             }
             if (isExact) {
-                floor = FjbpfExact1.began(task, type);
+                floor = FjbpfExact2.began(task, type);
                 log = mine.log;
             }
         } catch (Throwable ignored) {
             // The task runs all the same.
-            FjbpfLog1.failed = isExact;
+            FjbpfLog2.failed = isExact;
         }
         try {
             boolean isDone = task.exec();
@@ -73,7 +79,7 @@ public final class FjbpfHooks1 {
         } finally {
             try {
                 if (floor != -1) {
-                    FjbpfExact1.ended(task, log, floor, outcome);
+                    FjbpfExact2.ended(task, log, floor, outcome);
                 }
                 if (slot != null) {
                     slot.setRunning(outer);
@@ -81,14 +87,16 @@ public final class FjbpfHooks1 {
                 }
             } catch (Throwable ignored) {
                 // The enclosing execution restores the slot.
-                FjbpfLog1.failed = isExact;
+                FjbpfLog2.failed = isExact;
             }
         }
     }
 
     static void forked(ForkJoinTask<?> task) {
         try {
-            FjbpfSlot1.of(Thread.currentThread()).count(task, FjbpfSlot1.FORKED);
+            if (isOn) {
+                FjbpfSlot2.of(Thread.currentThread()).count(task, FjbpfSlot2.FORKED);
+            }
         } catch (Throwable ignored) {
             // Only the count is lost.
         }
@@ -97,9 +105,9 @@ public final class FjbpfHooks1 {
     /** Passes on the result of tryUnfork. */
     static boolean unforked(boolean success, ForkJoinTask<?> task) {
         try {
-            if (success) {
-                FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-                int type = slot.count(task, FjbpfSlot1.UNFORKED);
+            if (success && isOn) {
+                FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
+                int type = slot.count(task, FjbpfSlot2.UNFORKED);
                 slot.setRunning((slot.running() & 0xffff) | (type << 16));
             }
         } catch (Throwable ignored) {
@@ -108,14 +116,20 @@ public final class FjbpfHooks1 {
         return success;
     }
 
+    /** How many tasks a platform thread has begun under the hooks. */
+    static long executed(Thread thread) {
+        FjbpfSlot2 slot = FjbpfSlot2.known(thread);
+        return slot == null ? 0 : slot.executed();
+    }
+
     /** Tells the profiler a thread's name and pool. */
     static void describe(Thread thread) {
         try {
-            ForkJoinPool pool = FjbpfFields1.pool(thread);
-            Natives1.describe(
-                    FjbpfFields1.id(thread),
-                    FjbpfFields1.vmThread(thread),
-                    thread == FjbpfFields1.carrier(Thread.currentThread()),
+            ForkJoinPool pool = FjbpfFields2.pool(thread);
+            Natives2.describe(
+                    FjbpfFields2.id(thread),
+                    FjbpfFields2.vmThread(thread),
+                    thread == FjbpfFields2.carrier(Thread.currentThread()),
                     thread.getName(),
                     pool,
                     pool == null ? 0 : pool.getParallelism());

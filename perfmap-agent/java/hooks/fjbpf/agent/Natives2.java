@@ -3,8 +3,8 @@ package fjbpf.agent;
 /**
  * The hooks' way into the agent. It is outside java.base, because binding natives there prints a warning.
  */
-public final class Natives1 {
-    private Natives1() {}
+public final class Natives2 {
+    private Natives2() {}
 
     /** The index of this operating-system thread's slot, or -1 if there are none left. */
     public static native int slot();
@@ -22,6 +22,9 @@ public final class Natives1 {
 
     /** Which of the pool's ways of helping has called the current doExec, or 0. */
     public static native int helping();
+
+    /** Whether the join that this thread is in was called by ForkJoinPool.invoke. */
+    public static native boolean isInPoolInvoke();
 
     /** Counts a take from a worker's queue, or with victim 0 from a submission queue. */
     public static native void took(long thief, long victim, int type);

@@ -1,6 +1,6 @@
 package java.util.concurrent;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 
 /**
@@ -9,14 +9,14 @@ import fjbpf.stub.DontInline;
  * <p>From JDK 25 on, ForkJoinPool itself is not patched: its workers never leave runWorker, and would run that
  * interpreted for good. Its queues show when a thread may be about to help, and the stack then shows whether it is.
  */
-final class FjbpfTakes1 {
+final class FjbpfTakes2 {
     private static final int SOURCING = 1;
     private static final int COMPLETING = 2;
 
     /** Tells a take noted under these hooks from one left over when earlier hooks came off. */
     private static volatile int session;
 
-    private FjbpfTakes1() {}
+    private FjbpfTakes2() {}
 
     static void begin() {
         session++;
@@ -25,17 +25,19 @@ final class FjbpfTakes1 {
     /** This thread has advanced a queue's base. */
     static void took(Object queue) {
         try {
-            tookFrom(FjbpfSlot1.of(Thread.currentThread()), FjbpfFields1.ownerId(queue));
+            if (FjbpfHooks2.isOn) {
+                tookFrom(FjbpfSlot2.of(Thread.currentThread()), FjbpfFields2.ownerId(queue));
+            }
         } catch (Throwable ignored) {
             // Only the count is lost.
         }
     }
 
     /** A submission queue's owner is 0. */
-    private static void tookFrom(FjbpfSlot1 slot, long owner) {
+    private static void tookFrom(FjbpfSlot2 slot, long owner) {
         if (owner == 0) {
             if (Thread.currentThread() instanceof ForkJoinWorkerThread) {
-                Natives1.took(slot.threadId, 0, 0);
+                Natives2.took(slot.threadId, 0, 0);
             }
         } else if (owner != slot.threadId) {
             slot.victim = owner;
@@ -47,8 +49,8 @@ final class FjbpfTakes1 {
     /** A take by runWorker shows as a changed nsteals on the thief's own queue. */
     static void atTopLevel(Object own) {
         try {
-            FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-            int takes = FjbpfFields1.takes(own);
+            FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
+            int takes = FjbpfFields2.takes(own);
             slot.mayHelp = false;
             if (takes != slot.takes) {
                 slot.takes = takes;
@@ -59,10 +61,10 @@ final class FjbpfTakes1 {
         }
     }
 
-    private static void tookFromSource(FjbpfSlot1 slot, Object own) {
-        Object source = FjbpfFields1.source(own);
+    private static void tookFromSource(FjbpfSlot2 slot, Object own) {
+        Object source = FjbpfFields2.source(own);
         if (source != null) {
-            tookFrom(slot, FjbpfFields1.ownerId(source));
+            tookFrom(slot, FjbpfFields2.ownerId(source));
         }
     }
 
@@ -76,7 +78,7 @@ final class FjbpfTakes1 {
     /** helpQuiesce looks in other queues once its own has no task to give. */
     static void drained(ForkJoinTask<?> next) {
         try {
-            FjbpfSlot1.of(Thread.currentThread()).mayHelp = next == null;
+            FjbpfSlot2.of(Thread.currentThread()).mayHelp = next == null;
         } catch (Throwable ignored) {
             // Only the count is lost.
         }
@@ -85,10 +87,10 @@ final class FjbpfTakes1 {
     /** Some method has advanced a queue's base, which may be helpComplete. */
     static void advanced(Object queue) {
         try {
-            Thread owner = FjbpfFields1.owner(queue);
+            Thread owner = FjbpfFields2.owner(queue);
             if (owner != Thread.currentThread()) {
-                FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
-                slot.advancedOwner = FjbpfFields1.ownerId(queue);
+                FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
+                slot.advancedOwner = FjbpfFields2.ownerId(queue);
                 slot.mayHelp = true;
             }
         } catch (Throwable ignored) {
@@ -98,11 +100,11 @@ final class FjbpfTakes1 {
 
     /** At the start of a task. Returns whether the thread goes on helping after it, with no further sign. */
     @DontInline
-    static boolean findHelping(FjbpfSlot1 slot) {
+    static boolean findHelping(FjbpfSlot2 slot) {
         slot.mayHelp = false;
-        int caller = Natives1.helping();
+        int caller = Natives2.helping();
         if (caller == SOURCING) {
-            tookFromSource(slot, FjbpfFields1.ownQueue(Thread.currentThread()));
+            tookFromSource(slot, FjbpfFields2.ownQueue(Thread.currentThread()));
         } else if (caller == COMPLETING) {
             tookFrom(slot, slot.advancedOwner);
         }
@@ -112,8 +114,8 @@ final class FjbpfTakes1 {
     /** At the start of doExec. A cancelled task is taken like any other, but never executed. */
     static void starting(ForkJoinTask<?> task, int status) {
         try {
-            if (status < 0) {
-                FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
+            if (status < 0 && FjbpfHooks2.isOn) {
+                FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
                 boolean goesOn = slot.mayHelp && findHelping(slot);
                 polled(task);
                 slot.mayHelp = goesOn;
@@ -125,14 +127,17 @@ final class FjbpfTakes1 {
 
     /** A task was taken but not started. If that was a steal, it counts now; the task may never run. */
     static void polled(ForkJoinTask<?> task) {
+        if (!FjbpfHooks2.isOn) {
+            return;
+        }
         try {
-            if (FjbpfFields1.isPlaceholder(task)) {
-                FjbpfSlot1.of(Thread.currentThread()).victim = 0;
+            if (FjbpfFields2.isPlaceholder(task)) {
+                FjbpfSlot2.of(Thread.currentThread()).victim = 0;
             } else if (task != null) {
-                int type = FjbpfTypes1.of(task, false);
-                FjbpfSlot1 slot = FjbpfSlot1.of(Thread.currentThread());
+                int type = FjbpfTypes2.of(task, false);
+                FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
                 if (slot.victim != 0 && slot.polled == null && slot.victimSession == session) {
-                    Natives1.took(slot.threadId, slot.victim, type);
+                    Natives2.took(slot.threadId, slot.victim, type);
                     slot.polled = task;
                 }
             }
@@ -142,17 +147,17 @@ final class FjbpfTakes1 {
     }
 
     @DontInline
-    static void settleSteal(FjbpfSlot1 slot, ForkJoinTask<?> task, int type) {
+    static void settleSteal(FjbpfSlot2 slot, ForkJoinTask<?> task, int type) {
         long victim = slot.victim;
         Object polled = slot.polled;
         slot.victim = 0;
         slot.polled = null;
         if (slot.victimSession == session) {
             if (polled == null) {
-                Natives1.took(slot.threadId, victim, type);
+                Natives2.took(slot.threadId, victim, type);
             }
             if (polled == null || polled == task) {
-                slot.count(type, FjbpfSlot1.STOLEN);
+                slot.count(type, FjbpfSlot2.STOLEN);
             }
         }
     }

@@ -1,8 +1,8 @@
 package java.util.concurrent;
 
-import static java.util.concurrent.FjbpfFields1.U;
+import static java.util.concurrent.FjbpfFields2.U;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 import java.util.Arrays;
 
@@ -11,7 +11,7 @@ import java.util.Arrays;
  *
  * <p>Slots are found by thread id, because some workers erase their thread-locals.
  */
-final class FjbpfSlot1 {
+final class FjbpfSlot2 {
     /** Offsets in a counter. */
     static final int EXECUTED = 0;
     static final int STOLEN = 8;
@@ -19,8 +19,8 @@ final class FjbpfSlot1 {
     static final int UNFORKED = 24;
 
     private static final int MAX_SLOTS = 16 * 1024;
-    private static final FjbpfSlot1[] BY_INDEX = new FjbpfSlot1[MAX_SLOTS];
-    private static final FjbpfSlot1[] BY_THREAD_ID = new FjbpfSlot1[MAX_SLOTS];
+    private static final FjbpfSlot2[] BY_INDEX = new FjbpfSlot2[MAX_SLOTS];
+    private static final FjbpfSlot2[] BY_THREAD_ID = new FjbpfSlot2[MAX_SLOTS];
 
     long threadId;
     /** The worker that this thread has just taken a task from, or 0. */
@@ -32,7 +32,7 @@ final class FjbpfSlot1 {
     /** Its next task may be one that it has taken while helping, and this the owner of the last queue it advanced. */
     boolean mayHelp;
     long advancedOwner;
-    FjbpfLog1 log;
+    FjbpfLog2 log;
 
     /**
      * Of the last class that is a type by itself. A reference would keep it loaded, and cost a barrier. Two classes
@@ -45,7 +45,7 @@ final class FjbpfSlot1 {
     private final long address;
     private long[] counters = new long[16];
 
-    private FjbpfSlot1(long address) {
+    private FjbpfSlot2(long address) {
         this.address = address;
     }
 
@@ -53,7 +53,7 @@ final class FjbpfSlot1 {
 
     /** Lets go of the tasks whose ends the logs will never see. */
     static void dropLogs() {
-        for (FjbpfSlot1 slot : BY_INDEX) {
+        for (FjbpfSlot2 slot : BY_INDEX) {
             if (slot != null) {
                 slot.log = null;
             }
@@ -61,30 +61,30 @@ final class FjbpfSlot1 {
     }
 
     /** Throws if the table is full, which the agent has then counted as a loss. */
-    static FjbpfSlot1 of(Thread current) {
-        FjbpfSlot1 slot = known(current);
+    static FjbpfSlot2 of(Thread current) {
+        FjbpfSlot2 slot = known(current);
         return slot != null ? slot : find(current);
     }
 
     /** Null for a virtual thread, whose id is no slot's. */
-    static FjbpfSlot1 known(Thread thread) {
-        long id = FjbpfFields1.id(thread);
-        FjbpfSlot1 slot = BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)];
+    static FjbpfSlot2 known(Thread thread) {
+        long id = FjbpfFields2.id(thread);
+        FjbpfSlot2 slot = BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)];
         return slot != null && slot.threadId == id ? slot : null;
     }
 
     @DontInline
-    static FjbpfSlot1 find(Thread current) {
-        Thread thread = FjbpfFields1.carrier(current);
-        FjbpfSlot1 slot = known(thread);
-        return slot != null ? slot : claim(thread, FjbpfFields1.id(thread));
+    static FjbpfSlot2 find(Thread current) {
+        Thread thread = FjbpfFields2.carrier(current);
+        FjbpfSlot2 slot = known(thread);
+        return slot != null ? slot : claim(thread, FjbpfFields2.id(thread));
     }
 
-    private static FjbpfSlot1 claim(Thread thread, long id) {
-        int index = Natives1.slot();
-        FjbpfSlot1 slot = BY_INDEX[index];
+    private static FjbpfSlot2 claim(Thread thread, long id) {
+        int index = Natives2.slot();
+        FjbpfSlot2 slot = BY_INDEX[index];
         if (slot == null) {
-            slot = new FjbpfSlot1(Natives1.slotAddress(index));
+            slot = new FjbpfSlot2(Natives2.slotAddress(index));
             BY_INDEX[index] = slot;
         }
         if (slot.threadId != id) {
@@ -93,7 +93,7 @@ final class FjbpfSlot1 {
             slot.takes = -1;
             slot.log = null;
             slot.threadId = id;
-            FjbpfHooks1.describe(thread);
+            FjbpfHooks2.describe(thread);
         }
         BY_THREAD_ID[(int) id & (MAX_SLOTS - 1)] = slot;
         return slot;
@@ -120,8 +120,8 @@ final class FjbpfSlot1 {
 
     @DontInline
     private int countOther(ForkJoinTask<?> task, int hash, int which) {
-        int plain = FjbpfTypes1.ofPlain(task);
-        int type = plain != 0 ? plain : FjbpfTypes1.of(task, which == EXECUTED);
+        int plain = FjbpfTypes2.ofPlain(task);
+        int type = plain != 0 ? plain : FjbpfTypes2.of(task, which == EXECUTED);
         long counter = counter(type);
         raise(counter + which);
         if (plain != 0) {
@@ -134,6 +134,15 @@ final class FjbpfSlot1 {
 
     void count(int type, int which) {
         raise(counter(type) + which);
+    }
+
+    /** Of all types. Another thread may ask. */
+    long executed() {
+        long sum = 0;
+        for (long counter : counters) {
+            sum += counter == 0 ? 0 : U.getLong(null, counter + EXECUTED);
+        }
+        return sum;
     }
 
     private static void raise(long address) {
@@ -150,7 +159,7 @@ final class FjbpfSlot1 {
         if (type >= counters.length) {
             counters = Arrays.copyOf(counters, 2 * type);
         }
-        long counter = Natives1.counter(type);
+        long counter = Natives2.counter(type);
         if (counter == 0) {
             throw new IllegalStateException();
         }

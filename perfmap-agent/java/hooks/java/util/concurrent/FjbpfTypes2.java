@@ -1,8 +1,8 @@
 package java.util.concurrent;
 
-import static java.util.concurrent.FjbpfFields1.U;
+import static java.util.concurrent.FjbpfFields2.U;
 
-import fjbpf.agent.Natives1;
+import fjbpf.agent.Natives2;
 import java.lang.ref.WeakReference;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
@@ -13,10 +13,10 @@ import java.util.Arrays;
  *
  * <p>The table is racy on purpose: a lost entry is made again, and gets the same id.
  */
-final class FjbpfTypes1 extends WeakReference<Class<?>> {
+final class FjbpfTypes2 extends WeakReference<Class<?>> {
     private static final int SIZE = 8 * 1024;
     private static final int PROBES = 8;
-    private static final FjbpfTypes1[] TABLE = new FjbpfTypes1[SIZE];
+    private static final FjbpfTypes2[] TABLE = new FjbpfTypes2[SIZE];
 
     /** The fields in which the JDK's adapters, futures, virtual threads and streams keep the user's code. */
     private static final String WRAPPING_FIELDS =
@@ -42,7 +42,7 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
 
     private int id;
 
-    private FjbpfTypes1(Class<?> cls) {
+    private FjbpfTypes2(Class<?> cls) {
         super(cls);
         isLibrary = isLibrary(cls.getName());
         wrapped = isLibrary || cls.getClassLoader() == null ? wrappingFields(cls, isLibrary) : null;
@@ -52,24 +52,24 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
 
     /** 0 if the type depends on what is inside the task. */
     static int ofPlain(ForkJoinTask<?> task) {
-        FjbpfTypes1 type = forClass(task.getClass());
+        FjbpfTypes2 type = forClass(task.getClass());
         return type.wrapped == null ? type.id(task) : 0;
     }
 
     static int of(ForkJoinTask<?> task, boolean executing) {
-        FjbpfTypes1 type = forClass(task.getClass());
+        FjbpfTypes2 type = forClass(task.getClass());
         if (type.wrapped == null) {
             return type.id(task);
         }
         int id = task instanceof CountedCompleter
-                ? FjbpfRoots1.label((CountedCompleter<?>) task, executing)
+                ? FjbpfRoots2.label((CountedCompleter<?>) task, executing)
                 : inside(task, MAX_WRAPPING);
         return id != 0 ? id : type.id(task);
     }
 
     /** The type of the first of the user's objects in this one, or else of a library's, or 0. */
     static int inside(Object object, int depth) {
-        FjbpfTypes1 type = forClass(object.getClass());
+        FjbpfTypes2 type = forClass(object.getClass());
         if (type.wrapped == null) {
             return type.id(object);
         }
@@ -93,22 +93,22 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
     private int id(Object instance) {
         int known = id;
         if (known == 0) {
-            known = Natives1.classType(instance.getClass());
+            known = Natives2.classType(instance.getClass());
             id = known;
         }
         return known;
     }
 
-    private static FjbpfTypes1 forClass(Class<?> cls) {
-        FjbpfTypes1 type = TABLE[System.identityHashCode(cls) & (SIZE - 1)];
+    private static FjbpfTypes2 forClass(Class<?> cls) {
+        FjbpfTypes2 type = TABLE[System.identityHashCode(cls) & (SIZE - 1)];
         return type != null && type.get() == cls ? type : probe(cls);
     }
 
-    private static FjbpfTypes1 probe(Class<?> cls) {
+    private static FjbpfTypes2 probe(Class<?> cls) {
         int home = System.identityHashCode(cls);
         int free = home;
         for (int i = PROBES - 1; i >= 0; i--) {
-            FjbpfTypes1 type = TABLE[(home + i) & (SIZE - 1)];
+            FjbpfTypes2 type = TABLE[(home + i) & (SIZE - 1)];
             Class<?> held = type == null ? null : type.get();
             if (held == cls) {
                 return type;
@@ -116,7 +116,7 @@ final class FjbpfTypes1 extends WeakReference<Class<?>> {
                 free = home + i;
             }
         }
-        FjbpfTypes1 type = new FjbpfTypes1(cls);
+        FjbpfTypes2 type = new FjbpfTypes2(cls);
         TABLE[free & (SIZE - 1)] = type;
         return type;
     }

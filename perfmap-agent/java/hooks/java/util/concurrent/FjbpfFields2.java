@@ -8,7 +8,7 @@ import fjbpf.stub.Unsafe;
  * <p>Classes are loaded but never initialised: that would create the common pool before the program has
  * had its chance to configure it.
  */
-final class FjbpfFields1 {
+final class FjbpfFields2 {
     static final Unsafe U = Unsafe.getUnsafe();
 
     private static final String QUEUE = "java.util.concurrent.ForkJoinPool$WorkQueue";
@@ -31,7 +31,7 @@ final class FjbpfFields1 {
     static final boolean COMPLETE =
             ID > 0 && VM_THREAD > 0 && POOL > 0 && OWNER > 0 && TAKES > 0 && (VIRTUAL == null || CARRIER > 0);
 
-    private FjbpfFields1() {}
+    private FjbpfFields2() {}
 
     static boolean isVirtual(Thread thread) {
         return thread.getClass() == VIRTUAL;

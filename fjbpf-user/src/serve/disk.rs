@@ -1,0 +1,135 @@
+//! Writes the rotating recordings on a thread of their own, so that a disk which stalls holds nothing else up.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::Say;
+use super::rotation::{Rotation, Tally};
+use crate::event::Event;
+use crate::sync::lock;
+use crate::text::count;
+
+/// What may wait for the disk. Beyond it, the oldest second goes.
+const MOST_WAITING: usize = 64 << 20;
+/// A disk that takes nothing for this many seconds of the run has stalled.
+const STALLED_AT: usize = 5;
+const LAST_WRITE: Duration = Duration::from_secs(5);
+
+pub struct Disk {
+    shared: Arc<Shared>,
+    stretch: Stretch,
+    is_stalled: bool,
+    shown: String,
+    say: Say,
+}
+
+/// It ends with the `Begin` of the next, which is what has it written.
+#[derive(Default)]
+struct Stretch {
+    events: Vec<Event>,
+    /// Roughly.
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Stretch>,
+    /// As of the last stretch that was written.
+    tally: Tally,
+    dropped: u64,
+    /// The `Begin` of the first that is waiting, if the one before it was dropped.
+    after_gap: Option<Event>,
+    is_writing: bool,
+}
+
+impl Disk {
+    pub fn new(mut rotation: Rotation, say: Say) -> std::io::Result<Self> {
+        let (shared, shown) = (Arc::<Shared>::default(), rotation.shown().display().to_string());
+        let theirs = shared.clone();
+        std::thread::Builder::new().name("fjbpf-disk".into()).spawn(move || {
+            loop {
+                let (stretch, after_gap) = theirs.next(rotation.tally());
+                if let Some(begin) = after_gap {
+                    rotation.take(&Event::End);
+                    rotation.take(&begin);
+                }
+                stretch.events.iter().for_each(|event| rotation.take(event));
+            }
+        })?;
+        Ok(Self { shared, stretch: Stretch::default(), is_stalled: false, shown, say })
+    }
+
+    pub fn take(&mut self, event: &Event) {
+        self.stretch.bytes += size_of::<Event>()
+            + match event {
+                Event::TaskLog(log) => log.threads.iter().map(|(_, entries)| entries.size()).sum(),
+                Event::Frame(frame) => frame.name.len(),
+                _ => 0,
+            };
+        self.stretch.events.push(event.clone());
+        if matches!(event, Event::Begin(_) | Event::End) {
+            self.hand_over();
+        }
+    }
+
+    fn hand_over(&mut self) {
+        let mut state = lock(&self.shared.state);
+        state.waiting.push_back(std::mem::take(&mut self.stretch));
+        while state.waiting.len() > 1 && state.waiting.iter().map(|it| it.bytes).sum::<usize>() > MOST_WAITING
+        {
+            state.after_gap = state.waiting.pop_front().and_then(|mut oldest| oldest.events.pop());
+            state.dropped += 1;
+        }
+        let is_stalled = state.waiting.len() >= STALLED_AT || state.after_gap.is_some();
+        drop(state);
+        self.shared.changed.notify_all();
+        if is_stalled && !self.is_stalled {
+            let shown = &self.shown;
+            (self.say)(format!(
+                "the disk of {shown} does not keep up; the newest seconds wait in memory, and all else goes on"
+            ));
+        }
+        self.is_stalled = is_stalled;
+    }
+
+    pub fn tally(&self) -> Tally {
+        let state = lock(&self.shared.state);
+        Tally { stretches_lost: state.tally.stretches_lost + state.dropped, ..state.tally }
+    }
+
+    /// Waits a while for the rest to be written, and says what was lost.
+    pub fn finish(self) {
+        let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
+        let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.state), LAST_WRITE, is_busy);
+        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let unwritten = state.waiting.len() as u64 + u64::from(state.is_writing);
+        let lost = state.tally.stretches_lost + state.dropped + unwritten;
+        if lost > 0 {
+            (self.say)(format!("about {} s could not be written to {}", count(lost), self.shown));
+        }
+    }
+}
+
+impl Shared {
+    /// Reports on what was written, and waits for the next stretch. After a gap, that comes with its `Begin`.
+    fn next(&self, tally: Tally) -> (Stretch, Option<Event>) {
+        let mut state = lock(&self.state);
+        state.tally = tally;
+        state.is_writing = false;
+        self.changed.notify_all();
+        loop {
+            if let Some(stretch) = state.waiting.pop_front() {
+                state.is_writing = true;
+                return (stretch, state.after_gap.take());
+            }
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+}

@@ -1,0 +1,21 @@
+package java.util.concurrent;
+
+import fjbpf.agent.Natives2;
+
+/** Counts calls of the program's methods. */
+final class FjbpfCalls2 {
+    /** As in agent.rs. */
+    private static final int STRIPES = 16;
+    private static final int MAX_METHODS = 16 * 1024;
+    private static final long COUNTS = Natives2.callCounts();
+
+    private FjbpfCalls2() {}
+
+    static void initialise() {}
+
+    /** Threads are spread over several sets of counts, so that they seldom share a cache line. */
+    static void called(int method) {
+        long stripe = FjbpfFields2.id(Thread.currentThread()) & (STRIPES - 1);
+        FjbpfFields2.U.getAndAddLong(null, COUNTS + 8 * (stripe * MAX_METHODS + method), 1);
+    }
+}
