@@ -9,6 +9,7 @@ mod errors;
 mod exact;
 mod exports;
 mod findings;
+mod harm;
 mod hostile;
 mod installing;
 mod jvm;
