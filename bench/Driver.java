@@ -28,6 +28,10 @@ public final class Driver {
         switch (words[0]) {
             case "run":
                 return run(words[1], Long.parseLong(words[2]));
+            case "used":
+                return Room.used(words[1]);
+            case "threads":
+                return Room.startThreads(Integer.parseInt(words[1]));
             case "loop-tid":
                 return Stalls.tid();
             case "stalls":

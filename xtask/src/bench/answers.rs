@@ -68,7 +68,7 @@ fn method(frame: &str) -> String {
 pub fn run(bench: &Bench) -> Result<()> {
     let (mut jvm, file) = (Jvm::start(bench, None)?, bench.file("answers.data"));
     jvm.async_profiler("version")?;
-    let flags = ["-e", "cpu-clock", "-F", &HZ.to_string(), "--pid", &jvm.pid().to_string()];
+    let flags = ["--attach", "-e", "cpu-clock", "-F", &HZ.to_string(), "--pid", &jvm.pid().to_string()];
     let recorder = Recorder::start(bench, None, &flags, &file)?;
     let started = Instant::now();
     jvm.run(PROGRAM, WARM_UP_MS)?;

@@ -19,9 +19,10 @@ pub fn run(bench: &Bench) -> Result<()> {
         let file = bench.file(&format!("{name}.data"));
         let (mut twins, mut pairs) = (Twins::start(bench, class, WARM_UP_MS)?, Pairs::default());
         for _ in 0..bench.rounds(5) {
-            twins.recorded(&[], &file, &mut pairs)?;
+            twins.recorded(&["--attach"], &file, &mut pairs)?;
         }
-        let recorder = Recorder::start(bench, None, &["--pid", &twins.profiled.pid().to_string()], &file)?;
+        let recorder =
+            Recorder::start(bench, None, &["--attach", "--pid", &twins.profiled.pid().to_string()], &file)?;
         twins.profiled.run(class, RECORDING_MS)?;
         recorder.stop()?;
         println!("{name}: slowdown {}; the recording is {}", pairs.ratio(), file.display());

@@ -1,5 +1,6 @@
 //! The benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
 
+mod aftermath;
 mod answers;
 mod crowd;
 mod footprint;
@@ -8,6 +9,7 @@ mod libraries;
 mod process;
 mod reading;
 mod recorder;
+mod room;
 mod sample_cost;
 mod series;
 mod setup;
@@ -23,7 +25,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use setup::Bench;
 
-use crate::shell;
+use crate::{jdk, shell};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +34,9 @@ pub struct Args {
     /// How many times each comparison is made, in place of the benchmark's own number
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
-    /// The version of the JDK that is profiled
-    #[arg(long, value_name = "N", default_value_t = 25)]
-    jdk: u32,
+    /// The version of the JDK that is profiled [default: each for aftermath and room, and 25 for the others]
+    #[arg(long, value_name = "N")]
+    jdk: Option<u32>,
     /// Measure this binary, and build none
     #[arg(long, value_name = "PATH")]
     fjbpf: Option<PathBuf>,
@@ -55,6 +57,10 @@ enum Benchmark {
     SampleCost,
     /// Fork/join programs when profiled and afterwards, against never profiled
     Slowdown,
+    /// Speed before, during and after each way of profiling, for short tasks and for one that never returns
+    Aftermath,
+    /// What attaching takes of Metaspace, heap, code cache, memory, threads and descriptors
+    Room,
     /// The time to a first screen, and the memory added to a JVM and taken by fjbpf
     Footprint,
     /// The hottest methods beside async-profiler's, and the tasks of Scala, Clojure and Pekko
@@ -70,39 +76,47 @@ enum Benchmark {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let bench = Bench::prepare(args)?;
+    for benchmark in args.which.as_ref().map_or(Benchmark::value_variants(), std::slice::from_ref) {
+        let usual: &[u32] =
+            if matches!(benchmark, Benchmark::Aftermath | Benchmark::Room) { &jdk::VERSIONS } else { &[25] };
+        for version in args.jdk.as_ref().map_or(usual, std::slice::from_ref) {
+            run_one(*benchmark, &Bench::prepare(args, *version)?, args)?;
+        }
+    }
+    Ok(())
+}
+
+fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
     if !shell::is_root() {
         // Builds as the user, and measures as root.
         let mut again = shell::as_root(std::env::current_exe()?);
-        again
-            .arg("bench")
-            .args(args.which.and_then(|it| Some(it.to_possible_value()?.get_name().to_owned())));
+        again.arg("bench").args(benchmark.to_possible_value().map(|it| it.get_name().to_owned()));
         return shell::run(again.args(bench.flags()).args(args.only.iter().map(|it| format!("--only={it}"))));
     }
-    for benchmark in args.which.as_ref().map_or(Benchmark::value_variants(), std::slice::from_ref) {
-        match benchmark {
-            Benchmark::SampleCost => sample_cost::run(&bench)?,
-            Benchmark::Slowdown => slowdown::run(&bench)?,
-            Benchmark::Footprint if args.in_namespace => system_wide::measure(&bench)?,
-            Benchmark::Footprint => {
-                if bench.wants("jvm") {
-                    footprint::run(&bench)?;
-                }
-                if bench.wants("system-wide") {
-                    system_wide::run(&bench)?;
-                }
+    match benchmark {
+        Benchmark::SampleCost => sample_cost::run(bench)?,
+        Benchmark::Slowdown => slowdown::run(bench)?,
+        Benchmark::Aftermath => aftermath::run(bench)?,
+        Benchmark::Room => room::run(bench)?,
+        Benchmark::Footprint if args.in_namespace => system_wide::measure(bench)?,
+        Benchmark::Footprint => {
+            if bench.wants("jvm") {
+                footprint::run(bench)?;
             }
-            Benchmark::Answers => {
-                if bench.wants("methods") {
-                    answers::run(&bench)?;
-                }
-                libraries::run(&bench)?;
+            if bench.wants("system-wide") {
+                system_wide::run(bench)?;
             }
-            Benchmark::Crowd => crowd::run(&bench)?,
-            Benchmark::Reading => reading::run(&bench)?,
-            Benchmark::Speedup => speedup::run(&bench)?,
-            Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
         }
+        Benchmark::Answers => {
+            if bench.wants("methods") {
+                answers::run(bench)?;
+            }
+            libraries::run(bench)?;
+        }
+        Benchmark::Crowd => crowd::run(bench)?,
+        Benchmark::Reading => reading::run(bench)?,
+        Benchmark::Speedup => speedup::run(bench)?,
+        Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ impl Process {
         Ok(Self(command.spawn().with_context(|| format!("cannot start {command:?}"))?))
     }
 
-    pub fn interrupt(&mut self) -> Result<ExitStatus> {
-        kill_process(Pid::from_child(&self.0), Signal::INT)?;
+    pub fn end_with(&mut self, signal: Signal) -> Result<ExitStatus> {
+        kill_process(Pid::from_child(&self.0), signal)?;
         Ok(self.0.wait()?)
     }
 }

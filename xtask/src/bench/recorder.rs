@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{ChildStderr, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
 
 use super::process::{Process, on_cpu};
 use super::setup::Bench;
@@ -35,11 +36,14 @@ impl Recorder {
 
     /// Passes on any warning or loss, since the figures may then mean less.
     pub fn stop(mut self) -> Result<()> {
-        let status = self.process.interrupt()?;
+        let status = self.process.end_with(Signal::TERM)?;
         self.messages.read_to_string(&mut self.said)?;
         ensure!(status.success(), "fjbpf failed: {}", self.said);
-        let is_usual =
-            |line: &str| line.contains("recording to") || line.contains("wrote") && !line.contains("lost");
+        let is_usual = |line: &str| {
+            line.contains("recording to")
+                || line.contains("is recompiling")
+                || line.contains("wrote") && !line.contains("lost")
+        };
         self.said.lines().filter(|line| !is_usual(line)).for_each(|line| eprintln!("{line}"));
         Ok(())
     }

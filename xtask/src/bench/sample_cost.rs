@@ -125,7 +125,7 @@ impl Loop<'_> {
             Process::start(record.args(["-F", &HZ.to_string(), "-o"]).arg(&file).stdout(Stdio::null()))?;
         sleep(Duration::from_millis(SETTLE_MS));
         let stalled_ns = self.window()?;
-        perf.interrupt()?;
+        perf.end_with(rustix::process::Signal::INT)?;
         let samples = printed(Command::new("perf").args(["script", "-F", "tid", "-i"]).arg(&file))?;
         Ok(Window { stalled_ns, samples: samples.lines().count() as f64 })
     }
@@ -140,7 +140,8 @@ impl Loop<'_> {
 
     fn fjbpf(&mut self) -> Result<Window> {
         let file = self.bench.file("sample-cost.data");
-        let flags = ["-e", "cpu-clock", "-F", &HZ.to_string(), "--pid", &self.jvm.pid().to_string()];
+        let flags =
+            ["--attach", "-e", "cpu-clock", "-F", &HZ.to_string(), "--pid", &self.jvm.pid().to_string()];
         let recorder = Recorder::start(self.bench, Some(self.other_cpu), &flags, &file)?;
         self.uncounted(SETTLE_MS)?;
         let settled = cpu_seconds(recorder.pid())?;

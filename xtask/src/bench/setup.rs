@@ -21,11 +21,11 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn prepare(args: &Args) -> Result<Self> {
+    pub fn prepare(args: &Args, jdk: u32) -> Result<Self> {
         let fjbpf = args.fjbpf.clone().map_or_else(crate::release, Ok)?;
         let bench = Self {
             fjbpf: fjbpf.canonicalize().with_context(|| format!("cannot find {}", fjbpf.display()))?,
-            jdk: args.jdk,
+            jdk,
             target: args.prepared.clone().unwrap_or_else(target_dir),
             rounds: args.rounds,
             only: args.only.clone(),

@@ -102,7 +102,7 @@ fn measure(bench: &Bench, program: &str, tasks: Tasks) -> Result<Measured> {
         twins.compare(nanos, &mut it.before)?;
     }
     for _ in 0..bench.rounds(ROUNDS) {
-        twins.recorded(&[], &file, &mut it.attached)?;
+        twins.recorded(&["--attach"], &file, &mut it.attached)?;
         let nanos = twins.settled_window()?;
         twins.compare(nanos, &mut it.detached)?;
     }
