@@ -69,6 +69,7 @@ fn lay_out(fjbpf: &Path, tree: &Path, unpacked: &Path) -> Result<()> {
     put(&documents.join("third-party-licences"), licences::notices()?, 0o644)?;
     let own = [
         "README.md",
+        "CHANGELOG.md",
         "LICENSE-MIT",
         "LICENSE-APACHE",
         "docs",

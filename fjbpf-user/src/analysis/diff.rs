@@ -235,6 +235,7 @@ impl Diff {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::profile::summary::{Jvm, Task};
     use crate::profile::testing::profile;
 
     #[test]
@@ -254,5 +255,16 @@ mod tests {
             ..profile(&[("M.a", samples)]).summary(Measure::Cpu)
         };
         assert_eq!(diff(&run(100, 1000), &run(300, 3000)).methods[0].rise(), Some(0));
+    }
+
+    #[test]
+    fn counts_are_compared_over_the_time_that_the_hooks_were_in() {
+        let run = |count, counted| Summary {
+            duration_ns: Nanos::millis(4000),
+            jvms: vec![Jvm { attached: true, counted_ns: Some(Nanos::millis(counted)), ..Jvm::default() }],
+            tasks: vec![Task { count: Some(count), ..Task::default() }],
+            ..Summary::default()
+        };
+        assert_eq!(diff(&run(400, 4000), &run(100, 1000)).task_counts[0].rise(), Some(0));
     }
 }

@@ -153,3 +153,28 @@ fn roughly(factor: f64) -> u64 {
         .min_by(|a, b| (*a as f64 / factor).ln().abs().total_cmp(&(*b as f64 / factor).ln().abs()))
         .unwrap_or(2)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::summary::{GcPhase, Recompiling};
+
+    #[test]
+    fn trouble_that_fits_in_the_time_of_recompiling_raises_no_finding() {
+        let kinds = |paused, recompiled: Option<u64>| {
+            let marked = |total_ns| Recompiling { total_ns, from_ns: Nanos(0), to_ns: total_ns };
+            let jvm = Jvm {
+                elapsed_ns: Some(Nanos::millis(10_000)),
+                gc_pause_ns: Some(Nanos::millis(paused)),
+                pauses: Some(vec![GcPhase::default()]),
+                recompiling: recompiled.map(Nanos::millis).map(marked),
+                ..Jvm::default()
+            };
+            let found = find(&Summary { jvms: vec![jvm], ..Summary::default() });
+            found.iter().map(|finding| finding.kind).collect::<Vec<_>>()
+        };
+        assert_eq!(kinds(2000, None), ["gc_bound"]);
+        assert!(kinds(2000, Some(2000)).is_empty() && kinds(9000, Some(10_000)).is_empty());
+        assert_eq!(kinds(3000, Some(2000)), ["gc_bound"]);
+    }
+}

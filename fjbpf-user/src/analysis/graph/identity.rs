@@ -125,11 +125,7 @@ impl Identities {
 
     /// `by` is the joining execution.
     pub fn join(&mut self, key: u32, by: u64) -> Option<Finish> {
-        let Some(alike) = self.unjoined.remove(key) else {
-            let again = self.joined.get(key)?.clone();
-            self.joined.insert(key, again.clone());
-            return Some(again);
-        };
+        let Some(alike) = self.unjoined.remove(key) else { return self.joined.get(key).cloned() };
         let (finish, rest, is_guess) = alike.take(|finish| finish.parent == by, usize::MAX);
         self.guesses += u64::from(is_guess);
         rest.into_iter().for_each(|rest| self.unjoined.insert(key, rest));

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Graph;
 use crate::units::{Nanos, Pid, Tid};
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Jvm {
     pub pid: Pid,
     pub version: String,
@@ -56,7 +56,7 @@ pub struct CpuSplit {
 }
 
 /// A kind of pause, or the concurrent work that follows one.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct GcPhase {
     pub total_ns: Nanos,
     pub name: String,

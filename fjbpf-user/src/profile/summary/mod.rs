@@ -68,12 +68,12 @@ impl Summary {
         self.processes.iter().find(|process| process.pid == pid).map_or("", |process| &process.name)
     }
 
-    /// A method that was called but never sampled gets a row.
     /// The time that a process's counts cover.
     pub fn counted_time(&self, pid: Pid) -> Nanos {
         self.jvms.iter().find(|jvm| jvm.pid == pid).and_then(|jvm| jvm.counted_ns).unwrap_or(self.duration_ns)
     }
 
+    /// A method that was called but never sampled gets a row.
     pub(super) fn add_calls(&mut self, calls: &FxHashMap<String, u64>) {
         let mut left = calls.clone();
         self.methods.iter_mut().for_each(|method| method.calls = left.remove(&method.name));
