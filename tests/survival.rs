@@ -227,7 +227,9 @@ fn extreme(version: u32, way: Way, flags: &[&str], words: &[&str]) -> serde_json
 }
 
 fn hooks_add_no_failure_when_the_stack_or_the_heap_runs_out(version: u32) {
-    for (way, flags) in [(Way::Late, &[][..]), (Way::Launched, &["--exact", "--count", "Extremes$**"])] {
+    for (way, flags) in
+        [(Way::Late, &["--attach"][..]), (Way::Launched, &["--exact", "--count", "Extremes$**"])]
+    {
         extreme(version, way, flags, &["-Xmx16m", "-XX:+UseSerialGC", "-Xcheck:jni", "Extremes", "exhaust"]);
     }
 }
@@ -235,13 +237,13 @@ fn hooks_add_no_failure_when_the_stack_or_the_heap_runs_out(version: u32) {
 #[test]
 #[ignore = "needs root"]
 fn five_thousand_threads_are_all_counted() {
-    extreme(21, Way::Late, &[], &["Extremes", "crowd"]);
+    extreme(21, Way::Late, &["--attach"], &["Extremes", "crowd"]);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn pools_that_come_and_go_are_all_counted() {
-    for (version, flags) in [(8, &[][..]), (25, &["--exact"])] {
+    for (version, flags) in [(8, &["--attach"]), (25, &["--exact"])] {
         let report = extreme(version, Way::Late, flags, &["Extremes", "churn"]);
         let submissions: u64 = list(&report["pools"]).iter().map(|pool| number(&pool["submissions"])).sum();
         assert_eq!(

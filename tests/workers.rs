@@ -239,7 +239,8 @@ fn pools_show_spares_backlogs_and_helpers(jdk: u32) {
 #[ignore = "needs root"]
 fn carriers_are_shown_pinned_by_the_frame_that_pins_them() {
     for (jdk, way) in [(21, Way::Launched), (21, Way::Late), (25, Way::Late)] {
-        let (recording, timed) = Recording::of_workload(way, jdk::java(jdk, &["Pinning"]));
+        let (recording, timed) =
+            Recording::of_workload_with(way, &["--attach"], jdk::java(jdk, &["Pinning"]));
         let (report, what) = (recording.report(), format!("JDK {jdk}, {way:?}"));
         for name in ["Pinning.guarded", "Pinning.polite", "Pinning$Request"] {
             assert!(number(&row(&report["tasks"], "type", name)["count"]) >= 1, "{what}: {name}");

@@ -5,18 +5,19 @@ use std::io::Read;
 use std::process::Command;
 
 use rustix::process::Signal;
+use serde_json::Value;
 
 use super::assert_warns;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, figure, list, number, row};
 use crate::support::{fjbpf, jdk, scratch, wrapped};
 
-/// In megabytes.
-fn peak_of(command: &Command) -> u64 {
+/// In megabytes, with what the command printed.
+fn peak_of(command: &Command) -> (u64, String) {
     let directory = scratch();
     let path = directory.path().join("peak");
-    jdk::succeed(&mut wrapped(&["time", "-f", "%M", "-o", path.to_str().unwrap()], command));
-    fs::read_to_string(path).unwrap().trim().parse::<u64>().unwrap() / 1000
+    let printed = jdk::succeed(&mut wrapped(&["time", "-f", "%M", "-o", path.to_str().unwrap()], command));
+    (fs::read_to_string(path).unwrap().trim().parse::<u64>().unwrap() / 1000, printed)
 }
 
 #[test]
@@ -49,11 +50,15 @@ fn behind_a_sink_that_stalls_the_task_log_goes_and_the_rest_stays() {
 #[test]
 #[ignore = "needs root"]
 fn tasks_that_are_never_joined_are_forgotten() {
-    let java = jdk::java(25, &["Flood", "unjoined", "2500000"]);
-    let (recording, _) = Recording::of_workload_with(Way::Late, &["--exact"], java);
-    assert_eq!(recording.report()["jvms"][0]["graph"]["forks"], 2_500_000);
-    let peak = peak_of(fjbpf(&["report"]).arg(&recording.path));
-    assert!(peak < 250, "{peak} MB");
+    let [fewer, more] = [2_500_000, 5_000_000].map(|tasks| {
+        let java = jdk::java(25, &["Flood", "unjoined", &tasks.to_string()]);
+        let (recording, _) = Recording::of_workload_with(Way::Late, &["--exact"], java);
+        let (peak, report) = peak_of(fjbpf(&["report", "--json"]).arg(&recording.path));
+        assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["jvms"][0]["graph"]["forks"], tasks);
+        peak
+    });
+    // The manual promises 400 MB.
+    assert!(more < 400 && more < fewer + 50, "{fewer} and {more} MB");
 }
 
 #[test]
@@ -74,10 +79,10 @@ fn tasks_that_are_rejected_are_not_kept_as_queued() {
 fn formats_that_spell_out_each_stack_take_no_more_than_the_report() {
     let recording = Recording::new();
     jdk::succeed(&mut recording.launching(&["-e", "cpu-clock"], &jdk::java(17, &["-Xint", "Wander", "4"])));
-    let report = peak_of(fjbpf(&["report"]).arg(&recording.path));
+    let (report, _) = peak_of(fjbpf(&["report"]).arg(&recording.path));
     let path = recording.path.to_str().unwrap();
     for words in [&["export", "-f", "svg", path][..], &["export", "-f", "folded", path]] {
-        let peak = peak_of(fjbpf(words).args(["-o", "/dev/null"]));
+        let (peak, _) = peak_of(fjbpf(words).args(["-o", "/dev/null"]));
         assert!(peak < report + 100, "{words:?}: {peak} MB, and {report} for the report");
     }
 }

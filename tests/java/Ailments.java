@@ -112,7 +112,7 @@ public final class Ailments {
 
     static void churn(ForkJoinPool pool) throws InterruptedException {
         int steps = sick ? 200 : 2_000_000;
-        for (long end = Stage.after(1); Stage.before(end); ) {
+        for (long end = Stage.after(2); Stage.before(end); ) {
             CountDownLatch done = new CountDownLatch(1);
             pool.execute(() -> {
                 Stage.burn(steps);
@@ -138,7 +138,7 @@ public final class Ailments {
     }
 
     static void gcBound(ForkJoinPool pool) {
-        for (long end = Stage.after(1); Stage.before(end); ) {
+        for (long end = Stage.after(2); Stage.before(end); ) {
             run(pool, KEPT.length, 10_000, i -> {
                 if (sick) {
                     KEPT[i] = new long[12];
@@ -164,7 +164,7 @@ public final class Ailments {
             case "churn": churn(pool); break;
             case "starved_submissions": starvedSubmissions(pool); break;
             case "gc_bound": gcBound(pool); break;
-            default: run(pool, 64 * Runtime.getRuntime().availableProcessors(), 1, i -> spin(10_000));
+            default: run(pool, 128 * Runtime.getRuntime().availableProcessors(), 1, i -> spin(10_000));
         }
         Stage.pause("done");
     }

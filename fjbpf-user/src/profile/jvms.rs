@@ -6,12 +6,11 @@ use fjbpf_common::kernel::Duty;
 use rustc_hash::FxHashMap;
 
 use super::gc::{self, Phases};
-use super::summary::{
-    ClassInit, CpuLimit, CpuSplit, Jvm, JvmTimeline, Recompiling, Safepoints, ThreadCpu, Timed,
-};
+use super::recompiling::Mark;
+use super::summary::{ClassInit, CpuLimit, CpuSplit, Jvm, JvmTimeline, Safepoints, ThreadCpu, Timed};
 use super::timeline::{Merge, Steps, Timeline};
 use super::{Measure, ProcessIndex, Profile, threads};
-use crate::event::{self, Activity, ActivityKind, Gauges, HookedTime};
+use crate::event::{self, Activity, ActivityKind, Gauges};
 use crate::units::Nanos;
 
 /// Of compiled methods and initialised classes. A large server has a fifth as many.
@@ -26,8 +25,10 @@ pub struct JvmTotals {
     /// When they were first and last read.
     life: Option<(Nanos, Nanos)>,
     pub limit: Option<CpuLimit>,
-    counted: Option<Nanos>,
-    recompiling: Option<Recompiling>,
+    /// In GC pauses, including those that `phases` has yet to settle.
+    pub paused: Nanos,
+    pub counted: Option<Nanos>,
+    pub mark: Mark,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,6 +51,7 @@ impl Merge for Levels {
 impl JvmTotals {
     pub fn add_activity(&mut self, Activity { kind, name, start, end, nested, .. }: Activity) {
         if kind == ActivityKind::Operation && gc::is_pause(&name) {
+            self.paused += end - start;
             return self.phases.add_pause(name, start, end);
         }
         let mut key = (kind, name);
@@ -75,16 +77,6 @@ impl JvmTotals {
             gauges.threads,
             gauges.classes,
         ]));
-    }
-
-    pub fn add_hooked_time(&mut self, time: Nanos, more: &HookedTime) {
-        *self.counted.get_or_insert_default() += more.counted;
-        if more.recompiling > Nanos(0) {
-            let first = Recompiling { total_ns: Nanos(0), from_ns: time - more.recompiling, to_ns: time };
-            let so_far = self.recompiling.get_or_insert(first);
-            so_far.total_ns += more.recompiling;
-            so_far.to_ns = time;
-        }
     }
 
     pub fn add_limit(&mut self, more: &event::CpuLimit) {
@@ -191,7 +183,7 @@ impl Profile {
             version,
             attached: known.ever_hooked,
             counted_ns: totals.counted,
-            recompiling: totals.recompiling,
+            recompiling: totals.mark.row(),
             probes: probes.safepoints.then_some(if probes.usdt { "usdt" } else { "symbols" }),
             elapsed_ns: life.map(|(first, last)| (last - first).min(steps.duration)),
             jit_cpu_ns: Some(cpu.jit_ns),

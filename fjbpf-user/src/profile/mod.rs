@@ -7,6 +7,7 @@ mod gc;
 mod intake;
 mod jvms;
 mod pools;
+mod recompiling;
 mod sleeps;
 mod stacks;
 mod summarise;
@@ -246,7 +247,8 @@ impl Profile {
             Event::Process(process) => {
                 let (pid, key) = (process.pid, (process.pid, process.birth));
                 let before = self.processes.get(&key);
-                let ever_hooked = process.hooked || before.is_some_and(|known| known.ever_hooked);
+                let was_hooked = before.is_some_and(|known| known.ever_hooked);
+                let ever_hooked = process.hooked || was_hooked;
                 let ever_sampled_allocations =
                     process.samples_allocations || before.is_some_and(|known| known.ever_sampled_allocations);
                 let (index, _) = self.processes.insert_full(
@@ -254,6 +256,9 @@ impl Profile {
                     KnownProcess { latest: process, ever_hooked, ever_sampled_allocations },
                 );
                 stretch.processes.insert(pid, ProcessIndex(index));
+                if ever_hooked && !was_hooked {
+                    self.note_first_hooks(ProcessIndex(index));
+                }
             }
             Event::Thread(thread) => {
                 let (process, tid) = (*stretch.processes.get(&thread.pid)?, thread.tid);
@@ -328,10 +333,7 @@ impl Profile {
                 let collections = &mut self.jvm(more.pid)?.collections;
                 *collections = collections.saturating_add(more.count);
             }
-            Event::HookedTime(more) => {
-                let time = self.offset(more.time);
-                self.jvm(more.pid)?.add_hooked_time(time, &more);
-            }
+            Event::HookedTime(more) => self.add_hooked_time(&more)?,
             Event::Gauges(gauges) => {
                 let time = self.offset(gauges.time);
                 self.jvm(gauges.pid)?.add_gauges(time, &gauges);

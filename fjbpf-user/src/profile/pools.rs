@@ -198,6 +198,12 @@ impl Profile {
                 submitted: mean_depths(1),
             },
             queues: totals.was_read.then_some(queues),
+            while_recompiling: self
+                .totals
+                .jvms
+                .get(&key.0)
+                .map(|jvm| jvm.mark.load_of(key.1))
+                .unwrap_or_default(),
             cpu_limit: self.totals.jvms.get(&key.0).and_then(|jvm| jvm.limit),
             spares: is_scheduled.then(|| {
                 spares

@@ -92,6 +92,10 @@ impl ThreadTotals {
         self.times.as_ref().map_or(Nanos(0), |times| times.on_cpu)
     }
 
+    pub fn scanning(&self) -> Option<Nanos> {
+        self.whole.scanning(self.on_cpu())
+    }
+
     /// `time` falls somewhere between `start` and `end`, and fills it unless it was thinned.
     pub fn add_spell(&mut self, doing: Doing, (start, end): (Nanos, Nanos), time: Nanos, is_thinned: bool) {
         self.life = Some(self.life.map_or((start, end), |(first, last)| (first.min(start), last.max(end))));
@@ -145,7 +149,7 @@ impl ThreadTotals {
         Worker {
             observed_ns: Some(states.into_iter().sum()),
             interrupted_ns: Some(times.interrupted),
-            scanning_ns: self.whole.scanning(times.on_cpu),
+            scanning_ns: self.scanning(),
             thinned_ns: Some(self.whole.thinned),
             migrations: Some(times.migrations),
             run_queue: run_queue(&self.latencies),

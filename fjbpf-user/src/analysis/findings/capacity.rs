@@ -1,7 +1,7 @@
 //! The pool's work does not fit its cores: too little of it at a time, or too much.
 
-use super::{Case, percent, roughly, share, without_recompiling};
-use crate::profile::summary::{Finding, Jvm, Summary, Worker};
+use super::{Case, percent, roughly, share};
+use crate::profile::summary::{Finding, Jvm, Load, Summary, Worker};
 use crate::text::duration;
 use crate::units::Nanos;
 
@@ -110,15 +110,16 @@ pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
 }
 
 pub fn oversubscribed(case: &Case) -> Option<Finding> {
-    let (on_cpu, runnable, limit) =
-        (case.sum(|it| it.on_cpu_ns), case.sum(|it| it.runnable_ns), case.pool.cpu_limit?);
-    let (waiting, throttled) = (share(runnable, on_cpu + runnable), limit.throttled_ns.unwrap_or_default());
-    let is_throttled = without_recompiling(share(throttled, on_cpu + throttled), case.jvm) >= 0.15;
+    let (Load { on_cpu, runnable, .. }, limit) = (case.load(), case.pool.cpu_limit?);
+    let throttled =
+        limit.throttled_ns.unwrap_or_default() - case.jvm.recompiling.unwrap_or_default().throttled;
+    let waiting = share(runnable, on_cpu + runnable);
+    let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
 
     let (cpus, workers) = (case.cpus()?, case.pool.parallelism.unwrap_or(case.most_workers()));
     let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil();
     // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
-    let is_waiting = without_recompiling(waiting, case.jvm) >= if has_too_many { 0.4 } else { 0.6 };
+    let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
     ((is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300)).then_some(())?;
     let quota = limit
         .quota_cpus

@@ -1,6 +1,6 @@
 //! The collector takes too much of the time.
 
-use super::{percent, share, without_recompiling};
+use super::{percent, share};
 use crate::profile::summary::{Finding, Jvm, Summary};
 use crate::text::{bytes, count, duration};
 use crate::units::Nanos;
@@ -8,9 +8,10 @@ use crate::units::Nanos;
 const LEAST_PAUSED: Nanos = Nanos::millis(100);
 
 pub fn gc_bound(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
-    let paused = jvm.gc_pause_ns?;
-    let cost = share(paused, jvm.elapsed_ns?).min(0.99);
-    (without_recompiling(cost, jvm) >= 0.1 && paused >= LEAST_PAUSED).then_some(())?;
+    let (paused, marked) = (jvm.gc_pause_ns?, jvm.recompiling.unwrap_or_default());
+    let (own_pauses, own_time) = (paused - marked.paused, jvm.elapsed_ns? - (marked.to_ns - marked.from_ns));
+    let cost = share(own_pauses, own_time).min(0.99);
+    (cost >= 0.1 && own_pauses >= LEAST_PAUSED).then_some(())?;
     let tasks = summary.tasks.iter().filter(|task| task.pid == jvm.pid);
     let most = tasks
         .max_by_key(|task| (task.alloc_bytes, task.waited_for_heap_ns))

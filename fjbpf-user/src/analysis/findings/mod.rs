@@ -5,7 +5,7 @@ mod memory;
 mod overhead;
 mod waiting;
 
-use crate::profile::summary::{Finding, Jvm, Pool, Summary, Task, Worker};
+use crate::profile::summary::{Finding, Jvm, Load, Pool, Summary, Task, Worker};
 use crate::units::Nanos;
 
 /// A pool that has had less than this to do says too little.
@@ -70,6 +70,18 @@ impl<'a> Case<'a> {
         if self.summary.ebpf { self.sum(|it| it.on_cpu_ns) } else { sampled() }
     }
 
+    /// Without the time in which the JVM recompiled for the agent, since fjbpf caused that.
+    fn load(&self) -> Load {
+        let whole = Load {
+            scheduling: self.pool.scheduling_ns,
+            work: self.pool.tasks.iter().map(|it| it.cpu_ns).sum(),
+            scanning: self.sum(|it| it.scanning_ns),
+            on_cpu: self.on_cpu(),
+            runnable: self.sum(|it| it.runnable_ns),
+        };
+        whole - self.pool.while_recompiling
+    }
+
     fn most_workers(&self) -> u32 {
         self.pool.most_workers.unwrap_or(self.workers().count() as u32)
     }
@@ -126,18 +138,6 @@ impl<'a> Case<'a> {
     }
 }
 
-/// The least that a share of the run can be once the time is left out in which the JVM recompiled for the agent.
-/// All of that time may have gone on the trouble in question, so it must not be what raises a finding.
-fn without_recompiling(whole_run: f64, jvm: &Jvm) -> f64 {
-    let Some((recompiling, elapsed)) = jvm.recompiling.zip(jvm.elapsed_ns.max(jvm.counted_ns)) else {
-        return whole_run;
-    };
-    match share(recompiling.total_ns, elapsed) {
-        1.0.. => 0.0,
-        marked => (whole_run - marked).max(0.0) / (1.0 - marked),
-    }
-}
-
 fn share(part: Nanos, whole: Nanos) -> f64 {
     part.0 as f64 / whole.0.max(1) as f64
 }
@@ -156,25 +156,34 @@ fn roughly(factor: f64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::profile::summary::{GcPhase, Recompiling};
+    use crate::analysis::Analysis;
+    use crate::event::{CpuLimit, Event, HookedTime, ThreadTimes};
+    use crate::profile::Measure;
+    use crate::profile::testing::events;
+    use crate::units::{Nanos, Pid, Tid};
+
+    /// Three more seconds of a run. In the one that is `starved`, the workers mostly wait for a CPU.
+    fn is_oversubscribed(starved: u64, recompiling: Option<u64>) -> bool {
+        let (mut analysis, pid, second) = (Analysis::default(), Pid(40), Nanos::millis(1000));
+        events(&[]).into_iter().for_each(|event| analysis.apply(event));
+        for which in 2..5 {
+            let (time, none) = (Nanos::millis(1000 * which), Nanos(0));
+            let [on_cpu, runnable] =
+                if which == starved { [100, 9000] } else { [900, 100] }.map(Nanos::millis);
+            let times = ThreadTimes { time, tid: Tid(41), on_cpu, runnable, ..Default::default() };
+            let limit = CpuLimit { time, pid, cpus: 1, quota: None, throttled: none, throttled_periods: 0 };
+            let recompiling = if recompiling == Some(which) { second } else { none };
+            analysis.apply(Event::ThreadTimes(times));
+            analysis.apply(Event::CpuLimit(limit));
+            analysis.apply(Event::HookedTime(HookedTime { time, pid, counted: second, recompiling }));
+        }
+        analysis.summary(Measure::Cpu).findings.unwrap().iter().any(|it| it.kind == "oversubscribed")
+    }
 
     #[test]
-    fn trouble_that_fits_in_the_time_of_recompiling_raises_no_finding() {
-        let kinds = |paused, recompiled: Option<u64>| {
-            let marked = |total_ns| Recompiling { total_ns, from_ns: Nanos(0), to_ns: total_ns };
-            let jvm = Jvm {
-                elapsed_ns: Some(Nanos::millis(10_000)),
-                gc_pause_ns: Some(Nanos::millis(paused)),
-                pauses: Some(vec![GcPhase::default()]),
-                recompiling: recompiled.map(Nanos::millis).map(marked),
-                ..Jvm::default()
-            };
-            let found = find(&Summary { jvms: vec![jvm], ..Summary::default() });
-            found.iter().map(|finding| finding.kind).collect::<Vec<_>>()
-        };
-        assert_eq!(kinds(2000, None), ["gc_bound"]);
-        assert!(kinds(2000, Some(2000)).is_empty() && kinds(9000, Some(10_000)).is_empty());
-        assert_eq!(kinds(3000, Some(2000)), ["gc_bound"]);
+    fn trouble_while_recompiling_raises_no_finding_and_later_trouble_does() {
+        assert!(is_oversubscribed(2, None));
+        assert!(!is_oversubscribed(2, Some(2)));
+        assert!(is_oversubscribed(3, Some(2)));
     }
 }

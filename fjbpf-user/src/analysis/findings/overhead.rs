@@ -1,7 +1,7 @@
 //! The pool's own code takes too much of the CPU.
 
-use super::{Case, percent, roughly, share, without_recompiling};
-use crate::profile::summary::Finding;
+use super::{Case, percent, roughly, share};
+use crate::profile::summary::{Finding, Load};
 use crate::text::{amount, duration};
 use crate::units::Nanos;
 
@@ -10,11 +10,10 @@ const GOOD_SIZE: Nanos = Nanos(20_000);
 const SMALL: Nanos = Nanos(3000);
 
 pub fn too_fine(case: &Case) -> Option<Finding> {
-    let on_cpu = case.on_cpu();
     // Under --exact the pool's measured time has some of the hooks' in it, so the samples are asked instead.
-    let (scheduling, work) = (case.pool.scheduling_ns, case.pool.tasks.iter().map(|it| it.cpu_ns).sum());
+    let Load { scheduling, work, on_cpu, .. } = case.load();
     let cost = share(scheduling, scheduling + work);
-    (without_recompiling(cost, case.jvm) >= 0.15 && on_cpu >= super::LEAST_BUSY).then_some(())?;
+    (cost >= 0.15 && on_cpu >= super::LEAST_BUSY).then_some(())?;
     let small = case.tasks().filter(|(task, _)| task.mean_ns.is_none_or(|mean| mean <= SMALL));
     let (task, _) = small.max_by_key(|(task, cpu)| {
         (task.runs().filter(|_| task.forked > Some(0) || task.count > Some(0)), *cpu)
@@ -36,11 +35,10 @@ pub fn too_fine(case: &Case) -> Option<Finding> {
 }
 
 pub fn churn(case: &Case) -> Option<Finding> {
-    let (scanning, on_cpu) = (case.sum(|it| it.scanning_ns), case.sum(|it| it.on_cpu_ns));
+    let Load { scanning, on_cpu, .. } = case.load();
     let wakeups = case.pool.wakeups.as_ref()?.iter().map(|it| it.count as f64).sum::<f64>();
     let (cost, rate) = (share(scanning, on_cpu), wakeups / case.summary.duration_ns.seconds());
-    (without_recompiling(cost, case.jvm) >= 0.25 && rate >= 500.0 && on_cpu >= super::LEAST_BUSY)
-        .then_some(())?;
+    (cost >= 0.25 && rate >= 500.0 && on_cpu >= super::LEAST_BUSY).then_some(())?;
     let runs: Option<f64> = case.tasks().map(|(task, _)| task.count.map(|count| count as f64)).sum();
     let per_task =
         runs.filter(|runs| *runs > 0.0).map(|runs| format!(", {:.2} for each task", wakeups / runs));

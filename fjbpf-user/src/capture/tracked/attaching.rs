@@ -65,7 +65,8 @@ impl Tracked {
         let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
         let keeps_code = self.image.jvm.as_ref().and_then(|jvm| jvm.flag("AlwaysRecordEvolDependencies"));
         if link.was_first_to_replace() && keeps_code != Some(true) {
-            self.hooks.recompilation = Some(Recompilation::default());
+            let compiled_for = self.image.jvm.as_mut().and_then(|jvm| jvm.readings()?.compiling);
+            self.hooks.recompilation = Some(Recompilation::new(compiled_for.map(Nanos)));
         }
         self.hooks.reported = Some(now);
         common.has_hooked = true;

@@ -278,7 +278,6 @@ impl Tracked {
     pub fn tick(&mut self, common: &mut Common, time: Nanos, period: Nanos, is_last: bool) {
         self.read_log(common, time, true);
         self.explain_lack_of_agent(common, time, is_last);
-        self.report_hooked_time(common, time);
         self.report_calls(common, time);
         self.report_counts(common, time, is_last);
         self.report_wakes(common, time);
@@ -288,6 +287,8 @@ impl Tracked {
             self.note_probes(common);
         }
         self.read_limit(common, time);
+        // After the sums that it marks.
+        self.report_hooked_time(common, time);
         self.threads.tidy(time, self.handle.as_ref());
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);

@@ -26,6 +26,8 @@ pub struct Readings {
     /// How many there have been, and the nanoseconds that it took to reach them.
     pub safepoints: Option<u64>,
     pub reaching_safepoints: Option<u64>,
+    /// The nanoseconds that all its compilations have taken.
+    pub compiling: Option<u64>,
 }
 
 type Figure = fn(&mut Readings) -> &mut Option<u64>;
@@ -58,6 +60,7 @@ fn single_figure(name: &str) -> Option<Figure> {
     Some(match name {
         "sun.gc.generation.1.space.0.used" => |it| &mut it.old_used,
         "sun.gc.generation.1.maxCapacity" => |it| &mut it.old_most,
+        "java.ci.totalTime" => |it| &mut it.compiling,
         "sun.rt.safepoints" => |it| &mut it.safepoints,
         "sun.rt.safepointSyncTime" => |it| &mut it.reaching_safepoints,
         _ => return None,

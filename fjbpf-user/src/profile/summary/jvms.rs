@@ -37,12 +37,17 @@ pub struct Jvm {
 }
 
 /// The time in which the JVM compiled its code again because the agent was loaded, and so ran slowly.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Recompiling {
     /// The compilers were busy for this much of the time between the two moments.
     pub total_ns: Nanos,
     pub from_ns: Nanos,
     pub to_ns: Nanos,
+    /// Between those moments: in GC pauses, and held back by a CPU quota.
+    #[serde(skip)]
+    pub paused: Nanos,
+    #[serde(skip)]
+    pub throttled: Nanos,
 }
 
 /// The kernel's accounts of the threads. Samples divide the application's threads' time between it and the kernel.
@@ -56,7 +61,7 @@ pub struct CpuSplit {
 }
 
 /// A kind of pause, or the concurrent work that follows one.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct GcPhase {
     pub total_ns: Nanos,
     pub name: String,

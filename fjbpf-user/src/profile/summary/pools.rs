@@ -31,6 +31,33 @@ pub struct Pool {
     pub pinned: Option<Vec<Pinned>>,
     pub workers: Vec<Worker>,
     pub timeline: PoolTimeline,
+    #[serde(skip)]
+    pub while_recompiling: Load,
+}
+
+/// The sums over a pool's own workers that findings weigh against each other.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub scheduling: Nanos,
+    /// Sampled in tasks.
+    pub work: Nanos,
+    pub scanning: Nanos,
+    pub on_cpu: Nanos,
+    pub runnable: Nanos,
+}
+
+impl std::ops::Sub for Load {
+    type Output = Self;
+
+    fn sub(self, part: Self) -> Self {
+        Self {
+            scheduling: self.scheduling - part.scheduling,
+            work: self.work - part.work,
+            scanning: self.scanning - part.scanning,
+            on_cpu: self.on_cpu - part.on_cpu,
+            runnable: self.runnable - part.runnable,
+        }
+    }
 }
 
 /// A task type's sampled time on a pool's own workers.
