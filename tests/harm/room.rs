@@ -93,9 +93,9 @@ fn a_wide_count_needs_room_for_a_copy_of_every_class() {
 /// Without performance counters, so that it is the collector's own structures that are read.
 fn short_of_heap(version: u32) {
     let collectors: &[&str] = match version {
-        8 => &["Serial", "Parallel", "G1", "ConcMarkSweep"],
-        11 => &["G1", "Serial", "Parallel"],
-        17 => &["Shenandoah", "Z", "Serial", "Parallel", "G1"],
+        8 => &["ConcMarkSweep", "Serial", "Parallel", "G1"],
+        11 => &["Serial", "G1", "Parallel"],
+        17 => &["G1", "Shenandoah", "Z", "Serial", "Parallel"],
         21 => &["Parallel", "Z", "Z -XX:+ZGenerational", "Serial", "G1", "Shenandoah"],
         _ => &["Z", "G1", "Serial", "Parallel", "Shenandoah"],
     };

@@ -1,6 +1,6 @@
 //! Checks, from outside, that a JVM has room for all that attaching takes.
 //!
-//! Each need is several times what `cargo xtask bench room` measures, as `docs/attaching.md` lists.
+//! `docs/attaching.md` sets each need beside what `cargo xtask bench room` measures.
 
 use std::fmt;
 use std::time::Duration;
@@ -170,10 +170,11 @@ fn check_code_cache(usage: &Usage) -> Result<u64, Shortage> {
         );
     }
     let Some(cache) = usage.code_cache() else { return Ok(0) };
-    // A JVM that never flushes code stops compiling for good when the cache fills, so it needs room for a second copy.
+    // Discarded code is freed only after a while. A JVM that never flushes code stops compiling for good when the
+    // cache fills, so it needs room for a whole second copy.
     let flushes =
         ["UseCodeCacheFlushing", "MethodFlushing"].iter().all(|it| usage.jvm.flag(it) != Some(false));
-    let need = CODE_CACHE + if flushes { 0 } else { cache.used };
+    let need = CODE_CACHE + if flushes { cache.used / 8 } else { cache.used };
     require("code cache", Some(cache.free()), need, bytes, remedy).map(|()| cache.used)
 }
 

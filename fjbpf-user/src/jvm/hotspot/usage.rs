@@ -99,7 +99,11 @@ impl Usage {
                     || self.follow(heap, &[set, "HeapRegionSetBase::_count", "HeapRegionSetCount::_length"]),
                 )
             };
-            let regions = regions("G1CollectedHeap::_old_set")? + regions("G1CollectedHeap::_humongous_set")?;
+            // Only JDK 12 to 20 keep the objects from the CDS archive in regions of their own.
+            let archived = regions("G1CollectedHeap::_archive_set").unwrap_or(0);
+            let regions = regions("G1CollectedHeap::_old_set")?
+                .saturating_add(regions("G1CollectedHeap::_humongous_set")?)
+                .saturating_add(archived);
             whole(regions.checked_mul(self.heap_region()?)?)
         } else if is_on("UseParallelGC") {
             let old = self.follow(0, &["ParallelScavengeHeap::_old_gen"])?;
