@@ -107,6 +107,11 @@ pub struct Header {
     pub heartbeat: AtomicU64,
     /// The owner for which the hooks are in place, or 0 when they are off.
     pub hooked_for: AtomicU64,
+    /// The last owner for which the pool's hooks began to count. Those in the program's classes may take a while more.
+    pub counting_for: AtomicU64,
+    /// The owner that found the JVM short of room at the end. Its hooks are only switched off, since taking them
+    /// out replaces classes.
+    pub cramped_for: AtomicU64,
     /// The owner for which hooking failed, with the reason in `error`.
     pub failed_for: AtomicU64,
     /// The owner for which an agent that was loaded late first replaced a class. Most JVMs before JDK 23 throw

@@ -192,7 +192,8 @@ impl Agent {
         self.end_map();
         self.end_extras();
         task_log::give_up(&self.shared.log);
-        self.hooks.remove(env)
+        let header = &self.shared.header;
+        self.hooks.remove(env, header.cramped_for.load(SeqCst) != header.hooked_for.load(SeqCst))
     }
 
     fn end_map(&self) {

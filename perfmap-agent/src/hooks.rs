@@ -36,6 +36,8 @@ pub struct Hooks {
     program: ProgramSites,
     /// The agent was loaded late, and has replaced no class yet.
     has_yet_to_replace: AtomicBool,
+    /// The gateway class leads the program's classes to the hooks.
+    is_gateway_open: AtomicBool,
 }
 
 impl Hooks {
@@ -48,13 +50,14 @@ impl Hooks {
             pool: PoolClasses::new(java_version),
             program: ProgramSites::new(shared),
             has_yet_to_replace: is_late.into(),
+            is_gateway_open: false.into(),
         }
     }
 
     pub fn install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
         let installed = self.try_install(env, wishes).map_err(|error| explain(env, error));
         if installed.is_err() {
-            let _ = self.remove(env);
+            let _ = self.remove(env, true);
         }
         installed
     }
@@ -80,6 +83,7 @@ impl Hooks {
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
         self.update_pool(env)?;
+        self.shared.header.counting_for.store(self.shared.header.owner.load(SeqCst), Release);
 
         // Replacing a class erases its breakpoints.
         let is_debugged = !wishes.is_empty() && has_debugger();
@@ -90,15 +94,20 @@ impl Hooks {
         lock(&self.pool.refusal).take().map_or(Ok(()), Err)
     }
 
-    pub fn remove(&self, env: &mut Env) -> Result<()> {
-        self.try_remove(env).map_err(|error| explain(env, error))
+    /// Unless the JVM `has_room` for replacing classes, the hooks stay where they are, switched off.
+    pub fn remove(&self, env: &mut Env, has_room: bool) -> Result<()> {
+        self.try_remove(env, has_room).map_err(|error| explain(env, error))
     }
 
-    fn try_remove(&self, env: &mut Env) -> Result<()> {
+    fn try_remove(&self, env: &mut Env, has_room: bool) -> Result<()> {
         let Some(Ok(classes)) = self.classes.get() else { return Ok(()) };
         self.jvmti.enable(Event::ThreadStart, false)?;
         env.call_static_method(&classes.hooks, jni_str!("end"), jni_sig!("()V"), &[])?;
         *lock(&self.pool.purpose) = Purpose::Nothing;
+        if !has_room {
+            *lock(&self.program.wishes) = Wishes::default();
+            return Ok(());
+        }
         let restored =
             self.update_program(env, classes, Wishes::default()).map_err(|error| explain(env, error));
         if self.java_version >= KEEPS_CODE_SINCE || !self.has_yet_to_replace.load(SeqCst) {
@@ -175,8 +184,8 @@ impl Hooks {
         classes: &HookClasses,
         wishes: Wishes,
     ) -> Result<BTreeMap<String, String>> {
-        let before = std::mem::replace(&mut *lock(&self.program.wishes), wishes.clone());
-        if before.is_empty() && wishes.is_empty() {
+        *lock(&self.program.wishes) = wishes.clone();
+        if !self.is_gateway_open.swap(!wishes.is_empty(), SeqCst) && wishes.is_empty() {
             return Ok(BTreeMap::new());
         }
         self.replace(&[&classes.gateway])?;

@@ -34,7 +34,11 @@ fn attach_to_endless(version: u32, place: &str) {
     assert!(spared.clone().count() > 0 && spared.all(|method| method["calls"].is_null()));
     assert!(place != "task" || row(&report["tasks"], "type", "Endless$Simulation")["direct"].is_null());
     assert!(number(&row(&report["methods"], "name", "Endless$Brief.compute")["calls"]) > 0);
-    assert_eq!(row(&report["tasks"], "type", "Endless$Brief")["direct"], 0);
+    let brief = row(&report["tasks"], "type", "Endless$Brief");
+    assert_eq!(brief["direct"], 0);
+    // One worker ran them all, so they fit into the time that they were counted in.
+    let measured = number(&brief["count"]) * number(&brief["mean_ns"]);
+    assert!(measured < number(&report["jvms"][0]["counted_ns"]) + 50_000_000, "{brief}");
     workload.finish_unharmed();
 }
 
@@ -63,6 +67,19 @@ fn a_launched_method_is_counted_and_stays_compiled_when_the_recording_ends() {
         both.finish_unharmed();
         assert!(number(&row(&recording.report()["methods"], "name", "Endless$Simulation.tick")["calls"]) > 0);
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_call_that_ends_with_its_thread_while_it_is_watched_is_not_long() {
+    let mut workload = Program::ready(&mut jdk::java(21, &["Endless", "relay"]));
+    let recording = Recording::new();
+    let recorder = recording.start(workload.pid(), &["--count", "Endless$Leg.run"]);
+    (0..3).for_each(|_| drop(workload.step("ready")));
+    Recording::stop(recorder);
+    let report = recording.report();
+    assert!(list(&report["warnings"]).is_empty(), "{}", report["warnings"]);
+    assert!(number(&row(&report["methods"], "name", "Endless$Leg.run")["calls"]) > 0);
 }
 
 #[test]

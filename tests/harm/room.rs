@@ -259,3 +259,40 @@ fn on_its_way_to_a_safepoint_that_it_never_reaches() {
     wait_until("the collection is held up", || doctor(workload.pid()).contains("stuck at a safepoint"));
     assert_left_alone(workload.pid(), &[], "stuck at a safepoint");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_jvm_that_has_used_up_its_room_meanwhile_has_no_class_replaced_at_the_end() {
+    let options = ["-XX:MaxMetaspaceSize=20m", "-XX:+ExitOnOutOfMemoryError", "-Xlog:redefine+class+load"];
+    let mut workload = Program::start(&mut cramped(17, &options, &["Metaspace", "100000", "later"]));
+    workload.until("roomy");
+    let recording = Recording::new();
+    let recorder = recording.start(workload.pid(), &["--exact", "--count", "Stage.burn"]);
+    workload.step("ready");
+    let replaced = |workload: &Program| workload.output.iter().filter(|it| it.contains("redefined")).count();
+    let for_hooks = replaced(&workload);
+    Recording::stop(recorder);
+    workload.finish_unharmed();
+    assert!(for_hooks > 0 && replaced(&workload) == for_hooks, "{:#?}", workload.output);
+    assert_warns(&recording.report(), &["keeps its hooks, switched off", "short of Metaspace"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn limits_that_fjbpf_cannot_see_are_read_through_the_jvm_or_else_taken_for_tight() {
+    let blind = |command: &Command| {
+        wrapped(
+            &["unshare", "--mount", "sh", "-c", "umount -Rl /sys/fs/cgroup && exec \"$@\"", "sh"],
+            command,
+        )
+    };
+    let java = cramped(17, &[], &["nothing"]);
+    for (java, cause) in [(blind(&java), "cannot see its cgroup"), (java, "short of threads in its cgroup")] {
+        let (cgroup, recording) = (Limited::new("pids"), Recording::new());
+        let mut workload = Program::ready(&mut cgroup.holding(&java));
+        cgroup.set(&["pids.max"], cgroup.get(&["pids.current"]));
+        jdk::succeed(&mut blind(&recording.command(&["-d100ms", "--pid", &workload.pid().to_string()])));
+        assert_warns(&recording.report(), &["is observed", cause]);
+        workload.finish_unharmed();
+    }
+}

@@ -214,6 +214,9 @@ public final class Cramped {
         boolean recurses = args[0].equals("stack");
         boolean collects = args[0].equals("safepoints");
         System.out.write(READY, 0, 0);
+        if (args[args.length - 1].equals("later")) {
+            Stage.pause("roomy");
+        }
         useUp(args[0], args.length > 1 ? Long.parseLong(args[1]) : 0);
         System.out.write(READY, 0, READY.length);
         while (System.in.read() >= 0) {

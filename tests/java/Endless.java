@@ -62,6 +62,18 @@ public final class Endless {
         }
     }
 
+    /** A loop that ends with its thread, which starts the next. */
+    static final class Leg implements Runnable {
+        @Override
+        public void run() {
+            for (long end = Stage.after(0.1); Stage.before(end); ) {
+                steps += 10_000;
+                LockSupport.parkNanos(1_000_000);
+            }
+            new Thread(this).start();
+        }
+    }
+
     static long allocated() {
         com.sun.management.ThreadMXBean threads = (com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean();
         return Arrays.stream(threads.getThreadAllocatedBytes(threads.getAllThreadIds())).sum();
@@ -86,6 +98,8 @@ public final class Endless {
         Simulation simulation = new Simulation();
         if (args[0].equals("task")) {
             new ForkJoinPool(1).execute((RecursiveAction) simulation);
+        } else if (args[0].equals("relay")) {
+            new Thread(new Leg()).start();
         } else {
             ThreadFactory factory = args[0].equals("virtual") ? virtualThreads() : Thread::new;
             factory.newThread(simulation).start();

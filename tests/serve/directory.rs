@@ -124,6 +124,21 @@ fn on_a_disk_smaller_than_the_cap_the_oldest_go() {
 
 #[test]
 #[ignore = "needs root"]
+fn on_a_disk_that_others_have_filled_into_roots_reserve_the_history_stays() {
+    let script = [
+        &started(&spin(17, &[])),
+        "mkdir /tmp/disk; truncate -s 32m /tmp/image; mkfs.ext4 -q -m 50 /tmp/image; mount -o loop /tmp/image /tmp/disk",
+        "mkdir /tmp/disk/kept; head -c 1m /dev/zero > /tmp/disk/kept/fjbpf-000001-20200101T000000Z.data",
+        "head -c 16m /dev/zero > /tmp/disk/logs; sync -f /tmp/disk; echo available=$(stat -f -c %a /tmp/disk)",
+        &words(&fjbpf(&["serve", "-d1500ms", "--dir=/tmp/disk/kept"])),
+        "echo files=$(ls /tmp/disk/kept | wc -l)",
+    ];
+    let said = crate::support::jdk::succeed(&mut shell(&script.join("\n")));
+    assert!(said.contains("available=0\n") && said.contains("files=2\n"), "{said}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn while_the_disk_is_frozen_the_metrics_go_on_and_afterwards_nothing_is_missing() {
     let script = [
         &started(&spin(17, &[])),

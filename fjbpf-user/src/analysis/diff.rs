@@ -191,11 +191,9 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
         methods: it.by_name(unit, grain, |run| {
             Some(run.methods.iter().map(|it| (&*it.name, it.cost.amounts()[0])).collect())
         }),
-        tasks: if are_measured { &counted } else { &it }.by_name(
-            Unit::Ns,
-            if are_measured { exact } else { period },
-            |run| Some(run.tasks.iter().map(|it| (&*it.name, it.cpu_ns.0)).collect()),
-        ),
+        tasks: it.by_name(Unit::Ns, if are_measured { exact } else { period }, |run| {
+            Some(run.tasks.iter().map(|it| (&*it.name, it.cpu_ns.0)).collect())
+        }),
         task_counts: counted.by_name(Unit::Count, exact, |run| {
             run.jvms
                 .iter()

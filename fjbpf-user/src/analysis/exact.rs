@@ -177,7 +177,9 @@ impl Exact {
             .map(|(place, it)| (it.name.clone(), place))
             .collect();
         let unfinished: FxHashSet<_> = self.graph.unfinished().map(|execution| execution.kind).collect();
-        places.values().for_each(|place| tasks[*place].direct = (!tasks[*place].is_spared).then_some(0));
+        places.values().for_each(|place| {
+            tasks[*place].direct = tasks[*place].count.filter(|_| !tasks[*place].is_spared).map(|_| 0)
+        });
         for (kind, sums) in (0..=Kind::MAX).zip(&self.graph.sums.types) {
             let (Some(sizes), name) = (sizes(&sums.sizes), self.name_of(kind)) else { continue };
             let place = *places.entry(name.into()).or_insert_with(|| {
@@ -195,15 +197,13 @@ impl Exact {
                 tasks.len() - 1
             });
             let task = &mut tasks[place];
+            let cpu = Nanos(sums.cpu) + task.uncounted_cpu;
             // The log has a running task's time only up to its last entry.
-            let is_behind =
-                unfinished.contains(&kind) && task.cpu_ns > Nanos(sums.cpu).scaled(1.1) + LEAST_BEHIND;
+            let is_behind = unfinished.contains(&kind) && task.cpu_ns > cpu.scaled(1.1) + LEAST_BEHIND;
             let per_nano =
                 nominal_hertz.map(|hertz| hertz as f64 / 1e9).or(ratio(task.cycles, task.cpu_ns.0));
-            (task.cpu_ns, task.direct) = (
-                if is_behind { task.cpu_ns } else { Nanos(sums.cpu) },
-                (!task.is_spared).then_some(sums.direct),
-            );
+            (task.cpu_ns, task.direct) =
+                (if is_behind { task.cpu_ns } else { cpu }, (!task.is_spared).then_some(sums.direct));
             task.cycles = task.cpu_ns.scaled(per_nano.unwrap_or(0.0)).0;
             task.mean_ns = task.runs().and_then(|runs| sums.cpu.checked_div(runs)).map(Nanos);
             (task.p50_ns, task.p99_ns) = (Some(sizes.p50_ns), Some(sizes.p99_ns));
@@ -226,7 +226,7 @@ impl Exact {
             let [in_calls, between, hooks] =
                 [sum(|it| it.in_calls), sum(|it| it.between), sum(|it| it.hooks)];
             uncharted += sum(|it| it.uncharted);
-            (pool.overhead_ns, pool.hooks_ns) = (in_calls + between, Some(hooks));
+            (pool.overhead_ns, pool.hooks_ns) = (in_calls + between + pool.uncounted_overhead, Some(hooks));
             overhead += between;
         }
         summary.pools.sort_by_key(|pool| Reverse(pool.overhead_ns));

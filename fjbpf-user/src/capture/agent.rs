@@ -12,13 +12,18 @@ use super::address_space::Sources;
 use crate::event::TaskType;
 use crate::jvm::{Extras, Lease, Link};
 use crate::kernel::{Action, Kernel, Probe, Usdt};
+use crate::process::Opened;
 use crate::units::{Nanos, Pid, TaskTypeId};
+
+/// A library that is on FUSE is copied first.
+const COPY_PATIENCE: Nanos = Nanos::millis(2000);
 
 pub struct Agent {
     pub link: Link,
     pub hooked: bool,
     /// The other profiler's heartbeat when we first found the lease taken, and the time.
     rival: Option<(u64, Nanos)>,
+    copying_since: Option<Nanos>,
     probe: Option<Probe>,
     /// The [`extra`]s that need a probe which could not be put in.
     unprobed: u32,
@@ -27,14 +32,28 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(link: Link) -> Self {
-        Self { link, hooked: false, rival: None, probe: None, unprobed: 0, types: FxHashMap::default() }
+        Self {
+            link,
+            hooked: false,
+            rival: None,
+            copying_since: None,
+            probe: None,
+            unprobed: 0,
+            types: FxHashMap::default(),
+        }
     }
 
     pub fn advance(&mut self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<()> {
         if self.probe.is_none() && self.link.is_free() {
+            let library = self.library(sources);
+            if library.is_pending()
+                && sources.now - *self.copying_since.get_or_insert(sources.now) < COPY_PATIENCE
+            {
+                return Ok(());
+            }
             kernel.maps.set_slots(sources.pid, Some(self.link.slot_table()));
             // Steals are counted without the probe too. The report then says that none was timed.
-            self.probe = Some(self.probe(sources, kernel, extras).unwrap_or_else(|error| {
+            self.probe = Some(probe(sources.pid, library, kernel, extras).unwrap_or_else(|error| {
                 log::debug!("no probes in the agent: {error:#}");
                 self.unprobed = extra::ALLOCATIONS;
                 Probe::default()
@@ -64,24 +83,11 @@ impl Agent {
         Ok(())
     }
 
-    fn probe(&self, sources: &mut Sources, kernel: &mut Kernel, extras: &Extras) -> Result<Probe> {
-        // The library may be newer than the mappings that the unwinder has.
+    fn library(&self, sources: &mut Sources) -> Opened {
+        // It may be newer than the mappings that the unwinder has.
         let mut mappings = sources.process.and_then(|process| process.mappings().ok()).into_iter().flatten();
         let mapping = mappings.find(|mapping| mapping.range.contains(&self.link.code_address()));
-        let Some(Poll::Ready(Some(library))) = mapping.map(|it| sources.files.open(sources.process, &it))
-        else {
-            bail!("its library cannot be opened");
-        };
-        let usdt = Usdt::of(&library);
-        let mut sites =
-            usdt.sites("fjbpf:steal", Action::Notify(Notice::STEAL), &[0, 1]).context("no steal probe")?;
-        if extras.flags & extra::ALLOCATIONS != 0 {
-            sites.extend(
-                usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
-                    .context("no allocation probe")?,
-            );
-        }
-        kernel.probe(sources.pid, &library, &sites)
+        mapping.map_or(Poll::Ready(None), |it| sources.files.open(sources.process, &it))
     }
 
     pub fn task_type(&mut self, pid: Pid, id: TaskTypeId) -> Option<Arc<TaskType>> {
@@ -91,4 +97,18 @@ impl Agent {
         }
         self.types.get(&id).cloned()
     }
+}
+
+fn probe(pid: Pid, library: Opened, kernel: &mut Kernel, extras: &Extras) -> Result<Probe> {
+    let Poll::Ready(Some(library)) = library else { bail!("its library cannot be opened") };
+    let usdt = Usdt::of(&library);
+    let mut sites =
+        usdt.sites("fjbpf:steal", Action::Notify(Notice::STEAL), &[0, 1]).context("no steal probe")?;
+    if extras.flags & extra::ALLOCATIONS != 0 {
+        sites.extend(
+            usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
+                .context("no allocation probe")?,
+        );
+    }
+    kernel.probe(pid, &library, &sites)
 }

@@ -57,6 +57,7 @@ impl Request {
         (!self.is_forced).then(|| Demand {
             task_log: self.extras.flags & extra::EXACT != 0,
             many_classes: self.extras.globs.iter().any(spans_classes),
+            unhooking: false,
         })
     }
 }
@@ -218,6 +219,13 @@ impl Attachment {
         Some(failure.unwrap_or_else(|| anyhow!(helper::TOO_LATE)))
     }
 
+    /// At the end of the run. The JVM may have used up its room since the hooks went in.
+    pub fn check_room_to_unhook(&mut self, process: &Handle, request: &Request) -> Option<Attempt> {
+        self.agent().filter(|agent| agent.link.is_counting())?;
+        let demand = Demand { unhooking: true, ..request.demand().unwrap_or_default() };
+        Attempt::start(process, Some(demand)).ok()
+    }
+
     /// Clears up what the kernel holds for the agent, and gives the lease back.
     pub fn release(&mut self, pid: Pid, maps: &mut Maps) {
         if let State::Linked(_) = std::mem::take(&mut self.state) {
@@ -225,7 +233,7 @@ impl Attachment {
         }
     }
 
-    /// The process has called `exec`, and what it runs now gets the agent on the same terms.
+    /// After an `exec` or a lease that has lapsed, the process gets the agent again on the same terms.
     pub fn restart(&mut self, pid: Pid, maps: &mut Maps, now: Nanos) {
         self.release(pid, maps);
         let wish = std::mem::take(self).wish;

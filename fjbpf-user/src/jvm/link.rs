@@ -143,6 +143,16 @@ impl Link {
         }
     }
 
+    /// Whether the pool's hooks are in for us, which is some time before all are.
+    pub fn is_counting(&self) -> bool {
+        self.holds_lease() && self.shared.header.counting_for.load(Acquire) == self.token
+    }
+
+    /// Has the agent only switch our hooks off when the lease ends, and replace no class.
+    pub fn note_cramped(&self) {
+        self.shared.header.cramped_for.store(self.token, SeqCst);
+    }
+
     /// Once the hooks are in.
     pub fn spared(&self) -> Spared {
         let table = &self.shared.spared;

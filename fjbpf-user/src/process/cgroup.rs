@@ -1,10 +1,16 @@
 //! What a process's cgroups allow it: CPU, memory and threads. Versions 1 and 2.
 
 use std::fs;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use super::Handle;
+use rustix::fs::OFlags;
+
+use super::{Handle, path_through};
 use crate::units::Nanos;
+
+/// Of the file systems of versions 1 and 2.
+const MAGICS: [i64; 2] = [0x27_e0eb, 0x6367_7270];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CpuLimit {
@@ -49,14 +55,53 @@ pub fn memory_left(process: &Handle) -> Option<u64> {
         let reclaimable = (active + inactive).saturating_sub(mapped);
         Some(limits.into_iter().flatten().min()?.saturating_sub(used.saturating_sub(reclaimable)))
     };
-    lineage(process, "memory").into_iter().filter_map(left).min()
+    Visible::of(process, "memory").tightest(left)
 }
 
 /// The threads that the tightest of its cgroups still allows.
 pub fn pids_left(process: &Handle) -> Option<u64> {
     let left =
         |cgroup: PathBuf| Some(number(&cgroup, "pids.max")?.saturating_sub(number(&cgroup, "pids.current")?));
-    lineage(process, "pids").into_iter().filter_map(left).min()
+    Visible::of(process, "pids").tightest(left)
+}
+
+/// Whether the two above can tell a limit from none.
+pub fn are_visible(process: &Handle) -> bool {
+    let cgroups = process.read("cgroup").unwrap_or_default();
+    ["memory", "pids"].into_iter().all(|controller| {
+        membership(controller, &cgroups).is_none_or(|(_, path)| path == "/")
+            || !Visible::of(process, controller).cgroups.is_empty()
+    })
+}
+
+/// A process's cgroups through fjbpf's own mounts or else, as from another container, through that process's.
+#[derive(Default)]
+struct Visible {
+    cgroups: Vec<PathBuf>,
+    /// The paths may lead through this.
+    _mount: Option<OwnedFd>,
+}
+
+impl Visible {
+    fn of(process: &Handle, controller: &str) -> Self {
+        match lineage(process, controller) {
+            cgroups if cgroups.is_empty() => Self::from_inside(process, controller).unwrap_or_default(),
+            cgroups => Self { cgroups, _mount: None },
+        }
+    }
+
+    fn from_inside(process: &Handle, controller: &str) -> Option<Self> {
+        let [cgroups, mounts] = ["cgroup", "mountinfo"].map(|name| process.read(name).unwrap_or_default());
+        let (place, own) = directory(controller, &cgroups, &mounts)?;
+        let mount = process.root().ok()?.locate(place.to_str()?, OFlags::DIRECTORY).ok()?;
+        MAGICS.contains(&rustix::fs::fstatfs(&mount).ok()?.f_type).then_some(())?;
+        let cgroups = own.strip_prefix(&place).ok()?.ancestors().map(|it| path_through(&mount).join(it));
+        Some(Self { cgroups: cgroups.collect(), _mount: Some(mount) })
+    }
+
+    fn tightest(&self, left: impl Fn(PathBuf) -> Option<u64>) -> Option<u64> {
+        self.cgroups.iter().cloned().filter_map(left).min()
+    }
 }
 
 /// `None` for "max" too.
@@ -78,18 +123,25 @@ fn lineage(process: &Handle, controller: &str) -> Vec<PathBuf> {
     own.ancestors().take_while(|it| it.starts_with(&mount)).map(PathBuf::from).collect()
 }
 
+fn is_listed(controller: &str, list: &str) -> bool {
+    list.split(',').any(|name| name == controller)
+}
+
+/// The controllers of the hierarchy that has this one, which are none in version 2, and the process's place there.
+fn membership<'a>(controller: &str, cgroups: &'a str) -> Option<(&'a str, &'a str)> {
+    let lines = || cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    lines().find(|(list, _)| is_listed(controller, list)).or_else(|| lines().find(|it| it.0.is_empty()))
+}
+
 /// Where the controller is mounted, and the process's cgroup below that.
 fn directory(controller: &str, cgroups: &str, mounts: &str) -> Option<(PathBuf, PathBuf)> {
-    let has_it = |list: &str| list.split(',').any(|name| name == controller);
-    let lines = || cgroups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-    let (controllers, path) =
-        lines().find(|(list, _)| has_it(list)).or_else(|| lines().find(|it| it.0.is_empty()))?;
+    let (controllers, path) = membership(controller, cgroups)?;
     mounts.lines().find_map(|line| {
         let (place, source) = line.split_once(" - ")?;
         let (mut place, source): (_, Vec<_>) = (place.split(' ').skip(3), source.split(' ').collect());
         let fits = match source[..] {
             ["cgroup2", ..] => controllers.is_empty(),
-            ["cgroup", _, options] => has_it(options),
+            ["cgroup", _, options] => is_listed(controller, options),
             _ => false,
         };
         let (root, mount) = (place.next()?, Path::new(place.next()?));

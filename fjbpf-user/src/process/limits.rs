@@ -23,6 +23,10 @@ impl Handle {
         Some(limit.saturating_sub(open as u64))
     }
 
+    pub fn has_visible_cgroups(&self) -> bool {
+        cgroup::are_visible(self)
+    }
+
     pub fn threads_left_in_cgroup(&self) -> Option<u64> {
         cgroup::pids_left(self)
     }

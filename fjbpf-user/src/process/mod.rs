@@ -20,7 +20,7 @@ use std::os::fd::OwnedFd;
 
 pub use cgroup::CpuLimit;
 pub use elf::{ElfFile, Parsed, UnwindSections};
-pub use elf_files::ElfFiles;
+pub use elf_files::{ElfFiles, Opened};
 pub use files::{Root, open_regular, path_through};
 pub use launch::{Caller, StartError, become_user, find_program, launch};
 pub use limits::memory_left_on_machine;

@@ -100,6 +100,9 @@ impl Profile {
         if process.jvm_version.is_some() {
             thread.add_sample(time, owner == Owner::Scanning);
         }
+        if !process.hooked && matches!(owner, Owner::Pool | Owner::Scanning | Owner::Hooks) {
+            thread.in_pool_uncounted += sample.cpu;
+        }
         match owner {
             Owner::Task(task) => {
                 *thread.tasks.entry(task).or_default() += sample.cpu;

@@ -142,6 +142,7 @@ impl Profile {
             row.workers.push(spent.row(thread, steps, is_hooked));
             if thread.pool.is_some() {
                 row.overhead_ns += spent.in_pool;
+                row.uncounted_overhead += spent.in_pool_uncounted;
                 row.scheduling_ns += spent.scheduling;
                 spent.tasks.iter().for_each(|(task, cpu)| *tasks.entry(*task).or_default() += *cpu);
                 row.steals_timed.iter_mut().for_each(|timed| add(timed, spent.steals_timed));

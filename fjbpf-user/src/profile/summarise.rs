@@ -190,7 +190,10 @@ impl Profile {
             let (process, name) = &self.tasks[index.0];
             let process = &self.processes[process.0];
             // With hooks in place, a type that only the stacks show was run by direct calls alone.
-            let counts = totals.counts.or((process.ever_hooked && labels_agree).then(Default::default));
+            let uncounted_cpu = Nanos(totals.weight.amount) - totals.counted_cpu;
+            let was_missed = totals.counted_cpu == Nanos(0) && uncounted_cpu > Nanos(0);
+            let counts =
+                totals.counts.or((process.ever_hooked && labels_agree && !was_missed).then(Default::default));
             let runs = counts.map(|counts| counts.executed.saturating_add(counts.unforked));
             let saw_sleeps = process.latest.jvm_version.is_some() && self.has(Measure::OffCpu);
             let body = self.bodies.get(index).unwrap_or(name);
@@ -213,6 +216,7 @@ impl Profile {
                 waited_for_heap_ns: saw_sleeps.then_some(totals.waited_for_heap),
                 alloc_bytes: process.ever_sampled_allocations.then_some(totals.allocated),
                 trend: totals.trend.in_steps(steps),
+                uncounted_cpu,
                 is_spared: process.latest.is_debugged || process.latest.spared_classes.contains(body),
                 ..Task::default()
             });
@@ -224,7 +228,7 @@ impl Profile {
 
 #[cfg(test)]
 mod tests {
-    use crate::event::Event;
+    use crate::event::{Event, Process};
     use crate::profile::testing::{events, profile};
     use crate::profile::{Measure, Profile};
     use crate::units::Nanos;
@@ -252,6 +256,17 @@ mod tests {
             let [sampled, counted] = &profile.summary(Measure::Cpu).tasks[..] else { panic!() };
             assert_eq!((sampled.count, counted.count, counted.mean_ns), (zero, Some(30), zero.map(Nanos)));
         }
+    }
+
+    #[test]
+    fn a_type_that_ran_only_before_the_hooks_has_its_count_missing() {
+        let mut events = events(&[("c.ForkJoinTask.doExec *Early.compute", 5)]);
+        let Event::Process(hooked) = events[1].clone() else { panic!("the process comes second") };
+        events[1] = Event::Process(Process { hooked: false, ..hooked.clone() });
+        let mut profile = Profile::default();
+        events.into_iter().chain([Event::Process(hooked)]).for_each(|event| profile.apply(event));
+        let early = &profile.summary(Measure::Cpu).tasks[0];
+        assert_eq!((&*early.name, early.count, early.uncounted_cpu), ("Early", None, Nanos::millis(5)));
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub struct ThreadTotals {
     pub in_pool: Nanos,
     /// The part of that which was neither scanning nor the hooks'.
     pub scheduling: Nanos,
+    /// The part of `in_pool` from when no hooks were in.
+    pub in_pool_uncounted: Nanos,
     /// The types that it ran, with their samples.
     pub tasks: FxHashMap<TaskIndex, Nanos>,
     /// As the victim.

@@ -20,6 +20,8 @@ const FILES: u64 = 16;
 const LONGEST: Nanos = Nanos::millis(3_600_000);
 /// Of the space that would be free without the recordings, one part in this many is left to other programs.
 const LEFT_FREE: u64 = 10;
+/// For a start on a disk whose free space cannot be told.
+const LEAST_ROOM: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -33,6 +35,8 @@ pub struct Rotation {
     /// Locked. All files are reached through it, so whoever owns the path cannot lead root elsewhere.
     directory: File,
     cap: u64,
+    /// What the disk allowed when the last file ended.
+    room: Option<u64>,
     /// With the time that it starts at.
     open: Option<(Writer<Capped>, Nanos)>,
     stretches_lost: u64,
@@ -56,7 +60,16 @@ impl Rotation {
             );
         }
         rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(|error| failure(error.into()))?;
-        Ok(Self { shown: path.into(), directory, cap, open: None, stretches_lost: 0, is_failing: false, say })
+        Ok(Self {
+            shown: path.into(),
+            directory,
+            cap,
+            room: None,
+            open: None,
+            stretches_lost: 0,
+            is_failing: false,
+            say,
+        })
     }
 
     /// A stretch that cannot be written is counted, and the next one goes to a new file.
@@ -95,7 +108,7 @@ impl Rotation {
 
     fn end_file(&mut self) {
         self.write(&Event::End);
-        self.open = None;
+        self.room = self.open.take().map(|(writer, _)| writer.out().room).or(self.room);
     }
 
     fn start_file(&self, begin: &Begin) -> io::Result<Writer<Capped>> {
@@ -107,7 +120,9 @@ impl Rotation {
         let file =
             older.making_room(|| File::options().write(true).create_new(true).mode(0o600).open(&path))?;
         Caller::give(&file);
-        let mut writer = Writer::new(Capped { older, part, file, cap: self.cap, room: self.cap, writes: 0 })?;
+        let kept = older.parts.iter().map(|part| part.len).sum::<u64>();
+        let room = self.room.unwrap_or(kept.max(LEAST_ROOM).min(self.cap));
+        let mut writer = Writer::new(Capped { older, part, file, cap: self.cap, room, writes: 0 })?;
         writer.write(&begin_at(begin, begin.time)).map(|()| writer)
     }
 
@@ -210,10 +225,16 @@ impl Write for Capped {
         if self.part.len + len > self.cap {
             return Err(io::Error::other("one second takes more than the cap"));
         }
-        if let Some(disk) = rustix::fs::fstatvfs(&self.file).ok().filter(|disk| disk.f_blocks > 0) {
-            let usable = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.total());
-            self.room = self.cap.min(usable - usable / LEFT_FREE);
-        }
+        let disk = rustix::fs::fstatvfs(&self.file).ok().filter(|disk| disk.f_blocks > 0);
+        self.room = match disk {
+            // Other programs are into root's reserve. Deleting would show no gain, and so go on to the last file.
+            Some(disk) if disk.f_bavail == 0 && disk.f_bfree > 0 => self.room,
+            Some(disk) => {
+                let usable = disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(self.total());
+                self.cap.min(usable - usable / LEFT_FREE)
+            }
+            None => self.cap,
+        };
         while self.total() + len > self.room && self.older.delete_oldest()? {}
         self.older.making_room(|| self.file.write_all_at(bytes, self.part.len))?;
         (self.part.len, self.writes) = (self.part.len + len, self.writes + 1);

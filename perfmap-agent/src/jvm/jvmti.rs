@@ -177,6 +177,10 @@ impl Jvmti {
 
     /// Each thread's innermost frames, from the leaf down. One that has ended has none. This stops the JVM once.
     pub fn stacks(self, threads: &[&JObject], most_frames: usize) -> Result<Vec<Vec<Frame>>> {
+        // HotSpot fails a list of one if that thread has ended.
+        if let [only] = threads {
+            return Ok(self.stacks(&[only, only], most_frames)?.split_off(1));
+        }
         let raw: Vec<_> = threads.iter().map(|thread| thread.as_raw().cast()).collect();
         let mut block = null_mut();
         call!(self, GetThreadListStackTraces, raw.len() as i32, raw.as_ptr(), most_frames as i32, &mut block);

@@ -327,6 +327,12 @@ impl Collector {
             let warning = "no method matched --count; a glob covers the class and the method, as in 'com.acme.**' or 'com.acme.Main.*'";
             self.common.facts.push(Fact::Event(Event::Warning(warning.into())));
         }
+        let processes = self.processes.by_pid.values_mut();
+        let checks: Vec<_> =
+            processes.filter_map(|it| Some((it.check_room_to_unhook(&self.common)?, it))).collect();
+        for (check, process) in checks {
+            process.heed_room_to_unhook(&mut self.common, check);
+        }
         self.common.facts.push(Fact::Event(Event::End));
         let _ = out.send(std::mem::take(&mut self.common.facts));
 

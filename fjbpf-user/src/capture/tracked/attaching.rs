@@ -9,6 +9,7 @@ use super::{Common, Sources, Tracked, sources};
 use crate::capture::recompilation::Recompilation;
 use crate::event::{Event, HookedTime};
 use crate::jvm::Spared;
+use crate::jvm::attach::{Attempt, Shortage};
 use crate::kernel::{self, Kernel};
 use crate::process::Handle;
 use crate::text::{count, duration};
@@ -18,11 +19,14 @@ const OBSERVED: &str = "is observed without the agent, so its tasks are not coun
 /// Of the methods in long calls, this many are named.
 const NAMED: usize = 5;
 const LAST_WORD: Nanos = Nanos::millis(2000);
+const ROOM_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Hooks {
-    /// While they are in: up to when that has been reported.
+    /// While the pool's are in: up to when that has been reported.
     reported: Option<Nanos>,
+    /// Those in the program's classes too.
+    are_all_in: bool,
     pub recompilation: Option<Recompilation>,
     /// The user has been told that the process is only observed.
     is_said_to_be_observed: bool,
@@ -33,6 +37,7 @@ impl Tracked {
         if self.attachment.agent().is_some_and(|agent| agent.hooked && !agent.link.holds_lease()) {
             let why = anyhow!("fjbpf was stopped or stalled, and the agent took its hooks off until now");
             self.warn(common, "has gaps in its counts", &why);
+            self.attachment.restart(self.info.pid, &mut kernel.maps, now);
         }
         if std::mem::take(&mut self.threads.has_new_worker) {
             self.attachment.note_possible_worker();
@@ -47,32 +52,43 @@ impl Tracked {
             self.hooks.is_said_to_be_observed = true;
             self.warn(common, OBSERVED, &error);
         }
-        let is_hooked = self.attachment.agent().is_some_and(|agent| agent.hooked);
-        if is_hooked == self.info.hooked {
-            return;
-        }
-        self.image.space.expire();
-        if is_hooked {
-            self.note_hooks(common, now);
-        } else {
+        let (is_counting, is_hooked) = self
+            .attachment
+            .agent()
+            .map_or((false, false), |it| (it.hooked || it.link.is_counting(), it.hooked));
+        if is_counting && !self.info.hooked {
+            self.hooks.reported = Some(now);
+            self.note_replacing();
+            self.update(common, |info| info.hooked = true);
+        } else if !is_counting && self.info.hooked {
             self.hooks.reported = None;
+            self.image.space.expire();
             self.update(common, |info| (info.hooked, info.samples_allocations) = (false, false));
         }
+        if is_hooked && !self.hooks.are_all_in {
+            self.note_replacing();
+            self.note_all_hooks(common, now);
+        }
+        self.hooks.are_all_in = is_hooked;
     }
 
-    fn note_hooks(&mut self, common: &mut Common, now: Nanos) {
-        let Some(link) = self.attachment.agent().map(|agent| &agent.link) else { return };
-        let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
+    /// Either the pool's classes or the program's may be the first to be replaced.
+    fn note_replacing(&mut self) {
+        self.image.space.expire();
+        let is_first = self.attachment.agent().is_some_and(|agent| agent.link.was_first_to_replace());
         let keeps_code = self.image.jvm.as_ref().and_then(|jvm| jvm.flag("AlwaysRecordEvolDependencies"));
-        if link.was_first_to_replace() && keeps_code != Some(true) {
+        if is_first && keeps_code != Some(true) && self.hooks.recompilation.is_none() {
             let compiled_for = self.image.jvm.as_mut().and_then(|jvm| jvm.readings()?.compiling);
             self.hooks.recompilation = Some(Recompilation::new(compiled_for.map(Nanos)));
         }
-        self.hooks.reported = Some(now);
+    }
+
+    fn note_all_hooks(&mut self, common: &mut Common, now: Nanos) {
+        let Some(link) = self.attachment.agent().map(|agent| &agent.link) else { return };
+        let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
         common.has_hooked = true;
         let class = |method: &String| method.rsplit_once('.').map_or("", |(class, _)| class).to_owned();
         self.update(common, |info| {
-            info.hooked = true;
             info.samples_allocations = samples_allocations;
             info.is_debugged = spared.for_debugger;
             info.spared_classes = spared.methods.iter().map(class).collect();
@@ -136,6 +152,28 @@ impl Tracked {
                  names, and exact counts and steals from the first task or virtual thread on"
             );
             self.warn(common, "is observed without the agent", &why);
+        }
+    }
+
+    pub fn check_room_to_unhook(&mut self, common: &Common) -> Option<Attempt> {
+        let process = self.handle.as_ref().filter(|it| self.exited.is_none() && it.is_alive())?;
+        self.attachment.check_room_to_unhook(process, &common.request)
+    }
+
+    /// Leaves the hooks in a JVM for which `check` finds no room.
+    pub fn heed_room_to_unhook(&mut self, common: &mut Common, mut check: Attempt) {
+        let cause = match check.outcome_within(ROOM_PATIENCE) {
+            Some(Ok(_)) => return,
+            Some(Err(error)) => match error.downcast_ref::<Shortage>() {
+                Some(shortage) => shortage.cause().to_owned(),
+                None => return,
+            },
+            None => "it could not be checked in time".into(),
+        };
+        if !self.is_dead() {
+            self.attachment.agent().into_iter().for_each(|agent| agent.link.note_cramped());
+            let why = anyhow!("taking them out needs room as attaching does, and {cause}");
+            self.warn(common, "keeps its hooks, switched off", &why);
         }
     }
 

@@ -79,6 +79,10 @@ pub fn run(args: &Args) -> Result<String> {
     let library = Library::find(&process)?;
     let mut usage = Usage::new(HotSpot::open(&process, &library.exports)?, &library)?;
     let memory = process.memory().context("it has exited")?;
+    if args.demand.unhooking {
+        super::room::check(&process, &mut usage, args.demand)?;
+        return Ok("it has room".into());
+    }
     take_turn(&memory)?;
     let is_loaded = Link::find(&process)?.is_some();
     if !is_loaded {

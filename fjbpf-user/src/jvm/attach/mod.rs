@@ -109,7 +109,8 @@ fn has_listener(process: &Handle) -> bool {
 
 /// The helper at work.
 pub struct Attempt {
-    helper: Child,
+    /// `None` only while this is dropped.
+    helper: Option<Child>,
     started: Instant,
 }
 
@@ -119,6 +120,7 @@ impl Attempt {
         let flags = [
             ("--force", demand.is_none()),
             ("--task-log", demand.is_some_and(|it| it.task_log)),
+            ("--unhooking", demand.is_some_and(|it| it.unhooking)),
             ("--many-classes", demand.is_some_and(|it| it.many_classes)),
         ];
         let helper = Command::new("/proc/self/exe")
@@ -130,13 +132,13 @@ impl Attempt {
             .stderr(Stdio::null())
             .spawn()
             .context("cannot start fjbpf's attach helper")?;
-        Ok(Self { helper, started: Instant::now() })
+        Ok(Self { helper: Some(helper), started: Instant::now() })
     }
 
     /// `None` until it has ended. Success gives the JVM's answer, but only the agent's own word counts. The error
     /// is a [`Shortage`] if a later attempt may succeed.
     pub fn outcome(&mut self) -> Option<Result<String>> {
-        match self.helper.try_wait() {
+        match self.helper.as_mut()?.try_wait() {
             Ok(None) if self.started.elapsed() < TIME_LIMIT => None,
             Ok(None) => {
                 Some(Err(anyhow!("attaching took more than {TIME_LIMIT:?}; try again when it is less busy")))
@@ -146,15 +148,21 @@ impl Attempt {
         }
     }
 
+    /// Waits for the outcome until the helper has run for `limit`.
+    pub fn outcome_within(&mut self, limit: Duration) -> Option<Result<String>> {
+        within(limit.saturating_sub(self.started.elapsed()), || self.outcome())
+    }
+
     /// Has the helper stop short of loading the agent, and gives its failure if that comes within `patience`.
     pub fn call_off(&mut self, patience: Duration) -> Option<anyhow::Error> {
-        self.helper.stdin = None;
+        self.helper.as_mut()?.stdin = None;
         within(patience, || self.outcome())?.err()
     }
 
     fn answer(&mut self, status: Option<i32>) -> Result<String> {
         let mut answer = String::new();
-        self.helper.stdout.take().context("the helper has no output")?.read_to_string(&mut answer)?;
+        let output = self.helper.as_mut().and_then(|helper| helper.stdout.take());
+        output.context("the helper has no output")?.read_to_string(&mut answer)?;
         let answer = answer.trim().to_owned();
         match status {
             Some(0) => Ok(answer),
@@ -166,11 +174,14 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
+        let Some(mut helper) = self.helper.take() else { return };
         // A helper that is still within its time is left to finish, so that it removes its files.
         if self.started.elapsed() >= TIME_LIMIT {
-            let _ = self.helper.kill();
-            // One that waits for a stalled file system does not even die, and must not be waited for.
-            within(Duration::from_millis(50), || self.helper.try_wait().ok()?);
+            let _ = helper.kill();
+        }
+        // One that waits for a stalled file system does not even die, so another thread reaps it.
+        if matches!(helper.try_wait(), Ok(None)) {
+            let _ = std::thread::Builder::new().name("fjbpf-reap".into()).spawn(move || helper.wait());
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::units::Nanos;
 
 const METASPACE: u64 = 4 << 20;
 const CLASS_SPACE: u64 = 1 << 20;
+const USUAL_CLASS_SPACE: u64 = 1 << 30;
 const HEAP: u64 = 4 << 20;
 const HEAP_REGIONS: u64 = 3;
 const CODE_CACHE: u64 = 256 << 10;
@@ -45,6 +46,9 @@ pub struct Demand {
     /// `--count` may replace any number of classes, and each keeps its old version for a while.
     #[arg(long)]
     pub many_classes: bool,
+    /// The hooks are in, and are to come off. That replaces the same classes again, and takes nothing else.
+    #[arg(long)]
+    pub unhooking: bool,
 }
 
 /// Says what is short, and what would mend that.
@@ -58,6 +62,13 @@ impl fmt::Display for Shortage {
 }
 
 impl std::error::Error for Shortage {}
+
+impl Shortage {
+    /// Without the remedy.
+    pub fn cause(&self) -> &str {
+        self.0.rsplit_once("; ").map_or(&self.0, |(cause, _)| cause)
+    }
+}
 
 fn shortage<T>(cause: impl fmt::Display, remedy: &str) -> Result<T, Shortage> {
     Err(Shortage(format!("{cause}; {remedy}, or risk it with --force-attach")))
@@ -81,17 +92,29 @@ fn require(
 
 /// It may take a second.
 pub fn check(process: &Handle, usage: &mut Usage, demand: Demand) -> Result<(), Shortage> {
-    check_counts(process)?;
+    if !demand.unhooking {
+        check_counts(process)?;
+    }
     let mut passing = Ok(0);
     within(PATIENCE, || {
         passing = check_passing(usage, demand);
         passing.as_ref().ok().map(drop)
     });
-    check_memory(process, usage, demand, passing?)?;
+    let growth = passing?;
+    if demand.unhooking {
+        let left = process.memory_left_in_cgroup();
+        require("memory in its cgroup", left, growth, bytes, "raise its memory limit")?;
+    } else {
+        check_memory(process, usage, demand, growth)?;
+    }
     check_stacks(process, usage)
 }
 
 fn check_counts(process: &Handle) -> Result<(), Shortage> {
+    if !process.has_visible_cgroups() {
+        let remedy = "give fjbpf the host's /sys/fs/cgroup, as --cgroupns=host does";
+        return shortage("fjbpf cannot see its cgroup's limits on memory and threads", remedy);
+    }
     require("file descriptors", process.descriptors_left(), DESCRIPTORS, count, "raise its ulimit -n")?;
     require("threads in its cgroup", process.threads_left_in_cgroup(), THREADS, count, "raise pids.max")?;
     require("threads for its user", process.threads_left_for_user(), THREADS, count, "raise its ulimit -u")?;
@@ -111,7 +134,8 @@ fn check_passing(usage: &mut Usage, demand: Demand) -> Result<u64, Shortage> {
     check_heap(usage)?;
     let metaspace = check_metaspace(usage, demand)?;
     check_safepoints(usage)?;
-    Ok(metaspace + check_code_cache(usage)?)
+    let code = check_code_cache(usage, demand)?;
+    Ok(metaspace + code)
 }
 
 fn check_heap(usage: &mut Usage) -> Result<(), Shortage> {
@@ -126,7 +150,10 @@ fn check_metaspace(usage: &Usage, demand: Demand) -> Result<u64, Shortage> {
     let limit = usage.jvm.size_flag("MaxMetaspaceSize").filter(|limit| *limit < 1 << 48);
     let [Some(other), classes] = usage.metaspace() else {
         let cause = "its Metaspace has a limit, and its libjvm.so lacks the symbols that tell how full it is";
+        let class_limit =
+            usage.jvm.size_flag("CompressedClassSpaceSize").filter(|it| *it < USUAL_CLASS_SPACE);
         return limit
+            .or(class_limit)
             .map_or(Ok(()), |_| shortage(cause, "use a JDK that is not stripped"))
             .map(|()| METASPACE);
     };
@@ -161,7 +188,7 @@ fn check_safepoints(usage: &mut Usage) -> Result<(), Shortage> {
 }
 
 /// Returns the bytes of code that may be compiled again.
-fn check_code_cache(usage: &Usage) -> Result<u64, Shortage> {
+fn check_code_cache(usage: &Usage, demand: Demand) -> Result<u64, Shortage> {
     let remedy = "raise -XX:ReservedCodeCacheSize";
     if usage.has_stopped_compiling() == Some(true) {
         return shortage(
@@ -169,7 +196,8 @@ fn check_code_cache(usage: &Usage) -> Result<u64, Shortage> {
             remedy,
         );
     }
-    let Some(cache) = usage.code_cache() else { return Ok(0) };
+    // Only the first replacement discards all code.
+    let Some(cache) = usage.code_cache().filter(|_| !demand.unhooking) else { return Ok(0) };
     // Discarded code is freed only after a while. A JVM that never flushes code stops compiling for good when the
     // cache fills, so it needs room for a whole second copy.
     let flushes =

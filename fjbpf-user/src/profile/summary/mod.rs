@@ -190,6 +190,9 @@ pub struct Task {
     /// Its sampled CPU time in each step.
     #[serde(skip)]
     pub trend: Vec<Nanos>,
+    /// The part of its samples from when no hooks were in.
+    #[serde(skip)]
+    pub uncounted_cpu: Nanos,
     /// The class of its body was left without hooks, so direct calls of it could not be seen.
     #[serde(skip)]
     pub is_spared: bool,

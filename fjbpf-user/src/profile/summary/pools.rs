@@ -31,6 +31,9 @@ pub struct Pool {
     pub pinned: Option<Vec<Pinned>>,
     pub workers: Vec<Worker>,
     pub timeline: PoolTimeline,
+    /// The part of the sampled overhead from when no hooks were in.
+    #[serde(skip)]
+    pub uncounted_overhead: Nanos,
     #[serde(skip)]
     pub while_recompiling: Load,
 }

@@ -15,6 +15,9 @@ final class FjbpfCalls2 {
 
     /** Threads are spread over several sets of counts, so that they seldom share a cache line. */
     static void called(int method) {
+        if (!FjbpfHooks2.isOn) {
+            return;
+        }
         long stripe = FjbpfFields2.id(Thread.currentThread()) & (STRIPES - 1);
         FjbpfFields2.U.getAndAddLong(null, COUNTS + 8 * (stripe * MAX_METHODS + method), 1);
     }

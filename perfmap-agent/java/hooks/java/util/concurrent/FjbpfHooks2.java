@@ -10,7 +10,7 @@ import fjbpf.stub.Hidden;
  * either, since a carrier waiting for a lock that a virtual thread holds could wait for ever.
  */
 public final class FjbpfHooks2 {
-    /** Hooks stay in the pool where taking them off would have all code recompiled. They do nothing then. */
+    /** Hooks stay where taking them off would have all code recompiled, or the JVM has no room. They do nothing then. */
     static boolean isOn;
     private static boolean isExact;
 
