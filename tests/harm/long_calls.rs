@@ -72,7 +72,7 @@ fn a_launched_method_is_counted_and_stays_compiled_when_the_recording_ends() {
 #[test]
 #[ignore = "needs root"]
 fn a_call_that_ends_with_its_thread_while_it_is_watched_is_not_long() {
-    let mut workload = Program::ready(&mut jdk::java(21, &["Endless", "relay"]));
+    let mut workload = Program::ready(&mut jdk::java(17, &["Endless", "relay"]));
     let recording = Recording::new();
     let recorder = recording.start(workload.pid(), &["--count", "Endless$Leg.run"]);
     (0..3).for_each(|_| drop(workload.step("ready")));

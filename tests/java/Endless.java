@@ -62,7 +62,7 @@ public final class Endless {
         }
     }
 
-    /** A loop that ends with its thread, which starts the next. */
+    /** A loop that ends with its thread. */
     static final class Leg implements Runnable {
         @Override
         public void run() {
@@ -70,7 +70,16 @@ public final class Endless {
                 steps += 10_000;
                 LockSupport.parkNanos(1_000_000);
             }
-            new Thread(this).start();
+        }
+    }
+
+    static void relay() {
+        while (true) {
+            Thread thread = new Thread(new Leg());
+            thread.start();
+            while (thread.isAlive()) {
+                LockSupport.parkNanos(1_000_000);
+            }
         }
     }
 
@@ -99,7 +108,7 @@ public final class Endless {
         if (args[0].equals("task")) {
             new ForkJoinPool(1).execute((RecursiveAction) simulation);
         } else if (args[0].equals("relay")) {
-            new Thread(new Leg()).start();
+            new Thread(Endless::relay).start();
         } else {
             ThreadFactory factory = args[0].equals("virtual") ? virtualThreads() : Thread::new;
             factory.newThread(simulation).start();

@@ -3,6 +3,8 @@
 use std::io;
 
 use anyhow::{Result, anyhow, ensure};
+use aya::programs::ProgramType;
+use aya::sys::{BpfHelper, is_helper_supported};
 use rustix::io::Errno;
 use rustix::thread::CapabilitySet;
 
@@ -33,16 +35,14 @@ pub fn check_rights() -> Result<()> {
 
 /// Makes one line of an error that may hold the verifier's whole log.
 pub fn of_ebpf(error: anyhow::Error) -> anyhow::Error {
-    let whole = format!("{error:#}");
-    log::debug!("{whole}");
+    log::debug!("{error:#}");
     if std::fs::read_to_string(LOCKDOWN).is_ok_and(|modes| modes.contains("[confidentiality]")) {
         return anyhow!(
             "the kernel's lockdown keeps eBPF from reading its memory; boot it with lockdown=integrity"
         );
     }
     // That file is not mounted in most containers. No other cause takes this helper from a kernel that has BTF.
-    if whole.contains("unknown func bpf_probe_read_kernel")
-        || whole.contains("cannot use helper bpf_probe_read_kernel")
+    if matches!(is_helper_supported(ProgramType::PerfEvent, BpfHelper::BPF_FUNC_probe_read_kernel), Ok(false))
     {
         return anyhow!(
             "eBPF may not read the kernel's memory, as under lockdown; boot it with lockdown=integrity"

@@ -177,7 +177,7 @@ impl Jvmti {
 
     /// Each thread's innermost frames, from the leaf down. One that has ended has none. This stops the JVM once.
     pub fn stacks(self, threads: &[&JObject], most_frames: usize) -> Result<Vec<Vec<Frame>>> {
-        // HotSpot fails a list of one if that thread has ended.
+        // JDK 17 fails a list of one if that thread has ended.
         if let [only] = threads {
             return Ok(self.stacks(&[only, only], most_frames)?.split_off(1));
         }
