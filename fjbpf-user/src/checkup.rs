@@ -1,4 +1,4 @@
-//! Finds out what works on this machine and with a JVM, and how to mend the rest. It changes nothing.
+//! Finds out what works on this machine and with a JVM, and how to mend the rest. It leaves nothing changed.
 
 use anyhow::{Context, Result, anyhow, ensure};
 

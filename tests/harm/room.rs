@@ -11,7 +11,7 @@ use crate::support::recording::{Recording, assert_near, figure, number, row};
 use crate::support::sandbox::{self, Limited, NOBODY, setpriv};
 use crate::support::{fjbpf, is_thorough, jdk, on_every_jdk, scratch, wait_until, wrapped};
 
-on_every_jdk!(short_of_metaspace, short_of_heap);
+on_every_jdk!(short_of_metaspace, short_of_heap, in_a_loop_that_no_safepoint_has_waited_for_yet);
 
 fn cramped(version: u32, options: &[&str], words: &[&str]) -> Command {
     jdk::java(version, &[options, &["Cramped"], words].concat())
@@ -295,4 +295,15 @@ fn limits_that_fjbpf_cannot_see_are_read_through_the_jvm_or_else_taken_for_tight
         assert_warns(&recording.report(), &["is observed", cause]);
         workload.finish_unharmed();
     }
+}
+
+fn in_a_loop_that_no_safepoint_has_waited_for_yet(version: u32) {
+    // Nothing must have the JVM stop by itself.
+    let quiet =
+        ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:-UseBiasedLocking", "-XX:+UnlockDiagnosticVMOptions"];
+    let options =
+        [&quiet[..], &["-XX:GuaranteedSafepointInterval=0", "-XX:+UseSerialGC", "-Xbatch"]].concat();
+    let mut workload = Program::ready(&mut cramped(version, &options, &["polls"]));
+    assert_left_alone(workload.pid(), &[], "long loop with no safepoint");
+    workload.step("ready");
 }

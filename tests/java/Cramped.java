@@ -186,6 +186,7 @@ public final class Cramped {
                     break;
                 }
             case "safepoints":
+            case "polls":
                 avoidSafepoints();
                 break;
             default:

@@ -40,7 +40,7 @@ pub fn find(command: &Command) -> Option<&'static str> {
         texts.map(|text| (text.to_string_lossy().into_owned(), PathBuf::new())).collect();
     let mut read = FxHashSet::default();
     while let Some((text, directory)) = texts.pop_front() {
-        for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
+        for line in text.split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#')) {
             if let Some(option) = OPTIONS.into_iter().find(|option| line.contains(option)) {
                 return Some(option);
             }
@@ -95,7 +95,7 @@ mod tests {
         fs::write(inner, "#!/bin/sh\nexec java @$APP_HOME/jvm.options Main\n").unwrap();
         fs::write(&options, "-Xmx1g\r\n# -XX:ArchiveClassesAtExit=app.jsa\r\n").unwrap();
         assert_eq!(find(&Command::new(&outer)), None);
-        fs::write(&options, "-Xmx1g\r\n-XX:ArchiveClassesAtExit=app.jsa\r\n").unwrap();
+        fs::write(&options, "# With old Mac line ends\r-XX:ArchiveClassesAtExit=app.jsa\r\n").unwrap();
         assert_eq!(find(&Command::new(&outer)), Some("ArchiveClassesAtExit"));
     }
 }

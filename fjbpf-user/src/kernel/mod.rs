@@ -17,6 +17,7 @@ mod programs;
 mod refusals;
 mod sideband;
 mod usdt;
+mod watchpoint;
 
 use std::io;
 
@@ -33,6 +34,7 @@ use programs::Programs;
 pub use refusals::{NoRights, check_rights};
 pub use sideband::{Change, SideBand};
 pub use usdt::{Usdt, register};
+pub use watchpoint::Watchpoint;
 
 use crate::event::Counter;
 use crate::process::{ElfFile, Handle};

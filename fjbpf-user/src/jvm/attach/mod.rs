@@ -6,6 +6,7 @@
 //! since it can take seconds.
 
 pub mod helper;
+mod polls;
 mod room;
 
 use std::io::Read;

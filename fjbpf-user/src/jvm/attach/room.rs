@@ -9,7 +9,7 @@ use fjbpf_common::agent::{MAP_IN_MEMORY, Shared};
 use fjbpf_common::task_log::Log;
 use rustix::fs::OFlags;
 
-use super::within;
+use super::{polls, within};
 use crate::jvm::hotspot::{Space, Usage};
 use crate::process::{Handle, memory_left_on_machine};
 use crate::text::{bytes, count, duration};
@@ -107,7 +107,8 @@ pub fn check(process: &Handle, usage: &mut Usage, demand: Demand) -> Result<(), 
     } else {
         check_memory(process, usage, demand, growth)?;
     }
-    check_stacks(process, usage)
+    check_stacks(process, usage)?;
+    check_polls(process, usage)
 }
 
 fn check_counts(process: &Handle) -> Result<(), Shortage> {
@@ -185,6 +186,20 @@ fn check_safepoints(usage: &mut Usage) -> Result<(), Shortage> {
         ),
         _ => Ok(()),
     }
+}
+
+fn check_polls(process: &Handle, usage: &Usage) -> Result<(), Shortage> {
+    let Some(tid) = polls::thread_without_polls(process, usage, Duration::from_nanos(SLOW_SAFEPOINT.0))
+    else {
+        return Ok(());
+    };
+    let name = process.thread(tid).map(|it| it.comm).unwrap_or_default();
+    shortage(
+        format!(
+            "its thread {tid} ({name}) is in a long loop with no safepoint, and attaching would stop all others until that ends"
+        ),
+        "run it with -XX:+UseCountedLoopSafepoints",
+    )
 }
 
 /// Returns the bytes of code that may be compiled again.

@@ -19,11 +19,27 @@ mod symbol {
         "_ZN9metaspace16MetaspaceContext23_nonclass_space_contextE",
         "_ZN9metaspace16MetaspaceContext20_class_space_contextE",
     ];
-    pub const ALL: [&str; 6] =
-        [SAFEPOINT_STATE, COMPILER_STATE, LISTS[0], LISTS[1], CONTEXTS[0], CONTEXTS[1]];
+    /// The page that loops poll: from JDK 16 on, from JDK 10 on, and before.
+    pub const PAGES: [&str; 3] = [
+        "_ZN18SafepointMechanism25_poll_page_disarmed_valueE",
+        "_ZN18SafepointMechanism20_poll_disarmed_valueE",
+        "_ZN2os13_polling_pageE",
+    ];
+    pub const ALL: [&str; 9] = [
+        SAFEPOINT_STATE,
+        COMPILER_STATE,
+        LISTS[0],
+        LISTS[1],
+        CONTEXTS[0],
+        CONTEXTS[1],
+        PAGES[0],
+        PAGES[1],
+        PAGES[2],
+    ];
 }
 
 const COMPILER_RUNS: u64 = 1;
+const THREAD_IN_JAVA: u64 = 8;
 const WORDS_A_PAGE: u64 = 512;
 
 #[derive(Clone, Copy)]
@@ -69,6 +85,27 @@ impl Usage {
     /// Whether its threads are stopped, or are being asked to stop. `None` if the library has no symbols.
     pub fn is_at_safepoint(&self) -> Option<bool> {
         Some(self.variable(symbol::SAFEPOINT_STATE, 4)? != 0)
+    }
+
+    /// Not in native code or the JVM's own, and not blocked.
+    pub fn is_in_java(&self, java_thread: u64) -> bool {
+        let place = self.tables.place("JavaThread::_thread_state").ok();
+        place.and_then(|it| self.jvm.memory.number(java_thread.checked_add(it)?, 4)) == Some(THREAD_IN_JAVA)
+    }
+
+    /// The words of which a thread reads one whenever it polls for a safepoint.
+    pub fn polled_words(&self, java_thread: u64) -> Option<Vec<u64>> {
+        let [newest, newer, shared] = symbol::PAGES.map(|name| self.variable(name, 8));
+        let Some(page) = newest.or(newer).filter(|_| self.jvm.flag("ThreadLocalHandshakes") != Some(false))
+        else {
+            return Some(vec![shared?]);
+        };
+        // The tables leave out where a thread keeps its own pointer to the page.
+        let fields = self.jvm.memory.bytes(java_thread, self.tables.size("JavaThread").ok()?.min(4096))?;
+        let place = fields.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == page)?;
+        let pointer = java_thread + 8 * place as u64;
+        // From JDK 16 on, returns and the interpreter poll the word before it.
+        Some([pointer].into_iter().chain(newest.map(|_| pointer - 8)).collect())
     }
 
     /// It does so when the code cache is full.

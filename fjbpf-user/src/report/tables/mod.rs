@@ -93,12 +93,19 @@ pub fn tasks(summary: &Summary) -> Table {
         let row = Row::new(format!("{} {}", pool.pid, pool.id), &format!("{} (overhead)", pool.name), cells);
         rows.push(row.about(About::Overhead(pool.pid, pool.id)));
     }
-    let uncounted = summary.tasks.iter().any(|task| task.count.is_none());
+    let is_attached = |pid| summary.jvms.iter().any(|jvm| jvm.pid == pid && jvm.attached);
+    let uncounted = [
+        (false, "Counts and steals need the agent: use --pid or --attach."),
+        (true, "A type with no count was seen only in samples, as before the hooks were in."),
+    ]
+    .into_iter()
+    .filter(|(with_agent, _)| {
+        summary.tasks.iter().any(|it| it.count.is_none() && is_attached(it.pid) == *with_agent)
+    });
     Table {
         if_empty: "No fork/join task has run. Hot spots shows where the time goes.",
         notes: uncounted
-            .then(|| "Counts and steals need the agent: use --pid or --attach.".into())
-            .into_iter()
+            .map(|(_, note)| note.into())
             .chain(
                 summary
                     .jvms
