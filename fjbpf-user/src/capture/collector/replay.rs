@@ -37,8 +37,9 @@ fn record(collector: &mut Collector) -> Tape {
         let end = now() + TICK;
         while now() < end {
             std::thread::sleep(POLL);
-            // The first rounds are for the collector to meet the threads, and for the JIT to settle.
+            // The first rounds are for the hooks to go in, the collector to meet the threads, and the JIT to settle.
             if round < 8 {
+                collector.tend(now());
                 collector.drain();
                 continue;
             }
@@ -76,6 +77,7 @@ fn replay_a_large_machine() {
     let pid =
         Pid(std::env::var("FJBPF_REPLAY_PID").expect("`cargo xtask bench crowd` sets it").parse().unwrap());
     let target = Target::Processes(vec![Handle::open(pid).unwrap()]);
+    // The agent is loaded already. As the attach helper this program finds no test to run, and so succeeds.
     let plan = Plan {
         target,
         duration: None,
