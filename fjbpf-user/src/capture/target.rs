@@ -11,7 +11,6 @@ use crate::kernel::Scope;
 use crate::process::Handle;
 use crate::units::Pid;
 
-const CGROUP2_MAGIC: i64 = 0x6367_7270;
 const CGROUP_MOUNTS: [&str; 2] = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
 
 pub enum Target {
@@ -46,7 +45,7 @@ impl Target {
         let below_mounts =
             CGROUP_MOUNTS.map(|mount| Path::new(mount).join(path.strip_prefix("/").unwrap_or(path)));
         let is_cgroup = |path: &PathBuf| {
-            path.is_dir() && rustix::fs::statfs(path).is_ok_and(|it| it.f_type == CGROUP2_MAGIC)
+            path.is_dir() && rustix::fs::statfs(path).is_ok_and(|it| it.f_type == libc::CGROUP2_SUPER_MAGIC)
         };
         let Some(directory) = [path.to_owned()].into_iter().chain(below_mounts).find(is_cgroup) else {
             bail!(

@@ -38,7 +38,7 @@ pub fn find(command: &Command) -> Option<&'static str> {
     // Each text, with the directory of the file that it is from.
     let mut texts: VecDeque<_> =
         texts.map(|text| (text.to_string_lossy().into_owned(), PathBuf::new())).collect();
-    let mut read = FxHashSet::default();
+    let (root, mut read) = (Root::own().ok(), FxHashSet::default());
     while let Some((text, directory)) = texts.pop_front() {
         for line in text.split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#')) {
             if let Some(option) = OPTIONS.into_iter().find(|option| line.contains(option)) {
@@ -47,7 +47,7 @@ pub fn find(command: &Command) -> Option<&'static str> {
             for path in files_named_in(line, &directory) {
                 if read.len() < MAX_FILES
                     && !read.contains(&path)
-                    && let Some(content) = text_of(&path)
+                    && let Some(content) = root.as_ref().and_then(|root| text_of(root, &path))
                 {
                     texts.push_back((content, path.parent().unwrap_or(&path).to_owned()));
                     read.insert(path);
@@ -70,9 +70,9 @@ fn files_named_in(line: &str, directory: &Path) -> impl Iterator<Item = PathBuf>
     named.filter(|path| path.is_file()).filter_map(|path| path.canonicalize().ok())
 }
 
-fn text_of(path: &Path) -> Option<String> {
+fn text_of(root: &Root, path: &Path) -> Option<String> {
     // Files in /proc have no length, and reading some of them has effects.
-    let file = Root::own().ok()?.open(path.to_str()?).ok()?;
+    let file = root.open(path.to_str()?).ok()?;
     let mut bytes = Vec::new();
     let len = file.metadata().ok().map(|it| it.len()).filter(|len| *len <= MAX_TEXT)?;
     file.take(len).read_to_end(&mut bytes).ok()?;

@@ -9,9 +9,6 @@ use rustix::fs::OFlags;
 use super::{Handle, path_through};
 use crate::units::Nanos;
 
-/// Of the file systems of versions 1 and 2.
-const MAGICS: [i64; 2] = [0x27_e0eb, 0x6367_7270];
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CpuLimit {
     pub cpus: u32,
@@ -94,7 +91,8 @@ impl Visible {
         let [cgroups, mounts] = ["cgroup", "mountinfo"].map(|name| process.read(name).unwrap_or_default());
         let (place, own) = directory(controller, &cgroups, &mounts)?;
         let mount = process.root().ok()?.locate(place.to_str()?, OFlags::DIRECTORY).ok()?;
-        MAGICS.contains(&rustix::fs::fstatfs(&mount).ok()?.f_type).then_some(())?;
+        let kind = rustix::fs::fstatfs(&mount).ok()?.f_type;
+        [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].contains(&kind).then_some(())?;
         let cgroups = own.strip_prefix(&place).ok()?.ancestors().map(|it| path_through(&mount).join(it));
         Some(Self { cgroups: cgroups.collect(), _mount: Some(mount) })
     }

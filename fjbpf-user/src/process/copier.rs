@@ -35,8 +35,7 @@ pub struct Args {
 
 /// Copies the file to standard output.
 pub fn run(args: &Args) -> Result<()> {
-    let process =
-        Handle::open(Pid(args.pid)).filter(|it| it.birth == Birth(args.birth)).context("it has exited")?;
+    let process = Handle::open_if_born(Pid(args.pid), Birth(args.birth)).context("it has exited")?;
     let mapping = process.mappings()?.into_iter().find(|it| it.range.contains(&args.address));
     let file = process.mapped_file(&mapping.context("it is no longer mapped")?)?;
     ensure!(file.metadata()?.len() <= args.most_bytes, "it is too large");

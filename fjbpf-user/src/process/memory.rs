@@ -36,6 +36,11 @@ pub trait Memory {
         self.number(address, 8)
     }
 
+    /// The whole words in `len` bytes.
+    fn words(&self, address: u64, len: u64) -> Option<Vec<u64>> {
+        Some(self.bytes(address, len)?.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+    }
+
     /// Cut at 256 bytes.
     fn c_string(&self, address: u64) -> Option<String> {
         let mut text = Vec::new();

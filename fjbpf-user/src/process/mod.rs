@@ -59,6 +59,11 @@ impl Handle {
         Some(Self { pid, birth: Birth(proc.stat().ok()?.starttime), proc, dir })
     }
 
+    /// `None` if the pid has gone to another process.
+    pub fn open_if_born(pid: Pid, birth: Birth) -> Option<Self> {
+        Self::open(pid).filter(|process| process.birth == birth)
+    }
+
     /// Every process but fjbpf itself and the kernel's threads.
     pub fn all() -> impl Iterator<Item = Self> {
         let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();

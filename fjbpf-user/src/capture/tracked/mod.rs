@@ -91,7 +91,7 @@ impl Tracked {
 
     pub fn seen(who: &Identity) -> Self {
         let (pid, birth) = (Pid(who.pid), kernel::birth(who.process_start));
-        let handle = Handle::open(pid).filter(|handle| handle.birth == birth);
+        let handle = Handle::open_if_born(pid, birth);
         Self::new(
             pid,
             birth,

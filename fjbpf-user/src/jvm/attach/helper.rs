@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<String> {
     let _ = rustix::process::setsid();
     let raw_pid = rustix::process::Pid::from_raw(pid.0.cast_signed()).context("pid 0")?;
     let pidfd = rustix::process::pidfd_open(raw_pid, PidfdFlags::empty()).context("it has exited")?;
-    let process = Handle::open(pid).filter(|process| process.birth == birth).context("it has exited")?;
+    let process = Handle::open_if_born(pid, birth).context("it has exited")?;
     let status = process.status().context("it has exited")?;
     let library = Library::find(&process)?;
     let mut usage = Usage::new(HotSpot::open(&process, &library.exports)?, &library)?;

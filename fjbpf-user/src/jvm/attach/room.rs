@@ -90,7 +90,7 @@ fn require(
     }
 }
 
-/// It may take a second.
+/// It may take two seconds.
 pub fn check(process: &Handle, usage: &mut Usage, demand: Demand) -> Result<(), Shortage> {
     if !demand.unhooking {
         check_counts(process)?;
@@ -135,8 +135,7 @@ fn check_passing(usage: &mut Usage, demand: Demand) -> Result<u64, Shortage> {
     check_heap(usage)?;
     let metaspace = check_metaspace(usage, demand)?;
     check_safepoints(usage)?;
-    let code = check_code_cache(usage, demand)?;
-    Ok(metaspace + code)
+    Ok(metaspace + check_code_cache(usage, demand)?)
 }
 
 fn check_heap(usage: &mut Usage) -> Result<(), Shortage> {

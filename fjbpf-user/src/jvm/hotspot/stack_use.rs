@@ -41,8 +41,7 @@ impl HotSpot {
 
     /// Each with its place, the deepest first.
     fn return_addresses(&mut self, start: u64, len: u64) -> Vec<(u64, u64)> {
-        let bytes = self.memory.memory.bytes(start, len).unwrap_or_default();
-        let words = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        let words = self.memory.memory.words(start, len).unwrap_or_default();
         (start..).step_by(8).zip(words).filter(|(_, word)| self.owns(*word)).collect()
     }
 

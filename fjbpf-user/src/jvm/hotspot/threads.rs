@@ -49,9 +49,7 @@ impl HotSpot {
             }
             ThreadList::Array { list, len, items } => {
                 let list = list.read(memory, 0)?;
-                let words =
-                    memory.bytes(items.read(memory, list)?, 8 * len.read(memory, list)?.min(MAX_THREADS))?;
-                Some(words.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+                memory.words(items.read(memory, list)?, 8 * len.read(memory, list)?.min(MAX_THREADS))
             }
         }
     }

@@ -101,8 +101,8 @@ impl Usage {
             return Some(vec![shared?]);
         };
         // The tables leave out where a thread keeps its own pointer to the page.
-        let fields = self.jvm.memory.bytes(java_thread, self.tables.size("JavaThread").ok()?.min(4096))?;
-        let place = fields.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == page)?;
+        let fields = self.jvm.memory.words(java_thread, self.tables.size("JavaThread").ok()?.min(4096))?;
+        let place = fields.iter().position(|word| *word == page)?;
         let pointer = java_thread + 8 * place as u64;
         // From JDK 16 on, returns and the interpreter poll the word before it.
         Some([pointer].into_iter().chain(newest.map(|_| pointer - 8)).collect())
@@ -209,8 +209,7 @@ impl Usage {
             let in_context =
                 || self.jvm.memory.word(self.variable(symbol::CONTEXTS[which], 8)?.checked_add(8)?);
             let list = self.variable(symbol::LISTS[which], 8).or_else(in_context)?;
-            let bytes = self.jvm.memory.bytes(list, 64)?;
-            let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+            let words = self.jvm.memory.words(list, 64)?;
             // A list has a few pointers and a flag, and then the words that it has reserved and committed. Those two
             // are whole pages, and far smaller than any pointer.
             let is_size = |words: u64| words.is_multiple_of(WORDS_A_PAGE) && words < 1 << 34;
