@@ -129,10 +129,12 @@ fn short_of_stack_for_a_recursion_that_is_not_running_now() {
 #[test]
 #[ignore = "needs root"]
 fn short_of_code_cache_that_is_never_flushed() {
-    for size in ["2500k", "4m"] {
+    for (size, room, cause) in
+        [("2500k", "code", "code cache has filled up"), ("4m", "nothing", "short of code cache")]
+    {
         let cache = format!("-XX:ReservedCodeCacheSize={size}");
         let options = [&cache, "-XX:-UseCodeCacheFlushing", "-Xcomp", "-XX:TieredStopAtLevel=1"];
-        assert_survives(Program::ready(&mut cramped(17, &options, &["nothing"])), "code cache");
+        assert_survives(Program::ready(&mut cramped(17, &options, &[room])), cause);
     }
 }
 

@@ -31,6 +31,27 @@ public final class Cramped {
         }
     }
 
+    /** It is no lambda, since linking one fails when the code cache is full. */
+    static final class Feeder implements Runnable {
+        private final ForkJoinPool pool = new ForkJoinPool(1);
+        private final Work work = new Work();
+
+        void once() {
+            work.reinitialize();
+            pool.execute(work);
+            while (!work.isDone()) {
+                LockSupport.parkNanos(200_000);
+            }
+        }
+
+        @Override
+        public void run() {
+            while (true) {
+                once();
+            }
+        }
+    }
+
     static final class Link {
         final Link next;
         final byte[] load;
@@ -90,6 +111,15 @@ public final class Cramped {
             for (int i = 0; i < leave / 4000; i++) {
                 chain = chain.next;
             }
+        }
+    }
+
+    /** Under -Xcomp, each method that this reaches is compiled. */
+    static void compileMore() {
+        try {
+            KEPT.add(String.format("%,.2f %tc", new java.math.BigDecimal("1e30"), new java.util.Date()));
+        } catch (VirtualMachineError | LinkageError full) {
+            // The cache has no room even for the stubs of a new class.
         }
     }
 
@@ -166,6 +196,9 @@ public final class Cramped {
             case "heap":
                 fillHeap(amount);
                 break;
+            case "code":
+                compileMore();
+                break;
             case "descriptors":
                 useDescriptors((int) amount);
                 break;
@@ -195,23 +228,11 @@ public final class Cramped {
     }
 
     public static void main(String[] args) throws IOException {
-        ForkJoinPool pool = new ForkJoinPool(1);
-        Work work = new Work();
-        Runnable once = () -> {
-            work.reinitialize();
-            pool.execute(work);
-            while (!work.isDone()) {
-                LockSupport.parkNanos(200_000);
-            }
-        };
+        Feeder feeder = new Feeder();
         for (int i = 0; i < 100; i++) {
-            once.run();
+            feeder.once();
         }
-        daemon(() -> {
-            while (true) {
-                once.run();
-            }
-        });
+        daemon(feeder);
         boolean recurses = args[0].equals("stack");
         boolean collects = args[0].equals("safepoints");
         System.out.write(READY, 0, 0);
