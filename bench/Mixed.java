@@ -22,7 +22,7 @@ public final class Mixed implements Callable<Long> {
 
     @Override
     public Long call() throws InterruptedException {
-        Scaling.time(Programs.POOL, () -> Programs.sink += IntStream.range(0, 64).parallel().mapToLong(Mixed::piece).sum());
+        Scaling.run(Programs.POOL, () -> Programs.sink += IntStream.range(0, 64).parallel().mapToLong(Mixed::piece).sum());
         return 64L;
     }
 }

@@ -155,7 +155,7 @@ public final class Programs {
     /** Without a join, in which the calling thread might help. */
     static Callable<Long> inPool(long tasks, Runnable program) {
         return () -> {
-            Scaling.time(POOL, program);
+            Scaling.run(POOL, program);
             return tasks;
         };
     }

@@ -5,7 +5,7 @@ import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.RecursiveAction;
 import java.util.stream.IntStream;
 
-/** Programs that scale differently. Its arguments are the program and the workers, and it prints the time taken. */
+/** Programs that scale differently. Its arguments are the program and the workers. */
 @SuppressWarnings("serial")
 public final class Scaling {
     static volatile long sink;
@@ -58,6 +58,42 @@ public final class Scaling {
         }
     }
 
+    /** It takes its fork back unless that was stolen. */
+    static final class TakenBack extends RecursiveAction {
+        final int n;
+
+        TakenBack(int n) {
+            this.n = n;
+        }
+
+        @Override
+        protected void compute() {
+            if (n <= 24) {
+                sink = fib(n);
+                return;
+            }
+            TakenBack other = new TakenBack(n - 2);
+            other.fork();
+            new TakenBack(n - 1).compute();
+            if (other.tryUnfork()) {
+                other.compute();
+            } else {
+                other.join();
+            }
+        }
+    }
+
+    /** Each element takes a random time outside one lock, and then a random time inside it. */
+    static void underLock(int outside, int inside) {
+        IntStream.range(0, 1000).parallel().forEach(i -> {
+            Random random = new Random(i * 0x9E3779B97F4A7C15L);
+            sink = fib(outside - 2 + random.nextInt(4));
+            synchronized (Scaling.class) {
+                sink = fib(inside - 2 + random.nextInt(4));
+            }
+        });
+    }
+
     static Runnable program(String name) {
         int[] values = new Random(1).ints(name.equals("sort") ? 8_000_000 : 0).toArray();
         switch (name) {
@@ -65,6 +101,14 @@ public final class Scaling {
                 return () -> new Fib(42).invoke();
             case "sort":
                 return () -> new Sort(values.clone(), 0, values.length).invoke();
+            case "unfork":
+                return () -> new TakenBack(42).invoke();
+            case "locked":
+                return () -> underLock(0, 27);
+            case "half-locked":
+                return () -> underLock(26, 26);
+            case "lightly-locked":
+                return () -> underLock(27, 22);
             default:
                 // Serial steps between parallel streams.
                 return () -> {
@@ -77,21 +121,24 @@ public final class Scaling {
     }
 
     /** Without a join, in which this thread might help. */
-    static long time(ForkJoinPool pool, Runnable program) throws InterruptedException {
+    static void run(ForkJoinPool pool, Runnable program) throws InterruptedException {
         CountDownLatch done = new CountDownLatch(1);
-        long start = System.nanoTime();
         pool.execute(() -> {
             program.run();
             done.countDown();
         });
         done.await();
-        return System.nanoTime() - start;
     }
 
     public static void main(String[] args) throws InterruptedException {
-        Runnable program = program(args[0]);
+        boolean hasSerialMain = args[0].equals("serial-main");
+        Runnable program = program(hasSerialMain ? "fib" : args[0]);
         ForkJoinPool pool = new ForkJoinPool(Integer.parseInt(args[1]));
-        time(pool, program);
-        System.out.println(time(pool, program) + time(pool, program));
+        for (int round = 0; round < 3; round++) {
+            if (hasSerialMain) {
+                sink = fib(43);
+            }
+            run(pool, program);
+        }
     }
 }

@@ -1,10 +1,43 @@
 //! Compiles the hook classes, which the library embeds.
 
+use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use fjbpf_common::agent::{self, Caller, Counter};
+use fjbpf_common::task_log;
+
+/// Java source for the numbers that the hooks share with Rust. javac copies them to where they are used, so the
+/// class is never loaded.
+fn numbers() -> String {
+    let sizes = [
+        ("CHUNK_RECORDS", task_log::CHUNK_RECORDS),
+        ("VALUE_AT", task_log::VALUE_AT as usize),
+        ("KEY_AT", task_log::KEY_AT as usize),
+        ("MAX_SLOTS", agent::MAX_SLOTS),
+        ("MAX_METHODS", agent::MAX_METHODS),
+        ("CALL_STRIPES", agent::CALL_STRIPES),
+        ("EXECUTED_AT", offset_of!(Counter, executed)),
+        ("STOLEN_AT", offset_of!(Counter, stolen)),
+        ("FORKED_AT", offset_of!(Counter, forked)),
+        ("UNFORKED_AT", offset_of!(Counter, unforked)),
+        ("SOURCING", Caller::Sourcing as usize),
+        ("COMPLETING", Caller::Completing as usize),
+    ];
+    let kinds = task_log::kind::ALL.iter().map(|(name, kind)| (*name, usize::from(*kind)));
+    let flags =
+        task_log::flag::ALL.iter().map(|(name, flag)| (*name, usize::from(*flag) << task_log::FLAGS_AT));
+    let all = sizes.into_iter().chain(kinds).chain(flags);
+    let fields: String =
+        all.map(|(name, value)| format!("    static final int {name} = {value};\n")).collect();
+    format!("package java.util.concurrent;\n\nfinal class FjbpfNumbers {{\n{fields}}}\n")
+}
+
 fn main() {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let generated = out.join("FjbpfNumbers.java");
+    fs::write(&generated, numbers()).expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=java");
     let javac = match env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("bin/javac")) {
         Some(javac) if javac.exists() => javac,
@@ -17,7 +50,7 @@ fn main() {
     // Newer compilers warn that release 8 is old, which is what `-options` silences.
     let status = Command::new(javac)
         .args(["--release", "8", "-Xlint:all,-options", "-Werror", "-d"])
-        .arg(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"))
+        .args([out, generated])
         .args(sources)
         .status();
     match status {

@@ -5,7 +5,9 @@ use std::process::Command;
 use crate::support::program::Program;
 use crate::support::{jdk, on_every_jdk, scratch};
 
-on_every_jdk!(perf_names_jit_frames_from_the_map);
+on_every_jdk! {
+    perf_names_jit_frames_from_the_map [8, 21],
+}
 
 pub fn library() -> String {
     jdk::target_dir().join("agent-build/agent/libperfmap_agent.so").to_str().unwrap().into()

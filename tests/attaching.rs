@@ -10,7 +10,10 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, list, number, row};
 use crate::support::{fjbpf, jdk, on_every_jdk, sandbox, wait_until};
 
-on_every_jdk!(a_jvm_that_is_still_starting_survives, a_deleted_socket_is_made_again_or_named);
+on_every_jdk! {
+    a_jvm_that_is_still_starting_survives [11, 25],
+    a_deleted_socket_is_made_again_or_named [8, 17],
+}
 
 pub fn spin(version: u32, options: &[&str]) -> Command {
     jdk::java(version, &[options, &["-XX:+ShowHiddenFrames", "Spin"]].concat())

@@ -10,7 +10,9 @@ use crate::support::sandbox::NOBODY_ID;
 use crate::support::{jdk, on_every_jdk, sandbox};
 use crate::tasks::assert_counts;
 
-on_every_jdk!(a_jvm_in_its_own_namespaces_as_another_user_is_counted);
+on_every_jdk! {
+    a_jvm_in_its_own_namespaces_as_another_user_is_counted [11, 21],
+}
 
 fn check(version: u32, wrapper: &str) {
     let java = sandbox::words(&jdk::java(version, &["Counting", "late"]));

@@ -9,7 +9,10 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_near, figure, list, number, row};
 use crate::support::{fjbpf, jdk, on_every_jdk};
 
-on_every_jdk!(known_graphs_have_their_work_and_span, calls_are_counted_exactly);
+on_every_jdk! {
+    known_graphs_have_their_work_and_span [11, 25],
+    calls_are_counted_exactly [8, 21],
+}
 
 /// Each root's type, work and span, in the workload's units.
 const ROOTS: [(&str, u64, u64); 9] = [
@@ -28,9 +31,10 @@ fn exact(way: Way, jdk: u32, words: &[&str]) -> (Recording, Value, BTreeMap<Stri
     let (recording, printed) = Recording::of_workload_with(way, &["--exact"], jdk::java(jdk, words));
     let report = recording.report();
     assert_eq!(
-        (&report["events_lost"], list(&report["warnings"])),
-        (&0.into(), &[][..]),
-        "JDK {jdk}, {words:?}"
+        (&report["events_lost"], list(&report["warnings"]).len()),
+        (&0.into(), 0),
+        "JDK {jdk}, {words:?}: {}",
+        report["warnings"]
     );
     (recording, report, printed)
 }
@@ -71,16 +75,28 @@ fn known_graphs_have_their_work_and_span(jdk: u32) {
             figure(&counted, "direct"),
             "{what}"
         );
+        // The workload measures by how much it overran its units. That may or may not have been on the longest path.
+        let assert_path = |reported: &Value, units: u64, class: &str, name: &str| {
+            let (reported, extra) = (number(reported), figure(&counted, &format!("extra.{class}")));
+            let expected = reported.clamp(units * unit, units * unit + extra);
+            assert_near(
+                reported,
+                expected,
+                3.0,
+                &format!("{what}: {name} of {class}, which overran by {extra}"),
+            );
+        };
         for (class, work, span) in ROOTS {
             let root = row(&graph["roots"], "type", &format!("Graphs${class}"));
-            assert_near(number(&root["work_ns"]), work * unit, 3.0, &format!("{what}: work of {class}"));
-            assert_near(number(&root["span_ns"]), span * unit, 3.0, &format!("{what}: span of {class}"));
+            let expected = work * unit + figure(&counted, &format!("extra.{class}"));
+            assert_near(number(&root["work_ns"]), expected, 3.0, &format!("{what}: work of {class}"));
+            assert_path(&root["span_ns"], span, class, "span");
         }
-        assert_near(
-            number(&row(&graph["roots"], "type", "Graphs$Nesting")["forked_span_ns"]),
-            7 * unit,
-            3.0,
-            &format!("{what}: forked span"),
+        assert_path(
+            &row(&graph["roots"], "type", "Graphs$Nesting")["forked_span_ns"],
+            7,
+            "Nesting",
+            "forked span",
         );
         let sum =
             |rows: &Value, key: &str| list(rows).iter().filter_map(|row| row[key].as_u64()).sum::<u64>();
@@ -92,8 +108,8 @@ fn known_graphs_have_their_work_and_span(jdk: u32) {
         assert_eq!(sum(&graph["roots"], "work_ns"), graph["work_ns"], "{what}");
         // A direct call is charged to its own type, which only inherits its body.
         let taken_back = row(&report["tasks"], "type", "Graphs$TakenBack");
-        assert_near(number(&taken_back["cpu_ns"]), 6 * unit, 3.0, &format!("{what}: direct calls"));
-        assert_near(number(&taken_back["p99_ns"]), 3 * unit, 3.0, &format!("{what}: one execution"));
+        assert_path(&taken_back["cpu_ns"], 6, "Nesting", "direct calls");
+        assert_path(&taken_back["p99_ns"], 3, "Nesting", "one execution");
         assert_cpu_is_accounted_for(&report, &what);
 
         let rows = rows(&recording);
@@ -131,11 +147,15 @@ fn millions_of_tiny_tasks_are_all_in_the_graph() {
 #[ignore = "needs root"]
 fn streams_futures_and_virtual_threads_make_graphs_too() {
     for (jdk, class) in [(8, "Labels"), (25, "Labels"), (21, "Pinning")] {
-        let (_, report, _) = exact(Way::Launched, jdk, &["-Xverify:all", class]);
+        let (recording, report, _) = exact(Way::Launched, jdk, &["-Xverify:all", class]);
         let graph = &report["jvms"][0]["graph"];
         let counted: u64 =
             list(&report["tasks"]).iter().map(|task| number(&task["count"]) + number(&task["direct"])).sum();
         assert_eq!(graph["executions"], counted, "{class} on JDK {jdk}");
+        // The span is of a path of executions: no shorter than the longest one, and short of all of them together.
+        let longest = rows(&recording).iter().map(|row| figure(row, "cpu_ns")).max().unwrap();
+        let [span, work] = ["span_ns", "work_ns"].map(|key| number(&graph[key]));
+        assert!(longest <= span && span < work, "{class} on JDK {jdk}: {longest}, {span}, {work}");
         assert!(graph["parallelism"].as_f64().unwrap() > 1.0, "{class} on JDK {jdk}: {graph}");
     }
 }

@@ -7,11 +7,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::UNIX_EPOCH;
 
+use fjbpf_terminal::Terminal;
 use serde_json::{Value, json};
 
 use crate::support::readers::{Picture, read};
 use crate::support::recording::{Recording, Way, list, number, row};
-use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk};
 
 pub const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"alert(1)\">;,&\n\x1b[2J";
@@ -310,6 +310,20 @@ fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     assert!(!list(&whole["findings"]).is_empty());
     list(&whole["findings"]).iter().for_each(|it| assert_says(&page["findings"], &[&escaped(&it["advice"])]));
 
+    // Whatever the report has a heading for, the page has a section of that name.
+    let report = recording.text(&[]);
+    let headings = report.split("\n\n").skip(1).filter_map(|it| it.lines().next());
+    let headings: Vec<_> = headings
+        .filter(|it| !it.starts_with([' ']) && !it.starts_with("Note:") && *it != "Call tree")
+        .collect();
+    assert!(headings.len() >= 15, "{headings:?}");
+    for heading in headings {
+        let mut sections = page.as_object().unwrap().values().filter_map(Value::as_str);
+        assert!(sections.any(|it| it.starts_with(&format!("{heading} "))), "the page lacks {heading}");
+    }
+    assert_says(&page["blocked"], &["Exported$Napping"]);
+    assert_says(&page["task-graph"], &["predicted for the program"]);
+
     let explored = &page["explored"];
     assert_says(&explored["matched"], &[&format!(", {:.1}%", total_share(&whole, wanted))]);
     assert_says(&explored["zoomed"], &[wanted]);
@@ -337,11 +351,18 @@ fn a_part_of_the_page_with_no_data_says_why_and_what_to_do() {
     assert_says(&page["header"], &["Whole stacks not measured"]);
     for (parts, words) in [
         (["sizes", "speed-up"], "--exact"),
-        (["hot-spots", "flame"], "filter less"),
+        (["hot-spots", "flame"], "ilter less"),
         (["timeline", "steals"], "No fork/join pool"),
     ] {
         parts.iter().for_each(|part| assert_says(&page[part], &[words]));
     }
+}
+
+#[test]
+fn every_format_is_among_those_tested() {
+    let refusal = fjbpf(&["export", "-f", "?"]).output().unwrap().stderr;
+    let refusal = String::from_utf8(refusal).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(refusal.contains(&format!("[possible values: {}]", FORMATS.join(", "))), "{refusal}");
 }
 
 #[test]

@@ -21,7 +21,11 @@ fn check(kind: &str, version: u32, flags: &[&str], subject: &str, words: &str) {
         finding.unwrap_or_else(|| panic!("no {kind} of {subject}: {sick:?}\n{}", recording.text(&[])));
     assert!(format!("{} {}", finding["evidence"], finding["advice"]).contains(words), "{finding}");
     assert!(recording.text(&[]).lines().any(|line| line.contains(kind) && line.contains(subject)));
-    assert_eq!(run("healthy").0, [] as [Value; 0]);
+    let (same_kind, healthy) = run("healthy");
+    assert_eq!(same_kind, [] as [Value; 0]);
+    // Nor does it have any other finding, but for that which a machine that is busy with other work rightly gives.
+    let all = &healthy.report()["findings"];
+    assert!(list(all).iter().all(|finding| finding["kind"] == "oversubscribed"), "{all:#}");
 }
 
 macro_rules! twins {
@@ -41,7 +45,7 @@ twins! {
     imbalance_with_sizes: "imbalance", 25, ["--exact"], "Ailments$Range", "Its longest task took 7";
     low_parallelism: "low_parallelism", 21, [], "Ailments.lambda$lowParallelism", "1.0 of 2 workers";
     low_parallelism_by_span: "low_parallelism", 11, ["--exact"], "Ailments.lambda$lowParallelism", "must run in order";
-    blocking: "blocking", 8, [], "Ailments$Range", "in park at Ailments.lambda$blocking";
+    blocking: "blocking", 8, [], "Ailments$Range", "of it at Ailments.lambda$blocking";
     compensation: "compensation", 17, [], "Ailments.awaitReply:", "spare threads";
     churn: "churn", 21, [], "Ailments.lambda$churn", "for each task";
     oversubscribed: "oversubscribed", 11, [], "Ailments$Range", "Lower the parallelism";

@@ -8,11 +8,11 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_near, figure, list, number, row};
 use crate::support::{fjbpf, jdk, on_every_jdk, scratch};
 
-on_every_jdk!(
-    collections_and_pauses_match_the_jvms_own,
-    start_up_is_seen_from_the_first_instruction,
-    allocations_match_the_threads_own_count
-);
+on_every_jdk! {
+    collections_and_pauses_match_the_jvms_own [11, 21],
+    start_up_is_seen_from_the_first_instruction [17, 25],
+    allocations_match_the_threads_own_count [11, 25],
+}
 
 /// The pauses in a GC log. JDK 11's Serial logs a full collection again, as the young one that it ran inside.
 fn logged_pauses(log: &str) -> u64 {

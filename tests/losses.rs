@@ -28,19 +28,36 @@ fn report(bytes: &[u8]) -> (Option<i32>, Value, String) {
     (output.status.code(), serde_json::from_slice(&output.stdout).unwrap_or_default(), said)
 }
 
-/// A later version may add keys, and nothing else.
+/// What is worked out from the recorded figures, and has been corrected since. `CHANGELOG.md` tells how.
+const CORRECTED: [&str; 6] = [
+    ".tasks[].cycles",
+    ".pools[].queues.mean_queued",
+    ".jvms[].cpu.application_ns",
+    ".jvms[].cpu.kernel_ns",
+    ".jvms[].timeline.heap_used_bytes",
+    ".blocking",
+];
+
+/// A later version may add keys and correct what it works out. Every key stays, and so does all that was counted.
 fn assert_holds(actual: &Value, expected: &Value, path: &str) {
     match (actual, expected) {
         (Value::Object(_), Value::Object(keys)) => keys.iter().for_each(|(key, value)| {
             assert_holds(actual.get(key).expect(key), value, &format!("{path}.{key}"))
         }),
         (Value::Array(actual), Value::Array(expected)) => {
-            assert_eq!(actual.len(), expected.len(), "{path}");
+            let is_corrected = CORRECTED.iter().any(|it| path.starts_with(it));
+            assert!(is_corrected || actual.len() == expected.len(), "{path}");
+            let [actual, expected] = [actual, expected].map(|rows| {
+                let mut rows: Vec<_> = rows.iter().collect();
+                rows.sort_by_key(|row| row["name"].as_str().filter(|_| path == ".methods"));
+                rows
+            });
             actual
-                .iter()
+                .into_iter()
                 .zip(expected)
                 .for_each(|(actual, expected)| assert_holds(actual, expected, &format!("{path}[]")))
         }
+        _ if CORRECTED.iter().any(|it| path.starts_with(it)) => {}
         _ => assert_eq!(actual, expected, "{path}"),
     }
 }

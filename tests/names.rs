@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::Signal;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, list, number, row};
 use crate::support::{jdk, on_every_jdk, sandbox, scratch, wait_until};
 
-on_every_jdk!(
-    code_that_takes_unloaded_codes_place_has_its_own_name,
-    an_inlined_hot_method_appears_with_its_line
-);
+on_every_jdk! {
+    code_that_takes_unloaded_codes_place_has_its_own_name [11, 21],
+    an_inlined_hot_method_appears_with_its_line [8, 21],
+}
 
 pub const CHURN: [&str; 4] = ["-XX:ReservedCodeCacheSize=4m", "-XX:+UseSerialGC", "-Xmx32m", "Churn"];
 
@@ -28,9 +31,16 @@ fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
         {
             names.entry(address.into()).or_default().insert(name.into());
         }
-        std::thread::sleep(std::time::Duration::from_millis(200));
+        std::thread::sleep(Duration::from_millis(200));
         names.values().map(|names| names.len() - 1).sum::<usize>() > 500
     });
+    // On a busy machine fjbpf is late now and then, and several classes come and go before it reads their samples.
+    for _ in 0..3 {
+        recorder.signal(Signal::STOP);
+        std::thread::sleep(Duration::from_millis(100));
+        recorder.signal(Signal::CONT);
+        std::thread::sleep(Duration::from_millis(100));
+    }
     let status = workload.step("ready");
     let [generated, unloaded] = ["generated", "unloaded"].map(|key| status[key].parse::<u64>().unwrap());
     assert!(unloaded + 12 >= generated, "the hooks hold on to classes: {status:?}");

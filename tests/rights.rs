@@ -11,26 +11,9 @@ use crate::tasks::assert_exact_counts;
 
 const THREE: &str = "+bpf,+perfmon,+sys_ptrace";
 
-/// Some distributions forbid users all perf events. Then the refusal is tested in place of the profile.
-fn perf_is_forbidden() -> bool {
-    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
-    let output = shell(&words(&setpriv(&NOBODY, &fjbpf(&["record", "-o", "/dev/null", "--", "true"]))))
-        .output()
-        .unwrap();
-    if !output.status.success() {
-        assert!(level.trim().parse::<i32>().unwrap() > 2, "{output:?}");
-        assert!(String::from_utf8_lossy(&output.stderr).contains("perf_event_paranoid"), "{output:?}");
-        eprintln!("SKIPPED: perf_event_paranoid is {}, so only the refusal was tested", level.trim());
-    }
-    !output.status.success()
-}
-
 #[test]
 #[ignore = "needs root"]
 fn with_no_rights_a_launched_jvm_is_sampled_and_counted_and_the_rest_is_missing() {
-    if perf_is_forbidden() {
-        return;
-    }
     let (recording, java) = (Recording::new(), jdk::java(21, &["Counting", "launched"]));
     let mut record = fjbpf(&["record", "-F", "999", "-o", "/tmp/x", "--"]);
     record.arg(java.get_program()).args(java.get_args());
@@ -60,9 +43,6 @@ fn with_no_rights_a_launched_jvm_is_sampled_and_counted_and_the_rest_is_missing(
 #[test]
 #[ignore = "needs root"]
 fn with_no_rights_top_shows_ones_own_jvm_and_refuses_anothers() {
-    if perf_is_forbidden() {
-        return;
-    }
     let top = words(&setpriv(&NOBODY, &fjbpf(&["top", "-d", "1", "--pid", "Spin"])));
     let shown =
         jdk::succeed(&mut shell(&format!("{}\n{top} 2>&1", started(&setpriv(&NOBODY, &spin(17, &[]))))));

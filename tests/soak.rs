@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, figure, list};
-use crate::survival::{carries_on, steady};
+use crate::survival::{await_next_round, steady};
 
 const READINGS: u32 = 30;
 
@@ -24,7 +24,7 @@ fn memory_stays_flat_in_both_processes() {
     let recorder = recording.start(workload.pid(), &["--exact", "--alloc"]);
     let read = |number| {
         std::thread::sleep(Duration::from_secs(60 * minutes) / READINGS);
-        let status = carries_on(&mut workload);
+        let status = await_next_round(&mut workload);
         let reading = [figure(&status, "resident"), resident(recorder.pid())];
         let [jvm, fjbpf] = reading.map(|bytes| bytes as f64 / 1e6);
         println!(

@@ -6,12 +6,13 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
 use crate::support::{chain, is_thorough, jdk, on_every_jdk, scratch};
 
-on_every_jdk!(
-    javac_is_rooted,
-    parallel_streams_are_rooted,
-    a_known_chain_matches_frame_for_frame,
-    signals_and_deoptimisation_are_unwound
-);
+on_every_jdk! {
+    javac_is_rooted [11, 25],
+    parallel_streams_are_rooted [8, 21],
+    samples_in_the_traps_of_probes_are_rooted [11, 21],
+    a_known_chain_matches_frame_for_frame [17, 25],
+    signals_and_deoptimisation_are_unwound [8, 17],
+}
 
 /// Copying very deep stacks on a hardware counter's interrupt could make the kernel lower its sampling limit.
 const CLOCK: [&str; 2] = ["-e", "cpu-clock"];
@@ -53,17 +54,20 @@ fn parallel_streams_are_rooted(version: u32) {
         let [main, worker] = ["Streams.main;", "ForkJoinWorkerThread.run;"]
             .map(|root| recording.share(&[], "Streams$Fib.compute", root));
         assert!(main + worker >= 0.99, "{main} + {worker}");
-        // So are those taken in the traps of fjbpf's own probes.
-        let (mut trapped, mut broken) = (0, 0);
-        for (stack, samples) in recording.stacks(&[]) {
-            if stack.iter().any(|frame| frame == "exc_int3") {
-                trapped += samples;
-                broken +=
-                    if stack[0].ends_with("code]") || stack[0].ends_with("unwound]") { samples } else { 0 };
-            }
-        }
-        assert!(broken <= 2 + trapped / 10, "{broken} of {trapped}");
     }
+}
+
+/// The JVM passes two of fjbpf's probes for each class that it initialises.
+fn samples_in_the_traps_of_probes_are_rooted(version: u32) {
+    let (mut trapped, mut broken) = (0, 0);
+    for (stack, samples) in Recording::of_run(&jdk::java(version, &["Initialising"])).stacks(&[]) {
+        if stack.iter().any(|frame| frame == "exc_int3") {
+            trapped += samples;
+            broken += if is_mark(&stack[0]) { samples } else { 0 };
+        }
+    }
+    println!("JDK {version}: {broken} of {trapped} samples in traps are not rooted");
+    assert!(trapped >= 20 && broken <= trapped / 10, "{broken} of {trapped}");
 }
 
 fn signals_and_deoptimisation_are_unwound(version: u32) {
@@ -91,7 +95,7 @@ fn check_chain(version: u32, depth: usize, options: &[&str], flags: &[&str]) -> 
         let java: Vec<_> = java.map(String::from).collect();
         if java.iter().any(|frame| frame.starts_with("Chain")) || is_mark(&stack[0]) {
             all += samples;
-            right += if chain::matches(&java, &expected) { samples } else { 0 };
+            right += if crate::support::chain_match::matches(&java, &expected) { samples } else { 0 };
         }
     }
     println!(
@@ -137,12 +141,11 @@ fn a_stack_past_the_limit_is_marked_and_counted() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_resumed_virtual_thread_is_whole_or_marked_and_shows_its_carrier() {
+fn a_resumed_virtual_thread_is_whole_and_shows_its_carrier() {
     for version in [21, 25] {
         let recording = Recording::of_run(&jdk::java(version, &["Virtual"]));
-        let [whole, marked] = ["Virtual.request;", "[virtual thread frames in the heap];"]
-            .map(|it| recording.share(&[], "Virtual.dive;Stage.burn", it));
-        assert!(whole + marked >= 0.99, "JDK {version}: {whole} + {marked}");
+        let whole = recording.share(&[], "Virtual.dive;Stage.burn", "Virtual.request;");
+        assert!(whole >= 0.99, "JDK {version}: {whole}");
         assert!(recording.share(&[], "Virtual.dive;Stage.burn", "ForkJoinWorkerThread.run;") >= 0.99);
         let report = recording.report();
         assert_eq!(report["tasks"][0]["type"], "Virtual.request");

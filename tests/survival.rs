@@ -13,18 +13,18 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, figure, list, number, row};
 use crate::support::{is_thorough, jdk, on_every_jdk, sandbox, scratch, wait_until};
 
-on_every_jdk!(
-    the_target_outlives_a_killed_or_stopped_profiler,
-    attaching_again_and_again_leaves_nothing_behind,
-    hooks_add_no_failure_when_the_stack_or_the_heap_runs_out,
-);
+on_every_jdk! {
+    the_target_outlives_a_killed_or_stopped_profiler [11, 25],
+    attaching_again_and_again_leaves_nothing_behind [8, 17],
+    hooks_add_no_failure_when_the_stack_or_the_heap_runs_out [11, 21],
+}
 
 pub fn steady(version: u32, options: &[&str], extras: &[&str]) -> Command {
     jdk::java(version, &[options, &["-XX:+ShowHiddenFrames", "Steady"], extras].concat())
 }
 
 /// Its status, once it has done another round, with no wrong result so far.
-pub fn carries_on(workload: &mut Program) -> BTreeMap<String, String> {
+pub fn await_next_round(workload: &mut Program) -> BTreeMap<String, String> {
     let before = workload.step("ready");
     let mut status = before.clone();
     wait_until("it has done more", || {
@@ -45,7 +45,7 @@ fn assert_counted(recording: &Recording) {
 fn attach_once(workload: &mut Program, pid: u32, flags: &[&str]) {
     let recording = Recording::new();
     let recorder = recording.start(pid, flags);
-    (0..2).for_each(|_| assert_eq!(carries_on(workload)["hooked"], "true"));
+    (0..2).for_each(|_| assert_eq!(await_next_round(workload)["hooked"], "true"));
     Recording::stop(recorder);
     assert_counted(&recording);
     assert_eq!(workload.step("ready")["hooked"], "false");
@@ -59,7 +59,7 @@ fn interrupt(version: u32, signal: Signal, flags: &[&str], after: Option<Duratio
     let mut recorder = Program::start(recording.command(&["--pid", &pid.to_string()]).args(flags));
     after.map_or_else(|| drop(recorder.until("fjbpf: recording to")), sleep);
     recorder.signal(signal);
-    carries_on(&mut workload);
+    await_next_round(&mut workload);
     // The hooks may be yet to go in, if the lease has just been taken.
     sleep(Duration::from_secs(1));
     wait_until("the hooks are off", || workload.step("ready")["hooked"] == "false");
@@ -69,7 +69,7 @@ fn interrupt(version: u32, signal: Signal, flags: &[&str], after: Option<Duratio
         after.into_iter().for_each(|_| drop(recorder.until("fjbpf: recording to")));
         Recording::stop(recorder);
     }
-    assert_eq!(carries_on(&mut workload)["hooked"], "false");
+    assert_eq!(await_next_round(&mut workload)["hooked"], "false");
     workload.finish_unharmed();
 }
 
@@ -95,7 +95,7 @@ fn a_launched_jvm_outlives_its_killed_profiler() {
     let recording = Recording::new();
     let mut both = Program::ready(&mut recording.launching(&["--exact"], &steady(21, &[], &[])));
     let pid = sandbox::innermost(both.pid());
-    assert_eq!(carries_on(&mut both)["hooked"], "true");
+    assert_eq!(await_next_round(&mut both)["hooked"], "true");
     both.signal(Signal::KILL);
     wait_until("the hooks are off", || both.step("ready")["hooked"] == "false");
     attach_once(&mut both, pid, &[]);
@@ -161,12 +161,12 @@ fn of_two_profilers_that_start_together_one_counts_and_the_other_says_why_not() 
         let (pid, recordings) = (workload.pid().to_string(), [Recording::new(), Recording::new()]);
         let mut recorders = recordings.each_ref().map(|it| Program::start(&mut it.command(&["--pid", &pid])));
         recorders.iter_mut().for_each(|recorder| drop(recorder.until("fjbpf: recording to")));
-        (0..10).for_each(|_| drop(carries_on(&mut workload)));
+        (0..10).for_each(|_| drop(await_next_round(&mut workload)));
         recorders.into_iter().for_each(Recording::stop);
         let mut warnings = recordings.map(|it| it.report()["warnings"].to_string());
         warnings.sort();
         assert!(warnings[0].contains("another fjbpf is attached") && warnings[1] == "[]", "{warnings:?}");
-        assert_eq!(carries_on(&mut workload)["hooked"], "false");
+        assert_eq!(await_next_round(&mut workload)["hooked"], "false");
         let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
         let agents = maps.lines().filter(|line| line.contains(" r-xp ") && line.contains("libperfmap_agent"));
         assert_eq!(agents.count(), 1);
@@ -187,7 +187,7 @@ fn a_listener_that_has_yet_to_make_its_socket_is_waited_for() {
     sleep(Duration::from_millis(100));
     std::fs::rename(aside, socket).unwrap();
     recorder.until("fjbpf: recording to");
-    (0..2).for_each(|_| assert_eq!(carries_on(&mut workload)["hooked"], "true"));
+    (0..2).for_each(|_| assert_eq!(await_next_round(&mut workload)["hooked"], "true"));
     Recording::stop(recorder);
     assert_counted(&recording);
     workload.finish_unharmed();

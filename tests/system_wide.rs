@@ -107,9 +107,9 @@ fn kernel_frames_sit_on_top_and_rust_names_are_demangled() {
     let recording = record("", &[], "timeout 1 dd if=/dev/zero of=/dev/null bs=1M || true");
     assert!(recording.share(&["--tiers"], "vfs_read_[k]", "read;entry_SYSCALL_64") > 0.9);
     let report = recording.report();
-    assert!(
-        number(&row(&report["methods"], "name", "fjbpf::capture::collector::Collector::run")["total_ns"]) > 0
-    );
+    let names = || list(&report["methods"]).iter().map(|method| method["name"].as_str().unwrap());
+    assert!(names().any(|name| name.starts_with("fjbpf_") && name.contains("::")));
+    assert_eq!(names().find(|name| name.starts_with("_ZN") || name.starts_with("_RN")), None);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn doctor_agrees_with_perf_and_readelf_about_counters_and_probes() {
     let report = Recording::of_run(&Command::new("true")).report();
     assert_eq!(
         (&report["event"], &report["cycles_source"]),
-        (&expected.into(), &expected.replace("cpu-clock", "estimated").into())
+        (&"cpu-clock".into(), &expected.replace("cpu-clock", "estimated").into())
     );
     let asked = Recording::new().launching(&["-e", "cycles"], &Command::new("true")).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&asked.stderr).contains("use -e cpu-clock"), !counts(&"cycles"));
@@ -153,8 +153,9 @@ fn doctor_agrees_with_perf_and_readelf_about_counters_and_probes() {
 #[ignore = "needs root"]
 fn every_source_of_events_works_on_this_kernel() {
     let recording = Recording::new();
-    let jvm =
-        started(&crate::survival::steady(17, &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"], &["classes"]));
+    // An emulated CPU reads samples late, and a late sample of a class that may have been unloaded is rightly marked.
+    let options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xnoclassgc"];
+    let jvm = started(&crate::survival::steady(17, &options, &["classes"]));
     let [hertz, seconds] =
         if std::env::var_os("FJBPF_EMULATED").is_some() { ["99", "20"] } else { ["499", "2"] };
     let record = words(fjbpf(&["record", "--attach", "-F", hertz, "-d", seconds, "-o"]).arg(&recording.path));

@@ -8,12 +8,12 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_rooted, list, number, row};
 use crate::support::{is_thorough, jdk, on_every_jdk};
 
-on_every_jdk!(
-    counts_are_exact,
-    cpu_shares_match_the_thread_clock,
-    wrapped_code_is_labelled,
-    all_holds_under_every_collector_and_compiler,
-);
+on_every_jdk! {
+    counts_are_exact [11, 25],
+    cpu_shares_match_the_thread_clock [8, 21],
+    wrapped_code_is_labelled [8, 17],
+    all_holds_under_every_collector_and_compiler [17, 25],
+}
 
 const WAYS: [Way; 2] = [Way::Launched, Way::Late];
 
@@ -42,7 +42,7 @@ fn all_holds_under_every_collector_and_compiler(jdk: u32) {
         // Epsilon never frees anything.
         let options = [option, if option.contains("Epsilon") { "-Xmx2g" } else { "-Xmx512m" }];
         // Unless all are wanted, the checks take turns from one option and one JDK to the next.
-        let turn = index + [8, 11, 17, 21, 25].iter().take_while(|older| **older < jdk).count();
+        let turn = index + jdk::VERSIONS.iter().take_while(|older| **older < jdk).count();
         for (number, check) in [check_counts, check_shares, check_labels].into_iter().enumerate() {
             if is_thorough() || number == turn % 3 {
                 check(jdk, WAYS[(turn + number) % 2], &options);

@@ -1,11 +1,11 @@
 //! The live view, driven through a pseudo-terminal.
 
+use fjbpf_terminal::Terminal;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::sandbox::{shell, started, words};
-use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk};
 
 const F12: &str = "\x1b[24~";

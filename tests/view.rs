@@ -2,13 +2,13 @@
 
 use std::process::{Command, Stdio};
 
+use fjbpf_terminal::Terminal;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::attaching::spin;
 use crate::support::program::Program;
 use crate::support::recording::number;
-use crate::support::terminal::Terminal;
 use crate::support::{FJBPF, fjbpf, jdk, scratch, wait_until};
 
 const ORDERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings/format-1.data");

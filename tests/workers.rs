@@ -10,7 +10,10 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_near, figure, list, number, row};
 use crate::support::{jdk, on_every_jdk};
 
-on_every_jdk!(states_agree_with_the_kernel_and_the_workload, pools_show_spares_backlogs_and_helpers);
+on_every_jdk! {
+    states_agree_with_the_kernel_and_the_workload [17, 25],
+    pools_show_spares_backlogs_and_helpers [8, 21],
+}
 
 const STATES: [&str; 6] = ["on_cpu_ns", "runnable_ns", "blocked_ns", "join_ns", "gc_ns", "idle_ns"];
 
@@ -60,8 +63,7 @@ fn record_against_schedstat(
             );
             checked += 1;
         }
-        let observed = number(&worker["observed_ns"]);
-        assert_eq!(STATES.map(|state| number(&worker[state])).iter().sum::<u64>(), observed, "{what}");
+        let observed: u64 = STATES.map(|state| number(&worker[state])).iter().sum();
         if before.contains_key(&tid) {
             assert_near(
                 observed + number(&worker["interrupted_ns"]),

@@ -1,4 +1,4 @@
-//! The memory that the agent shares with fjbpf.
+//! Defines the memory that the agent shares with fjbpf.
 //!
 //! The agent creates it as a size-sealed memfd and never unmaps it. Pages are allocated when first
 //! touched. Every field is atomic, and all zeroes is the valid empty state. The profiler writes only
@@ -57,7 +57,48 @@ pub struct Shared {
     pub readings: [Reading; READINGS],
     pub calls: Calls,
     pub spared: Spared,
+    pub names: Names,
     pub log: Log,
+}
+
+/// A name is never cut, since it would then be another's, or not be that of its frames. A longer one is refused.
+pub const MAX_NAME: usize = 4096;
+
+/// The names of classes and methods, end to end.
+#[repr(C)]
+pub struct Names {
+    used: AtomicU64,
+    bytes: [AtomicU8; 8 << 20],
+}
+
+/// Where in [`Names`] one is: its start in the high half, and its length in the low.
+#[repr(transparent)]
+pub struct Name(AtomicU64);
+
+#[derive(Debug, PartialEq)]
+pub enum NameError {
+    TooLong,
+    TableFull,
+}
+
+impl Names {
+    /// After a failure, `name` is empty.
+    pub fn set(&self, name: &Name, text: &str) -> Result<(), NameError> {
+        name.0.store(0, Relaxed);
+        let len = Some(text.len()).filter(|len| *len <= MAX_NAME).ok_or(NameError::TooLong)?;
+        let start = self.used.fetch_add(len as u64, Relaxed);
+        let cells =
+            self.bytes.get(start as usize..).and_then(|rest| rest.get(..len)).ok_or(NameError::TableFull)?;
+        cells.iter().zip(text.bytes()).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+        name.0.store(start << 32 | len as u64, Relaxed);
+        Ok(())
+    }
+
+    pub fn bytes(&self, name: &Name) -> impl Iterator<Item = u8> {
+        let place = name.0.load(Relaxed);
+        let cells = self.bytes.get((place >> 32) as usize..).unwrap_or_default();
+        cells.iter().take(MAX_NAME.min(place as u32 as usize)).map(|cell| cell.load(Relaxed))
+    }
 }
 
 pub const MAX_SPARED: usize = 1024;
@@ -70,9 +111,11 @@ pub struct Spared {
     pub for_debugger: AtomicU32,
     pub methods_used: AtomicU32,
     /// For each class, the method of its that was in a long call, as `com.acme.Main.run`.
-    pub methods: [Text<510>; MAX_SPARED],
+    pub methods: [Name; MAX_SPARED],
 }
 
+/// The hooks themselves run on these, and the JVM runs many of their methods without their bytecode.
+pub const NEVER_COUNTED: [&str; 3] = ["java.lang.", "jdk.internal.", "sun.misc."];
 pub const MAX_METHODS: usize = 16 * 1024;
 pub const CALL_STRIPES: usize = 16;
 pub const MAX_GLOBS: usize = 2046;
@@ -92,7 +135,9 @@ pub struct Calls {
 pub struct CountedMethod {
     /// The last owner that asked for it.
     pub counted_for: AtomicU64,
-    pub name: Text<246>,
+    pub name: Name,
+    /// Not 0 if the JVM may run it, or an overload of it, without its bytecode. It then has no hook.
+    pub is_uncountable: AtomicU32,
 }
 
 #[repr(C)]
@@ -111,7 +156,7 @@ pub struct Header {
     pub counting_for: AtomicU64,
     /// The owner that found the JVM short of room at the end. Its hooks are only switched off, since taking them
     /// out replaces classes.
-    pub cramped_for: AtomicU64,
+    pub no_room_to_unhook_for: AtomicU64,
     /// The owner for which hooking failed, with the reason in `error`.
     pub failed_for: AtomicU64,
     /// The owner for which an agent that was loaded late first replaced a class. Most JVMs before JDK 23 throw
@@ -152,9 +197,21 @@ const _: () = assert!(size_of::<Slot>() == SlotTable::SLOT_SIZE);
 
 #[repr(C)]
 pub struct TaskType {
-    pub name: Text<254>,
+    pub name: Name,
     /// The class that declares the type's `compute()` or `exec()`. Empty if the JDK wraps the user's code.
-    pub body: Text<254>,
+    pub body: Name,
+}
+
+/// Which of the pool's methods is running a task. The agent's native code tells its hooks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Other = 0,
+    /// A method that helps while it joins or waits for quiet. It notes the queue that it took from as its own queue's
+    /// `source`.
+    Sourcing = 1,
+    Completing = 2,
+    /// `invoke`, which has submitted the task and is joining it.
+    Invoking = 3,
 }
 
 /// The counts of one task type on one slot. They only rise, whichever thread has the slot.
@@ -198,6 +255,7 @@ pub struct Reading {
     /// Tasks in the workers' queues, and in the submission queues.
     pub queued: AtomicU32,
     pub submitted: AtomicU32,
+    pub parallelism: AtomicU32,
     /// Nanoseconds for which some submission that is still there is known to have waited.
     pub waited: AtomicU64,
     /// Nanoseconds since the queues were last read.

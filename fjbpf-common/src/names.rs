@@ -1,15 +1,9 @@
 //! Rules for Java names, which the agent and fjbpf must apply alike.
 
-/// Whether a dotted class name belongs to the JDK rather than to the user's program.
-pub fn is_jdk_class(name: &str) -> bool {
-    ["java.", "javax.", "jdk.", "sun.", "fjbpf.agent."].iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// Whether it belongs to the JDK, or to a language or library that wraps the user's code in tasks of its own.
-pub fn is_framework_class(name: &str) -> bool {
-    is_jdk_class(name)
-        || ["scala.", "clojure.", "akka.", "org.apache.pekko."].iter().any(|prefix| name.starts_with(prefix))
-}
+/// Stands for all the task types that the agent has no room to tell apart.
+pub const OTHER_TYPES: &str = "(other task types)";
+/// The name of the agent's own threads.
+pub const AGENT_THREAD: &str = "fjbpf-agent";
 
 const LAMBDA: &str = "$$Lambda";
 

@@ -1,4 +1,4 @@
-//! The log that the hooks keep under `--exact`. `FjbpfLog2.java` writes it, and has the same numbers.
+//! Defines the log that the hooks keep under `--exact`. `FjbpfLog2.java` writes it.
 //!
 //! Each thread fills chunks of records. A record is two words: the time, and then from the lowest bits up its
 //! [`kind`] in 4 bits, its [`flag`]s in 4, and either a task type in 24 and a key in 32, or a clock reading.
@@ -8,6 +8,10 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const CHUNKS: usize = 4096;
 pub const CHUNK_RECORDS: usize = 512;
+/// Where the parts of a record's second word begin, in bits.
+pub const FLAGS_AT: u32 = 4;
+pub const VALUE_AT: u32 = 8;
+pub const KEY_AT: u32 = 32;
 
 #[repr(C)]
 pub struct Log {
@@ -39,48 +43,26 @@ pub mod state {
     pub const SEALED: u32 = 3;
 }
 
+/// Declares constants, and a list of them with their names, from which the agent's build makes Java constants.
+macro_rules! numbers {
+    ($($name:ident = $value:literal),* $(,)?) => {
+        $(pub const $name: u8 = $value;)*
+        pub const ALL: &[(&str, u8)] = &[$((stringify!($name), $value)),*];
+    };
+}
+
+/// `fjbpf_model::event::entry` says what each kind and each flag means. It has its own numbers for them, which
+/// recordings hold. These may change with the agent's [`VERSION`](crate::agent::VERSION).
 pub mod kind {
-    /// The thread's CPU clock. The time up to the next record went on reading it.
-    pub const CLOCK: u8 = 0;
-    /// Marks nothing. Two in a row show what a record costs.
-    pub const IDLE: u8 = 1;
-    /// A task is being queued. This also counts as a [`PAUSE`].
-    pub const SPAWN: u8 = 2;
-    /// The running task has called into the pool's code, until the matching [`RESUME`] or [`JOINED`].
-    pub const PAUSE: u8 = 3;
-    pub const RESUME: u8 = 4;
-    pub const JOINED: u8 = 5;
-    pub const BEGIN: u8 = 6;
-    pub const END: u8 = 7;
-    /// A queued task was taken back.
-    pub const UNFORK: u8 = 8;
-    pub const REINITIALIZE: u8 = 9;
-    /// A task is completed or cancelled by a call, rather than by returning.
-    pub const COMPLETE: u8 = 10;
-    /// A `CountedCompleter`'s pending count is being lowered,
-    pub const ARRIVE: u8 = 11;
-    /// or was found to be zero.
-    pub const GATHER: u8 = 12;
-    /// Ends a pause in which the pool was waited for to be quiet.
-    pub const QUIET: u8 = 13;
+    numbers! {
+        CLOCK = 0, IDLE = 1, SPAWN = 2, PAUSE = 3, RESUME = 4, JOINED = 5, BEGIN = 6, END = 7, UNFORK = 8,
+        REINITIALIZE = 9, COMPLETE = 10, ARRIVE = 11, GATHER = 12, QUIET = 13,
+    }
 }
 
 pub mod flag {
-    /// On a `CLOCK`: the thread's first.
-    pub const FIRST: u8 = 1;
-    /// On a `SPAWN`: by `fork()`; and the task is done already, so it will not run.
-    pub const FORK: u8 = 1;
-    pub const MOOT: u8 = 2;
-    /// On a `COMPLETE`: the pool refused to queue the task.
-    pub const REJECTED: u8 = 1;
-    /// On a `COMPLETE` or a `JOINED`: of a `CompletableFuture`.
-    pub const FUTURE: u8 = 4;
-    /// On a `JOINED`: the program asked for a join; and more follow before the pause is over.
-    pub const COUNTED: u8 = 1;
-    pub const MORE: u8 = 2;
-    /// On a `BEGIN`: by a call of `compute()`.
-    pub const DIRECT: u8 = 1;
-    /// On an `END`: the task is done now, and whether that is by an exception.
-    pub const DONE: u8 = 1;
-    pub const THREW: u8 = 2;
+    numbers! {
+        FIRST = 1, FORK = 1, MOOT = 2, REJECTED = 1, CAUGHT = 2, FUTURE = 4, COUNTED = 1, MORE = 2, DIRECT = 1,
+        DONE = 1, THREW = 2,
+    }
 }

@@ -3,9 +3,9 @@
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
-use fjbpf_common::kernel::{Interest, Notice, occasion};
+use fjbpf_common::kernel::{Interest, KernelEvent, trigger};
 
-use crate::maps::{INTERESTS, config, count_lost_notice, interest, notify, now};
+use crate::maps::{INTERESTS, config, count_lost_event, interest, notify, now};
 use crate::stack;
 use crate::task::{Task, current_target, read};
 
@@ -15,19 +15,20 @@ pub fn sched_process_fork(ctx: RawTracePointContext) -> i32 {
     if child.leader().0 != child.0 {
         // A pool's spare threads are explained by the stacks that started them.
         if let Some(pid) = parent.pid().filter(|pid| is_scheduled(*pid)) {
-            stack::take::<{ stack::BRIEF }>(&ctx, parent, pid, now(), occasion::SPAWN, [0; 4]);
+            let spawn = stack::Trigger { kind: trigger::SPAWN, time: now(), payload: [0; 4] };
+            stack::take::<{ stack::MAX_COPY_UNDER_LOCK }>(&ctx, parent, pid, &spawn, true);
         }
     } else if parent.pid().and_then(interest).is_some_and(|parent| parent.flags & Interest::CHILDREN != 0)
         && let Some(pid) = child.pid()
     {
         let flags = Interest::SAMPLE | Interest::SCHEDULE | Interest::CHILDREN;
         if INTERESTS.insert(pid, Interest { since: now(), flags }, 0).is_err() {
-            count_lost_notice();
+            count_lost_event();
         }
         if config!(verbose) != 0 {
             debug!(&ctx, "following pid {}", pid);
         }
-        notify(Notice::STARTED, &child.identity(pid), [0; 4]);
+        notify(KernelEvent::STARTED, &child.identity(pid), [0; 4]);
     }
     0
 }
@@ -40,7 +41,7 @@ fn is_scheduled(pid: u32) -> bool {
 #[raw_tracepoint]
 pub fn sched_process_exec(_: RawTracePointContext) -> i32 {
     if let Some((task, pid)) = current_target() {
-        notify(Notice::STARTED, &task.identity(pid), [0; 4]);
+        notify(KernelEvent::STARTED, &task.identity(pid), [0; 4]);
     }
     0
 }
@@ -50,7 +51,7 @@ pub fn sched_process_exit(_: RawTracePointContext) -> i32 {
     if let Some((task, pid)) = current_target() {
         let signal: u64 = read(task.0, config!(offsets.task_signal));
         if read::<u32>(signal, config!(offsets.signal_live)) == 0 {
-            notify(Notice::PROCESS_EXIT, &task.identity(pid), [0; 4]);
+            notify(KernelEvent::PROCESS_EXIT, &task.identity(pid), [0; 4]);
         }
     }
     0

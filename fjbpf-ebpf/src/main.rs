@@ -1,14 +1,16 @@
-//! fjbpf's eBPF programs, one file per family of probes.
+//! Holds fjbpf's eBPF programs, one file per family of probes.
 #![no_std]
 #![no_main]
 // Every program is a kernel entry point. The verifier checks each access again when it is loaded.
 #![allow(unsafe_code)]
 
+mod arch;
+mod frozen;
+mod intervals;
 mod lifecycle;
 mod maps;
 mod sampler;
 mod scheduler;
-mod spells;
 mod stack;
 mod task;
 mod usdt;

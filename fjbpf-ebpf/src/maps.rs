@@ -1,12 +1,12 @@
-//! The maps and settings that the programs share with each other and with fjbpf.
+//! Defines the maps and settings that the programs share with each other and with fjbpf.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray, RingBuf};
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
 use fjbpf_common::kernel::{
-    Config, CpuState, Identity, Interest, MAX_PROBE_SPECS, MAX_RINGS, Notice, ProbeSpec, Schedule, SlotTable,
-    Tally, TallyKey,
+    CarrierKey, Config, CpuState, FrozenLayout, Identity, Interest, KernelEvent, MAX_PROBE_SPECS, MAX_RINGS,
+    Payload, ProbeSpec, Schedule, SlotTable, Tally, TallyKey,
 };
 
 #[unsafe(no_mangle)]
@@ -24,10 +24,11 @@ pub(crate) use config;
 /// The rings are made by fjbpf. There are several because one that another CPU is reserving in refuses a
 /// reservation in NMI, where counters fire.
 #[btf_map]
-pub static SAMPLES: ArrayOfMaps<RingBuf<(), 4096>, { MAX_RINGS as usize }> = ArrayOfMaps::new();
+static SAMPLES: ArrayOfMaps<SampleRing, { MAX_RINGS as usize }> = ArrayOfMaps::new();
+type SampleRing = RingBuf<(), 4096>;
 
 #[btf_map]
-static NOTICES: RingBuf<Notice, { 2 << 20 }> = RingBuf::new();
+static KERNEL_EVENTS: RingBuf<KernelEvent, { 2 << 20 }> = RingBuf::new();
 
 /// The last state of each thread that has exited.
 #[btf_map]
@@ -42,6 +43,10 @@ pub static PROBES: Array<ProbeSpec, MAX_PROBE_SPECS> = Array::new();
 #[btf_map]
 pub static CPUS: PerCpuArray<CpuState, 1> = PerCpuArray::new();
 
+/// By CPU: the event that counts its cycles, if any does.
+#[btf_map]
+pub static CYCLES: PerfEventArray = PerfEventArray::new();
+
 /// By pid.
 #[btf_map]
 pub static INTERESTS: HashMap<u32, Interest, 16384> = HashMap::new();
@@ -54,6 +59,14 @@ pub static SCHEDULES: HashMap<u32, Schedule, 16384> = HashMap::new();
 #[btf_map]
 pub static SLOTS: HashMap<u32, SlotTable, 1024> = HashMap::new();
 
+/// The address of the `JavaThread` of each thread that runs virtual threads.
+#[btf_map]
+pub static CARRIERS: HashMap<CarrierKey, u64, 8192> = HashMap::new();
+
+/// By pid.
+#[btf_map]
+pub static FROZEN_LAYOUTS: HashMap<u32, FrozenLayout, 1024> = HashMap::new();
+
 #[inline(always)]
 pub fn now() -> u64 {
     // SAFETY: the helper takes no arguments.
@@ -64,6 +77,12 @@ pub fn now() -> u64 {
 pub fn cpu() -> u32 {
     // SAFETY: the helper takes no arguments.
     unsafe { bpf_get_smp_processor_id() }
+}
+
+/// This CPU's ring of samples.
+#[inline(always)]
+pub fn sample_ring() -> Option<&'static SampleRing> {
+    SAMPLES.get(cpu() % config!(rings).max(1))
 }
 
 #[inline(always)]
@@ -79,24 +98,24 @@ pub fn interest(pid: u32) -> Option<Interest> {
 }
 
 #[inline(always)]
-pub fn count_lost_notice() {
+pub fn count_lost_event() {
     if let Some(state) = cpu_state() {
-        state.notices_lost += 1;
+        state.events_lost += 1;
     }
 }
 
 #[inline(always)]
-pub fn notify(kind: u32, who: &Identity, values: [u64; 4]) {
-    if !try_notify(kind, who, now(), values) {
-        count_lost_notice();
+pub fn notify(kind: u32, who: &Identity, payload: Payload) {
+    if !try_notify(kind, who, now(), payload) {
+        count_lost_event();
     }
 }
 
 /// Reports without waking fjbpf, which polls: a wake-up would cost the target microseconds.
 #[inline(always)]
-pub fn try_notify(kind: u32, who: &Identity, time: u64, values: [u64; 4]) -> bool {
-    let Some(mut entry) = NOTICES.reserve(0) else { return false };
-    entry.write(Notice { time, kind, cpu: cpu(), who: *who, values });
+pub fn try_notify(kind: u32, who: &Identity, time: u64, payload: Payload) -> bool {
+    let Some(mut entry) = KERNEL_EVENTS.reserve(0) else { return false };
+    entry.write(KernelEvent { time, kind, cpu: cpu(), who: *who, payload });
     entry.submit(BPF_RB_NO_WAKEUP.into());
     true
 }

@@ -10,23 +10,26 @@ use aya_ebpf::helpers::bpf_ktime_get_boot_ns;
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
+use fjbpf_common::arch::{FUTEX, REGISTER_CALL, REGISTER_FP, REGISTER_PC, REGISTER_SECOND, REGISTER_SP};
 use fjbpf_common::kernel::state::{ON_CPU, RUNNABLE, SLEEPING};
 use fjbpf_common::kernel::{
-    Duty, Interest, Notice, REGISTER_CALL, REGISTER_FP, REGISTER_PC, REGISTER_SECOND, REGISTER_SP, Rest,
-    Schedule, Site, latency_bucket, occasion,
+    GcBurst, Interest, JvmThreadKind, KernelEvent, Schedule, Site, Sleep, SleepRegisters, detail, fault,
+    latency_bucket, trigger,
 };
 
-use crate::maps::{EXITS, SCHEDULES, count_lost_notice, cpu, cpu_state, interest, notify, now};
+use crate::maps::{EXITS, SCHEDULES, count_lost_event, cpu, cpu_state, interest, notify, now};
+use crate::stack::Trigger;
 use crate::task::{Registers, Task, read};
-use crate::{spells, stack};
+use crate::{intervals, stack};
 
 const TASK_RUNNING: u32 = 0;
+const TASK_UNINTERRUPTIBLE: u32 = 2;
 const TASK_DEAD: u32 = 0x80;
 const BPF_NOEXIST: u64 = 1;
-const FUTEX: u64 = 202;
+/// `FUTEX_WAIT` and `FUTEX_WAIT_BITSET`.
 const FUTEX_WAITS: [u64; 2] = [0, 9];
 
-/// It is too large for a program's stack.
+/// A new thread's entry is copied from here, since a schedule is too large for a program's stack.
 static BLANK: Schedule = bytemuck::zeroed();
 
 #[raw_tracepoint]
@@ -34,12 +37,18 @@ pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
     let preempted = ctx.arg::<u64>(0) as u8 != 0;
     let (previous, next) = (Task(ctx.arg(1)), Task(ctx.arg(2)));
     let time = now();
+    let is_idle = next.global_tid() == 0;
+    if (is_idle || previous.global_tid() == 0)
+        && let Some(cpu) = cpu_state()
+    {
+        cpu.meter.set_idle(is_idle, time);
+    }
     switch_in(next, time);
     let Some(schedule) = schedule_of(previous, ON_CPU, time) else { return 0 };
     if switch_out(schedule, previous, preempted, time)
         && let Some(cpu) = cpu_state()
     {
-        cpu.sleeper = [time, schedule.who.pid.into()];
+        cpu.sleeper = [time, schedule.who.pid.into(), schedule.asleep_at.site.fault.into()];
     }
     0
 }
@@ -47,8 +56,10 @@ pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
 /// Runs after `sched_switch`. As part of it, this would be verified again for each path through it.
 #[raw_tracepoint]
 pub fn sleep_stack(ctx: RawTracePointContext) -> i32 {
-    if let Some([time @ (1..), pid]) = cpu_state().map(|cpu| core::mem::take(&mut cpu.sleeper)) {
-        stack::take::<{ stack::BRIEF }>(&ctx, Task::current(), pid as u32, time, occasion::SLEEP, [0; 4]);
+    if let Some([time @ (1..), pid, fault]) = cpu_state().map(|cpu| core::mem::take(&mut cpu.sleeper)) {
+        let payload = bytemuck::cast(Sleep { fault: fault as u32, unused: [0; 7] });
+        let sleep = Trigger { kind: trigger::SLEEP, time, payload };
+        stack::take::<{ stack::MAX_COPY_UNDER_LOCK }>(&ctx, Task::current(), pid as u32, &sleep, true);
     }
     0
 }
@@ -63,7 +74,7 @@ fn switch_in(task: Task, time: u64) {
     if schedule.burst[0] == 0 {
         schedule.burst = [schedule.since, schedule.totals[ON_CPU as usize]];
     }
-    spells::enter(schedule, ON_CPU, time);
+    intervals::enter(schedule, ON_CPU, time);
     let last = core::mem::replace(&mut schedule.cpu, cpu() + 1);
     schedule.migrations += u64::from(last != 0 && last != schedule.cpu);
 }
@@ -74,33 +85,33 @@ fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -
     let state = task.state();
     let sleeps = !preempted && state != TASK_RUNNING;
     schedule.who.comm = task.comm();
-    spells::enter(schedule, if sleeps { SLEEPING } else { RUNNABLE }, time);
+    intervals::enter(schedule, if sleeps { SLEEPING } else { RUNNABLE }, time);
     follow_accounts(schedule, task);
     if state & TASK_DEAD != 0 && sleeps {
         if EXITS.output(&*schedule, BPF_RB_NO_WAKEUP.into()).is_err() {
-            count_lost_notice();
+            count_lost_event();
         }
         let _ = SCHEDULES.remove(task.global_tid());
         return false;
     }
-    let duty = Duty::of(schedule.who.comm);
-    if duty != Duty::Application {
+    let jvm_thread_kind = JvmThreadKind::of(schedule.who.comm);
+    if jvm_thread_kind != JvmThreadKind::Application {
         // Only the CPU time of the JVM's own threads is wanted.
-        schedule.is_thinned = Schedule::SILENT;
+        schedule.detail = detail::TOTALS_ONLY;
         if sleeps {
-            end_burst(schedule, duty);
+            end_burst(schedule, jvm_thread_kind);
         }
         return false;
     }
-    spells::apply_budgets(schedule, time);
+    intervals::apply_budgets(schedule, time);
     if !sleeps {
         return false;
     }
     schedule.burst[0] = 0;
-    note_rest(schedule, task, Registers::current());
+    save_sleep_registers(schedule, task, Registers::current());
     let task_types = stack::running_task_types(schedule.who.pid, schedule.who.inner_tid);
-    schedule.rest.site.task_types = task_types.unwrap_or(0).into();
-    schedule.is_thinned == 0 || spells::site_needs_stack(schedule, time)
+    schedule.asleep_at.site.task_types = task_types.unwrap_or(0);
+    schedule.detail == detail::ONE_BY_ONE || intervals::site_needs_stack(schedule, time)
 }
 
 /// The kernel's accounts leave out what the hypervisor took, and are up to date as a thread leaves its CPU.
@@ -109,9 +120,9 @@ fn follow_accounts(schedule: &mut Schedule, task: Task) {
     let (runtime, delay) = task.accounts();
     let [on_cpu, runnable, _] = &mut schedule.totals;
 
-    *on_cpu = runtime.wrapping_sub(schedule.anchors[0]);
+    *on_cpu = runtime.wrapping_sub(schedule.accounts_at_start[0]);
     if let Some(delay) = delay {
-        *runnable = delay.wrapping_sub(schedule.anchors[1]);
+        *runnable = delay.wrapping_sub(schedule.accounts_at_start[1]);
     }
     let waited = runnable.wrapping_sub(core::mem::replace(&mut schedule.runnable_before, *runnable));
     // Read back, so that the verifier forgets its bounds. Linux 6.1's derives impossible ones, and then refuses them.
@@ -122,22 +133,30 @@ fn follow_accounts(schedule: &mut Schedule, task: Task) {
 }
 
 #[inline(always)]
-fn end_burst(schedule: &mut Schedule, duty: Duty) {
+fn end_burst(schedule: &mut Schedule, jvm_thread_kind: JvmThreadKind) {
     let [start, before] = core::mem::take(&mut schedule.burst);
     let used = schedule.totals[ON_CPU as usize].saturating_sub(before);
-    if duty == Duty::GcWorker && start != 0 {
-        notify(Notice::BURST, &schedule.who, [start, used, 0, 0]);
+    if jvm_thread_kind == JvmThreadKind::GcWorker && start != 0 {
+        notify(
+            KernelEvent::BURST,
+            &schedule.who,
+            bytemuck::cast(GcBurst { woken_at: start, cpu: used, unused: [0; 2] }),
+        );
     }
 }
 
 #[inline(always)]
-fn note_rest(schedule: &mut Schedule, task: Task, registers: Registers) {
+fn save_sleep_registers(schedule: &mut Schedule, task: Task, registers: Registers) {
     let sp = registers.get(REGISTER_SP);
-    schedule.rest = Rest {
+    // Outside a system call, only a page fault has a thread sleep so. This has no branches, for the verifier's sake.
+    let in_fault = (registers.get(REGISTER_CALL) >> 63) as u32 & (task.state() / TASK_UNINTERRUPTIBLE);
+    const _: () = assert!(fault::NONE == 0 && fault::READING == fault::OTHER - 1);
+    let fault = in_fault * (fault::OTHER - task.waits_for_io());
+    schedule.asleep_at = SleepRegisters {
         pc: registers.get(REGISTER_PC),
         fp: registers.get(REGISTER_FP),
         stack_top: stack::top(task, sp).unwrap_or(sp),
-        site: Site { sp, task_types: 0 },
+        site: Site { sp, task_types: 0, fault },
     };
 }
 
@@ -162,7 +181,7 @@ pub fn sched_wakeup(ctx: RawTracePointContext) -> i32 {
     if let Some(schedule) = schedule_of(Task(ctx.arg(0)), SLEEPING, time)
         && schedule.state == SLEEPING
     {
-        spells::enter(schedule, RUNNABLE, time);
+        intervals::enter(schedule, RUNNABLE, time);
     }
     0
 }
@@ -184,16 +203,16 @@ pub extern "C" fn survey(ctx: *const [u64; 2]) -> i32 {
         && let Some(schedule) =
             schedule_of(task, if state == TASK_RUNNING { ON_CPU } else { SLEEPING }, now())
         && schedule.state == SLEEPING
-        && schedule.rest.pc == 0
+        && schedule.asleep_at.pc == 0
     {
-        note_rest(schedule, task, registers);
+        save_sleep_registers(schedule, task, registers);
     }
     0
 }
 
 #[inline(always)]
 fn known(global_tid: u32) -> Option<&'static mut Schedule> {
-    entry(global_tid).filter(|schedule| schedule.began != 0)
+    entry(global_tid).filter(|schedule| schedule.watched_since != 0)
 }
 
 #[inline(always)]
@@ -208,10 +227,7 @@ fn schedule_of(task: Task, state: u64, time: u64) -> Option<&'static mut Schedul
     if tid == 0 {
         return None;
     }
-    known(tid).or_else(|| {
-        begin(task, state, time).then_some(())?;
-        known(tid)
-    })
+    known(tid).or_else(|| if begin(task, state, time) { known(tid) } else { None })
 }
 
 /// A thread's first event tells which `state` it has been in since the watch began, or since it started.
@@ -221,21 +237,22 @@ fn begin(task: Task, state: u64, time: u64) -> bool {
     let Some(watched) = interest(pid).filter(|it| it.flags & Interest::SCHEDULE != 0) else { return false };
     let is_new = SCHEDULES.insert(task.global_tid(), &BLANK, BPF_NOEXIST).is_ok();
     let Some(schedule) = entry(task.global_tid()) else {
-        count_lost_notice();
+        count_lost_event();
         return false;
     };
     if is_new {
         // SAFETY: the helper takes no arguments.
         let age = unsafe { bpf_ktime_get_boot_ns() }.saturating_sub(task.start());
         let since = watched.since.max(time.saturating_sub(age));
-        (schedule.since, schedule.state) = (since, state);
+        schedule.since = since;
+        schedule.state = state;
         schedule.who = task.identity(pid);
         let (runtime, delay) = task.accounts();
         let running_for = if state == ON_CPU { time - since } else { 0 };
-        schedule.anchors = [runtime.saturating_sub(running_for), delay.unwrap_or(0)];
+        schedule.accounts_at_start = [runtime.saturating_sub(running_for), delay.unwrap_or(0)];
         // Last, because the survey holds no lock against the scheduler.
         // SAFETY: a field of a map value.
-        unsafe { core::ptr::write_volatile(&raw mut schedule.began, since) };
+        unsafe { core::ptr::write_volatile(&raw mut schedule.watched_since, since) };
     }
     true
 }

@@ -2,45 +2,47 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::bpf_probe_read_user;
-use aya_ebpf::helpers::generated as bpf;
-use fjbpf_common::kernel::{MAX_STACK_COPY, PAGE, REGISTER_SP, RING_SIZE, Sample, SlotTable, occasion};
+use aya_ebpf::helpers::{bpf_probe_read_user, generated as bpf};
+use fjbpf_common::arch::{PAGE, REGISTER_SP};
+use fjbpf_common::kernel::{MAX_FROZEN, MAX_STACK_COPY, Payload, RING_SIZE, Sample, SlotTable, trigger};
 
-use crate::maps::{SAMPLES, SLOTS, config, cpu};
+use crate::frozen;
+use crate::maps::{SLOTS, config, cpu, sample_ring};
 use crate::task::{Registers, Task, read};
 
 /// The most that is copied where the scheduler may be holding a lock.
-pub const BRIEF: u64 = 128 * 1024;
+pub const MAX_COPY_UNDER_LOCK: u64 = 128 * 1024;
 /// A top further than this above the stack pointer belongs to some other stack.
 const MAX_STACK: u64 = 1 << 30;
 /// Copied when the stack's top is unknown, as with coroutines and signal stacks.
 const BLIND_COPY: u64 = 32 * 1024;
 /// A ring that has no room for the largest sample takes none. Otherwise it would go on taking the shallow stacks
 /// while it dropped the deep ones, and their shares would be wrong.
-const FULL_AT: u64 = RING_SIZE as u64 - MAX_STACK_COPY - PAGE;
+const FULL_AT: u64 = RING_SIZE as u64 - MAX_STACK_COPY - 2 * MAX_FROZEN - PAGE;
 
-/// Copies at most `MOST` bytes. Returns whether the ring had room.
+/// When and why a stack is taken, as a [`Sample`] has it.
+pub struct Trigger {
+    pub kind: u32,
+    pub time: u64,
+    pub payload: Payload,
+}
+
+/// Copies at most `MOST` bytes, and none unless it `has_registers` to start from. Returns whether the ring had room.
 #[inline(always)]
 pub fn take<const MOST: u64>(
     ctx: &impl EbpfContext,
     task: Task,
     pid: u32,
-    time: u64,
-    occasion: u64,
-    values: [u64; 4],
+    why: &Trigger,
+    has_registers: bool,
 ) -> bool {
     let who = task.identity(pid);
     let task_types = running_task_types(pid, who.inner_tid).unwrap_or(0);
     let registers = Registers::current();
     let sp = registers.get(REGISTER_SP);
-    let top = top(task, sp);
+    let top = top(task, sp).filter(|_| has_registers);
     let span = top.map_or(0, |top| top - (sp & !(PAGE - 1)));
-    // A reservation's size must be a constant to the verifier, which follows each doubling as its own path.
-    let mut room = PAGE;
-    while room < span && room < MOST {
-        room *= 2;
-    }
-    let Some(ring) = SAMPLES.get(cpu() % config!(rings).max(1)) else { return false };
+    let Some(ring) = sample_ring() else { return false };
     // SAFETY: the helper is given a ring.
     let unread = unsafe {
         bpf::bpf_ringbuf_query(core::ptr::from_ref(ring).cast_mut().cast(), BPF_RB_AVAIL_DATA.into())
@@ -48,18 +50,28 @@ pub fn take<const MOST: u64>(
     if unread > FULL_AT {
         return false;
     }
+    let has_frozen = top.is_some_and(|top| frozen::copy(&who, why.time, sp..top));
+    // A reservation's size must be a constant to the verifier, which follows each doubling as its own path.
+    let mut room = PAGE;
+    while room < span && room < MOST {
+        room *= 2;
+    }
     let Some(mut entry) = ring.reserve_bytes(size_of::<Sample>() + room as usize, 0) else { return false };
     let head = entry.as_mut_ptr();
     // SAFETY: the reservation is 8-byte aligned, and holds a `Sample` and `room` more bytes.
     let (sample, stack) = unsafe { (&mut *head.cast::<Sample>(), head.add(size_of::<Sample>())) };
-    (sample.time, sample.occasion, sample.values) = (time, occasion, values);
-    (sample.who, sample.task_types) = (who, task_types);
+    sample.time = why.time;
+    sample.trigger = why.kind;
+    sample.cpu = cpu();
+    sample.payload = why.payload;
+    sample.who = who;
+    sample.task_types = task_types;
     // SAFETY: each helper is given a field of the sample and that field's size.
     let kernel_bytes = unsafe {
         let (into, size) = (&raw mut sample.registers, size_of_val(&sample.registers));
         bpf::bpf_probe_read_kernel(into.cast(), size as u32, registers.0 as _);
         let (into, size) = (&raw mut sample.kernel, size_of_val(&sample.kernel));
-        if occasion == occasion::TICK {
+        if why.kind == trigger::TICK {
             bpf::bpf_get_stack(ctx.as_ptr(), into.cast(), size as u32, 0)
         } else {
             0
@@ -68,10 +80,15 @@ pub fn take<const MOST: u64>(
     sample.kernel_len = kernel_bytes.max(0) as u32 / 8;
     match top {
         Some(top) => {
-            sample.flags = if span > room { Sample::CUT } else { 0 };
+            sample.flags =
+                (u32::from(has_frozen) * Sample::WITH_FROZEN) | (u32::from(span > room) * Sample::CUT);
             (sample.stack_start, sample.stack_len) = copy_stack(stack, room, sp, top);
         }
-        None => (sample.flags, sample.stack_start, sample.stack_len) = (Sample::KERNEL_ONLY, 0, 0),
+        None => {
+            sample.flags = Sample::KERNEL_ONLY;
+            sample.stack_start = 0;
+            sample.stack_len = 0;
+        }
     }
     entry.submit(BPF_RB_NO_WAKEUP.into());
     true

@@ -69,6 +69,13 @@ impl Task {
         read(self.0, config!(offsets.task_state))
     }
 
+    /// 1 or 0.
+    #[inline(always)]
+    pub fn waits_for_io(self) -> u32 {
+        let bit = config!(offsets.task_in_iowait);
+        u32::from(read::<u8>(self.0, bit / 8) >> (bit % 8) & 1)
+    }
+
     #[inline(always)]
     pub fn start(self) -> u64 {
         read(self.0, config!(offsets.task_start_boottime))
@@ -86,7 +93,7 @@ impl Task {
         read(self.0, config!(offsets.task_comm))
     }
 
-    /// Its `mm_struct`, if it runs user code.
+    /// The task's `mm_struct`, if it runs user code.
     #[inline(always)]
     pub fn user_memory(self) -> Option<u64> {
         let mm: u64 = read(self.0, config!(offsets.task_mm));

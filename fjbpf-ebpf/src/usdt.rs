@@ -1,10 +1,10 @@
-//! Probes in the JVM and its agent: USDT probes, and uprobes on symbols where a build has none.
+//! Handles the probes in the JVM and its agent: USDT probes, and uprobes on symbols where a build has none.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_attach_cookie, bpf_probe_read_user};
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
-use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, occasion};
+use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, trigger};
 
 use crate::maps::{PROBES, SCHEDULES, notify, now};
 use crate::stack;
@@ -49,9 +49,10 @@ pub fn probe(ctx: ProbeContext) -> u32 {
 pub fn allocation(ctx: ProbeContext) -> u32 {
     if let Some(spec) = spec(&ctx)
         && let Some((task, pid)) = current_target()
-        && !stack::take::<MAX_STACK_COPY>(&ctx, task, pid, now(), occasion::ALLOCATION, values(spec))
+        && let allocation = (stack::Trigger { kind: trigger::ALLOCATION, time: now(), payload: values(spec) })
+        && !stack::take::<MAX_STACK_COPY>(&ctx, task, pid, &allocation, true)
     {
-        crate::maps::count_lost_notice();
+        crate::maps::count_lost_event();
     }
     0
 }

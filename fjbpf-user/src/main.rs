@@ -1,27 +1,13 @@
-//! fjbpf: attributes a JVM's cycles to its fork/join tasks.
+//! fjbpf attributes a JVM's cycles to its fork/join tasks.
 //!
-//! Data flows one way, as `docs/architecture.md` draws it.
+//! This crate is the command line, the view and `serve`. It joins the stages that `docs/architecture.md` draws.
 
-mod analysis;
-mod capture;
-mod checkup;
 mod cli;
-mod event;
-mod export;
-mod heap;
-mod jvm;
-mod kernel;
-mod process;
-mod profile;
-mod recording;
-mod report;
 mod serve;
-mod symbols;
-mod sync;
-mod text;
 mod tui;
-mod units;
-mod unwind;
+
+/// The agent's library, which the build script makes.
+const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libperfmap_agent.so"));
 
 fn main() -> std::process::ExitCode {
     cli::main()

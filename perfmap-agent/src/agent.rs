@@ -1,4 +1,4 @@
-//! The agent's parts, and how they start and stop.
+//! Starts and stops the agent's parts.
 
 use std::fs::File;
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ use jni::refs::Global;
 use jni::{AttachConfig, Env, JavaVM, jni_str};
 
 use crate::allocations::Allocations;
+use crate::hook_classes::RegisterNatives;
 use crate::hooks::Hooks;
 use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
@@ -72,16 +73,26 @@ pub struct Agent {
 
 impl Agent {
     /// `live` tells that the JVM is already running. All slow work is left to the agent's own thread.
-    pub fn load(options: &str, live: bool, connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>) {
+    pub fn load(
+        options: &str,
+        live: bool,
+        natives: RegisterNatives,
+        connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>,
+    ) {
         if agent().is_none()
-            && let Err(error) = Self::try_load(options, live, connect)
+            && let Err(error) = Self::try_load(options, live, natives, connect)
             && options != ATTACHED_OPTION
         {
             eprintln!("perfmap-agent: not started: {error:#}");
         }
     }
 
-    fn try_load(options: &str, live: bool, connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>) -> Result<()> {
+    fn try_load(
+        options: &str,
+        live: bool,
+        natives: RegisterNatives,
+        connect: impl FnOnce() -> Result<(JavaVM, Jvmti)>,
+    ) -> Result<()> {
         let mode = Mode::parse(options)?;
         let (vm, jvmti) = connect()?;
         let java_version = jvmti.java_version()?;
@@ -93,7 +104,7 @@ impl Agent {
             jvmti,
             shared,
             allocations: Allocations::default(),
-            hooks: Hooks::new(jvmti, java_version, shared, live),
+            hooks: Hooks::new(jvmti, java_version, shared, live, natives),
             map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
             notes: Notes::new(shared),
             slots: Slots::new(shared),
@@ -193,7 +204,7 @@ impl Agent {
         self.end_extras();
         task_log::give_up(&self.shared.log);
         let header = &self.shared.header;
-        self.hooks.remove(env, header.cramped_for.load(SeqCst) != header.hooked_for.load(SeqCst))
+        self.hooks.remove(env, header.no_room_to_unhook_for.load(SeqCst) != header.hooked_for.load(SeqCst))
     }
 
     fn end_map(&self) {

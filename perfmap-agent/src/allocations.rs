@@ -45,17 +45,19 @@ impl Allocations {
             jvmti.enable(Event::SampledObjectAlloc, false).and_then(|()| jvmti.release_allocation_sampler());
     }
 
-    pub fn sampled(
+    /// A thread that allocates fast reports only some of its samples, each for those that it skipped.
+    pub fn report_sample(
         &self,
         size: u64,
         java_version: u32,
         class: impl FnOnce() -> Result<String>,
-    ) -> Option<()> {
-        let samples = f64::from(PACE.try_with(pace).ok()??);
-        let objects = samples * objects_per_sample(size as f64 / f64::from(ALLOCATION_PERIOD), java_version);
-        let name = self.intern(&source_name(&class().ok()?));
+    ) -> Result<()> {
+        let Some(samples) = PACE.try_with(pace)? else { return Ok(()) };
+        let objects =
+            f64::from(samples) * objects_per_sample(size as f64 / f64::from(ALLOCATION_PERIOD), java_version);
+        let name = self.intern(&source_name(&class()?));
         fire(name, (objects * size as f64) as u64, objects.round() as u64);
-        Some(())
+        Ok(())
     }
 
     fn intern(&self, name: &str) -> &'static str {
@@ -87,7 +89,8 @@ fn pace(cell: &Cell<Option<Pace>>) -> Option<u32> {
         let stride = (f64::from(pace.seen) / windows / f64::from(BUDGET)).ceil() as u32;
         pace = Pace { window_start: now, seen: 0, stride, ..pace };
     }
-    (pace.seen, pace.skipped) = (pace.seen + 1, pace.skipped + 1);
+    pace.seen += 1;
+    pace.skipped += 1;
     let stands_for = (pace.skipped >= pace.stride).then(|| std::mem::take(&mut pace.skipped));
     cell.set(Some(pace));
     stands_for

@@ -1,4 +1,4 @@
-//! Where the pool's classes call the hooks that log every task and dependency.
+//! Finds where the pool's classes call the hooks that log every task and dependency.
 
 use anyhow::{Result, ensure};
 
@@ -8,8 +8,22 @@ use crate::sites::{POOL, QUEUE, TASK, call};
 pub const EXACT: &str = "java/util/concurrent/FjbpfExact2";
 const COMPLETER: &str = "java/util/concurrent/CountedCompleter";
 const FUTURE: &str = "java/util/concurrent/CompletableFuture";
-/// They include those that always have hooks.
-pub const CLASSES: [&str; 5] = [TASK, QUEUE, POOL, COMPLETER, FUTURE];
+const FUTURE_TASK: &str = "java/util/concurrent/FutureTask";
+/// The classes that `--exact` patches, with those that always have hooks. The nested ones are the stages that wait for
+/// two futures.
+pub const CLASSES: [&str; 11] = [
+    TASK,
+    QUEUE,
+    POOL,
+    COMPLETER,
+    FUTURE,
+    FUTURE_TASK,
+    "java/util/concurrent/CompletableFuture$BiApply",
+    "java/util/concurrent/CompletableFuture$BiAccept",
+    "java/util/concurrent/CompletableFuture$BiRun",
+    "java/util/concurrent/CompletableFuture$BiRelay",
+    "java/util/concurrent/CompletableFuture$UniCompose",
+];
 const ARRAY: &str = "[Ljava/util/concurrent/ForkJoinTask;";
 const COLLECTION: &str = "java/util/Collection";
 
@@ -25,12 +39,20 @@ pub fn patch(name: &str, class: &mut Class) -> Result<()> {
             TASK => sites.task()?,
             COMPLETER => sites.completer()?,
             FUTURE => sites.future()?,
-            _ => sites.queueing(name)?,
+            FUTURE_TASK if method.name == b"setException" => sites.first(&[], "caught", "()V")?,
+            QUEUE | POOL => sites.queueing(name)?,
+            _ if method.name == b"tryFire" => sites.reads_results()?,
+            _ => {}
         }
         patched += usize::from(!sites.edits.is_empty());
         Ok(sites.edits)
     })?;
-    ensure!(patched >= if name == TASK { 16 } else { 1 }, "{name} is not as expected");
+    // On JDK 8 a stage leaves the reading to the future's own methods.
+    let least = match name {
+        TASK => 16,
+        _ => usize::from(!name.starts_with(FUTURE) || name == FUTURE),
+    };
+    ensure!(patched >= least, "{name} is not as expected");
     Ok(())
 }
 
@@ -61,11 +83,9 @@ impl Sites<'_> {
 
     fn before_returns(&mut self, opcode: u8, arguments: &[u8], name: &str, descriptor: &str) -> Result<()> {
         let code = self.hook(arguments, name, descriptor)?;
-        self.method
-            .instructions
-            .iter()
-            .filter(|at| at.opcode() == opcode)
-            .for_each(|at| self.edits.around(at, &code, &[]));
+        for at in self.method.instructions.iter().filter(|at| at.opcode() == opcode) {
+            self.edits.around(at, &code, &[]);
+        }
         Ok(())
     }
 
@@ -75,11 +95,40 @@ impl Sites<'_> {
         members.any(|member| member.name == name.as_bytes())
     }
 
+    /// `code` follows each read of the field, with the field's holder beneath the value.
+    fn after_reads(&mut self, field: &str, code: &[u8]) {
+        for at in self.method.instructions.iter().filter(|at| at.opcode() == op::GETFIELD) {
+            if at
+                .member()
+                .and_then(|index| self.pool.member(index).ok())
+                .is_some_and(|it| it.name == field.as_bytes())
+            {
+                self.edits.around(at, &[op::DUP], code);
+            }
+        }
+    }
+
+    fn reads_results(&mut self) -> Result<()> {
+        let code = self.hook(&[], "read", "(Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;")?;
+        self.after_reads("result", &code);
+        Ok(())
+    }
+
     fn future(&mut self) -> Result<()> {
-        match self.method.name {
-            b"join" | b"get" => self.pause(&[FUTURE], &[op::ALOAD_0], "awaited", "(Ljava/lang/Object;)V"),
-            b"completeNull" | b"completeValue" | b"completeThrowable" | b"completeRelay"
-            | b"internalComplete" => self.first(&[op::ALOAD_0], "settling", "(Ljava/lang/Object;)V"),
+        match str::from_utf8(self.method.name)? {
+            "join" | "get" => self.pause(&[FUTURE], &[op::ALOAD_0], "awaited", "(Ljava/lang/Object;)V"),
+            "completeNull" | "completeValue" | "completeThrowable" | "completeRelay" | "internalComplete" => {
+                // With two arguments, it passes an earlier stage's exception on.
+                if self.method.descriptor == b"(Ljava/lang/Throwable;)Z" {
+                    self.first(&[], "caught", "()V")?;
+                }
+                self.first(&[op::ALOAD_0], "settling", "(Ljava/lang/Object;)V")
+            }
+            // These only look whether a stage is still to be waited for.
+            "unipush" | "bipush" => Ok(()),
+            name if ["uni", "bi", "andTree"].iter().any(|start| name.starts_with(start)) => {
+                self.reads_results()
+            }
             _ => Ok(()),
         }
     }
@@ -127,15 +176,7 @@ impl Sites<'_> {
             b"helpComplete" => self.pause(&[], &[], "resuming", "()V"),
             name if COUNTS_DOWN.contains(&name) => {
                 let code = self.hook(&[], "pending", "(TaskI)I")?;
-                for at in self.method.instructions.iter().filter(|at| at.opcode() == op::GETFIELD) {
-                    if at
-                        .member()
-                        .and_then(|index| self.pool.member(index).ok())
-                        .is_some_and(|field| field.name == b"pending")
-                    {
-                        self.edits.around(at, &[op::DUP], &code);
-                    }
-                }
+                self.after_reads("pending", &code);
                 Ok(())
             }
             _ => Ok(()),

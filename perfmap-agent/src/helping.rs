@@ -2,21 +2,12 @@
 
 use std::cell::RefCell;
 
+use fjbpf_common::agent::Caller;
+
 use crate::jvm::{Jvmti, MethodId};
 
 /// The hooks' frames, `doExec` or `join`, and its caller.
 const DEPTH: usize = 6;
-
-/// The numbers are in `FjbpfTakes2.java` too.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
-    Other = 0,
-    /// It has noted the queue that it took from as its own queue's `source`.
-    Sourcing = 1,
-    Completing = 2,
-    /// It has submitted the task, and is joining it.
-    Invoking = 3,
-}
 
 thread_local! {
     /// Few methods call `doExec` or `join`. Those between them and here are `None`.

@@ -7,7 +7,7 @@ use jni::strings::JNIString;
 use jni::{Env, jni_sig, jni_str};
 
 use crate::classfile::Class;
-use crate::jvm::{Jvmti, MethodId, natives};
+use crate::jvm::{Jvmti, MethodId};
 use crate::program_sites::GATEWAY;
 use crate::sites::HOOKS;
 
@@ -47,6 +47,9 @@ const RENAMES: [(&str, u32, &str); 10] = [
     ("putIntRelease", 8, "putOrderedInt"),
 ];
 
+/// Gives a class its native methods. They lead back to the whole agent, so they are handed down from its entry point.
+pub type RegisterNatives = fn(&mut Env, &JClass) -> Result<()>;
+
 /// The classes that the agent calls or replaces.
 pub struct HookClasses {
     pub hooks: Global<JClass<'static>>,
@@ -57,8 +60,8 @@ pub struct HookClasses {
 }
 
 impl HookClasses {
-    /// It loads no class of the pool.
-    pub fn define(env: &mut Env, jvmti: Jvmti) -> Result<Self> {
+    /// Defines the hook classes, and loads no class of the pool in doing so.
+    pub fn define(env: &mut Env, jvmti: Jvmti, register_natives: RegisterNatives) -> Result<Self> {
         let version = jvmti.java_version()?;
         let mut defined = Vec::new();
         for (name, bytes) in CLASSES {
@@ -77,7 +80,7 @@ impl HookClasses {
             found.map(|(_, class)| class).context("a class is not embedded")
         };
         let (hooks, natives) = (find(HOOKS)?, find(NATIVES)?);
-        natives::register(env, natives)?;
+        register_natives(env, natives)?;
         if version >= 9 {
             let mut module = |class| {
                 env.call_method(class, jni_str!("getModule"), jni_sig!("()Ljava/lang/Module;"), &[])?.l()

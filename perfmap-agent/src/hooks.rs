@@ -10,7 +10,7 @@ use fjbpf_common::agent::{MAX_SPARED, Shared};
 use jni::objects::{JClass, JObject};
 use jni::{Env, jni_sig, jni_str};
 
-use crate::hook_classes::HookClasses;
+use crate::hook_classes::{HookClasses, RegisterNatives};
 use crate::jvm::{Event, Jvmti};
 use crate::long_calls::Tasks;
 use crate::notes::Notes;
@@ -29,6 +29,7 @@ const KEEPS_CODE_SINCE: u32 = 23;
 pub struct Hooks {
     jvmti: Jvmti,
     java_version: u32,
+    register_natives: RegisterNatives,
     /// Defining is tried once: a class cannot be defined twice.
     classes: OnceLock<Result<HookClasses, String>>,
     shared: &'static Shared,
@@ -41,10 +42,17 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(jvmti: Jvmti, java_version: u32, shared: &'static Shared, is_late: bool) -> Self {
+    pub fn new(
+        jvmti: Jvmti,
+        java_version: u32,
+        shared: &'static Shared,
+        is_late: bool,
+        register_natives: RegisterNatives,
+    ) -> Self {
         Self {
             jvmti,
             java_version,
+            register_natives,
             classes: OnceLock::new(),
             shared,
             pool: PoolClasses::new(java_version),
@@ -63,8 +71,10 @@ impl Hooks {
     }
 
     fn try_install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
-        let define =
-            || HookClasses::define(env, self.jvmti).map_err(|error| format!("{:#}", explain(env, error)));
+        let define = || {
+            HookClasses::define(env, self.jvmti, self.register_natives)
+                .map_err(|error| format!("{:#}", explain(env, error)))
+        };
         let classes = self.classes.get_or_init(define).as_ref();
         let classes = classes.map_err(|error| anyhow!("cannot define the hook classes: {error}"))?;
 
@@ -140,7 +150,8 @@ impl Hooks {
         Ok(())
     }
 
-    /// Also the occasion for upkeep.
+    /// Reads the pools' queues. It also forgets the program's classes that have been unloaded, when enough have piled
+    /// up.
     pub fn read_queues(&self, env: &mut Env, notes: &Notes) -> Result<()> {
         if self.program.needs_pruning() {
             env.with_local_frame(16, |env| {
@@ -167,14 +178,17 @@ impl Hooks {
 
     /// All at once, so that no thread sees one class patched and another not.
     fn update_pool(&self, env: &mut Env) -> Result<()> {
-        // Loading one gives it its hooks, so only those that were loaded before are still outdated afterwards.
-        let mut classes = Vec::new();
-        for name in self.pool.outdated() {
-            classes.push((name, load_uninitialised(env, name)?));
-        }
-        let outdated = self.pool.outdated();
-        classes.retain(|(name, _)| outdated.contains(name));
-        self.replace(&classes.iter().map(|(_, class)| class).collect::<Vec<_>>())
+        env.with_local_frame(16, |env| {
+            expect_many_references(env);
+            // Loading one gives it its hooks, so only those that were loaded before are still outdated afterwards.
+            let mut classes = Vec::new();
+            for name in self.pool.outdated() {
+                classes.push((name, load_uninitialised(env, name)?));
+            }
+            let outdated = self.pool.outdated();
+            classes.retain(|(name, _)| outdated.contains(name));
+            self.replace(&classes.iter().map(|(_, class)| class).collect::<Vec<_>>())
+        })
     }
 
     /// Gives the program's classes the hooks that are wished for, and no others. Returns those that it spared.
@@ -208,7 +222,11 @@ impl Hooks {
             // One that cannot be linked fails them all, and must not keep the others from their hooks.
             let all: Vec<_> = to_replace.iter().map(|(_, class)| class).collect();
             if self.replace(&all).is_err() {
-                all.chunks(1).filter(|one| self.replace(one).is_err()).for_each(|_| self.count_loss());
+                for one in all.chunks(1) {
+                    if self.replace(one).is_err() {
+                        self.count_loss();
+                    }
+                }
             }
             Ok(spared)
         })
@@ -217,7 +235,8 @@ impl Hooks {
     fn report_spared(&self, spared: &BTreeMap<String, String>) {
         let table = &self.shared.spared;
         for (entry, (class, method)) in table.methods.iter().zip(spared) {
-            entry.set(&format!("{class}.{method}"));
+            // A name that finds no room stays empty, and its class still counts as spared.
+            let _ = self.shared.names.set(entry, &format!("{class}.{method}"));
         }
         table.methods_used.store(spared.len().min(MAX_SPARED) as u32, Release);
     }

@@ -1,4 +1,4 @@
-//! A JVMTI agent that writes `/tmp/perf-PID.map` and, while fjbpf holds its lease, counts fork/join tasks.
+//! This JVMTI agent writes `/tmp/perf-PID.map` and, while fjbpf holds its lease, counts fork/join tasks.
 //!
 //! It lives inside someone's production JVM, and can never be unloaded. So it only logs facts, never
 //! lets a panic or an exception out, and never waits long for a profiler that may be dead.

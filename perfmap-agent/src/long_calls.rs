@@ -39,7 +39,7 @@ pub struct Tasks<'a> {
 /// A frame with a loop ahead of it.
 #[derive(PartialEq, Eq, Hash)]
 struct Call {
-    /// Its place in the list of threads.
+    /// The thread's place in the list of threads.
     thread: usize,
     method: MethodId,
     /// A hash of its callers and of their places.
@@ -58,7 +58,7 @@ struct Search<'a> {
     loops_ahead: HashMap<(MethodId, usize), bool>,
 }
 
-/// Those of `methods` that are in a long call with a loop ahead. It takes up to half a second if any is running.
+/// Finds which of `methods` are in a long call with a loop ahead. That takes up to half a second if any is running.
 pub fn find(
     env: &mut Env,
     jvmti: Jvmti,

@@ -1,4 +1,4 @@
-//! A perf map on disk that stays bounded however often code is recompiled, and leaves the program its room.
+//! Keeps a perf map on disk that stays bounded however often code is recompiled, and leaves the program its room.
 //!
 //! Entries are appended. When most of the file describes code whose place has been reused, the live
 //! entries are copied to a new one. Only their positions are kept in memory.
@@ -50,7 +50,7 @@ impl Fingerprint {
 }
 
 impl MapFile {
-    /// It replaces only the `earlier` map of this agent, or one from before the process began.
+    /// Creates the map. It replaces only the `earlier` map of this agent, or one from before the process began.
     pub fn create(path: PathBuf, earlier: Option<Fingerprint>) -> io::Result<Self> {
         if let Ok(found) = fs::symlink_metadata(&path)
             && found.is_file()
@@ -78,7 +78,7 @@ impl MapFile {
         Ok(Self { path, file, len: 0, live: BTreeMap::new(), live_len: 0, is_shared, allowance })
     }
 
-    /// Of the file as this agent has written it.
+    /// The fingerprint of the file as this agent has written it.
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         let inode = self.file.metadata().ok().filter(|_| !self.is_shared)?.ino();
         Some(Fingerprint { inode, len: self.len })

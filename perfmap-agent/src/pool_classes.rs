@@ -1,4 +1,4 @@
-//! Which of the pool's classes have which hooks in them, and which must be replaced to change that.
+//! Tracks which of the pool's classes have which hooks in them, and which must be replaced to change that.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -28,7 +28,8 @@ struct Form {
 pub struct PoolClasses {
     java_version: u32,
     pub purpose: Mutex<Purpose>,
-    /// It is right for as long as the JVM shows the agent every class that it loads or replaces.
+    /// Each class's present form. This is right for as long as the JVM shows the agent every class that it loads or
+    /// replaces.
     forms: Mutex<HashMap<&'static str, Form>>,
     /// Why the last class offered for patching was left as it was.
     pub refusal: Mutex<Option<anyhow::Error>>,
@@ -72,7 +73,7 @@ impl PoolClasses {
         class.to_bytes()
     }
 
-    /// Those that do not have the hooks that the purpose calls for, and may be replaced.
+    /// The classes that do not have the hooks that the purpose calls for, and may be replaced.
     pub fn outdated(&self) -> Vec<&'static str> {
         let is_outdated =
             |name: &&str| lock(&self.forms).get(name).copied().unwrap_or_default() != self.wanted(name);

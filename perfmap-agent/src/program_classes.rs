@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use fjbpf_common::names::is_jdk_class;
+use fjbpf_common::frameworks::is_jdk_class;
 use jni::Env;
 use jni::objects::JClass;
 
@@ -18,7 +18,7 @@ pub struct Choice<'local> {
     pub spared: BTreeMap<String, String>,
 }
 
-/// Of the classes that are `patched` now, or that should be. `task` is `ForkJoinTask`.
+/// Chooses among the classes that are `patched` now, and those that should be. `task` is `ForkJoinTask`.
 pub fn choose<'local>(
     env: &mut Env<'local>,
     jvmti: Jvmti,

@@ -1,4 +1,4 @@
-//! Hooks in the program's own classes, which only `--exact` and `--count` ask for.
+//! Puts hooks in the program's own classes, which only `--exact` and `--count` ask for.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
@@ -6,8 +6,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use anyhow::Result;
-use fjbpf_common::agent::Shared;
-use fjbpf_common::names::{is_jdk_class, matches_glob};
+use fjbpf_common::agent::{CountedMethod, NEVER_COUNTED, Shared};
+use fjbpf_common::frameworks::is_jdk_class;
+use fjbpf_common::names::matches_glob;
 
 use crate::classfile::{Class, Edits, Method, Pool, op};
 use crate::exact_sites::EXACT;
@@ -21,9 +22,23 @@ const CALLS: &str = "java/util/concurrent/FjbpfCalls2";
 const PRUNE_EVERY: usize = 4096;
 const ACC_STATIC: u16 = 0x8;
 const ACC_BRIDGE: u16 = 0x40;
-/// The hooks themselves run on these, and the JVM runs many of their methods without their bytecode.
-const NEVER_COUNTED: [&str; 5] =
-    ["java.lang.", "jdk.internal.", "sun.misc.", "java.util.concurrent.Fjbpf", "fjbpf.agent."];
+const HOOK_CLASSES: [&str; 2] = ["java.util.concurrent.Fjbpf", "fjbpf.agent."];
+const JDK_8_CLASS_VERSION: u16 = 52;
+/// Later JDKs mark their intrinsics.
+const JDK_8_INTRINSICS: [&str; 12] = [
+    "java.util.Arrays.copyOf*",
+    "java.util.Arrays.equals",
+    "java.nio.Buffer.checkIndex",
+    "java.math.BigInteger.multiplyToLen",
+    "java.math.BigInteger.impl*",
+    "sun.nio.cs.ISO_8859_1$Encoder.*ncodeISOArray",
+    "sun.security.provider.*.implCompress*",
+    "com.sun.crypto.provider.AESCrypt.*cryptBlock",
+    "com.sun.crypto.provider.CipherBlockChaining.*ncrypt",
+    "com.sun.crypto.provider.CipherBlockChaining.*ecrypt",
+    "com.sun.crypto.provider.CounterMode.implCrypt",
+    "com.sun.crypto.provider.GHASH.processBlocks",
+];
 
 #[derive(Clone, Default)]
 pub struct Wishes {
@@ -49,7 +64,8 @@ impl Wishes {
             class.starts_with(literal)
                 || literal.strip_prefix(class).is_some_and(|rest| rest.starts_with('.'))
         };
-        self.globs.iter().any(agrees) && !NEVER_COUNTED.iter().any(|prefix| class.starts_with(prefix))
+        self.globs.iter().any(agrees)
+            && !NEVER_COUNTED.iter().chain(&HOOK_CLASSES).any(|prefix| class.starts_with(prefix))
     }
 }
 
@@ -90,6 +106,15 @@ impl ProgramSites {
             return Ok(None);
         }
         let (mut class, mut is_changed) = (Class::parse(bytes)?, false);
+        let is_for_jdk_8 = class.major_version() <= JDK_8_CLASS_VERSION;
+        let unseen = class
+            .methods_run_without_bytecode()?
+            .into_iter()
+            .map(|it| String::from_utf8_lossy(it).into_owned());
+        let unseen: HashSet<_> = unseen.filter(|method| wishes.counts(&name, method)).collect();
+        for method in unseen.iter() {
+            self.id(format!("{name}.{method}"), false);
+        }
         class.edit(|method, pool| {
             let mut edits = Edits::default();
             if method.access & ACC_BRIDGE != 0 {
@@ -103,8 +128,13 @@ impl ProgramSites {
                 log_body(method, pool, &mut edits)?;
             }
             let method_name = String::from_utf8_lossy(method.name);
+            let is_intrinsic = |whole_name: &str| {
+                is_for_jdk_8 && JDK_8_INTRINSICS.iter().any(|it| matches_glob(it, whole_name))
+            };
             if wishes.counts(&name, &method_name)
-                && let Some(id) = self.id(format!("{name}.{method_name}"))
+                && !unseen.contains(&*method_name)
+                && let whole_name = format!("{name}.{method_name}")
+                && let Some(id) = self.id(whole_name.clone(), !is_intrinsic(&whole_name))
             {
                 edits.prologue(
                     &[&[op::SIPUSH][..], &id.to_be_bytes(), &call(pool, GATEWAY, "called", "(I)V")?].concat(),
@@ -128,18 +158,21 @@ impl ProgramSites {
         self.kept.store(patched.len(), Relaxed);
     }
 
-    fn id(&self, name: String) -> Option<u16> {
+    /// `None` unless it `is_countable`, and there is room for it.
+    fn id(&self, name: String, is_countable: bool) -> Option<u16> {
         let (calls, mut methods) = (&self.shared.calls, lock(&self.methods));
         let id = methods.get(&name).map_or(methods.len(), |id| usize::from(*id));
-        let Some(entry) = calls.methods.get(id) else {
+        let has_name =
+            |entry: &&CountedMethod| id < methods.len() || self.shared.names.set(&entry.name, &name).is_ok();
+        let Some(entry) = calls.methods.get(id).filter(has_name) else {
             self.shared.header.lost.fetch_add(1, Relaxed);
             return None;
         };
-        entry.name.set(&name);
+        entry.is_uncountable.fetch_or((!is_countable).into(), Relaxed);
         entry.counted_for.store(self.shared.header.owner.load(Relaxed), Release);
         methods.insert(name, id as u16);
         calls.methods_used.store(methods.len() as u32, Release);
-        Some(id as u16)
+        is_countable.then_some(id as u16)
     }
 }
 

@@ -27,12 +27,13 @@ pub fn read(env: &mut Env, class: &JClass, notes: &Notes) -> Result<()> {
 }
 
 /// Only the agent's own thread calls this.
-pub fn write(shared: &Shared, [pool, queued, submitted]: [u32; 3], waited: u64, covers: u64) {
+pub fn write(shared: &Shared, [pool, queued, submitted, parallelism]: [u32; 4], waited: u64, covers: u64) {
     let written = &shared.header.readings_written;
     let reading = &shared.readings[written.load(Relaxed) as usize % READINGS];
     reading.pool.store(pool, Relaxed);
     reading.queued.store(queued, Relaxed);
     reading.submitted.store(submitted, Relaxed);
+    reading.parallelism.store(parallelism, Relaxed);
     reading.waited.store(waited, Relaxed);
     reading.covers.store(covers, Relaxed);
     written.fetch_add(1, Release);

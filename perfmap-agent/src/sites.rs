@@ -1,4 +1,4 @@
-//! Where the pool's classes call the hooks. Sites are found by what the code does.
+//! Finds where the pool's classes call the hooks. Sites are found by what the code does.
 
 use anyhow::{Result, ensure};
 
@@ -75,11 +75,15 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
         }
         b"tryUnfork" => {
             let code = [&[op::ALOAD_0][..], &call(pool, HOOKS, "unforked", "(ZTask)Z")?].concat();
-            each(op::IRETURN).for_each(|at| edits.around(at, &code, &[]));
+            for at in each(op::IRETURN) {
+                edits.around(at, &code, &[]);
+            }
         }
         b"pollTask" => {
             let code = [&[op::DUP][..], &call(pool, TAKES, "polled", "(Task)V")?].concat();
-            each(op::ARETURN).for_each(|at| edits.around(at, &code, &[]));
+            for at in each(op::ARETURN) {
+                edits.around(at, &code, &[]);
+            }
         }
         _ => {}
     }
@@ -122,6 +126,8 @@ fn helping_sites(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<
         _ => return Ok(()),
     };
     let code = [&[argument][..], &call(pool, TAKES, hook, descriptor)?].concat();
-    method.instructions.iter().filter(|at| at.opcode() == exit).for_each(|at| edits.around(at, &code, &[]));
+    for at in method.instructions.iter().filter(|at| at.opcode() == exit) {
+        edits.around(at, &code, &[]);
+    }
     Ok(())
 }

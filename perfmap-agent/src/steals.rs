@@ -37,7 +37,7 @@ impl Steals {
     }
 
     /// Victim 0 stands for the submission queues, and taking from those is no steal.
-    pub fn count(&'static self, thief: u64, victim: u64, task_type: u32) -> Option<()> {
+    pub fn count(&'static self, thief: u64, victim: u64, task_type: u32) {
         let count = |me: &RefCell<Option<Thief>>| {
             let mut me = me.borrow_mut();
             let me = me.get_or_insert_with(|| Thief {
@@ -46,14 +46,16 @@ impl Steals {
                 window_start: Instant::now(),
                 fired: 0,
             });
-            let count = &self.shared.pairs[me.pair(thief, victim)?].count;
+            // With no room for the pair, the take has been counted as lost.
+            let Some(pair) = me.pair(thief, victim) else { return };
+            let count = &self.shared.pairs[pair].count;
             count.store(count.load(Relaxed) + 1, Relaxed);
             if victim != 0 && me.may_fire() {
                 fire(victim, task_type);
             }
-            Some(())
         };
-        THIEF.try_with(count).ok()?
+        // It fails only while the thread is exiting.
+        let _ = THIEF.try_with(count);
     }
 
     fn new_pair(&self, thief: u64, victim: u64) -> Option<usize> {
@@ -102,7 +104,8 @@ impl Thief {
             if now - self.window_start < WINDOW {
                 return false;
             }
-            (self.window_start, self.fired) = (now, 0);
+            self.window_start = now;
+            self.fired = 0;
         }
         self.fired += 1;
         true

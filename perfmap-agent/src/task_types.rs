@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use anyhow::Result;
 use fjbpf_common::agent::Shared;
-use fjbpf_common::names::{is_jdk_class, is_lambda_class, stable_class_name};
+use fjbpf_common::frameworks::is_jdk_class;
+use fjbpf_common::names::{OTHER_TYPES, is_lambda_class, stable_class_name};
 use jni::Env;
 use jni::objects::JClass;
 
@@ -26,15 +27,14 @@ pub struct TaskTypes {
     ids: Mutex<HashMap<String, u32>>,
     /// `None` for the JDK's methods.
     callers: Mutex<HashMap<MethodId, Option<u32>>>,
-    /// By the type of a lambda.
-    starters: Mutex<HashMap<u32, u32>>,
 }
 
 impl TaskTypes {
     pub fn new(shared: &'static Shared) -> Self {
-        shared.types[OTHER as usize].name.set("(other task types)");
+        // The table is still empty, so there is room.
+        let _ = shared.names.set(&shared.types[OTHER as usize].name, OTHER_TYPES);
         shared.header.types_used.store(OTHER + 1, Release);
-        Self { shared, ids: Mutex::default(), callers: Mutex::default(), starters: Mutex::default() }
+        Self { shared, ids: Mutex::default(), callers: Mutex::default() }
     }
 
     pub fn of_class(&self, env: &mut Env, jvmti: Jvmti, class: &JClass) -> Result<u32> {
@@ -48,25 +48,8 @@ impl TaskTypes {
         Ok(self.id(stable_class_name(&name), stable_class_name(&body.unwrap_or_default())))
     }
 
-    /// The type of a stream that this thread is starting, and that runs the code of type `inside`.
-    ///
-    /// Reading the stack takes long enough for idle workers to park. So it is not read again for a lambda that
-    /// has been found to be written in the method that starts it.
-    pub fn of_starter(&self, jvmti: Jvmti, inside: u32) -> Option<u32> {
-        if let Some(&known) = lock(&self.starters).get(&inside) {
-            return Some(known);
-        }
-        let starter = self.of_caller(jvmti)?;
-        let name =
-            |id: u32| String::from_utf8(self.shared.types.get(id as usize)?.name.bytes().collect()).ok();
-        if name(inside).zip(name(starter)).is_some_and(|(lambda, starter)| is_written_in(&lambda, &starter)) {
-            lock(&self.starters).insert(inside, starter);
-        }
-        Some(starter)
-    }
-
     /// A type named after the innermost of the user's methods on this thread's stack.
-    fn of_caller(&self, jvmti: Jvmti) -> Option<u32> {
+    pub fn of_caller(&self, jvmti: Jvmti) -> Option<u32> {
         let stack = jvmti.stack::<CALLER_DEPTH>().ok()?;
         let mut callers = lock(&self.callers);
         if callers.len() > MAX_CALLERS {
@@ -89,21 +72,19 @@ impl TaskTypes {
         }
         let id = used.load(Relaxed);
         let Some(entry) = self.shared.types.get(id as usize) else { return OTHER };
-        entry.name.set(name);
-        entry.body.set(body);
+        if self
+            .shared
+            .names
+            .set(&entry.name, name)
+            .and_then(|()| self.shared.names.set(&entry.body, body))
+            .is_err()
+        {
+            return OTHER;
+        }
         used.store(id + 1, Release);
         ids.insert(name.to_owned(), id);
         id
     }
-}
-
-/// javac calls a lambda's body `lambda$METHOD$NUMBER`, also where it is inside another lambda.
-fn is_written_in(lambda: &str, method: &str) -> bool {
-    fn source(name: &str) -> Option<(&str, &str)> {
-        let (class, rest) = name.split_once(".lambda$")?;
-        Some((class, rest.rsplit_once('$')?.0))
-    }
-    source(lambda).is_some_and(|place| source(method).or(method.rsplit_once('.')) == Some(place))
 }
 
 /// The class that declares the `compute()` or `exec()` that this class's instances run.
@@ -140,18 +121,4 @@ fn lambda_target(jvmti: Jvmti, class: &JClass) -> Option<String> {
     };
     let (class, method) = pool.methods().map(name).find(|callee| !is_plumbing(callee))?;
     Some(format!("{class}.{method}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_lambda_is_written_in_a_method() {
-        assert!(is_written_in("a.Main.lambda$sum$2", "a.Main.sum"));
-        assert!(is_written_in("a.Main.lambda$sum$2", "a.Main.lambda$sum$3"));
-        assert!(!is_written_in("a.Main.lambda$static$0", "a.Main.sum"));
-        assert!(!is_written_in("a.Util.lambda$sum$0", "a.Main.sum"));
-        assert!(!is_written_in("a.Main.sum", "a.Main.sum"));
-    }
 }

@@ -135,6 +135,27 @@ fn a_stalled_fuse_mapping_costs_that_process_its_names_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn an_agent_whose_library_is_on_a_stalled_fuse_mount_counts_all_the_same() {
+    let (server, library) = (path(jdk::built().join("stalling_fs")), path(crate::agent_alone::library()));
+    let java = spin(17, &["-agentpath:/tmp/fuse/libperfmap_agent.so=attached"]);
+    let recording = Recording::new();
+    // The library is read once, so that the JVM finds all its pages in memory.
+    let script = format!(
+        "mkdir /tmp/fuse; coproc fs {{ exec {server} {library} /tmp/fuse; }}; read -u ${{fs[0]}}
+        {}
+        cat /tmp/fuse/libperfmap_agent.so > /dev/null; echo >&${{fs[1]}}; read -u ${{fs[0]}}
+        {}; echo done; kill $fs_PID",
+        started(&java),
+        words(&recording.command(&["-d", "4", "--pid", "Spin"])),
+    );
+    Program::start(&mut shell(&script)).until("done");
+    let report = recording.report();
+    assert!(row(&report["tasks"], "type", "Spin$Task")["count"].as_u64() > Some(0), "{}", report["warnings"]);
+    assert_warns(&report, &["libperfmap_agent.so is on a FUSE file system that does not answer"]);
+}
+
+#[test]
 fn the_daemon_set_shows_its_metrics_to_no_other_pod() {
     let manifest = fs::read_to_string(jdk::tests_dir().join("../packaging/kubernetes.yaml")).unwrap();
     let listens: Vec<_> =

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::assert_warns;
 use crate::errors::assert_fails;
-use crate::support::recording::{Recording, number};
+use crate::support::recording::{Recording, assert_near, number};
 use crate::support::sandbox::{NOBODY, setpriv, shell, words};
 use crate::support::{fjbpf, jdk};
 
@@ -54,6 +54,52 @@ fn every_cpu_is_sampled_through_eight_rings() {
         "{}",
         report["processes"]
     );
+}
+
+/// Runs `before` and then some work on CPU 1, whose sampled time is held against the kernel's account of it.
+fn record_work_after(before: &str, flags: &[&str]) -> serde_json::Value {
+    let work = "taskset -c 1 dash -c 'i=0; while [ $i -lt 60000 ]; do i=$((i + 1)); done; cut -d\" \" -f1 /proc/$$/schedstat'";
+    let mut recording_it = fjbpf(&["record", "-o"]);
+    let recording = Recording::new();
+    recording_it.arg(&recording.path).args(flags).args(["--", "bash", "-ec", &format!("{before}; {work}")]);
+    let used = jdk::succeed(&mut recording_it).trim().parse().unwrap();
+    let report = recording.report();
+    let is_dash = |process: &&serde_json::Value| process["name"] == "dash";
+    let sampled =
+        report["processes"].as_array().unwrap().iter().filter(is_dash).map(|it| number(&it["cpu_ns"])).max();
+    let figures = ["duration_ns", "samples", "warnings", "processes"].map(|key| report[key].to_string());
+    println!("{used} ns used; {figures:#?}");
+    assert_near(sampled.unwrap_or(0), used, 20.0, before);
+    report
+}
+
+#[test]
+#[ignore = "needs a virtual machine"]
+fn a_cpu_that_goes_offline_and_comes_back_is_sampled_again() {
+    require_guest();
+    let switch = |state| format!("echo {state} > /sys/devices/system/cpu/cpu1/online");
+    let warm_up = "taskset -c 1 bash -c 'while ((SECONDS < 2)); do :; done'";
+    for pause in ["sleep 1", ":"] {
+        let report = record_work_after(&format!("{}; {pause}; {}; {warm_up}", switch(0), switch(1)), &[]);
+        assert_warns(&report, &["CPU 1 came online"]);
+    }
+    jdk::succeed(Command::new("sh").args(["-c", &switch(0)]));
+    assert_warns(&record_work_after(&format!("{}; {warm_up}", switch(1)), &[]), &["CPU 1 came online"]);
+}
+
+#[test]
+#[ignore = "needs a virtual machine"]
+fn a_lowered_limit_on_samples_leaves_times_true_and_is_left_alone() {
+    require_guest();
+    let limit = "/proc/sys/kernel/perf_event_max_sample_rate";
+    let usual = fs::read_to_string(limit).unwrap();
+    assert_warns(
+        &record_work_after(&format!("echo 250 > {limit}; sleep 1"), &["-F", "999"]),
+        &["allows 250 samples"],
+    );
+    assert_warns(&record_work_after(":", &[]), &["allows 250 samples"]);
+    assert_eq!(fs::read_to_string(limit).unwrap(), "250\n");
+    fs::write(limit, usual).unwrap();
 }
 
 /// Its name makes it the last, since lockdown cannot be undone.

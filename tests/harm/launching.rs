@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use fjbpf_terminal::Terminal;
 use rustix::process::Signal;
 
 use super::assert_warns;
@@ -11,7 +12,6 @@ use crate::attaching::spin;
 use crate::serve::Server;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, number, row};
-use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, jdk, sandbox, scratch, wait_until, wrapped};
 
 fn ignoring(signals: &str, command: &Command) -> Command {

@@ -6,7 +6,9 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, list, number, row};
 use crate::support::{jdk, on_every_jdk, wait_until};
 
-on_every_jdk!(a_method_that_never_returns_stays_compiled);
+on_every_jdk! {
+    a_method_that_never_returns_stays_compiled [11, 21],
+}
 
 const BOTH: [&str; 3] = ["--exact", "--count", "Endless$*.*"];
 

@@ -64,7 +64,7 @@ fn tasks_that_are_never_joined_are_forgotten() {
 #[test]
 #[ignore = "needs root"]
 fn tasks_that_are_rejected_are_not_kept_as_queued() {
-    for version in [8, 11, 17, 21, 25] {
+    for version in jdk::VERSIONS {
         let java = jdk::java(version, &["-Xverify:all", "Flood", "rejected", "1000"]);
         let (recording, printed) = Recording::of_workload_with(Way::Late, &["--exact"], java);
         let graph = &recording.report()["jvms"][0]["graph"];

@@ -11,7 +11,11 @@ use crate::support::recording::{Recording, assert_near, figure, number, row};
 use crate::support::sandbox::{self, Limited, NOBODY, setpriv};
 use crate::support::{fjbpf, is_thorough, jdk, on_every_jdk, scratch, wait_until, wrapped};
 
-on_every_jdk!(short_of_metaspace, short_of_heap, in_a_loop_that_no_safepoint_has_waited_for_yet);
+on_every_jdk! {
+    short_of_metaspace [17, 25],
+    short_of_heap [8, 21],
+    in_a_loop_that_no_safepoint_has_waited_for_yet [11, 25],
+}
 
 fn cramped(version: u32, options: &[&str], words: &[&str]) -> Command {
     jdk::java(version, &[options, &["Cramped"], words].concat())
@@ -200,6 +204,48 @@ fn short_of_inodes_in_tmp() {
     let java = sandbox::words(&cramped(8, &[], &["inodes"]));
     let script = format!("mount -o remount,nr_inodes=50 /tmp\n{java}; exit");
     assert_survives(Program::ready(&mut sandbox::shell(&script)), "short of inodes in /tmp");
+}
+
+/// Files mounted over the kernel's own, in a mount namespace of the test's own, stand in for such a machine.
+#[test]
+#[ignore = "needs root"]
+fn short_of_mappings_or_of_the_machines_memory() {
+    let meminfo = "sed 's/^MemAvailable:.*/MemAvailable: 9000 kB/' /proc/meminfo";
+    for (content, file, cause) in [
+        ("echo 300", "/proc/sys/vm/max_map_count", "short of memory mappings"),
+        (meminfo, "/proc/meminfo", "short of memory on this machine"),
+    ] {
+        let prepare = format!("{content} > /tmp/stand-in; mount --bind /tmp/stand-in {file}");
+        assert_observed_in_sandbox(&sandbox::started(&cramped(17, &[], &["nothing"])), &prepare, cause);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_a_small_class_space_and_no_symbols_to_tell_how_full_it_is() {
+    let library = sandbox::path(jdk::library(21));
+    let java = sandbox::started(&cramped(21, &["-XX:CompressedClassSpaceSize=64m"], &["nothing"]));
+    let start = format!("strip -o /tmp/bare.so {library}; mount --bind /tmp/bare.so {library}\n{java}");
+    assert_observed_in_sandbox(&start, "", "lacks the symbols that tell how full it is");
+}
+
+fn assert_observed_in_sandbox(start: &str, prepare: &str, cause: &str) {
+    let recording = Recording::new();
+    let record = sandbox::words(&recording.command(&["-d", "100ms", "--pid", "Cramped"]));
+    jdk::succeed(&mut sandbox::shell(&format!("{start}\n{prepare}\n{record}")));
+    let report = recording.report();
+    assert_warns(&report, &["is observed", cause, "--force-attach"]);
+    assert_eq!(report["jvms"][0]["attached"], false);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn slow_to_reach_its_safepoints_so_far() {
+    let options = ["-XX:GuaranteedSafepointInterval=0", "-XX:+UseSerialGC", "-Xbatch"];
+    assert_survives(
+        Program::ready(&mut cramped(17, &options, &["slow safepoint"])),
+        "on average to reach a safepoint",
+    );
 }
 
 fn with_descriptors(left: &str) -> Program {

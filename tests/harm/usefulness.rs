@@ -5,7 +5,9 @@ use crate::support::program::Program;
 use crate::support::recording::{Recording, number, row};
 use crate::support::{fjbpf, jdk, on_every_jdk, wait_until};
 
-on_every_jdk!(the_agent_comes_with_the_first_worker);
+on_every_jdk! {
+    the_agent_comes_with_the_first_worker [8, 17],
+}
 
 fn service(version: u32, options: &[&str], threads: &str) -> Program {
     Program::ready(&mut jdk::java(version, &[options, &["Service", threads]].concat()))

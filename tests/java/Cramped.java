@@ -187,6 +187,22 @@ public final class Cramped {
         }
     }
 
+    /** Has the JVM's only safepoint so far wait for about two seconds. */
+    static void delaySafepoint() {
+        for (int i = 0; i < 50_000; i++) {
+            Stage.sink = count(20, 100);
+        }
+        long start = Stage.threadCpu();
+        Stage.sink = count(100, 1 << 20);
+        int rounds = (int) (100 * 2e9 / (Stage.threadCpu() - start));
+        daemon(() -> {
+            LockSupport.parkNanos(50_000_000);
+            System.gc();
+        });
+        Stage.sink = count(rounds, 1 << 20);
+        LockSupport.parkNanos(100_000_000);
+    }
+
     static void useUp(String room, long amount) throws IOException {
         switch (room) {
             case "Metaspace":
@@ -218,6 +234,9 @@ public final class Cramped {
                 } catch (IOException full) {
                     break;
                 }
+            case "slow safepoint":
+                delaySafepoint();
+                break;
             case "safepoints":
             case "polls":
                 avoidSafepoints();

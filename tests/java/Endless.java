@@ -14,6 +14,7 @@ import java.util.concurrent.locks.LockSupport;
 @SuppressWarnings("serial")
 public final class Endless {
     static volatile long steps;
+    static volatile long briefs;
 
     static final class Pair {
         final long first;
@@ -58,6 +59,7 @@ public final class Endless {
                 x = x * 31 + (x >>> 7);
             }
             Stage.sink = x;
+            briefs++;
             new Brief().fork();
         }
     }
@@ -91,7 +93,8 @@ public final class Endless {
     static boolean isCompiled() {
         long bytes = allocated();
         long before = steps;
-        while (steps - before < 1_000_000) {
+        // Two more ends mean that a whole brief task has run since the question was asked.
+        for (long ended = briefs; steps - before < 1_000_000 || briefs - ended < 2; ) {
             LockSupport.parkNanos(1_000_000);
         }
         return allocated() - bytes < steps - before;

@@ -24,6 +24,11 @@ public final class Graphs {
     private static final Map<String, LongAdder> COUNTS = new ConcurrentHashMap<>();
     /** Nothing is stolen there, so what is forked can always be taken back. */
     private static final ForkJoinPool ALONE = new ForkJoinPool(1);
+    /**
+     * CPU time that tasks have used beyond their units, by the same clock. A stall of a virtual CPU counts as CPU time,
+     * and can carry a piece of work past its end by milliseconds.
+     */
+    private static final LongAdder EXTRA = new LongAdder();
     private static volatile long unit;
 
     static void count(String what, int times) {
@@ -31,9 +36,12 @@ public final class Graphs {
     }
 
     static void work(int units) {
-        for (long end = Stage.threadCpu() + units * unit; Stage.threadCpu() < end; ) {
+        long end = Stage.threadCpu() + units * unit;
+        long now;
+        while ((now = Stage.threadCpu()) < end) {
             Stage.burn(500);
         }
+        EXTRA.add(now - end);
     }
 
     static <T extends ForkJoinTask<?>> T forked(T task) {
@@ -70,7 +78,7 @@ public final class Graphs {
         }
     }
 
-    /** Work 7 * 2 + 8 * 2, span 3 * 2 + 2. The sleep and the collection are neither. */
+    /** Work 7 * 2 + 8 * 2, span 3 * 2 + 2. The time asleep and the collection are neither. */
     static final class Tree extends Counted {
         final int depth;
 
@@ -88,8 +96,10 @@ public final class Graphs {
                 joined(right);
             }
             if (depth == 3) {
+                long before = Stage.threadCpu();
                 LockSupport.parkNanos(5 * unit);
                 System.gc();
+                EXTRA.add(Stage.threadCpu() - before);
             }
             work(1);
         }
@@ -320,9 +330,12 @@ public final class Graphs {
         }
         run(pool, new WarmUp());
         submitAndFail();
-        // A stall of a virtual CPU counts as CPU time, and can take 2 ms.
         unit = 16_000_000;
-        all().forEach(root -> run(pool, root));
+        for (ForkJoinTask<?> root : all()) {
+            EXTRA.reset();
+            run(pool, root);
+            System.out.println("extra." + root.getClass().getSimpleName() + "=" + EXTRA.sum());
+        }
         COUNTS.forEach((what, count) -> System.out.println(what + "=" + count));
         System.out.println("unit=" + unit);
         Stage.pause("done");

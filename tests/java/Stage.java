@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.FileReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.UncheckedIOException;
@@ -55,6 +56,15 @@ final class Stage {
             x ^= x << 17;
         }
         sink = x;
+    }
+
+    /** The kernel's account of how long this thread has waited for a CPU. */
+    static long runQueueTime() {
+        try (BufferedReader stat = new BufferedReader(new FileReader("/proc/thread-self/schedstat"))) {
+            return Long.parseLong(stat.readLine().split(" ")[1]);
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
     }
 
     static long threadCpu() {

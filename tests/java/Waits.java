@@ -20,8 +20,15 @@ public final class Waits {
     private static Socket near;
     private static Socket far;
 
+    /** A clock that stands still while this thread waits for a CPU, as it does after each sleep on a busy machine. */
+    static long clock() {
+        long queued = Stage.runQueueTime();
+        return System.nanoTime() - queued;
+    }
+
     static void time(String what, long since) {
-        TIMES.computeIfAbsent(what, name -> new LongAdder()).add(System.nanoTime() - since);
+        long took = clock() - since;
+        TIMES.computeIfAbsent(what, name -> new LongAdder()).add(took);
     }
 
     abstract static class Timed extends RecursiveAction {
@@ -32,7 +39,7 @@ public final class Waits {
         @Override
         protected void compute() {
             started.countDown();
-            long before = System.nanoTime();
+            long before = clock();
             try {
                 block();
             } catch (IOException | InterruptedException e) {
@@ -81,7 +88,7 @@ public final class Waits {
             while (child.started.getCount() > 0) {
                 Thread.yield();
             }
-            long before = System.nanoTime();
+            long before = clock();
             child.join();
             time("join", before);
         }
@@ -138,6 +145,7 @@ public final class Waits {
         ForkJoinPool pool = new ForkJoinPool(busy + 1);
         pool.execute(new Stuck());
         round(pool);
+        clock();
         Stage.pause("ready");
         if (args[0].equals("late")) {
             TIMES.clear();

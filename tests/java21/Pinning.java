@@ -6,14 +6,16 @@ public final class Pinning {
     private static final LongAdder IN_MONITOR = new LongAdder();
     private static final LongAdder IN_INITIALISER = new LongAdder();
 
+    /** Returns the time asleep, which is without the wait for a CPU that follows on a busy machine. */
     static long nap(int millis) {
+        long queued = Stage.runQueueTime();
         long before = System.nanoTime();
         try {
             Thread.sleep(millis);
         } catch (InterruptedException e) {
             throw new IllegalStateException(e);
         }
-        return System.nanoTime() - before;
+        return System.nanoTime() - before - (Stage.runQueueTime() - queued);
     }
 
     static final class Lazy {
@@ -46,6 +48,7 @@ public final class Pinning {
     }
 
     public static void main(String[] args) throws InterruptedException {
+        Stage.runQueueTime();
         Stage.pause("ready");
         try (var executor = Executors.newVirtualThreadPerTaskExecutor()) {
             for (int i = 0; i < 8; i++) {

@@ -73,8 +73,17 @@ static void pose_as_another_version(void) {
     if (write(memory, "\143\0\0\0", 4) != 4 || fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) != 0) abort();
 }
 
+/* As JDK 26 does, or a later one might. */
+static void rename_field(const char *old, const char *name) {
+    uint64_t stride = exported("gHotSpotVMStructEntryArrayStride"), field = exported("gHotSpotVMStructEntryFieldNameOffset");
+    for (uint64_t entry = exported("gHotSpotVMStructs"); *(char **)(entry + field); entry += stride)
+        if (strcmp(*(char **)(entry + field), old) == 0) *(char **)(entry + field) = strdup(name);
+}
+
 int Agent_OnLoad(void *vm, char *way, void *unused) {
     pthread_t thread;
     if (strcmp(way, "version") == 0) return pose_as_another_version(), 0;
+    if (way[0] == '_') return rename_field("_deopt_handler_offset", way), 0;
+    if (strcmp(way, "fields") == 0) return rename_field("_fieldinfo_stream", "_gone"), 0;
     return pthread_create(&thread, NULL, !strcmp(way, "scribble") ? scribble : !strcmp(way, "forge") ? forge : endless, vm ? unused : NULL);
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use fjbpf_terminal::Terminal;
 use rustix::process::Signal;
 
 use super::{LISTEN, Server, report, serve};
@@ -12,7 +13,6 @@ use crate::errors::assert_fails;
 use crate::support::program::Program;
 use crate::support::recording::{list, number, row};
 use crate::support::sandbox::{shell, started, words};
-use crate::support::terminal::Terminal;
 use crate::support::{fjbpf, scratch, wait_until};
 use crate::survival::steady;
 

@@ -12,22 +12,26 @@ use crate::support::program::Program;
 use crate::support::{fjbpf, scratch, wait_until};
 
 /// A request that the test answers in a collector's place.
-struct Request {
+pub struct Request {
     stream: TcpStream,
     /// In lower case.
     head: String,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 impl Request {
-    fn next(listener: &TcpListener) -> Self {
+    pub fn next(listener: &TcpListener) -> Self {
+        Self::next_unless(listener, || false).unwrap()
+    }
+
+    pub fn next_unless(listener: &TcpListener, is_over: impl Fn() -> bool) -> Option<Self> {
         let mut accepted = None;
         listener.set_nonblocking(true).unwrap();
         wait_until("a request comes", || {
             accepted = listener.accept().ok();
-            accepted.is_some()
+            accepted.is_some() || is_over()
         });
-        let (mut stream, mut head) = (BufReader::new(accepted.unwrap().0), String::new());
+        let (mut stream, mut head) = (BufReader::new(accepted?.0), String::new());
         while !head.ends_with("\r\n\r\n") {
             assert!(stream.read_line(&mut head).unwrap() > 0, "{head}");
         }
@@ -38,11 +42,11 @@ impl Request {
                 head.lines().find_map(|it| it.strip_prefix("content-length: ")).unwrap().parse().unwrap()
             ];
         stream.read_exact(&mut body).unwrap();
-        Self { stream: stream.into_inner(), head, body }
+        Some(Self { stream: stream.into_inner(), head, body })
     }
 
     /// Returns the request's body.
-    fn answer(mut self, status: &str, body: &[u8]) -> Vec<u8> {
+    pub fn answer(mut self, status: &str, body: &[u8]) -> Vec<u8> {
         let head = format!("HTTP/1.1 {status}\r\nContent-Type: application/x-protobuf\r\nConnection: close");
         write!(self.stream, "{head}\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
         self.stream.write_all(body).unwrap();

@@ -4,6 +4,7 @@ mod delivery;
 mod directory;
 mod failing;
 mod following;
+mod pyroscope;
 
 use std::path::Path;
 use std::process::Command;

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+#[allow(dead_code, reason = "the unwinder's tests share this file")]
+pub const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+
 pub fn tests_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests")
 }
@@ -78,6 +81,7 @@ pub fn built() -> &'static Path {
             ("cc", "chain.c", "-shared -o ld-musl-x86_64.so.1"),
             ("cc", "hostile.c", "-shared -o hostile.so"),
             ("cc", "busy.c", "-o busy"),
+            ("cc", "meddle.c", "-o meddle"),
             ("cc", "forbid.c", "-o forbid"),
             ("cc", "stalling_fs.c", "-o stalling_fs"),
             ("cc", "foreign_jit.c", "-o foreign_jit"),

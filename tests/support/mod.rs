@@ -2,12 +2,13 @@
 
 pub mod back_ends;
 pub mod chain;
+pub mod chain_match;
+pub mod collectors;
 pub mod jdk;
 pub mod program;
 pub mod readers;
 pub mod recording;
 pub mod sandbox;
-pub mod terminal;
 
 use std::process::Command;
 use std::sync::{Arc, Once};
@@ -72,18 +73,36 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Makes a test for each JDK of each of these functions.
+/// Makes a test for each of the five JDKs of each of these functions.
+///
+/// `check [8, 21]` is always run on those two JDKs, and on the other three under `--thorough`. Checks take the five
+/// pairs below by turns, so that each JDK has its share of every area.
 macro_rules! on_every_jdk {
-    ($($check:ident),* $(,)?) => {$(
+    ($($check:ident $pair:tt),* $(,)?) => {$(
         mod $check {
-            $crate::support::on_every_jdk!($check: jdk_8 8, jdk_11 11, jdk_17 17, jdk_21 21, jdk_25 25);
+            $crate::support::on_every_jdk!(@pair $check $pair);
         }
     )*};
-    ($check:ident: $($name:ident $version:literal),*) => {$(
+    (@pair $check:ident [8, 21]) => { $crate::support::on_every_jdk!(@split $check [jdk_8 jdk_21] [jdk_11 jdk_17 jdk_25]); };
+    (@pair $check:ident [11, 25]) => { $crate::support::on_every_jdk!(@split $check [jdk_11 jdk_25] [jdk_8 jdk_17 jdk_21]); };
+    (@pair $check:ident [8, 17]) => { $crate::support::on_every_jdk!(@split $check [jdk_8 jdk_17] [jdk_11 jdk_21 jdk_25]); };
+    (@pair $check:ident [11, 21]) => { $crate::support::on_every_jdk!(@split $check [jdk_11 jdk_21] [jdk_8 jdk_17 jdk_25]); };
+    (@pair $check:ident [17, 25]) => { $crate::support::on_every_jdk!(@split $check [jdk_17 jdk_25] [jdk_8 jdk_11 jdk_21]); };
+    (@split $check:ident $always:tt $others:tt) => {
+        fn check(version: u32) {
+            super::$check(version);
+        }
+        $crate::support::on_every_jdk!(@tests $always);
+        mod thorough {
+            use super::check;
+            $crate::support::on_every_jdk!(@tests $others);
+        }
+    };
+    (@tests [$($name:ident)*]) => {$(
         #[test]
         #[ignore = "needs root"]
         fn $name() {
-            super::$check($version);
+            check(stringify!($name).trim_start_matches("jdk_").parse().unwrap());
         }
     )*};
 }

@@ -1,9 +1,13 @@
 //! Making a recording, and reading it back through fjbpf's commands.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use fjbpf_model::event::Event;
+use fjbpf_model::recording::Series;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -181,14 +185,19 @@ impl Recording {
 }
 
 impl Drop for Recording {
-    /// Agents leave their maps for `perf`. No thread has that id, which keeps the report short.
+    /// Agents leave their maps for `perf`.
     fn drop(&mut self) {
-        let report = fjbpf(&["report", "--json", "--thread=0"]).arg(&self.path).output().unwrap().stdout;
-        let report: Value = serde_json::from_slice(&report).unwrap_or_default();
-        let gone = |pid: &u64| !std::path::Path::new(&format!("/proc/{pid}")).exists();
-        for pid in
-            report["jvms"].as_array().into_iter().flatten().filter_map(|jvm| jvm["pid"].as_u64()).filter(gone)
-        {
+        let mut jvms = BTreeSet::new();
+        let note = |event| match event {
+            Event::Process(process) if process.jvm_version.is_some() => drop(jvms.insert(process.pid)),
+            _ => {}
+        };
+        if let Ok(series) = Series::open(&self.path) {
+            let _ = series.read(&mut |_| ControlFlow::Continue(()), note);
+        } else if let Ok(file) = File::open(&self.path) {
+            let _ = fjbpf_model::recording::read(file, note);
+        }
+        for pid in jvms.into_iter().filter(|pid| !Path::new(&format!("/proc/{pid}")).exists()) {
             let _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map"));
         }
     }

@@ -12,12 +12,28 @@ use crate::install;
 use crate::shell::{cargo, output, run, target_dir, tools_dir, workspace};
 
 const OBJECT: &str = "fjbpf-ebpf/fjbpf.bpf.o";
-/// Two lines: a digest of the sources that the object was built from, and the compiler that built it.
+/// Two lines: a digest of the object with the sources that it was built from, and the compiler that built it.
 const STAMP: &str = "fjbpf-ebpf/fjbpf.bpf.stamp";
+const DIGESTED: [&str; 5] = [
+    OBJECT,
+    "fjbpf-ebpf/src",
+    "fjbpf-common/src/arch",
+    "fjbpf-common/src/kernel",
+    "fjbpf-common/src/meter.rs",
+];
 const TARGET: &str = "bpfel-unknown-none";
+const ARCH: &str = "bpf_target_arch=\"x86_64\"";
 const LINKER_VERSION: &str = "0.13.0";
 const LLVM_VERSION: u32 = 22;
 const STALE: &str = "the committed eBPF object is stale; run `cargo xtask build-ebpf` and commit the result";
+
+/// Runs clippy on the programs as if they were for this machine, which needs no toolchain.
+pub fn lint() -> Result<()> {
+    let flags = ["-D", "warnings", "-C", "panic=abort", "--cfg", ARCH];
+    run(cargo()
+        .args(["clippy", "--locked", "--package", "fjbpf-ebpf", "--features", "programs", "--"])
+        .args(flags))
+}
 
 pub struct Toolchain {
     llvm: PathBuf,
@@ -47,13 +63,9 @@ impl Toolchain {
         Ok(toolchain)
     }
 
-    pub fn lint(&self) -> Result<()> {
-        run(self.cargo("clippy")?.args(["--", "-D", "warnings"]))
-    }
-
     pub fn regenerate(&self) -> Result<()> {
         fs::copy(self.build()?, workspace().join(OBJECT))?;
-        Ok(fs::write(workspace().join(STAMP), format!("{}\n{}\n", source_digest()?, rustc("--version")?))?)
+        Ok(fs::write(workspace().join(STAMP), format!("{}\n{}\n", digest()?, rustc("--version")?))?)
     }
 
     /// Rebuilds the object, and fails unless it holds the same programs as the committed one.
@@ -69,7 +81,7 @@ impl Toolchain {
     }
 
     fn build(&self) -> Result<PathBuf> {
-        run(&mut self.cargo("build")?)?;
+        run(&mut self.cargo()?)?;
         let built = target_dir().join(format!("ebpf-build/{TARGET}/ebpf/fjbpf-ebpf"));
         let stripped = built.with_extension("o");
         run(Command::new(self.llvm.join("bin/llvm-objcopy")).arg("--strip-debug").args([&built, &stripped]))?;
@@ -87,11 +99,11 @@ impl Toolchain {
         Ok(code)
     }
 
-    fn cargo(&self, subcommand: &str) -> Result<Command> {
+    fn cargo(&self) -> Result<Command> {
         let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
         let cargo_home =
             cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).context("no home")?;
-        let mut flags = vec![OsString::from("--cfg=bpf_target_arch=\"x86_64\""), "-Clink-arg=--btf".into()];
+        let mut flags = vec![OsString::from(format!("--cfg={ARCH}")), "-Clink-arg=--btf".into()];
         // BTF names source files, and the committed object must not name this machine's.
         let registries = fs::read_dir(cargo_home.join("registry/src")).into_iter().flatten().flatten();
         let places = [(workspace().to_owned(), "."), (self.library.clone(), "rust")];
@@ -104,7 +116,7 @@ impl Toolchain {
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library)
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f".as_ref()))
-            .args([subcommand, "--package", "fjbpf-ebpf", "--features", "programs", "--profile", "ebpf"])
+            .args(["build", "--package", "fjbpf-ebpf", "--features", "programs", "--profile", "ebpf"])
             .args(["--locked", "-Zbuild-std=core", "--target", TARGET, "--target-dir"])
             .arg(target_dir().join("ebpf-build"));
         Ok(command)
@@ -146,10 +158,16 @@ fn rust_library() -> Result<PathBuf> {
     find().context("cannot get the source of Rust's library; run `rustup component add rust-src`")
 }
 
-fn source_digest() -> Result<String> {
-    let mut sources = vec![workspace().join("fjbpf-common/src/kernel.rs")];
-    for entry in fs::read_dir(workspace().join("fjbpf-ebpf/src"))? {
-        sources.push(entry?.path());
+fn digest() -> Result<String> {
+    let (mut sources, mut places) = (Vec::new(), DIGESTED.map(|place| workspace().join(place)).to_vec());
+    while let Some(place) = places.pop() {
+        if place.is_dir() {
+            for entry in fs::read_dir(place)? {
+                places.push(entry?.path());
+            }
+        } else {
+            sources.push(place);
+        }
     }
     sources.sort();
     let mut digest = Sha256::new();
@@ -166,6 +184,6 @@ mod tests {
     #[test]
     fn the_committed_object_was_built_from_these_sources() {
         let stamp = fs::read_to_string(workspace().join(STAMP)).unwrap();
-        assert_eq!(stamp.lines().next(), Some(&*source_digest().unwrap()), "{STALE}");
+        assert_eq!(stamp.lines().next(), Some(&*digest().unwrap()), "{STALE}");
     }
 }

@@ -21,7 +21,7 @@ pub fn search(filter: &str, seconds: u32) -> Result<()> {
     build
         .env("RUSTFLAGS", FLAGS)
         .args(["test", "--locked", "--no-run", "--lib", "--bins", "--target", TARGET]);
-    build.args(["--package", "fjbpf-user", "--package", "perfmap-agent"]);
+    build.args(["--workspace", "--exclude", "xtask", "--exclude", "fjbpf-ebpf"]);
     let mut searched = 0;
     for program in test_programs(&mut build)? {
         let listed = output(Command::new(&program).args(["--list", "::property_"])).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The notices of the crates that are linked into what is shipped.
+//! Gathers the notices of the crates that are linked into what is shipped.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

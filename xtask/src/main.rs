@@ -1,4 +1,4 @@
-//! Set-up, builds and tests that cargo alone cannot do. Run as `cargo xtask COMMAND`.
+//! Runs set-up, builds and tests that cargo alone cannot do. Run as `cargo xtask COMMAND`.
 
 mod back_ends;
 mod bench;
@@ -20,22 +20,8 @@ use anyhow::Result;
 use clap::Parser;
 use shell::{as_root, cargo, run};
 
-/// The end-to-end tests that mostly wait, and hold with a fraction of a core. The others need the machine to themselves.
-const IN_PAIRS: [&str; 13] = [
-    "agent_alone::",
-    "attaching::",
-    "containers::",
-    "errors::",
-    "harm::launching::",
-    "harm::outputs::",
-    "harm::perf_map::",
-    "harm::room::",
-    "harm::usefulness::",
-    "hostile::",
-    "installing::",
-    "serve::",
-    "targets::",
-];
+/// The end-to-end tests whose figures depend on how much of the machine their workloads get. The rest run in pairs.
+const ALONE: [&str; 3] = ["findings::", "figures::speedup::", "jvm::a_longer_work_stride"];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -50,7 +36,7 @@ enum Task {
     Test {
         /// Only run the tests whose names contain this, and no checks
         filter: Option<String>,
-        /// Try every combination, and attach 200 times to each JDK; it takes most of an hour
+        /// Try every JDK and combination, rebuild the eBPF object, and attach 200 times to each JDK; it takes most of an hour
         #[arg(long)]
         thorough: bool,
     },
@@ -97,13 +83,13 @@ fn main() -> ExitCode {
             release().and_then(|fjbpf| package::build(&fjbpf, &shell::target_dir().join("package")))
         }
         Task::TestInstall => test_install(),
-        Task::TestVm { filter } => setup().and_then(|_| vm::test(filter.as_deref())),
+        Task::TestVm { filter } => setup().and_then(|()| vm::test(filter.as_deref())),
         Task::Soak { minutes } => soak(minutes),
         Task::Fuzz { filter, seconds } => build_tools().and_then(|()| fuzz::search(&filter, seconds)),
         Task::Bench(args) => build_tools().and_then(|()| bench::run(&args)),
         Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
         Task::SaveStacks => save_stacks(),
-        Task::Setup => setup().map(drop),
+        Task::Setup => setup(),
         Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),
     };
     outcome.map_or_else(
@@ -119,17 +105,21 @@ fn build_tools() -> Result<()> {
     install::programs(&[("cc", "build-essential"), ("javac", "default-jdk-headless")])
 }
 
-fn release() -> Result<PathBuf> {
+fn build(profile: &str) -> Result<PathBuf> {
     build_tools()?;
-    run(cargo().args(["build", "--release", "--locked", "--package", "fjbpf-user"]))?;
-    Ok(shell::target_dir().join("release/fjbpf"))
+    run(cargo().args(["build", "--profile", profile, "--locked", "--package", "fjbpf-user"]))?;
+    Ok(shell::target_dir().join(profile).join("fjbpf"))
+}
+
+fn release() -> Result<PathBuf> {
+    build("release")
 }
 
 fn demo(args: &[String]) -> Result<()> {
-    run(as_root(release()?).arg("demo").args(args))
+    run(as_root(build("demo")?).arg("demo").args(args))
 }
 
-fn setup() -> Result<ebpf::Toolchain> {
+fn setup() -> Result<()> {
     install_for_building()?;
     install_for_testing()
 }
@@ -141,33 +131,32 @@ fn install_for_building() -> Result<()> {
     install::rust_component("clippy", "clippy")
 }
 
-fn install_for_testing() -> Result<ebpf::Toolchain> {
+fn install_for_testing() -> Result<()> {
     install::maven_plugin()?;
+    install::java_libraries()?;
     install::perf()?;
     install::programs(&[("time", "time"), ("mkfs.ext4", "e2fsprogs")])?;
     jdk::install_all()?;
     readers::install_all()?;
     back_ends::install_prometheus()?;
-    back_ends::build_collector()?;
-    ebpf::Toolchain::install()
+    back_ends::build_collector()
 }
 
 fn build_tests(with_checks: bool) -> Result<()> {
     if with_checks {
         run(cargo().args(["fmt", "--all", "--check"]))?;
         run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+        ebpf::lint()?;
     }
     // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
     run(cargo().args(["test", "--locked", "--workspace", "--no-run"]))
 }
 
 fn prepare_tools(with_checks: bool) -> Result<()> {
-    let toolchain = install_for_testing()?;
+    install_for_testing()?;
     if with_checks {
         readers::lint()?;
         back_ends::lint()?;
-        toolchain.lint()?;
-        toolchain.check_committed()?;
     }
     Ok(())
 }
@@ -179,22 +168,48 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         let building = scope.spawn(|| build_tests(filter.is_none()));
         prepare_tools(filter.is_none()).and(building.join().expect("building does not panic"))
     })?;
-    run(cargo().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter))?;
+    // A unit test sees to it that the object is of these sources. Building it takes a toolchain of its own.
+    if thorough && filter.is_none() {
+        ebpf::Toolchain::install()?.check_committed()?;
+    }
+    run(cargo()
+        .args(["test", "--locked", "--workspace", "--lib", "--bins"])
+        .args(filter)
+        .env("FJBPF_ALL_SEEDS", "1"))?;
     if filter.is_none_or(|filter| filter.contains("install")) {
         package_for_tests(&shell::target_dir().join("debug/fjbpf"))?;
     }
+    let paranoia: i32 = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim().parse()?;
+    let users_have_no_perf_events = paranoia > 2;
+    if users_have_no_perf_events {
+        eprintln!("xtask: SKIPPED the tests of profiling with no rights: perf_event_paranoid is {paranoia}");
+    }
     let end_to_end = |threads: &str| {
         let mut tests = tests_as_root();
-        tests.envs(thorough.then_some(("FJBPF_THOROUGH", "1")));
         tests.args(["--test", "e2e", "--", "--include-ignored", "--test-threads", threads]);
         tests.args(["--skip=soak::", "--skip=in_vm::"]);
+        if users_have_no_perf_events {
+            tests.arg("--skip=::with_no_rights_");
+        }
+        if thorough {
+            tests.env("FJBPF_THOROUGH", "1");
+        } else if filter.is_none() {
+            tests.arg("--skip=::thorough::");
+        }
         tests
     };
     if let Some(filter) = filter {
         return run(end_to_end("1").arg(filter));
     }
-    let alone = run(end_to_end("1").args(IN_PAIRS.map(|module| format!("--skip={module}"))));
-    alone.and(run(end_to_end("2").args(IN_PAIRS)))
+    let alone = run(end_to_end("1").args(ALONE));
+    let in_crate = run(tests_as_root().args(["--lib", "on_hardware::", "--", "--ignored", "--skip=in_vm"]));
+    let mut walks = cargo();
+    walks.args(["test", "--locked", "--workspace", "--lib", "with_jdks::walks", "--", "--ignored"]);
+    let walks = run(walks.envs(thorough.then_some(("FJBPF_THOROUGH", "1"))));
+    alone
+        .and(in_crate)
+        .and(walks)
+        .and(run(end_to_end("2").args(ALONE.map(|module| format!("--skip={module}")))))
 }
 
 fn package_for_tests(fjbpf: &Path) -> Result<()> {
@@ -225,7 +240,7 @@ fn soak(minutes: u16) -> Result<()> {
 fn save_stacks() -> Result<()> {
     build_tools()?;
     jdk::install_all()?;
-    run(tests_as_root().args(["--bins", "save_stacks", "--", "--ignored"]))
+    run(tests_as_root().args(["--lib", "with_jdks::save_", "--", "--ignored"]))
 }
 
 /// Builds as the user, and runs as root.

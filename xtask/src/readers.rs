@@ -12,7 +12,7 @@ use crate::shell::{run, tools_dir, workspace};
 /// The Firefox Profiler's command line needs a newer one than most distributions have.
 const NODE: &str = "nodejs=24";
 const PERFETTO: &str = "perfetto==0.59.1";
-const PAGE: &str = "../../fjbpf-user/src/export/html/page";
+const PAGE: &str = "../../fjbpf-report/src/export/html/page";
 
 fn directory() -> PathBuf {
     workspace().join("tests/readers")

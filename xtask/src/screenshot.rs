@@ -1,13 +1,11 @@
 //! Runs the demo in a pseudo-terminal, and writes what is on its screen as the README's picture.
 
 use std::fmt::Write as _;
-use std::io::{Read, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use portable_pty::{CommandBuilder, PtySize};
-use vt100::{Cell, Color, Screen};
+use fjbpf_terminal::{Cell, Color, Screen, Terminal};
 
 use crate::shell::{as_root, workspace};
 
@@ -22,35 +20,21 @@ const PALETTE: [&str; 8] =
     [BACKGROUND, "#ec6a72", "#8fc874", "#e5c07b", "#61afef", "#c678dd", "#56c2cf", FOREGROUND];
 
 pub fn take(fjbpf: &Path) -> Result<()> {
-    let (rows, cols) = SIZE;
-    let pty = portable_pty::native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() })?;
-    let demo = as_root(fjbpf);
-    let mut command = CommandBuilder::new(demo.get_program());
-    command.args(demo.get_args());
-    command.arg("demo");
-    command.env_remove("NO_COLOR");
-    let mut child = pty.slave.spawn_command(command)?;
-    drop(pty.slave);
-    let (mut output, mut keys) = (pty.master.try_clone_reader()?, pty.master.take_writer()?);
-    let (mut terminal, mut bytes, start) =
-        (vt100::Parser::new(rows.try_into()?, cols.try_into()?, 0), vec![0; 1 << 16], Instant::now());
-    // A drawing ends by hiding the cursor.
-    let mut is_whole = false;
-    while (start.elapsed() < RUN_FOR || !is_whole)
-        && let Ok(len @ 1..) = output.read(&mut bytes)
-    {
-        terminal.process(&bytes[..len]);
-        is_whole = bytes[..len].ends_with(b"\x1b[?25l");
-        ensure!(
-            !terminal.screen().contents().contains("password"),
-            "sudo asks for a password; run this as root"
-        );
+    let mut demo = Terminal::of_size(as_root(fjbpf).arg("demo"), SIZE.0, SIZE.1);
+    std::thread::sleep(RUN_FOR);
+    ensure!(!demo.text().contains("password"), "sudo asks for a password; run this as root");
+    // Two readings that are alike were not taken in the midst of a drawing.
+    let mut screen = demo.screen();
+    loop {
+        std::thread::sleep(Duration::from_millis(20));
+        if std::mem::replace(&mut screen, demo.screen()).contents() == screen.contents() {
+            break;
+        }
     }
-    let _ = keys.write_all(b"q");
-    let _ = std::io::copy(&mut output, &mut std::io::sink());
-    ensure!(child.wait()?.success(), "the demo failed: {}", terminal.screen().contents());
+    demo.press("q");
+    ensure!(demo.finish() == 0, "the demo failed: {}", demo.text());
     let path = workspace().join("docs/top.svg");
-    std::fs::write(&path, svg(terminal.screen())?)?;
+    std::fs::write(&path, svg(&screen)?)?;
     eprintln!("xtask: wrote {}", path.display());
     Ok(())
 }

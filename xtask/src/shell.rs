@@ -1,4 +1,4 @@
-//! Running other programs, and where things are.
+//! Runs other programs, and knows where things are.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

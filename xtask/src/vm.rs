@@ -14,8 +14,14 @@ use crate::shell::{cargo, output, run, test_programs, tools_dir};
 
 const RELEASE: &str = "6.1.0-";
 const USUAL_TEST: &str = "every_source_of_events_works_on_this_kernel";
-/// They change the machine, and one needs more CPUs than there are rings of samples.
-const ONLY_IN_GUEST: &str = "in_vm::";
+/// They change the machine.
+const ONLY_IN_GUEST: &str = "in_vm:: --skip every_cpu";
+/// It needs more CPUs than there are rings of samples.
+const ON_MANY_CPUS: &str = "in_vm::every_cpu";
+/// A guest that locks up shows where each CPU is, and ends.
+const BOOT_OPTIONS: &str = "console=ttyS0 quiet panic=-1 softlockup_panic=1 softlockup_all_cpu_backtrace=1";
+/// It is among the program's own tests, since it gives the sampler an event that no flag can.
+const IN_NMI: &str = "in_vm_an_nmi";
 /// In the order that they are loaded.
 const MODULES: &str = "virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci \
     netfs fscache 9pnet 9pnet_virtio 9p overlay";
@@ -47,6 +53,8 @@ for module in {MODULES}; do insmod /$module.ko; done
 mount -t 9p -o ro,trans=virtio,cache=loose,msize=262144 host /host
 mount -t tmpfs layer /layer && mkdir /layer/upper /layer/work
 mount -t overlay -o lowerdir=/host,upperdir=/layer/upper,workdir=/layer/work root /new
+# As on a real machine, the layer below stays among the mounts, so fjbpf can tell that it is not FUSE.
+mkdir /new/host && mount -o move /host /new/host
 mount -t proc proc /new/proc; mount -t sysfs sys /new/sys; mount -t devtmpfs dev /new/dev
 mount -t cgroup2 cgroup /new/sys/fs/cgroup; ln -s /proc/self/fd /new/dev/fd
 cp /busybox /new/busybox
@@ -75,9 +83,15 @@ pub fn test(filter: Option<&str>) -> Result<()> {
     // That also builds the workloads, which the guest would take minutes over.
     run(crate::tests_as_root().args(["--test", "e2e", USUAL_TEST, "--", "--include-ignored"]))?;
     let tests = tests.first().context("no tests were built")?;
-    for filter in filter.map_or(vec![USUAL_TEST, ONLY_IN_GUEST], |filter| vec![filter]) {
-        pack(&kernel, tests, filter)?;
-        boot(&kernel, if filter.contains(ONLY_IN_GUEST) { "12" } else { "2" })?;
+    let in_crate = test_programs(cargo().args(["test", "--locked", "--workspace", "--lib", "--no-run"]))?;
+    let in_crate = in_crate
+        .iter()
+        .find(|path| Path::new(path).to_string_lossy().contains("fjbpf_capture-"))
+        .context("no tests were built")?;
+    for filter in filter.map_or(vec![USUAL_TEST, ON_MANY_CPUS, ONLY_IN_GUEST, IN_NMI], |filter| vec![filter])
+    {
+        pack(&kernel, if filter == IN_NMI { in_crate } else { tests }, filter)?;
+        boot(&kernel, if filter.contains("every_cpu") { "12" } else { "2" })?;
     }
     Ok(())
 }
@@ -92,9 +106,7 @@ fn boot(kernel: &Path, cpus: &str) -> Result<()> {
     qemu.args(["-cpu", "max", "-smp", cpus, "-m", "3072", "-nodefaults", "-no-reboot", "-display", "none"]);
     qemu.args(["-chardev", "stdio,id=console,logfile=console.log", "-serial", "chardev:console"]);
     qemu.args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]);
-    run(qemu
-        .args(["-initrd", "initrd.cpio", "-append", "console=ttyS0 quiet panic=-1", "-kernel"])
-        .arg(image))?;
+    run(qemu.args(["-initrd", "initrd.cpio", "-append", BOOT_OPTIONS, "-kernel"]).arg(image))?;
     let log = String::from_utf8_lossy(&fs::read(kernel.join("console.log"))?).into_owned();
     ensure!(log.contains(&format!("Linux {RELEASE}")), "the guest did not start");
     ensure!(

@@ -1,4 +1,4 @@
-//! The flags that `top`, `record`, `serve` and `demo` share.
+//! Defines the flags that `top`, `record`, `serve` and `demo` share.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,20 +6,18 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::ValueEnum;
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fjbpf_capture::capture::{Attach, Plan, Target};
+use fjbpf_capture::jvm::Extras;
 use fjbpf_common::agent::{MAX_GLOBS, extra};
-
-use crate::capture::{Attach, Plan, Target};
-use crate::event::Counter;
-use crate::jvm::Extras;
+use fjbpf_model::event::Counter;
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
 #[command(next_help_heading = "Target (every process, if none is given)")]
 pub struct TargetArgs {
     /// Pids, or JVMs by main class or jar name
-    #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
+    #[arg(short, long, value_name = "PID[,PID]")]
     pid: Vec<String>,
     /// A cgroup, with all below it
     #[arg(long, value_name = "PATH")]
@@ -39,7 +37,7 @@ impl TargetArgs {
         match self.cgroup {
             Some(path) => Target::cgroup(&path),
             None if self.pid.is_empty() => Ok(Target::Everything),
-            None => Target::processes(&self.pid),
+            None => Target::processes(&super::pids::words(&self.pid)),
         }
     }
 }
@@ -53,8 +51,9 @@ pub struct CaptureArgs {
     /// Samples a second on each busy CPU
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 499, value_parser = clap::value_parser!(u32).range(1..=50_000))]
     frequency: u32,
-    /// What to sample on [default: the first that works]
-    #[arg(short, long)]
+    /// What makes the sampler tick; cycles are read from a hardware counter either way, if there is one
+    /// [default: cpu-clock]
+    #[arg(short, long, value_parser = counters())]
     event: Option<Counter>,
     /// Load the agent into every JVM that has room, to count tasks and steals [default for a command, and with
     /// --pid once the JVM has fork/join workers]
@@ -111,18 +110,14 @@ impl CaptureArgs {
             force_attach: self.force_attach,
             force_ebpf: self.force_ebpf,
             extras,
+            agent: crate::AGENT,
         }
     }
 }
 
-impl ValueEnum for Counter {
-    fn value_variants<'a>() -> &'a [Self] {
-        &Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
+fn counters() -> impl TypedValueParser<Value = Counter> {
+    PossibleValuesParser::new(Counter::ALL.map(Counter::name))
+        .try_map(|name| Counter::ALL.into_iter().find(|it| it.name() == name).ok_or("no such event"))
 }
 
 fn glob(text: &str) -> Result<String, &'static str> {
@@ -133,7 +128,7 @@ fn glob(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    crate::text::parse_time(text)
+    fjbpf_model::text::parse_time(text)
         .ok()
         .filter(|duration| !duration.is_zero())
         .ok_or("give a time above zero, such as 10, 10s, 2m or 500ms")

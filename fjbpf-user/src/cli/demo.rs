@@ -1,4 +1,4 @@
-//! `fjbpf demo`.
+//! Runs `fjbpf demo`.
 
 use std::fs::Permissions;
 use std::io::Write;
@@ -7,12 +7,12 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, anyhow};
+use fjbpf_capture::capture::Target;
+use fjbpf_capture::process::StartError;
 
 use super::capture_args::CaptureArgs;
 use super::live::Live;
 use super::top::{self, ViewArgs};
-use crate::capture::Target;
-use crate::process::StartError;
 use crate::tui::{Page, Start};
 
 const JAR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo.jar"));
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let shown = top::show(
         &mut live,
         &args.view,
-        Start { page: Page::Tasks, measure: args.view.measure(), offer_attach: false },
+        Start { page: Page::TASKS, measure: args.view.measure(), offer_attach: false },
     );
     live.kill();
     shown.map(|()| ExitCode::SUCCESS)

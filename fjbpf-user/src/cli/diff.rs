@@ -1,18 +1,18 @@
-//! `fjbpf diff`.
+//! Runs `fjbpf diff`.
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
+use fjbpf_analysis::analysis::diff::diff;
+use fjbpf_analysis::profile::{Measure, Profile};
+use fjbpf_report::export::flame;
+use fjbpf_report::report;
 
 use super::files::{self, Output};
 use super::reading_args::ReadingArgs;
 use super::say;
-use crate::analysis::diff::diff;
-use crate::export::flame;
-use crate::profile::Measure;
-use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,14 +39,36 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
     figure.filter(|it| it.is_finite() && *it >= 0.0).ok_or("give a percentage, such as 5")
 }
 
+/// A gate with a typing error in it would pass for ever.
+fn ensure_gate_checks_something(runs: [&Profile; 2], measure: Measure) -> Result<()> {
+    let [before, after] = runs.map(Profile::unmatched_globs);
+    if let Some(it) = before.iter().find(|it| it.flag != "--exclude" && after.contains(it)) {
+        bail!(
+            "--fail-above has nothing to check, as {} '{}' matches nothing in either run; correct it",
+            it.flag,
+            it.glob
+        );
+    }
+    // Code that never blocks or allocates is good news, but CPU time is always there.
+    ensure!(
+        measure != Measure::Cpu || runs.iter().any(|run| run.weights(measure).next().is_some()),
+        "--fail-above has nothing to check, as neither run has a sample to compare; filter less, or record for longer"
+    );
+    Ok(())
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    args.svg.iter().for_each(|svg| {
-        [&args.before, &args.after]
-            .into_iter()
-            .for_each(|input| files::refuse_to_replace(input, svg, "--svg"))
-    });
-    let (before, after) = (args.reading.load(&args.before)?, args.reading.load(&args.after)?);
+    for svg in args.svg.iter() {
+        for input in [&args.before, &args.after] {
+            files::refuse_to_replace(input, svg, "--svg");
+        }
+    }
+    let before = args.reading.load_without_idle_waits(&args.before)?;
+    let after = args.reading.load_without_idle_waits(&args.after)?;
     let measure = args.reading.measure();
+    if args.fail_above.is_some() {
+        ensure_gate_checks_something([&before.profile, &after.profile], measure)?;
+    }
     let summaries = [&before, &after].map(|run| run.summary(measure));
     let changes = diff(&summaries[0], &summaries[1]);
     if let Some(path) = &args.svg {

@@ -1,28 +1,27 @@
-//! `fjbpf doctor`.
+//! Runs `fjbpf doctor`.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use crate::capture::Target;
-use crate::checkup::{self, Verdict};
-use crate::jvm::hotspot;
-use crate::process::Handle;
-use crate::text::printable;
+use fjbpf_capture::capture::Target;
+use fjbpf_capture::checkup::{self, Verdict};
+use fjbpf_capture::jvm::libjvm;
+use fjbpf_capture::process::Handle;
+use fjbpf_model::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Check only these JVMs, by pid, main class or jar name
-    #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
+    #[arg(short, long, value_name = "PID[,PID]")]
     pid: Vec<String>,
 }
 
 /// Fails if something stops fjbpf from profiling at all.
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let jvms = match Target::processes(&args.pid)? {
+    let jvms = match Target::processes(&super::pids::words(&args.pid))? {
         Target::Processes(named) if !named.is_empty() => named,
-        _ => Handle::all().filter(hotspot::is_loaded_in).collect(),
+        _ => Handle::all().filter(libjvm::is_loaded_in).collect(),
     };
     let machine = ("This machine".to_owned(), checkup::machine());
     let jvms = jvms

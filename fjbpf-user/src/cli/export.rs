@@ -1,4 +1,4 @@
-//! `fjbpf export`.
+//! Runs `fjbpf export`.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -8,18 +8,18 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::{Measure, Profile, Query};
+use fjbpf_model::event::Event;
+use fjbpf_model::units::Nanos;
+use fjbpf_report::export::format::Format;
+use fjbpf_report::export::sums::Sums;
+use fjbpf_report::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
 
 use super::files::{self, DEFAULT_RECORDING, Output};
 use super::input::Recording;
 use super::reading_args::ReadingArgs;
-use super::wrong_usage;
-use crate::analysis::Analysis;
-use crate::event::Event;
-use crate::export::format::Format;
-use crate::export::sums::Sums;
-use crate::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
-use crate::profile::{Filter, Measure, Profile};
-use crate::units::Nanos;
+use super::{say, wrong_usage};
 
 const ROWS: u16 = 30;
 
@@ -58,8 +58,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     files::refuse_to_replace(&args.file, &args.output, "-o");
     let (mut output, file) = Output::create(&args.output)?;
     let mut out = BufWriter::new(file);
-    let (load, measure, list) =
-        (|| args.reading.load(&args.file), args.reading.measure(), args.table.unwrap_or_default());
+    let (measure, list) = (args.reading.measure(), args.table.unwrap_or_default());
+    let load =
+        || args.reading.load(&args.file).inspect(|it| it.profile.warnings(measure).iter().for_each(say));
     let detail = folded::Detail { lines: args.lines, tiers: args.tiers };
     let written = match format {
         Format::Folded => folded::write(&load()?.profile, measure, detail, &mut out),
@@ -71,7 +72,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Html => html::write(&load()?, measure, &mut out),
         Format::Png => {
             let (summary, rows) = (load()?.summary(measure), args.rows.unwrap_or(ROWS).into());
-            png::write(&list.for_people(&summary), rows, &summary, &args.reading.filter(), &mut out)
+            png::write(&list.section().table(&summary), rows, &summary, &args.reading.query(), &mut out)
         }
         Format::Csv => table::write_csv(&load()?.summary(measure), list, &mut out),
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
@@ -95,7 +96,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 fn refuse_what_does_not_fit(args: &Args, format: Format) {
     use Format::*;
-    let (measure, filter) = (args.reading.measure(), args.reading.filter());
+    let (measure, query) = (args.reading.measure(), args.reading.query());
     let weighing = &[Folded, Svg, Html, Png, Csv, Xml, Pprof, Firefox][..];
     for (flag, is_given, formats) in [
         ("--table", args.table.is_some(), &[Png, Csv, Xml][..]),
@@ -114,7 +115,7 @@ fn refuse_what_does_not_fit(args: &Args, format: Format) {
             ));
         }
     }
-    if format == Tasks && (filter.splits_tasks() || filter.from > Nanos(0) || filter.to.is_some()) {
+    if format == Tasks && (query.splits_tasks() || query.from > Nanos(0) || query.to.is_some()) {
         wrong_usage(
             "the format tasks takes only the filters --pid and --task; its rows have the thread and the times",
         );
@@ -149,23 +150,23 @@ struct Following<'a> {
 }
 
 impl<'a> Following<'a> {
-    fn new(filter: Filter, follower: &'a mut dyn Follower) -> Self {
-        let mut analysis = Analysis::new(filter);
-        analysis.profile.trace = Some(Vec::new());
+    fn new(query: Query, follower: &'a mut dyn Follower) -> Self {
+        let mut analysis = Analysis::new(query);
+        analysis.profile.keep_trace();
         Self { analysis, follower, began: None, written: Ok(()) }
     }
 
     fn apply(&mut self, event: Event) {
         if let Event::Begin(begin) = &event {
             let start = begin.wall_clock - (begin.time - begin.session.start);
-            self.began.get_or_insert(start + self.analysis.profile.filter.from);
+            self.began.get_or_insert(start + self.analysis.profile.query().from);
         }
         // No follower shows the task graph, which is the costliest part to work out.
         if self.written.is_ok() && !matches!(event, Event::TaskLog(_)) {
             self.analysis.apply(event);
             let profile = &mut self.analysis.profile;
-            let traced = profile.trace.replace(Vec::new());
-            self.written = traced.into_iter().flatten().try_for_each(|it| self.follower.take(profile, it));
+            let traced = profile.take_trace();
+            self.written = traced.into_iter().try_for_each(|it| self.follower.take(profile, it));
         }
     }
 }
@@ -173,29 +174,32 @@ impl<'a> Following<'a> {
 /// For a follower that writes only at the end.
 fn follow(args: &Args, follower: &mut dyn Follower) -> Result<(Analysis, Nanos)> {
     let recording = args.reading.open(&args.file)?;
-    let mut following = Following::new(args.reading.filter_for(&recording)?, follower);
+    let mut following = Following::new(args.reading.query_for(&recording)?, follower);
     if recording.read_in_the_open(|event| following.apply(event))? {
         following.analysis.mark_truncated();
     }
     following.written?;
     args.reading.check(&args.file, &following.analysis)?;
+    following.analysis.profile.warnings(args.reading.measure()).iter().for_each(say);
     Ok((following.analysis, following.began.unwrap_or_default()))
 }
 
 /// One reading finds the workers, and a second writes what they did, so memory does not grow with the run.
 fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     let recording = Recording::open(&args.file)?.rereadable()?;
-    let (summary, filter) =
-        args.reading.load_from(&recording).map(|it| (it.summary(Measure::Cpu), it.profile.filter))?;
+    let (summary, query) = args
+        .reading
+        .load_from(&recording)
+        .map(|it| (it.summary(Measure::Cpu), it.profile.query().clone()))?;
     ensure!(
         summary.pools.iter().any(|pool| !pool.workers.is_empty()),
         "there are no workers to draw; record while a fork/join pool runs, or filter less"
     );
-    let mut timeline = match perfetto::Timeline::start(&summary, &filter, out) {
+    let mut timeline = match perfetto::Timeline::start(&summary, &query, out) {
         Ok(timeline) => timeline,
         Err(error) => return Ok(Err(error)),
     };
-    let mut following = Following::new(filter, &mut timeline);
+    let mut following = Following::new(query, &mut timeline);
     // The first reading has told of any damage.
     recording.read(&mut |_| ControlFlow::Continue(()), |event| following.apply(event))?;
     let Following { analysis, written, .. } = following;
@@ -212,7 +216,7 @@ pub fn ensure_stacks(profile: &Profile, measure: Measure) -> Result<()> {
 
 /// Rows are written as the recording is read, so memory does not grow with their number.
 fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
-    let mut analysis = Analysis::new(args.reading.filter());
+    let mut analysis = Analysis::new(args.reading.query());
     analysis.keeps_executions = true;
     let (mut rows, mut written) = (tasks::Rows::new(out), Ok(()));
     let truncated = Recording::open(&args.file)?.read_in_the_open(|event| {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use fjbpf_capture::process::Caller;
 use tempfile::TempPath;
 
 use super::wrong_usage;
-use crate::process::Caller;
 
 pub const DEFAULT_RECORDING: &str = "fjbpf.data";
 

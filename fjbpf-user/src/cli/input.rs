@@ -6,13 +6,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::{LastNames, Query};
+use fjbpf_model::event::Event;
+use fjbpf_model::recording::{self, Condition, Series, Watched, Watcher, unreadable};
 
 use super::progress::Progress;
 use super::say;
-use crate::analysis::Analysis;
-use crate::event::Event;
-use crate::profile::{Filter, LastNames};
-use crate::recording::{self, Condition, Series, Watched, Watcher, unreadable};
 
 pub struct Recording {
     pub path: PathBuf,
@@ -20,7 +20,7 @@ pub struct Recording {
 }
 
 enum Content {
-    /// It stays open, so a later recording under its name does not take its place.
+    /// The file stays open, so a later recording under its name does not take its place.
     File(File),
     Series(Series),
 }
@@ -64,8 +64,8 @@ impl Recording {
             .with_context(|| format!("cannot read {}", self.path.display()))
     }
 
-    pub fn analyse(&self, filter: Filter, watcher: Watcher) -> Result<(Analysis, Condition)> {
-        let mut analysis = Analysis::new(filter);
+    pub fn analyse(&self, query: Query, watcher: Watcher) -> Result<(Analysis, Condition)> {
+        let mut analysis = Analysis::new(query);
         let condition = self.read(watcher, |event| analysis.apply(event))?;
         if condition != Condition::Whole {
             analysis.mark_truncated();

@@ -1,10 +1,14 @@
-//! A capture together with what ends it: signals, and the exit of a launched command.
+//! Runs a capture, and watches for what ends it: signals, and the exit of a launched command.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitCode};
 use std::time::Duration;
 
 use anyhow::Result;
+use fjbpf_capture::capture::{Capture, Plan};
+use fjbpf_capture::process::signals::is_ignored;
+use fjbpf_model::event::Event;
+use fjbpf_model::units::Pid;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
@@ -12,10 +16,6 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::{Cause, Origin};
 
 use super::say;
-use crate::capture::{Capture, Plan};
-use crate::event::Event;
-use crate::process::signals::is_ignored;
-use crate::units::Pid;
 
 /// These end the run, and go to a launched command too.
 const ENDING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
@@ -76,7 +76,9 @@ impl Live {
         let running =
             self.child.as_mut().and_then(|child| matches!(child.try_wait(), Ok(None)).then_some(&*child));
         let signals: Vec<_> = self.signals.pending().collect();
-        signals.iter().for_each(|signal| running.into_iter().for_each(|child| pass_on(signal, child)));
+        for signal in signals.iter() {
+            running.into_iter().for_each(|child| pass_on(signal, child));
+        }
         let ends = |it: &Origin| {
             ENDING.contains(&it.signal) || running.is_none() && FOR_COMMAND.contains(&it.signal)
         };

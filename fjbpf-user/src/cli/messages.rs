@@ -1,11 +1,12 @@
-//! What a live run says on standard error as it goes.
+//! Prints a live run's messages on standard error as it goes.
 
 use std::collections::BTreeSet;
 
+use fjbpf_model::event::Event;
+use fjbpf_model::units::{Nanos, Pid};
+
 use super::live::Live;
 use super::say;
-use crate::event::Event;
-use crate::units::{Nanos, Pid};
 
 #[derive(Default)]
 pub struct Messages {

@@ -1,4 +1,4 @@
-//! The command line: one file for each command, which parses, wires the parts together and reports errors.
+//! Defines the command line. Each command has a file, which parses, wires the parts together and reports errors.
 
 mod capture_args;
 mod demo;
@@ -11,6 +11,7 @@ mod live;
 mod messages;
 mod otlp_args;
 mod packaging;
+mod pids;
 mod progress;
 mod reading_args;
 mod record;
@@ -24,10 +25,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::jvm::attach::{Shortage, helper};
-use crate::process::{StartError, copier};
-use crate::text::printable;
+use fjbpf_capture::jvm::attach::{Shortage, helper};
+use fjbpf_capture::process::{StartError, copier};
+use fjbpf_model::text::printable;
 
 const EXAMPLES: &str = "Examples:
   sudo fjbpf top                         every process, live
@@ -87,7 +87,7 @@ pub fn main() -> ExitCode {
         Command::Top(args) => top::run(args),
         Command::Record(args) => record::run(args),
         Command::View(args) => view::run(&args),
-        Command::Report(args) => report::run(&args),
+        Command::Report(args) => report::run(&args, cli.verbose),
         Command::Export(args) => export::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Serve(args) => serve::run(*args),
@@ -97,7 +97,7 @@ pub fn main() -> ExitCode {
         Command::Unpack { directory } => packaging::unpack(Cli::command(), &directory),
         Command::CopyHelper(args) => copier::run(&args).map(|()| ExitCode::SUCCESS),
         Command::AttachHelper(args) => {
-            let answer = helper::run(&args);
+            let answer = helper::run(&args, crate::AGENT);
             let status = match &answer {
                 Ok(_) => ExitCode::SUCCESS,
                 Err(error) if error.is::<Shortage>() => helper::SHORT_OF_ROOM.into(),
@@ -139,11 +139,9 @@ impl log::Log for StandardError {
 
     fn log(&self, record: &log::Record) {
         if self.enabled(record.metadata()) {
-            record
-                .args()
-                .to_string()
-                .lines()
-                .for_each(|line| say(format_args!("[{}] {line}", record.target())));
+            for line in record.args().to_string().lines() {
+                say(format_args!("[{}] {line}", record.target()));
+            }
         }
     }
 

@@ -1,14 +1,14 @@
-//! The flags and the variables that say where and how `serve` sends profiles.
+//! Defines the flags and the variables that say where and how `serve` sends profiles.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use fjbpf_model::text::parse_size;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{say, wrong_usage};
 use crate::serve::otlp::{Client, Endpoint, Exporter, Tls};
-use crate::text::parse_size;
 
 const HEADERS: &str = "OTEL_EXPORTER_OTLP_HEADERS";
 const ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";

@@ -1,4 +1,4 @@
-//! What is installed beside the binary, and comes out of it: completions, manual pages and the agent.
+//! Writes what is installed beside the binary, and comes out of it: completions, manual pages and the agent.
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap_complete::Shell;
 
-use crate::jvm::library;
+use crate::AGENT;
 
 pub fn completions(command: clap::Command, shell: Shell) -> Result<ExitCode> {
     // The generators would offer hidden commands too, and panic at a closed pipe.
@@ -37,7 +37,7 @@ pub fn unpack(command: clap::Command, directory: &Path) -> Result<ExitCode> {
 fn replace_agent(directory: &Path) -> io::Result<()> {
     let mut file =
         tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o644)).tempfile_in(directory)?;
-    file.write_all(library::BYTES)?;
+    file.write_all(AGENT)?;
     file.persist(directory.join("libperfmap_agent.so"))?;
     Ok(())
 }
@@ -56,6 +56,6 @@ mod tests {
             fs::File::open(directory.path().join("libperfmap_agent.so")).unwrap()
         });
         assert_ne!(in_use.metadata().unwrap().ino(), new.metadata().unwrap().ino());
-        assert_eq!(new.metadata().unwrap().len(), library::BYTES.len() as u64);
+        assert_eq!(new.metadata().unwrap().len(), AGENT.len() as u64);
     }
 }

@@ -1,11 +1,11 @@
-//! One line on a terminal's standard error that tells how far a long job has got.
+//! Shows one line on a terminal's standard error that tells how far a long job has got.
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::text::{clip, printable};
+use fjbpf_model::text::{clip, printable};
 
 /// A job that is over by then shows none.
 const PATIENCE: Duration = Duration::from_millis(500);

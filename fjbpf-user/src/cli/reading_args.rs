@@ -1,17 +1,17 @@
-//! The flags that choose what to read from a recording.
+//! Defines the flags that choose what to read from a recording.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::{Measure, Pattern, Query, Term, Unmatched};
+use fjbpf_model::text;
+use fjbpf_model::units::Nanos;
 
 use super::capture_args::duration;
 use super::input::Recording;
-use super::{say, wrong_usage};
-use crate::analysis::Analysis;
-use crate::profile::{Filter, LastNames, Measure};
-use crate::text;
-use crate::units::{Nanos, Pid};
+use super::{pids, say, wrong_usage};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
@@ -23,26 +23,30 @@ pub struct ReadingArgs {
     #[arg(long)]
     alloc: bool,
     /// Keep only stacks with a matching frame (* stops at a dot, ** does not)
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
     include: Vec<String>,
     /// Drop stacks with a matching frame, even if they are included
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
     exclude: Vec<String>,
     /// Keep only these task types
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
     task: Vec<String>,
     /// Keep only these threads, by name or tid
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
     thread: Vec<String>,
     /// Keep only these processes
-    #[arg(short, long, value_name = "PID[,PID]", value_delimiter = ',')]
-    pid: Vec<u32>,
+    #[arg(short, long, value_name = "PID[,PID]")]
+    pid: Vec<String>,
     /// Start this long after the recording did: 10, 10s, 2m, 500ms
     #[arg(long, value_name = "TIME", value_parser = text::parse_time)]
     from: Option<Duration>,
     /// Stop this long after the recording started
     #[arg(long, value_name = "TIME", value_parser = duration)]
     to: Option<Duration>,
+}
+
+fn glob(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|glob| !glob.is_empty()).ok_or("give a glob, such as '**.HashMap.*'")
 }
 
 impl ReadingArgs {
@@ -54,20 +58,21 @@ impl ReadingArgs {
         }
     }
 
-    pub fn filter(&self) -> Filter {
+    pub fn query(&self) -> Query {
         if self.to.is_some() && self.from >= self.to {
             wrong_usage("--from must be before --to");
         }
-        Filter {
-            include: self.include.clone(),
-            exclude: self.exclude.clone(),
-            tasks: self.task.clone(),
+        let query = Query {
             threads: self.thread.clone(),
-            last_names: LastNames::default(),
-            pids: self.pid.iter().copied().map(Pid).collect(),
             from: self.from.unwrap_or_default().into(),
             to: self.to.map(Nanos::from),
-        }
+            ..Query::default()
+        };
+        query
+            .and(Term::With(Pattern::globs(&self.include)))
+            .and(Term::Without(Pattern::globs(&self.exclude)))
+            .and(Term::Tasks(Pattern::globs(&self.task)))
+            .and(Term::Processes(pids::numbers(&self.pid)))
     }
 
     fn names_threads(&self) -> bool {
@@ -75,17 +80,17 @@ impl ReadingArgs {
     }
 
     /// With what only the recording can tell. It is from [`Self::open`], or else rereadable.
-    pub fn filter_for(&self, recording: &Recording) -> Result<Filter> {
-        let mut filter = self.filter();
+    pub fn query_for(&self, recording: &Recording) -> Result<Query> {
+        let mut query = self.query();
         if self.names_threads() {
-            filter.last_names = recording.last_names()?;
+            query.last_names = recording.last_names()?;
         }
-        Ok(filter)
+        Ok(query)
     }
 
     pub fn open(&self, path: &Path) -> Result<Recording> {
         // Wrong usage is reported before a missing file.
-        self.filter();
+        self.query();
         let recording = Recording::open(path)?;
         if self.names_threads() { recording.rereadable() } else { Ok(recording) }
     }
@@ -95,8 +100,17 @@ impl ReadingArgs {
     }
 
     pub fn load_from(&self, recording: &Recording) -> Result<Analysis> {
-        let filter = self.filter_for(recording)?;
-        let analysis = recording.in_the_open(|watcher| recording.analyse(filter, watcher))?;
+        self.analyse(recording, self.query_for(recording)?)
+    }
+
+    /// For comparing runs. Idle time would dwarf the real waits, and rises when the program gets faster.
+    pub fn load_without_idle_waits(&self, path: &Path) -> Result<Analysis> {
+        let recording = self.open(path)?;
+        self.analyse(&recording, Query { drops_idle: true, ..self.query_for(&recording)? })
+    }
+
+    fn analyse(&self, recording: &Recording, query: Query) -> Result<Analysis> {
+        let analysis = recording.in_the_open(|watcher| recording.analyse(query, watcher))?;
         self.check(&recording.path, &analysis).map(|()| analysis)
     }
 
@@ -116,8 +130,11 @@ impl ReadingArgs {
             "{shown} is only {} long; give an earlier --from",
             text::duration(profile.whole_duration()),
         );
-        if let Some(pid) = self.pid.iter().find(|pid| !profile.has_process(Pid(**pid))) {
+        if let Some(pid) = profile.query().pids().find(|pid| !profile.has_process(*pid)) {
             anyhow::bail!("{shown} has no process {pid}; `fjbpf report` lists those that it has");
+        }
+        for Unmatched { flag, glob, subject } in profile.unmatched_globs() {
+            say(format_args!("{flag} '{glob}' matches no {subject} in {shown}"));
         }
         if profile.has_dropped_all(self.measure()) {
             say(
@@ -133,12 +150,12 @@ mod tests {
     use std::io::Write;
 
     use clap::{Args, Command, FromArgMatches};
+    use fjbpf_capture::process::path_through;
+    use fjbpf_model::event::{Event, Thread};
+    use fjbpf_model::recording::Writer;
+    use fjbpf_model::testing::events;
 
     use super::*;
-    use crate::event::{Event, Thread};
-    use crate::process::path_through;
-    use crate::profile::testing::events;
-    use crate::recording::Writer;
 
     #[test]
     fn a_thread_goes_by_its_last_name_also_in_a_pipe() {
@@ -148,7 +165,9 @@ mod tests {
         events.insert(events.len() - 3, renamed);
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes).unwrap();
-        events.iter().chain([&Event::End]).for_each(|event| writer.write(event).unwrap());
+        for event in events.iter().chain([&Event::End]) {
+            writer.write(event).unwrap();
+        }
 
         let samples = |thread: &str| {
             let (pipe, mut end) = std::io::pipe().unwrap();

@@ -1,4 +1,4 @@
-//! `fjbpf record`.
+//! Runs `fjbpf record`.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -6,6 +6,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fjbpf_capture::capture::Target;
+use fjbpf_model::event::Event;
+use fjbpf_model::recording::Writer;
+use fjbpf_model::text::{bytes, count};
 
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::files::{DEFAULT_RECORDING, Output};
@@ -13,10 +17,6 @@ use super::live::Live;
 use super::messages::Messages;
 use super::progress::Progress;
 use super::{say, wrong_usage};
-use crate::capture::Target;
-use crate::event::Event;
-use crate::recording::Writer;
-use crate::text::{bytes, count};
 
 #[derive(clap::Args)]
 pub struct Args {

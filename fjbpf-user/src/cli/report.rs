@@ -1,16 +1,17 @@
-//! `fjbpf report`.
+//! Runs `fjbpf report`.
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_model::text::printable;
+use fjbpf_report::report::sections::Section;
+use fjbpf_report::report::{self, tables};
 
 use super::files::DEFAULT_RECORDING;
 use super::reading_args::ReadingArgs;
-use crate::profile::summary::Summary;
-use crate::report::{self, tables};
-use crate::text::printable;
 
 const ROWS: usize = 10;
 const TREE: usize = 40;
@@ -33,25 +34,35 @@ pub struct Args {
     reading: ReadingArgs,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+pub fn run(args: &Args, is_verbose: bool) -> Result<ExitCode> {
     let (analysis, measure) = (args.reading.load(&args.file)?, args.reading.measure());
-    let call_tree = (args.tree || !args.json).then(|| analysis.profile.call_tree(measure));
-    let call_tree = call_tree.map(|calls| if args.tree { calls } else { tables::abridge(calls) });
+    let call_tree = match (args.json, args.tree) {
+        (true, _) => args.tree.then(|| analysis.profile.call_tree(measure)),
+        (false, true) => Some(analysis.profile.folded_call_tree(measure)),
+        (false, false) => Some(tables::abridge(analysis.profile.folded_call_tree(measure))),
+    };
     let summary = Summary { call_tree, ..analysis.summary(measure) };
-    analysis.fault().filter(|_| args.json).into_iter().for_each(super::say);
+    if args.json
+        && let Some(fault) = analysis.fault()
+    {
+        super::say(fault);
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         serde_json::to_writer_pretty(&mut out, &summary).map_err(io::Error::from)?;
         writeln!(out)?;
     } else {
-        let (others, calls) = if args.tree { (&[][..], TREE_ALONE) } else { (&tables::REPORT[..], TREE) };
-        report::write(&summary, others, args.rows.unwrap_or(ROWS), &mut out)?;
+        let calls = if args.tree { TREE_ALONE } else { TREE };
+        report::write(&summary, Section::all().filter(|_| !args.tree), args.rows.unwrap_or(ROWS), &mut out)?;
         let tree = tables::call_tree(
             summary.call_tree.as_deref().unwrap_or_default(),
             &summary,
             args.rows.unwrap_or(calls),
         );
         report::write_table(&tree, usize::MAX, &mut out)?;
+        if is_verbose {
+            report::write_table(&tables::losses::by_reason(&summary), usize::MAX, &mut out)?;
+        }
         summary.warnings.iter().try_for_each(|warning| writeln!(out, "\nNote: {}", printable(warning)))?;
     }
     out.flush()?;

@@ -1,22 +1,22 @@
-//! `fjbpf serve`.
+//! Runs `fjbpf serve`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use fjbpf_capture::capture::Attach;
 use fjbpf_common::agent::extra;
 use fjbpf_common::names::matches_glob;
+use fjbpf_model::event::{Event, Process};
+use fjbpf_model::text::{bytes, parse_size};
 
 use super::capture_args::{CaptureArgs, TargetArgs, duration};
 use super::live::Live;
 use super::messages::Messages;
 use super::otlp_args::OtlpArgs;
 use super::{say, wrong_usage};
-use crate::capture::Attach;
-use crate::event::{Event, Process};
 use crate::serve::{Disk, Listener, Rotation, Server};
-use crate::text::{bytes, parse_size};
 
 /// Less would not hold a busy second.
 const LEAST_SIZE: u64 = 64_000;
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.dir.map(|path| format!("up to {} of recordings in {}", bytes(args.max_size), path.display())),
     ];
     let mut live = Live::start(plan)?;
-    let mut server = Server::new(args.interval.into(), listener, exporter, disk);
+    let mut server = Server::new(args.interval.into(), listener, exporter, disk, say);
     let sinks: Vec<_> = sinks.into_iter().flatten().collect();
     let mut messages = Messages::opening_with(format!("serving {}", sinks.join(", ")));
     while let Some(events) = live.next(Duration::MAX) {

@@ -1,22 +1,23 @@
-//! `fjbpf top`.
+//! Runs `fjbpf top`.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use fjbpf_analysis::analysis::{Analysis, LIVE_LIMIT};
+use fjbpf_analysis::profile::Measure;
+use fjbpf_capture::capture::Attach;
+use fjbpf_model::event::Event;
+use fjbpf_model::units::{Nanos, Pid};
+use fjbpf_report::report;
+use fjbpf_report::report::sections::Section;
 
 use super::capture_args::{CaptureArgs, TargetArgs};
 use super::live::Live;
 use super::messages::Messages;
 use super::{files, say};
-use crate::analysis::{Analysis, LIVE_LIMIT};
-use crate::capture::Attach;
-use crate::event::Event;
-use crate::profile::Measure;
-use crate::report::{self, tables};
 use crate::tui::{self, Page, Source, Start};
-use crate::units::{Nanos, Pid};
 
 const BATCH_EVERY: Nanos = Nanos::millis(1000);
 
@@ -62,7 +63,7 @@ impl ViewArgs {
 pub fn run(args: Args) -> Result<ExitCode> {
     let plan = args.capture.plan(args.target.resolve()?);
     let start = Start {
-        page: Page::Methods,
+        page: Page::METHODS,
         measure: args.view.measure(),
         offer_attach: plan.attach == Attach::None && !args.capture.no_attach,
     };
@@ -79,7 +80,7 @@ pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
     let ending = tui::live(live, start, files::save_snapshot)?;
     // The view is gone from the screen, so a run that ended by itself leaves its result there.
     if ending.ran_out {
-        report::write(&ending.summary, &tables::BRIEF, args.rows.min(10), &mut io::stdout().lock())?;
+        report::write(&ending.summary, Section::BRIEF, args.rows.min(10), &mut io::stdout().lock())?;
     }
     ending.summary.warnings.iter().for_each(say);
     Ok(())
@@ -98,7 +99,7 @@ fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
         if ended || analysis.profile.whole_duration() - printed >= BATCH_EVERY {
             printed = analysis.profile.whole_duration();
             let mut text = Vec::new();
-            report::write(&analysis.summary(args.measure()), &tables::REPORT, args.rows, &mut text)?;
+            report::write(&analysis.summary(args.measure()), Section::all(), args.rows, &mut text)?;
             writeln!(text)?;
             io::stdout().write_all(&text)?;
         }

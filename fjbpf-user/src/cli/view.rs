@@ -1,16 +1,17 @@
-//! `fjbpf view`.
+//! Runs `fjbpf view`.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use fjbpf_report::report;
+use fjbpf_report::report::sections::Section;
 
 use super::files::DEFAULT_RECORDING;
 use super::input::Recording;
 use super::reading_args::ReadingArgs;
 use super::say;
-use crate::report::{self, tables};
 use crate::tui;
 
 const ROWS: usize = 20;
@@ -30,7 +31,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if io::stdout().is_terminal() {
         tui::recorded(analysis, measure, &|filter, watcher| Ok(recording.analyse(filter, watcher)?.0))?;
     } else {
-        report::write(&analysis.summary(measure), &tables::REPORT, ROWS, &mut io::stdout().lock())?;
+        report::write(&analysis.summary(measure), Section::all(), ROWS, &mut io::stdout().lock())?;
     }
     warnings.iter().for_each(say);
     Ok(ExitCode::SUCCESS)

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use fjbpf_model::event::Event;
+use fjbpf_model::sync::lock;
+use fjbpf_model::text::count;
+
 use super::Say;
 use super::rotation::{Rotation, Tally};
-use crate::event::Event;
-use crate::sync::lock;
-use crate::text::count;
 
 /// What may wait for the disk. Beyond it, the oldest second goes.
 const MOST_WAITING: usize = 64 << 20;
@@ -18,15 +19,15 @@ const LAST_WRITE: Duration = Duration::from_secs(5);
 
 pub struct Disk {
     shared: Arc<Shared>,
-    stretch: Stretch,
+    chunk: Chunk,
     is_stalled: bool,
     shown: String,
     say: Say,
 }
 
-/// It ends with the `Begin` of the next, which is what has it written.
+/// A chunk's events end with the `Begin` of the next chunk, which is what has them written.
 #[derive(Default)]
-struct Stretch {
+struct Chunk {
     events: Vec<Event>,
     /// Roughly.
     bytes: usize,
@@ -40,8 +41,8 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Stretch>,
-    /// As of the last stretch that was written.
+    waiting: VecDeque<Chunk>,
+    /// As of the last chunk that was written.
     tally: Tally,
     dropped: u64,
     /// The `Begin` of the first that is waiting, if the one before it was dropped.
@@ -55,25 +56,27 @@ impl Disk {
         let theirs = shared.clone();
         std::thread::Builder::new().name("fjbpf-disk".into()).spawn(move || {
             loop {
-                let (stretch, after_gap) = theirs.next(rotation.tally());
+                let (chunk, after_gap) = theirs.next(rotation.tally());
                 if let Some(begin) = after_gap {
                     rotation.take(&Event::End);
                     rotation.take(&begin);
                 }
-                stretch.events.iter().for_each(|event| rotation.take(event));
+                for event in chunk.events.iter() {
+                    rotation.take(event);
+                }
             }
         })?;
-        Ok(Self { shared, stretch: Stretch::default(), is_stalled: false, shown, say })
+        Ok(Self { shared, chunk: Chunk::default(), is_stalled: false, shown, say })
     }
 
     pub fn take(&mut self, event: &Event) {
-        self.stretch.bytes += size_of::<Event>()
+        self.chunk.bytes += size_of::<Event>()
             + match event {
                 Event::TaskLog(log) => log.threads.iter().map(|(_, entries)| entries.size()).sum(),
                 Event::Frame(frame) => frame.name.len(),
                 _ => 0,
             };
-        self.stretch.events.push(event.clone());
+        self.chunk.events.push(event.clone());
         if matches!(event, Event::Begin(_) | Event::End) {
             self.hand_over();
         }
@@ -81,7 +84,7 @@ impl Disk {
 
     fn hand_over(&mut self) {
         let mut state = lock(&self.shared.state);
-        state.waiting.push_back(std::mem::take(&mut self.stretch));
+        state.waiting.push_back(std::mem::take(&mut self.chunk));
         while state.waiting.len() > 1 && state.waiting.iter().map(|it| it.bytes).sum::<usize>() > MOST_WAITING
         {
             state.after_gap = state.waiting.pop_front().and_then(|mut oldest| oldest.events.pop());
@@ -101,7 +104,7 @@ impl Disk {
 
     pub fn tally(&self) -> Tally {
         let state = lock(&self.shared.state);
-        Tally { stretches_lost: state.tally.stretches_lost + state.dropped, ..state.tally }
+        Tally { chunks_lost: state.tally.chunks_lost + state.dropped, ..state.tally }
     }
 
     /// Waits a while for the rest to be written, and says what was lost.
@@ -110,7 +113,7 @@ impl Disk {
         let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.state), LAST_WRITE, is_busy);
         let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         let unwritten = state.waiting.len() as u64 + u64::from(state.is_writing);
-        let lost = state.tally.stretches_lost + state.dropped + unwritten;
+        let lost = state.tally.chunks_lost + state.dropped + unwritten;
         if lost > 0 {
             (self.say)(format!("about {} s could not be written to {}", count(lost), self.shown));
         }
@@ -118,16 +121,16 @@ impl Disk {
 }
 
 impl Shared {
-    /// Reports on what was written, and waits for the next stretch. After a gap, that comes with its `Begin`.
-    fn next(&self, tally: Tally) -> (Stretch, Option<Event>) {
+    /// Reports on what was written, and waits for the next chunk. After a gap, that comes with its `Begin`.
+    fn next(&self, tally: Tally) -> (Chunk, Option<Event>) {
         let mut state = lock(&self.state);
         state.tally = tally;
         state.is_writing = false;
         self.changed.notify_all();
         loop {
-            if let Some(stretch) = state.waiting.pop_front() {
+            if let Some(chunk) = state.waiting.pop_front() {
                 state.is_writing = true;
-                return (stretch, state.after_gap.take());
+                return (chunk, state.after_gap.take());
             }
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }

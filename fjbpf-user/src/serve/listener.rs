@@ -44,7 +44,7 @@ impl Listener {
 }
 
 fn answer(stream: TcpStream, metrics: impl Fn() -> Arc<str>) -> io::Result<()> {
-    let mut client = Hurried { stream, deadline: Instant::now() + ASKING };
+    let mut client = DeadlineStream { stream, deadline: Instant::now() + ASKING };
     let request = read_request(&mut client)?;
     let request = request.as_ref().map(|(method, path)| (&**method, &**path));
     let (status, body) = match request {
@@ -83,26 +83,26 @@ fn read_request(client: &mut impl Read) -> io::Result<Option<(String, String)>> 
 }
 
 /// A time-out for each call alone would let a client trickle for ever.
-struct Hurried {
+struct DeadlineStream {
     stream: TcpStream,
     deadline: Instant,
 }
 
-impl Hurried {
+impl DeadlineStream {
     /// The socket refuses a time of zero, which ends the exchange.
     fn time_left(&self) -> Option<Duration> {
         Some(self.deadline.saturating_duration_since(Instant::now()))
     }
 }
 
-impl Read for Hurried {
+impl Read for DeadlineStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stream.set_read_timeout(self.time_left())?;
         self.stream.read(buffer)
     }
 }
 
-impl Write for Hurried {
+impl Write for DeadlineStream {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         self.stream.set_write_timeout(self.time_left())?;
         self.stream.write(buffer)

@@ -1,4 +1,4 @@
-//! A run with no end: hands the events on to metrics, to a collector and to rotating files, in bounded memory.
+//! Hands the events of an endless run on to metrics, to a collector and to rotating files, in bounded memory.
 
 mod disk;
 mod listener;
@@ -7,17 +7,19 @@ pub mod otlp;
 mod rotation;
 mod window;
 
+use std::collections::HashSet;
+use std::mem::{Discriminant, discriminant};
 use std::sync::{Arc, Mutex};
 
 pub use disk::Disk;
+use fjbpf_analysis::profile::{Caveat, Measure};
+use fjbpf_model::event::Event;
+use fjbpf_model::sync::lock;
+use fjbpf_model::units::Nanos;
 pub use listener::Listener;
 use metrics::Metrics;
 pub use rotation::Rotation;
 use window::Window;
-
-use crate::event::Event;
-use crate::sync::lock;
-use crate::units::Nanos;
 
 /// A period ends early when its stacks take this much.
 const PERIOD_BYTES: usize = 64 << 20;
@@ -30,16 +32,19 @@ pub struct Server {
     metrics: Option<Arc<Mutex<Published>>>,
     exporter: Option<otlp::Exporter>,
     disk: Option<Disk>,
-    /// Counters rise with each stretch, so that a scrape is never more than a second behind.
-    stretch: Option<Window>,
+    /// Counters rise with each chunk, so that a scrape is never more than a second behind.
+    chunk: Option<Window>,
     /// Profiles and findings cover the interval.
     period: Option<Window>,
+    /// Metrics and profiles have no place for a caveat, so each kind is said, once.
+    caveats_said: HashSet<Discriminant<Caveat>>,
+    say: Say,
 }
 
 #[derive(Default)]
 struct Published {
     metrics: Metrics,
-    /// Made once for each stretch, so that scrapers cannot keep the lock from the run.
+    /// Made once for each chunk, so that scrapers cannot keep the lock from the run.
     page: Option<Arc<str>>,
 }
 
@@ -55,6 +60,7 @@ impl Server {
         listener: Option<Listener>,
         exporter: Option<otlp::Exporter>,
         disk: Option<Disk>,
+        say: Say,
     ) -> Self {
         let metrics = listener.map(|listener| {
             let metrics = Arc::<Mutex<Published>>::default();
@@ -62,45 +68,71 @@ impl Server {
             listener.serve(move || lock(&shared).page());
             metrics
         });
-        Self { interval, metrics, exporter, disk, stretch: None, period: None }
+        Self {
+            interval,
+            metrics,
+            exporter,
+            disk,
+            chunk: None,
+            period: None,
+            caveats_said: HashSet::new(),
+            say,
+        }
     }
 
     pub fn take(&mut self, event: Event) {
-        self.disk.iter_mut().for_each(|disk| disk.take(&event));
+        if let Some(disk) = &mut self.disk {
+            disk.take(&event);
+        }
         let Some(event) = event.without_task_log() else { return };
         if let Event::Begin(begin) = &event {
             let is_over = |period: &mut Window| {
-                // The nearest boundary, since stretches are a little longer or shorter than a second.
+                // The nearest boundary, since chunks are a little longer or shorter than a second.
                 period.analysis.profile.duration() + Nanos::millis(500) >= self.interval
                     || period.size() > PERIOD_BYTES
             };
             let period = self.period.take_if(is_over);
             self.close(period);
-            self.stretch = self.metrics.is_some().then(|| Window::new(begin, false));
+            self.chunk = self.metrics.is_some().then(|| Window::new(begin, false));
             if self.metrics.is_some() || self.exporter.is_some() {
                 self.period.get_or_insert_with(|| Window::new(begin, self.exporter.is_some()));
             }
         }
-        self.stretch.iter_mut().for_each(|stretch| stretch.apply(event.clone()));
+        if let Some(chunk) = &mut self.chunk {
+            chunk.apply(event.clone());
+        }
         if let Some(period) = &mut self.period {
             period.apply(event);
         }
     }
 
-    /// Ends the stretch, and the period if one is given.
+    /// Ends the chunk, and the period if one is given.
     fn close(&mut self, period: Option<Window>) {
+        for caveat in period.iter().flat_map(|period| period.analysis.profile.caveats(Measure::Cpu)) {
+            if self.caveats_said.insert(discriminant(&caveat)) {
+                (self.say)(caveat.to_string());
+            }
+        }
         if let Some((exporter, period)) = self.exporter.as_mut().zip(period.as_ref()) {
             exporter.send(period);
         }
         let Some(metrics) = &self.metrics else { return };
-        let [stretch, period] =
-            [self.stretch.take(), period].map(|window| Some(window?.analysis.outline(Default::default())));
+        let [chunk, period] =
+            [self.chunk.take(), period].map(|window| Some(window?.analysis.outline(Default::default())));
         let Published { metrics, page } = &mut *lock(metrics);
         *page = None;
-        stretch.iter().for_each(|summary| metrics.add_stretch(summary));
-        period.iter().for_each(|summary| metrics.set_findings(summary));
-        self.exporter.iter().for_each(|exporter| metrics.set_exports(exporter.tally()));
-        self.disk.iter().for_each(|disk| metrics.set_recording(disk.tally()));
+        for summary in chunk.iter() {
+            metrics.add_chunk(summary);
+        }
+        for summary in period.iter() {
+            metrics.set_findings(summary);
+        }
+        if let Some(exporter) = &self.exporter {
+            metrics.set_exports(exporter.tally());
+        }
+        if let Some(disk) = &self.disk {
+            metrics.set_recording(disk.tally());
+        }
     }
 
     /// Sends what is left, and says what was lost.

@@ -7,18 +7,18 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
+use fjbpf_capture::process::{Caller, path_through};
+use fjbpf_model::event::{Begin, Event};
+use fjbpf_model::recording::{Part, Writer};
+use fjbpf_model::units::Nanos;
 use rustix::fs::{Mode, OFlags};
 
 use super::Say;
-use crate::event::{Begin, Event};
-use crate::process::{Caller, path_through};
-use crate::recording::{Part, Writer};
-use crate::units::Nanos;
 
 /// A file ends at this part of the cap or at this age, whichever comes first.
 const FILES: u64 = 16;
 const LONGEST: Nanos = Nanos::millis(3_600_000);
-/// Of the space that would be free without the recordings, one part in this many is left to other programs.
+/// One part in this many is left to other programs, of the space that would be free without the recordings.
 const LEFT_FREE: u64 = 10;
 /// For a start on a disk whose free space cannot be told.
 const LEAST_ROOM: u64 = 16 << 20;
@@ -27,7 +27,7 @@ const LEAST_ROOM: u64 = 16 << 20;
 pub struct Tally {
     /// Unknown while no file is open.
     pub bytes: Option<u64>,
-    pub stretches_lost: u64,
+    pub chunks_lost: u64,
 }
 
 pub struct Rotation {
@@ -39,7 +39,7 @@ pub struct Rotation {
     room: Option<u64>,
     /// With the time that it starts at.
     open: Option<(Writer<Capped>, Nanos)>,
-    stretches_lost: u64,
+    chunks_lost: u64,
     is_failing: bool,
     say: Say,
 }
@@ -66,13 +66,13 @@ impl Rotation {
             cap,
             room: None,
             open: None,
-            stretches_lost: 0,
+            chunks_lost: 0,
             is_failing: false,
             say,
         })
     }
 
-    /// A stretch that cannot be written is counted, and the next one goes to a new file.
+    /// A chunk that cannot be written is counted, and the next one goes to a new file.
     pub fn take(&mut self, event: &Event) {
         match event {
             Event::Begin(begin) => self.begin(begin),
@@ -127,7 +127,8 @@ impl Rotation {
     }
 
     fn fail(&mut self, error: &io::Error) {
-        (self.open, self.stretches_lost) = (None, self.stretches_lost + 1);
+        self.open = None;
+        self.chunks_lost += 1;
         if !std::mem::replace(&mut self.is_failing, true) {
             let remedy = "recording resumes when it can, so free some space or change --max-size";
             (self.say)(format!("cannot keep recordings in {}: {error}; {remedy}", self.shown.display()));
@@ -137,7 +138,7 @@ impl Rotation {
     pub fn tally(&self) -> Tally {
         Tally {
             bytes: self.open.as_ref().map(|(writer, _)| writer.out().total()),
-            stretches_lost: self.stretches_lost,
+            chunks_lost: self.chunks_lost,
         }
     }
 
@@ -209,7 +210,7 @@ struct Capped {
     cap: u64,
     /// The cap, or less if the disk allowed less at the last write.
     room: u64,
-    /// Those that were whole. The first is the header.
+    /// How many writes were whole. The first is the header.
     writes: usize,
 }
 
@@ -237,7 +238,8 @@ impl Write for Capped {
         };
         while self.total() + len > self.room && self.older.delete_oldest()? {}
         self.older.making_room(|| self.file.write_all_at(bytes, self.part.len))?;
-        (self.part.len, self.writes) = (self.part.len + len, self.writes + 1);
+        self.part.len += len;
+        self.writes += 1;
         Ok(bytes.len())
     }
 
@@ -257,9 +259,10 @@ impl Drop for Capped {
 
 #[cfg(test)]
 mod tests {
+    use fjbpf_model::recording::{Condition, read};
+    use fjbpf_model::testing::events;
+
     use super::*;
-    use crate::profile::testing::events;
-    use crate::recording::{Condition, read};
 
     #[test]
     fn the_cap_always_holds_the_newest_are_kept_and_what_does_not_fit_is_counted() {
@@ -279,7 +282,7 @@ mod tests {
             }
         }
         rotation.take(&Event::End);
-        assert_eq!(rotation.tally().stretches_lost, 1);
+        assert_eq!(rotation.tally().chunks_lost, 1);
 
         let (parts, mut seconds) = (Part::all_in(directory.path()).unwrap(), Vec::new());
         for part in &parts {

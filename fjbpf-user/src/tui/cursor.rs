@@ -1,9 +1,11 @@
-//! A page's order, search and selection, which outlast its figures.
+//! Keeps a page's order, search and selection, which outlast its figures.
 
 use std::cmp::Ordering;
 
+use fjbpf_analysis::profile::Pattern;
+use fjbpf_model::text::natural_order;
+
 use super::pages::{Content, Standing};
-use crate::profile::Pattern;
 
 #[derive(Clone, Default)]
 pub struct Cursor {
@@ -21,15 +23,6 @@ pub struct Cursor {
     pub shown: Vec<usize>,
 }
 
-/// So that `worker-2` comes before `worker-10`.
-pub fn natural(a: &str, b: &str) -> Ordering {
-    fn parts(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-        runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run))
-    }
-    parts(a).cmp(parts(b))
-}
-
 impl Cursor {
     pub fn sorted_by(sort: Option<usize>) -> Self {
         Self { sort, ..Self::default() }
@@ -41,7 +34,7 @@ impl Cursor {
     }
 
     pub fn arrange(&mut self, content: &Content) {
-        let (rows, pattern) = (&content.table.rows, Pattern::new(&self.find));
+        let (rows, pattern) = (&content.table.rows, Pattern::search(&self.find));
         let keeps_all = self.find.is_empty() || content.is_flame;
         let is_shown = |row: &usize| {
             keeps_all || content.standing(*row).1 != Standing::Item || pattern.finds(&rows[*row].name)
@@ -51,7 +44,7 @@ impl Cursor {
         if let Some(sort) = self.sort {
             self.shown.sort_by(|a, b| {
                 let order = match sort.checked_sub(1) {
-                    None => natural(&rows[*a].name, &rows[*b].name),
+                    None => natural_order(&rows[*a].name, &rows[*b].name),
                     Some(column) => {
                         let cells = rows[*a].cells.iter().zip(&rows[*b].cells).skip(column);
                         cells.map(|(a, b)| a.order(*b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
@@ -79,7 +72,7 @@ impl Cursor {
         if direction > 0 { after.or(before) } else { before.or(after) }
     }
 
-    /// Its place among those shown.
+    /// The selected row's place among those shown.
     pub fn place(&self) -> usize {
         self.place
     }
@@ -90,7 +83,8 @@ impl Cursor {
 
     pub fn select(&mut self, content: &Content, row: usize) {
         if let Some(place) = self.shown.iter().position(|it| *it == row) {
-            (self.place, self.key) = (place, Some(content.table.rows[row].key.clone()));
+            self.place = place;
+            self.key = Some(content.table.rows[row].key.clone());
         }
     }
 
@@ -105,7 +99,9 @@ impl Cursor {
                 self.nearest(content, self.place.saturating_add_signed(by), by).map(|place| self.shown[place])
             }
         };
-        to.into_iter().for_each(|row| self.select(content, row));
+        if let Some(row) = to {
+            self.select(content, row);
+        }
     }
 
     /// To the next row in that direction for which `is_wanted` holds, around the end if need be.

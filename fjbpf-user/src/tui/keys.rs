@@ -1,11 +1,11 @@
-//! The one table of keys, which drives dispatch, the footer and the help screen.
+//! Holds the one table of keys, which drives dispatch, the footer and the help screen.
 
 use crossterm::event::KeyCode::{
     self, BackTab, Backspace, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Up,
 };
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::pages::Page;
+use super::page::Page;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {

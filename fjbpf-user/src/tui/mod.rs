@@ -1,4 +1,4 @@
-//! The terminal view, of a live run or of a recording.
+//! Runs the terminal view, of a live run or of a recording.
 //!
 //! `feed` makes figures from events. `state` holds what the user has chosen, `pages` makes a page of the two, and
 //! `draw` puts it on the screen.
@@ -8,6 +8,7 @@ mod draw;
 mod feed;
 mod keys;
 mod offer;
+mod page;
 mod pages;
 mod prompt;
 mod state;
@@ -16,20 +17,18 @@ mod terminal;
 mod tests;
 mod trail;
 
-use std::sync::mpsc;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 
 use anyhow::Result;
 pub use feed::live::Source;
 use feed::live::{Run, Saver};
 use feed::recorded::Reader;
 use feed::{Part, Reply};
-pub use pages::Page;
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::summary::Summary;
+pub use page::Page;
 use state::View;
-
-use crate::analysis::Analysis;
-use crate::profile::Measure;
-use crate::profile::summary::Summary;
 
 /// Replies that may wait for the view. Figures can be large.
 const REPLIES: usize = 1;
@@ -61,9 +60,9 @@ pub fn live(source: &mut (dyn Source + Send), start: Start, save: Saver) -> Resu
 
 /// `read` reads the recording that `first` is of.
 pub fn recorded(first: Analysis, measure: Measure, read: Reader) -> Result<()> {
-    let base = first.profile.filter.clone();
+    let base = first.profile.query().clone();
     let part = Part { from: base.from, to: base.to, ..Part::default() };
-    let mut view = View::new(Start { page: Page::Methods, measure, offer_attach: false }, false, part);
+    let mut view = View::new(Start { page: Page::METHODS, measure, offer_attach: false }, false, part);
     view.take(Reply::Figures(part, Box::new(first.figures())));
     drop(first);
     std::thread::scope(|scope| {

@@ -1,20 +1,20 @@
-//! The question whether to attach to the JVMs that are only being observed.
+//! Asks whether to attach to the JVMs that are only being observed.
 
 use std::time::{Duration, Instant};
 
-use crate::profile::summary::Summary;
-use crate::units::{Nanos, Pid};
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_model::units::{Nanos, Pid};
 
 /// A JVM's workers count as busy once they have used this much CPU.
 const BUSY: Nanos = Nanos::millis(50);
 /// JVMs have this long to show that, so that one question covers them all.
 const ASK_AFTER: Nanos = Nanos::millis(1000);
 /// An Enter that comes sooner was meant for the row under the question.
-const READING: Duration = Duration::from_millis(700);
+const TIME_TO_READ: Duration = Duration::from_millis(700);
 
 #[derive(Default)]
 pub struct Offer {
-    /// Those that the question on screen is about.
+    /// The JVMs that the question on screen is about.
     pub jvms: Vec<(Pid, String)>,
     is_allowed: bool,
     first_asked: Option<Instant>,
@@ -45,7 +45,7 @@ impl Offer {
     }
 
     pub fn could_be_read(&self) -> bool {
-        self.first_asked.is_some_and(|asked| asked.elapsed() >= READING)
+        self.first_asked.is_some_and(|asked| asked.elapsed() >= TIME_TO_READ)
     }
 
     pub fn take(&mut self) -> Vec<Pid> {

@@ -1,7 +1,7 @@
-//! A line that the user is typing.
+//! Holds a line that the user is typing.
 
-use crate::text::{duration, parse_time};
-use crate::units::Nanos;
+use fjbpf_model::text::{duration, parse_time};
+use fjbpf_model::units::Nanos;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Question {
@@ -16,7 +16,7 @@ pub struct Prompt {
 }
 
 impl Question {
-    /// Its label, and how to answer.
+    /// The question's label, and how to answer it.
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Find => ("Find", "Part of a name, or a glob such as **.HashMap.*"),

@@ -1,19 +1,19 @@
 //! Drives the view with keys and clicks, and reads its screens. `INSTA_UPDATE=always` writes the snapshots again.
 
 use crossterm::event::KeyCode;
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::Measure;
+use fjbpf_model::event::{Event, Pool, Takes, Thread};
+use fjbpf_model::testing::events;
+use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
 use super::feed::{Part, Reply, Request};
-use super::pages::TABS;
+use super::page::TABS;
 use super::{Page, Start, View, draw, keys};
-use crate::analysis::Analysis;
-use crate::event::{Event, Pool, Takes, Thread};
-use crate::profile::Measure;
-use crate::profile::testing::events;
-use crate::units::{Birth, Nanos, Pid, Tid};
 
 struct Screen {
     view: View,
@@ -22,13 +22,15 @@ struct Screen {
 
 fn figures(part: Part, events: Vec<Event>) -> Reply {
     let mut analysis = Analysis::default();
-    events.into_iter().for_each(|event| analysis.apply(event));
+    for event in events {
+        analysis.apply(event);
+    }
     Reply::Figures(part, Box::new(analysis.figures()))
 }
 
 fn orders() -> Vec<Event> {
     let mut events = Vec::new();
-    crate::recording::read(&include_bytes!("../../../tests/recordings/format-1.data")[..], |it| {
+    fjbpf_model::recording::read(&include_bytes!("../../../tests/recordings/format-1.data")[..], |it| {
         events.push(it)
     })
     .unwrap();
@@ -37,7 +39,7 @@ fn orders() -> Vec<Event> {
 
 impl Screen {
     fn new(is_live: bool, events: Vec<Event>) -> Self {
-        let start = Start { page: Page::Methods, measure: Measure::Cpu, offer_attach: is_live };
+        let start = Start { page: Page::METHODS, measure: Measure::Cpu, offer_attach: is_live };
         let mut screen = Self { view: View::new(start, is_live, Part::default()), size: (80, 24) };
         screen.update(events);
         screen
@@ -70,10 +72,9 @@ impl Screen {
         let line = |cells: &[ratatui::buffer::Cell]| {
             let mut text = String::new();
             // A wide character covers the cell after it.
-            cells
-                .iter()
-                .enumerate()
-                .for_each(|(column, cell)| text += if text.width() <= column { cell.symbol() } else { "" });
+            for (column, cell) in cells.iter().enumerate() {
+                text += if text.width() <= column { cell.symbol() } else { "" };
+            }
             text.trim_end().to_owned() + "\n"
         };
         buffer.content.chunks(self.size.0.max(1).into()).map(line).collect()
@@ -111,7 +112,7 @@ impl Screen {
 fn every_page_of_a_real_recording() {
     let (mut screen, mut tabs) = (Screen::new(false, orders()), [const { String::new() }; TABS.len()]);
     screen.each_page(|screen| tabs[screen.view.page.tab()] += &(screen.text() + "\n"));
-    for (name, pages) in TABS.iter().zip(tabs) {
+    for ((name, _), pages) in TABS.iter().zip(tabs) {
         insta::assert_snapshot!(name.to_lowercase().replace(' ', "_"), pages);
     }
     screen.press("?");
@@ -126,7 +127,7 @@ fn enter_drills_from_a_process_to_a_call_tree_and_esc_retraces_it() {
         screen.press(keys);
         way.push((screen.view.page, screen.line(3), screen.text()));
     }
-    let pages = [Page::Processes, Page::Timeline, Page::Tasks, Page::Methods, Page::Calls, Page::Tree];
+    let pages = [Page::PROCESSES, Page::TIMELINE, Page::TASKS, Page::METHODS, Page::Callers, Page::Tree];
     assert_eq!(way.iter().map(|it| it.0).collect::<Vec<_>>(), pages);
     insta::assert_snapshot!("drill_down", [4, 5].map(|step| &*way[step].2).join("\n"));
     for (page, breadcrumb, _) in way.into_iter().rev().skip(1) {
@@ -139,10 +140,16 @@ fn enter_drills_from_a_process_to_a_call_tree_and_esc_retraces_it() {
 fn a_blocked_place_opens_its_sleeps_and_a_pool_keeps_its_unsampled_types() {
     let mut screen = Screen::new(false, orders());
     screen.press("vv\n");
-    assert_eq!((screen.view.measure, screen.selected()), (Measure::OffCpu, "jdk.internal.misc.Unsafe.park"));
-    screen.press("jm");
+    assert_eq!((screen.view.measure, screen.view.page), (Measure::OffCpu, Page::Tree));
+    assert!(screen.text().contains("Store.compute") && !screen.text().contains("Orders.main"));
+    // The second place is outside any task, and its thread also waits at others.
+    screen.press("\x1bj\n");
+    let text = screen.text();
+    assert!(screen.line(3).contains("future at Orders.main:59") && text.contains("1.61 s"), "{text}");
+    assert!(!text.contains("Store.compute") && !text.contains("ClassPath"), "{text}");
+    screen.press("\x1bm");
     assert_eq!(screen.selected(), "long[]");
-    screen.press("\x1b3\n/Batch\n");
+    screen.press("3\n/Batch\n");
     assert_eq!(screen.selected(), "Orders$Batch");
     screen.press("\x1bfzzz\n");
     assert!(screen.text().contains("No task passes the filters"));
@@ -179,7 +186,7 @@ fn a_flame_graph_is_searched_zoomed_and_inverted() {
         ["All since the start", "▏M.mix ▏M.swap", "▏M.shade ▏M.trace ▏Sort.compute"]
     );
     screen.press("jjlc");
-    assert_eq!((screen.view.page, screen.selected()), (Page::Calls, "M.trace"));
+    assert_eq!((screen.view.page, screen.selected()), (Page::Callers, "M.trace"));
 }
 
 #[test]
@@ -212,11 +219,17 @@ fn frozen_figures_stay_and_can_still_be_drilled_into() {
 #[test]
 fn the_mouse_reaches_tabs_pages_headings_rows_and_the_breadcrumb() {
     let mut screen = Screen::new(true, events(&RENDER));
-    ["Tasks", "Sort", "Sort", "lines"].into_iter().for_each(|word| screen.click(word));
+    for word in ["Tasks", "Sort", "Sort", "lines"] {
+        screen.click(word);
+    }
     assert_eq!((screen.view.page, &*screen.line(3)), (Page::Lines, "All › Sort 20.0% since the start"));
-    ["LINE", "LINE"].into_iter().for_each(|word| screen.click(word));
+    for word in ["LINE", "LINE"] {
+        screen.click(word);
+    }
     assert_eq!(screen.selected(), "Sort.compute");
-    ["All", "Flame", "M.trace", "M.trace"].into_iter().for_each(|word| screen.click(word));
+    for word in ["All", "Flame", "M.trace", "M.trace"] {
+        screen.click(word);
+    }
     assert_eq!(screen.line(3), "All › zoom M.trace since the start");
 }
 
@@ -224,11 +237,11 @@ fn the_mouse_reaches_tabs_pages_headings_rows_and_the_breadcrumb() {
 fn the_question_about_attaching_is_asked_once() {
     let observed = || {
         let mut events = events(&[("M.a", 1)]);
-        events.iter_mut().for_each(|it| {
+        for it in events.iter_mut() {
             if let Event::Process(process) = it {
                 process.hooked = false
             }
-        });
+        }
         events
     };
     let mut screen = Screen::new(true, observed());
@@ -276,7 +289,9 @@ fn hostile_and_wide_names_stay_text_and_in_their_columns_on_every_page() {
                 .filter(|it| it.starts_with("Orders"))
                 .for_each(hostile),
             Event::Frame(it) if it.name.starts_with("Orders") => hostile(&mut it.name),
-            Event::Activity(it) if it.kind != crate::event::ActivityKind::Operation => hostile(&mut it.name),
+            Event::Activity(it) if it.kind != fjbpf_model::event::ActivityKind::Operation => {
+                hostile(&mut it.name)
+            }
             _ => {}
         }
     }

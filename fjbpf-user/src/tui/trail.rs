@@ -1,8 +1,9 @@
-//! The steps by which the user has drilled down. They are the breadcrumb, and the filters in force.
+//! Keeps the steps by which the user has drilled down. They are the breadcrumb, and the filters in force.
 
-use super::pages::Page;
-use crate::profile::Narrowing;
-use crate::units::Tid;
+use fjbpf_analysis::profile::{Pattern, Term};
+use fjbpf_model::units::Tid;
+
+use super::page::Page;
 
 #[derive(Default)]
 pub struct Trail(Vec<Step>);
@@ -17,8 +18,9 @@ pub struct Step {
 
 #[derive(Clone, PartialEq)]
 pub enum Effect {
-    Narrow(Narrowing),
-    /// A later one takes its place. It is shown folded or not as it was found, since folding can hide it.
+    Narrow(Vec<Term>),
+    /// Only the latest step to a method applies. The method is shown folded or not as it was found,
+    /// since folding can hide it.
     Method {
         name: String,
         folded: bool,
@@ -26,7 +28,7 @@ pub enum Effect {
     Thread(Tid),
     /// The path of methods to a frame. It lasts while the user stays with that tree.
     Zoom(Vec<String>),
-    /// It only led to another page.
+    /// The step only led to another page.
     None,
 }
 
@@ -64,10 +66,11 @@ impl Trail {
         self.effects().find_map(|it| if let Effect::Thread(tid) = it { Some(*tid) } else { None })
     }
 
-    pub fn narrowings(&self) -> Vec<Narrowing> {
+    pub fn terms(&self) -> Vec<Term> {
         let others =
             self.effects().filter_map(|it| if let Effect::Narrow(it) = it { Some(it.clone()) } else { None });
-        others.chain(self.method().map(|(name, _)| Narrowing::Method(name.into()))).collect()
+        let method = self.method().map(|(name, _)| Term::With(vec![Pattern::Exact(name.into())]));
+        others.flatten().chain(method).collect()
     }
 
     pub fn zoom(&self) -> &[String] {
@@ -77,7 +80,7 @@ impl Trail {
             .unwrap_or_default()
     }
 
-    /// Those before the last method stay, for when the user goes back to them.
+    /// Drops the zooms since the last step to a method. Earlier ones stay, for when the user goes back to them.
     pub fn drop_zooms(&mut self) {
         let first = self.0.iter().rposition(|step| matches!(step.effect, Effect::Method { .. })).unwrap_or(0);
         self.0.extract_if(first.., |step| matches!(step.effect, Effect::Zoom(_))).for_each(drop);

@@ -1,9 +1,10 @@
-//! A method's `Code` attribute: inserting instructions, and moving all that refers to offsets.
+//! Inserts instructions into a method's `Code` attribute, and moves all that refers to offsets.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::moves::{Move, Moves};
 use super::pool::Pool;
 use super::reader::Reader;
 use super::{Method, stack_map, write_attribute};
@@ -143,7 +144,9 @@ impl Edits {
     ) -> Result<()> {
         let returns =
             method.instructions.iter().filter(|at| (op::IRETURN..=op::RETURN).contains(&at.opcode()));
-        returns.for_each(|at| self.around(at, code, &[]));
+        for at in returns {
+            self.around(at, code, &[]);
+        }
         let frame = stack_map::catching(locals, pool)?;
         self.handler = Some(Handler {
             code: [thrown, &[op::ATHROW]].concat(),
@@ -155,32 +158,6 @@ impl Edits {
 
     pub fn is_empty(&self) -> bool {
         self.handler.is_none() && self.prologue.is_empty() && self.by_offset.is_empty()
-    }
-}
-
-/// Where each instruction went, by its old offset.
-pub struct Moves(BTreeMap<usize, Move>);
-
-#[derive(Clone, Copy)]
-pub struct Move {
-    /// The start of the code inserted before the instruction.
-    pub label: u16,
-    pub instruction: u16,
-}
-
-impl Moves {
-    pub fn of(&self, old: usize) -> Result<Move> {
-        self.0.get(&old).copied().context("an offset is not at an instruction")
-    }
-
-    fn jump(&self, from: usize, distance: i32) -> Result<i32> {
-        let target = from.checked_add_signed(distance as isize).context("a jump leaves its method")?;
-        Ok(i32::from(self.of(target)?.label) - i32::from(self.of(from)?.instruction))
-    }
-
-    /// For debug tables, in which offset 0 should go on covering the prologue.
-    fn debug_offset(&self, old: u16) -> Result<u16> {
-        if old == 0 { Ok(0) } else { Ok(self.of(old.into())?.label) }
     }
 }
 

@@ -1,7 +1,8 @@
-//! Just enough of the class-file format to edit method bodies. What is not edited is copied as it is.
+//! Implements just enough of the class-file format to edit method bodies. What is not edited is copied as it is.
 
 mod code;
 mod loops;
+mod moves;
 mod pool;
 mod reader;
 mod stack_map;
@@ -13,6 +14,7 @@ pub use pool::{Member, Pool};
 use reader::Reader;
 
 const MAGIC: u32 = 0xCAFE_BABE;
+const ACC_NATIVE: u16 = 0x100;
 
 pub struct Class<'a> {
     head: &'a [u8],
@@ -37,6 +39,32 @@ impl<'a> Class<'a> {
         let count = reader.u16()?;
         let pool = Pool::read(&mut reader, count)?;
         Ok(Self { head: &bytes[..8], pool, body: reader.rest().to_vec() })
+    }
+
+    pub fn major_version(&self) -> u16 {
+        u16::from_be_bytes([self.head[6], self.head[7]])
+    }
+
+    /// The names of the methods that are native, or that the JDK marks as ones that its JIT may replace.
+    pub fn methods_run_without_bytecode(&self) -> Result<Vec<&[u8]>> {
+        let (mut reader, mut found) = (Reader::new(&self.body), Vec::new());
+        skip_to_methods(&mut reader)?;
+        for _ in 0..reader.u16()? {
+            let (access, name, _descriptor) = (reader.u16()?, self.pool.utf8(reader.u16()?)?, reader.u16()?);
+            found.extend((access & ACC_NATIVE != 0).then_some(name));
+            for _ in 0..reader.u16()? {
+                let (kind, content) = reader.attribute()?;
+                // The mark has no elements: it is its type's index, and then a count of zero.
+                let is_mark = |bytes: &[u8]| {
+                    let kind = self.pool.utf8(u16::from_be_bytes([bytes[0], bytes[1]]));
+                    bytes[2..] == [0, 0] && kind.is_ok_and(|kind| kind.ends_with(b"IntrinsicCandidate;"))
+                };
+                if self.pool.utf8(kind)? == b"RuntimeVisibleAnnotations" && content.windows(4).any(is_mark) {
+                    found.push(name);
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Offers each method to `plan`, and applies the edits that it asks for.
@@ -149,7 +177,9 @@ mod tests {
             let pad = |method: &Method, pool: &mut Pool| {
                 let mut edits = Edits::default();
                 edits.prologue(&vec![0; size]);
-                method.instructions.iter().for_each(|at| edits.around(at, &vec![0; size], &[]));
+                for at in method.instructions.iter() {
+                    edits.around(at, &vec![0; size], &[]);
+                }
                 if method.name != b"<init>" {
                     edits.finally(method, &vec![0; size], &[], pool)?;
                 }
@@ -169,7 +199,9 @@ mod tests {
         ];
         let pad = |method: &Method, pool: &mut Pool| {
             let mut edits = Edits::default();
-            method.instructions.iter().step_by(3).for_each(|at| edits.around(at, &[0], &[0, 0]));
+            for at in method.instructions.iter().step_by(3) {
+                edits.around(at, &[0], &[0, 0]);
+            }
             edits.finally(method, &[0], &["java/lang/Object"], pool).map(|()| edits)
         };
         fjbpf_properties::check(3000, move |choices| {

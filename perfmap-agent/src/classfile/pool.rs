@@ -1,4 +1,4 @@
-//! The constant pool: looking entries up, renaming them, and adding more.
+//! Looks up, renames and adds entries of the constant pool.
 
 use anyhow::{Result, bail};
 

@@ -1,4 +1,4 @@
-//! A checked cursor over big-endian bytes.
+//! Provides a checked cursor over big-endian bytes.
 
 use anyhow::{Context, Result};
 

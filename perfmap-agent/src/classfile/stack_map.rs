@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::code::Moves;
+use super::moves::Moves;
 use super::pool::Pool;
 use super::reader::Reader;
 
@@ -44,7 +44,8 @@ pub fn relocate(content: &[u8], moves: &Moves, last: Option<(u16, Vec<u8>)>) -> 
         let new = usize::from(moves.of(old)?.label);
         out.push(kind);
         out.extend(distance_to(new, new_base)?);
-        (old_base, new_base) = (old + 1, new + 1);
+        old_base = old + 1;
+        new_base = new + 1;
         match kind {
             ONE_ITEM_EXTENDED => copy_types(&mut table, 1, moves, &mut out)?,
             FULL => {

@@ -1,4 +1,4 @@
-//! The functions that the JVM calls: the agent's two entry points and its event callbacks.
+//! Holds the functions that the JVM calls: the agent's two entry points and its event callbacks.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
@@ -11,7 +11,7 @@ use jni::sys::{JNI_EDETACHED, JNI_OK};
 use jvmti_bindings::sys::jni::{JNIEnv, jclass, jmethodID, jobject};
 use jvmti_bindings::sys::jvmti as sys;
 
-use super::{Jvmti, MethodId, guard, with_env};
+use super::{Jvmti, MethodId, guard, natives, with_env};
 use crate::agent::{Agent, agent};
 use crate::perf_map::{CodePoint, Scope};
 
@@ -53,7 +53,7 @@ unsafe fn load(vm: *mut jni::sys::JavaVM, options: *const c_char, live: bool) {
         let options = (!options.is_null()).then(|| unsafe { CStr::from_ptr(options) }.to_string_lossy());
         // SAFETY: `vm` is the JVM.
         let connect = || unsafe { Ok((JavaVM::from_raw(vm), environment(vm)?)) };
-        Agent::load(&options.unwrap_or_default(), live, connect);
+        Agent::load(&options.unwrap_or_default(), live, natives::register, connect);
         Some(())
     });
 }
@@ -125,9 +125,8 @@ unsafe extern "system" fn allocated(
 ) {
     guard((), || {
         let agent = agent()?;
-        agent.allocations.sampled(size.cast_unsigned(), agent.jvmti.java_version().ok()?, || {
-            agent.jvmti.raw_class_name(class)
-        })
+        let class = || agent.jvmti.raw_class_name(class);
+        agent.allocations.report_sample(size.cast_unsigned(), agent.jvmti.java_version().ok()?, class).ok()
     });
 }
 

@@ -1,4 +1,4 @@
-//! Safe wrappers for the JVMTI functions that the agent uses.
+//! Provides safe wrappers for the JVMTI functions that the agent uses.
 
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;

@@ -1,10 +1,10 @@
-//! The edge of the JVM: everything that crosses JNI or JVMTI, and so all of that `unsafe`.
+//! Holds everything that crosses JNI or JVMTI, and so all the `unsafe` code that does.
 #![allow(unsafe_code)]
 
 mod daemon;
 mod entry;
 mod jvmti;
-pub mod natives;
+mod natives;
 
 pub use daemon::Daemon;
 pub use jvmti::{Event, Frame, Jvmti, MethodId};

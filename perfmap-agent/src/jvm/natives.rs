@@ -1,15 +1,15 @@
-//! The native methods of `fjbpf.agent.Natives2`.
+//! Holds the native methods of `fjbpf.agent.Natives2`.
 
 use std::ffi::c_void;
 
 use anyhow::Result;
+use fjbpf_common::agent::Caller;
 use jni::objects::{JClass, JObject, JString};
 use jni::sys::{JNIEnv, jboolean, jclass, jobject};
 use jni::{Env, NativeMethod, jni_str};
 
 use super::{guard, with_env};
 use crate::agent::agent;
-use crate::helping::Caller;
 use crate::notes::Description;
 use crate::task_log;
 use crate::task_types::OTHER;
@@ -20,11 +20,11 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("slotAddress"), jni_str!("(I)J"), slot_address as *mut c_void),
         (jni_str!("counter"), jni_str!("(I)J"), counter as *mut c_void),
         (jni_str!("classType"), jni_str!("(Ljava/lang/Class;)I"), class_type as *mut c_void),
-        (jni_str!("callerType"), jni_str!("(I)I"), caller_type as *mut c_void),
+        (jni_str!("callerType"), jni_str!("()I"), caller_type as *mut c_void),
         (jni_str!("helping"), jni_str!("()I"), helping as *mut c_void),
         (jni_str!("isInPoolInvoke"), jni_str!("()Z"), is_in_pool_invoke as *mut c_void),
         (jni_str!("took"), jni_str!("(JJI)V"), took as *mut c_void),
-        (jni_str!("queues"), jni_str!("(IIIJJ)V"), queues as *mut c_void),
+        (jni_str!("queues"), jni_str!("(IIIIJJ)V"), queues as *mut c_void),
         (jni_str!("nextChunk"), jni_str!("(I)I"), next_chunk as *mut c_void),
         (jni_str!("logAddress"), jni_str!("(IZ)J"), log_address as *mut c_void),
         (jni_str!("logBroken"), jni_str!("()V"), log_broken as *mut c_void),
@@ -70,8 +70,8 @@ unsafe extern "system" fn class_type(env: *mut JNIEnv, _: jclass, class: jclass)
     id as i32
 }
 
-extern "system" fn caller_type(_: *mut JNIEnv, _: jclass, inside: u32) -> i32 {
-    guard(0, || agent().and_then(|agent| agent.types.of_starter(agent.jvmti, inside))) as i32
+extern "system" fn caller_type(_: *mut JNIEnv, _: jclass) -> i32 {
+    guard(0, || agent().and_then(|agent| agent.types.of_caller(agent.jvmti))) as i32
 }
 
 extern "system" fn helping(_: *mut JNIEnv, _: jclass) -> i32 {
@@ -83,7 +83,7 @@ extern "system" fn is_in_pool_invoke(_: *mut JNIEnv, _: jclass) -> jboolean {
 }
 
 extern "system" fn took(_: *mut JNIEnv, _: jclass, thief: i64, victim: i64, task_type: i32) {
-    guard((), || agent()?.steals.count(thief as u64, victim as u64, task_type as u32));
+    guard((), || agent().map(|agent| agent.steals.count(thief as u64, victim as u64, task_type as u32)));
 }
 
 extern "system" fn queues(
@@ -92,11 +92,14 @@ extern "system" fn queues(
     pool: u32,
     queued: u32,
     submitted: u32,
+    parallelism: u32,
     waited: u64,
     covers: u64,
 ) {
     guard((), || {
-        agent().map(|agent| crate::queues::write(agent.shared, [pool, queued, submitted], waited, covers))
+        agent().map(|agent| {
+            crate::queues::write(agent.shared, [pool, queued, submitted, parallelism], waited, covers)
+        })
     });
 }
 

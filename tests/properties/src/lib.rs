@@ -12,6 +12,12 @@ const CHOICES: usize = 512;
 #[derive(Clone)]
 pub struct Choices<'a>(&'a [u8]);
 
+/// For a property that takes milliseconds a seed. `cargo xtask test` tries them all, and plain `cargo test` the
+/// first fifth, so that it stays quick enough to run after each edit.
+pub fn slow_seeds(all: u64) -> u64 {
+    if std::env::var_os("FJBPF_ALL_SEEDS").is_some() { all } else { all / 5 }
+}
+
 /// Runs the property on this many seeds, and names the one that fails.
 pub fn check(seeds: u64, property: impl Fn(&mut Choices) + 'static) {
     #[cfg(fuzzing)]

@@ -1,4 +1,4 @@
-//! A program's speed before, during and after each way of profiling it, on every JDK.
+//! Measures a program's speed before, during and after each way of profiling it, on every JDK.
 //!
 //! Each way and program has new [twin JVMs](super::twins), and each figure is the profiled one's time over its twin's.
 //! "After" should be within the range of "before". The programs are tasks of a microsecond, tasks that are nearly all

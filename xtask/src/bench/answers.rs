@@ -1,4 +1,4 @@
-//! Whether fjbpf and async-profiler find the same hot methods.
+//! Checks whether fjbpf and async-profiler find the same hot methods.
 //!
 //! Both sample one JVM that runs `bench/Mixed.java` at the same time, on `cpu-clock`. Both are loaded
 //! before it warms up, so both see code with full inlining detail. Only samples inside the program count, each

@@ -1,4 +1,4 @@
-//! The samples of a machine with 128 cores, on this one.
+//! Offers the samples of a machine with 128 cores on this one.
 //!
 //! `bench/Crowd.java` keeps all CPUs busy, and they are sampled so often that together they offer 128 times 499
 //! samples a second. It has 5,000 threads that each wake once a second, and 128 workers that steal. The budgets for
@@ -33,7 +33,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 /// The method is in `capture/collector/replay.rs`.
 fn replay(bench: &Bench) -> Result<()> {
     let mut test = crate::tests_as_root();
-    test.args(["--release", "--bins", "replay_a_large_machine"]);
+    test.args(["--release", "--lib", "replay_a_large_machine"]);
     shell::run(Command::new(test.get_program()).args(test.get_args()).arg("--no-run"))?;
     test.args(["--quiet", "--", "--ignored", "--nocapture"]);
     for _ in 0..bench.rounds(3) {
@@ -43,7 +43,9 @@ fn replay(bench: &Bench) -> Result<()> {
         // Only the real binary can load the agent.
         Recorder::start(bench, None, &["--pid", &pid], &bench.file("crowd.data"))?.stop()?;
         let output = printed(test.env("FJBPF_REPLAY_PID", pid))?;
-        output.lines().filter(|line| line.starts_with("replay:")).for_each(|line| println!("{line}"));
+        for line in output.lines().filter(|line| line.starts_with("replay:")) {
+            println!("{line}");
+        }
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! How soon a profiler first shows the hot method, and how much memory it adds to the JVM.
+//! Measures how soon a profiler first shows the hot method, and how much memory it adds to the JVM.
 //!
 //! Each round starts a new JVM for each profiler and one for none, and warms it up on tasks that fill all CPUs.
 //! fjbpf is timed from the start of `top --pid` in a pseudo-terminal until the method is on the screen.
@@ -14,7 +14,7 @@ use super::jvm::Jvm;
 use super::process::resident_bytes;
 use super::series::Series;
 use super::setup::Bench;
-use super::terminal::Top;
+use super::terminal;
 
 const PROGRAM: &str = "recursive";
 const WARM_UP_MS: u64 = 1_000;
@@ -67,12 +67,12 @@ fn none(_: &Bench, jvm: &mut Jvm, _: &mut Series) -> Result<f64> {
 fn fjbpf(bench: &Bench, jvm: &mut Jvm, first_seconds: &mut Series) -> Result<f64> {
     jvm.tell(&format!("run {PROGRAM} {}", RUN_MS))?;
     let start = Instant::now();
-    let mut top = Top::start(bench, &["--pid", &jvm.pid().to_string()])?;
-    top.wait_for(has_hot_method)?;
+    let top = terminal::open(bench, &["top", "--pid", &jvm.pid().to_string()]);
+    top.wait_until("the figures", has_hot_method);
     first_seconds.push(start.elapsed().as_secs_f64());
     jvm.answer()?;
     let resident = resident_bytes(jvm.pid())?;
-    top.quit()?;
+    terminal::quit(top)?;
     Ok(resident)
 }
 

@@ -1,4 +1,4 @@
-//! A JVM that runs `bench/Driver.java`, and the commands that it obeys.
+//! Drives a JVM that runs `bench/Driver.java`, and the commands that it obeys.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};

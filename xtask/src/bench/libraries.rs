@@ -1,4 +1,4 @@
-//! fjbpf on other people's fork/join code: Scala's parallel collections, Clojure's reducers and Pekko's actors.
+//! Runs fjbpf on other people's fork/join code: Scala's parallel collections, Clojure's reducers and Pekko's actors.
 //!
 //! The slowdown is measured against a [twin JVM](super::twins). One longer recording then gives the task table.
 

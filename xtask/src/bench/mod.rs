@@ -1,9 +1,10 @@
-//! The benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
+//! Defines the benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
 
 mod aftermath;
 mod answers;
 mod crowd;
 mod footprint;
+mod heap;
 mod jvm;
 mod libraries;
 mod process;
@@ -67,6 +68,8 @@ enum Benchmark {
     Answers,
     /// The samples of 128 cores and 5,000 threads, and what the budget makes of them
     Crowd,
+    /// The heap reader's CPU time and fjbpf's memory, with up to a million virtual threads
+    Heap,
     /// The time to report a million samples, and to answer a key with many stacks
     Reading,
     /// The speed-up predicted from one worker, beside that measured on two
@@ -114,6 +117,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
             libraries::run(bench)?;
         }
         Benchmark::Crowd => crowd::run(bench)?,
+        Benchmark::Heap => heap::run(bench)?,
         Benchmark::Reading => reading::run(bench)?,
         Benchmark::Speedup => speedup::run(bench)?,
         Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,

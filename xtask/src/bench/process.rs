@@ -1,4 +1,4 @@
-//! A child that does not outlive its benchmark, and what `/proc` says of a process.
+//! Provides a child that does not outlive its benchmark, and what `/proc` says of a process.
 
 use std::fs;
 use std::process::{Child, Command, ExitStatus};
@@ -36,8 +36,15 @@ pub fn on_cpu(cpu: Option<usize>, command: Command) -> Command {
 
 /// Of the threads that it has now.
 pub fn cpu_seconds(pid: u32) -> Result<f64> {
+    cpu_seconds_of(pid, |_| true)
+}
+
+/// Of those that have such a name.
+pub fn cpu_seconds_of(pid: u32, is_wanted: fn(&str) -> bool) -> Result<f64> {
     let first = |text: String| text.split(' ').next()?.parse::<f64>().ok();
     let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    let threads = threads
+        .filter(|it| fs::read_to_string(it.path().join("comm")).is_ok_and(|name| is_wanted(name.trim_end())));
     Ok(threads.filter_map(|it| first(fs::read_to_string(it.path().join("schedstat")).ok()?)).sum::<f64>()
         / 1e9)
 }

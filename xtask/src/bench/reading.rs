@@ -1,4 +1,4 @@
-//! How long a large recording takes to report, and a key to be answered in its view.
+//! Measures how long a large recording takes to report, and a key to be answered in its view.
 //!
 //! Three fork/join programs are recorded at 10 kHz, and so is javac on JDK 8's `java.util` packages, which gives
 //! deep and varied stacks. Chunks stand alone, so each file's are repeated to make one and ten million samples. Those have no more distinct stacks than
@@ -15,7 +15,7 @@ use super::jvm::Jvm;
 use super::recorder::Recorder;
 use super::series::Series;
 use super::setup::{Bench, printed};
-use super::terminal::Top;
+use super::terminal;
 
 const HEADER: usize = 12;
 const COMPILATIONS: usize = 3;
@@ -99,15 +99,15 @@ pub fn run(bench: &Bench) -> Result<()> {
     report(bench, "javac", &file)?;
     let mut millis = vec![Series::default(); KEYS.len()];
     for _ in 0..bench.rounds(3) {
-        let mut view = Top::of(bench, &["view", &file.to_string_lossy()])?;
-        view.wait_for(|screen| screen.contains("[methods]"))?;
+        let mut view = terminal::open(bench, &["view", &file.to_string_lossy()]);
+        view.wait_until("the figures", |screen| screen.contains("[methods]"));
         for ((keys, effect), series) in KEYS.iter().zip(&mut millis) {
             let start = Instant::now();
-            view.press(keys)?;
-            view.wait_for(|screen| screen.contains(effect))?;
+            view.press(keys);
+            view.wait_until("the figures", |screen| screen.contains(effect));
             series.push(start.elapsed().as_secs_f64() * 1e3);
         }
-        view.quit()?;
+        terminal::quit(view)?;
     }
     for ((keys, effect), series) in KEYS.iter().zip(millis) {
         println!("view: {:<10} to {:<24} {series:.0} ms", keys.escape_default().to_string(), effect.trim());

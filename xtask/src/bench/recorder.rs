@@ -1,4 +1,4 @@
-//! A running `fjbpf record`, from when it says that it records until it has ended.
+//! Runs `fjbpf record`, from when it says that it records until it has ended.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -44,7 +44,9 @@ impl Recorder {
                 || line.contains("is recompiling")
                 || line.contains("wrote") && !line.contains("lost")
         };
-        self.said.lines().filter(|line| !is_usual(line)).for_each(|line| eprintln!("{line}"));
+        for line in self.said.lines().filter(|line| !is_usual(line)) {
+            eprintln!("{line}");
+        }
         Ok(())
     }
 }

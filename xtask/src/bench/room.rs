@@ -1,4 +1,4 @@
-//! What attaching takes of each kind of room that fjbpf checks beforehand, on every JDK.
+//! Measures what attaching takes of each kind of room that fjbpf checks beforehand, on every JDK.
 //!
 //! A warm JVM is recorded with `--exact --count`, which takes the most, while it runs tasks. Each figure is the growth
 //! from before the attach to the end of that recording. A second JVM also has many threads that wake now and then,
@@ -34,7 +34,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     let (mut all, mut for_each_thread) = (<[Series; KINDS.len()]>::default(), Series::default());
     for _ in 0..bench.rounds(3) {
         let (few, many) = (growth(bench, 0)?, growth(bench, THREADS)?);
-        all.iter_mut().zip(few).zip(KINDS).for_each(|((series, grown), (_, unit))| series.push(grown / unit));
+        for ((series, grown), (_, unit)) in all.iter_mut().zip(few).zip(KINDS) {
+            series.push(grown / unit);
+        }
         for_each_thread.push((many[0] - few[0]) / f64::from(THREADS) / 1e3);
     }
     println!("room taken on JDK {}, as median (min to max)", bench.jdk);

@@ -1,4 +1,4 @@
-//! What one sample costs the thread that it interrupts.
+//! Measures what one sample costs the thread that it interrupts.
 //!
 //! In one JVM, `Stalls` reads the clock at a fixed stack depth and adds up the gaps of 1.2 µs to 1 ms. It has
 //! a CPU to itself; the JVM's other threads and the profilers share another. Each round takes the profilers
@@ -65,7 +65,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     it.start_up_millis = Series::default();
     println!("sample-cost on JDK {}: µs a sample, as median (min to max)", bench.jdk);
     for depth in DEPTHS.into_iter().filter(|depth| bench.wants(&depth.to_string())) {
-        (it.depth, it.own_micros) = (depth, Series::default());
+        it.depth = depth;
+        it.own_micros = Series::default();
         let [mut perf, mut peer, mut ours, mut jfr] = <[Costs; 4]>::default();
         for _ in 0..bench.rounds(5) {
             it.pair(Loop::perf, &mut perf)?;

@@ -1,4 +1,4 @@
-//! One figure from each round, shown as its median and range.
+//! Keeps one figure from each round, shown as its median and range.
 
 use std::fmt;
 

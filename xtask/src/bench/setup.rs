@@ -1,4 +1,4 @@
-//! What every benchmark needs: fjbpf, a JDK, the libraries of `bench/pom.xml` and the classes of `bench/`.
+//! Provides what every benchmark needs: fjbpf, a JDK, the libraries of `bench/pom.xml` and the classes of `bench/`.
 
 use std::ffi::OsString;
 use std::fs;

@@ -1,4 +1,5 @@
-//! How much longer the programs of `bench/Programs.java` take, on all CPUs, than in a [twin JVM](super::twins).
+//! Measures how much longer the programs of `bench/Programs.java` take, on all CPUs, than in a [twin
+//! JVM](super::twins).
 //!
 //! Each program has JVMs of its own. They are first compared untouched, which shows the noise. Then each round
 //! attaches fjbpf at its usual rate, and measures again after it has detached. The rounds with `--exact` come

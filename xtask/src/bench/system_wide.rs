@@ -1,4 +1,4 @@
-//! fjbpf's own memory while it profiles every process, and whether that grows.
+//! Measures fjbpf's own memory while it profiles every process, and whether that grows.
 //!
 //! `top --attach` in a pseudo-terminal and then `record --attach` watch three busy JVMs in a new PID namespace,
 //! for ten seconds a round. The memory is read at the end of each round. It is the RSS outside the rings and
@@ -17,7 +17,7 @@ use super::jvm::Jvm;
 use super::process::field;
 use super::recorder::Recorder;
 use super::setup::Bench;
-use super::terminal::Top;
+use super::terminal;
 
 const PROGRAMS: [&str; 3] = ["recursive", "futures", "Mixed"];
 const ROUND: Duration = Duration::from_secs(10);
@@ -38,7 +38,8 @@ impl Memory {
         for line in fs::read_to_string(format!("/proc/{pid}/smaps"))?.lines() {
             let megabytes = |key| field(line, key).unwrap_or_default() * 1024.0 / 1e6;
             if line.split(' ').next().is_some_and(|first| !first.ends_with(':')) {
-                (is_perf, is_map) = (line.ends_with("[perf_event]"), line.ends_with("bpf-map"));
+                is_perf = line.ends_with("[perf_event]");
+                is_map = line.ends_with("bpf-map");
             }
             memory.resident += megabytes("Rss:");
             memory.anonymous += megabytes("Anonymous:");
@@ -76,10 +77,10 @@ pub fn measure(bench: &Bench) -> Result<()> {
         jvm.tell(&format!("run {program} {}", u32::MAX))?;
         jvms.push(jvm);
     }
-    let mut top = Top::start(bench, &["--attach"])?;
-    top.wait_for(|screen| screen.contains("Programs"))?;
-    watch(bench, "top", top.pid()?)?;
-    top.quit()?;
+    let top = terminal::open(bench, &["top", "--attach"]);
+    top.wait_until("the figures", |screen| screen.contains("Programs"));
+    watch(bench, "top", top.pid())?;
+    terminal::quit(top)?;
     let recorder = Recorder::start(bench, None, &["--attach"], &bench.file("system-wide.data"))?;
     watch(bench, "record", recorder.pid())?;
     recorder.stop()

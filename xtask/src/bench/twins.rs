@@ -1,4 +1,4 @@
-//! Two warm JVMs that run the same program by turns, of which one is never profiled.
+//! Runs two warm JVMs that run the same program by turns, of which one is never profiled.
 //!
 //! Every window of the profiled JVM is compared with the mean of its twin's windows before and after. No profiler
 //! runs during those, because fjbpf's probes and threads would slow the twin as well. After each attach and

@@ -1,8 +1,8 @@
-//! A map with room for only so many keys, which is what bounds the labels.
+//! Provides a map with room for only so many keys, which is what bounds the labels.
 
 use std::collections::BTreeMap;
 
-use crate::units::Nanos;
+use fjbpf_model::units::Nanos;
 
 /// A key that has not been used for this long may go.
 const STALE: Nanos = Nanos::millis(300_000);
@@ -49,9 +49,13 @@ mod tests {
     #[test]
     fn keys_beyond_the_room_share_an_entry_until_others_go_stale() {
         let mut map = Bounded::<char, u32, 2>::default();
-        "abcda".chars().for_each(|key| *map.entry(key, Nanos(0)) += 1);
+        for key in "abcda".chars() {
+            *map.entry(key, Nanos(0)) += 1;
+        }
         assert_eq!(map.iter().collect::<Vec<_>>(), [(None, &2), (Some(&'a'), &2), (Some(&'b'), &1)]);
-        "ac".chars().for_each(|key| *map.entry(key, STALE) += 1);
+        for key in "ac".chars() {
+            *map.entry(key, STALE) += 1;
+        }
         assert_eq!(map.iter().collect::<Vec<_>>(), [(Some(&'a'), &3), (Some(&'c'), &1)]);
     }
 }

@@ -1,4 +1,4 @@
-//! The names of the metrics, and what each means. One that ends in `_total` is a counter, and any other a gauge.
+//! Lists the names of the metrics, and what each means. One that ends in `_total` is a counter, and any other a gauge.
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Family {

@@ -1,4 +1,4 @@
-//! Adds each stretch's summary to counters and gauges, under a bounded set of labels.
+//! Adds each chunk's summary to counters and gauges, under a bounded set of labels.
 
 mod bounded;
 mod families;
@@ -9,11 +9,11 @@ use std::fmt;
 
 use bounded::Bounded;
 use families::*;
+use fjbpf_analysis::profile::summary::{CpuSplit, Jvm, Pool, Summary, Task, Worker};
+use fjbpf_model::units::{Nanos, Pid};
 use values::{Page, Update, Values, label};
 
 use super::{otlp, rotation};
-use crate::profile::summary::{Jvm, Pool, Summary, Task, Worker};
-use crate::units::{Nanos, Pid};
 
 const MOST_JVMS: usize = 100;
 /// In each JVM.
@@ -42,6 +42,8 @@ pub struct Metrics {
 #[derive(Default)]
 struct OfJvm {
     own: Values,
+    /// CPU time that waits for a sample to tell how much of it was in the kernel.
+    undivided: Nanos,
     tasks: Bounded<String, Values, MOST_TASK_TYPES>,
     pools: Bounded<String, Values, MOST_POOLS>,
 }
@@ -58,7 +60,7 @@ fn name(text: &str) -> String {
 }
 
 impl Metrics {
-    pub fn add_stretch(&mut self, summary: &Summary) {
+    pub fn add_chunk(&mut self, summary: &Summary) {
         // A gauge takes equal times for one moment.
         self.now += summary.duration_ns.max(Nanos(1));
         let now = self.now;
@@ -72,7 +74,9 @@ impl Metrics {
         self.jvms.drop_stale(now);
         for jvm in &summary.jvms {
             let series = self.jvms.entry(who(summary, jvm.pid), now);
-            add_jvm(series.own.at(now), jvm);
+            let cpu =
+                if summary.ebpf { divide(jvm.cpu.clone(), &mut series.undivided) } else { jvm.cpu.clone() };
+            add_jvm(series.own.at(now), jvm, &cpu);
             for task in summary.tasks.iter().filter(|task| task.pid == jvm.pid) {
                 add_task(series.tasks.entry(name(&task.name), now).at(now), task);
             }
@@ -103,15 +107,29 @@ impl Metrics {
         self.recording = Values::default();
         let mut values = self.recording.at(self.now);
         values.add(RECORDED, tally.bytes);
-        values.add(UNRECORDED, Some(tally.stretches_lost));
+        values.add(UNRECORDED, Some(tally.chunks_lost));
     }
 }
 
-fn add_jvm(mut values: Update, jvm: &Jvm) {
+/// Holds the time of a chunk with no sample back, and divides it as the next chunk that has one.
+fn divide(cpu: CpuSplit, undivided: &mut Nanos) -> CpuSplit {
+    let Some(kernel) = cpu.kernel_ns.filter(|kernel| *kernel + cpu.application_ns > Nanos(0)) else {
+        *undivided += cpu.application_ns;
+        return CpuSplit { application_ns: Nanos(0), kernel_ns: Some(Nanos(0)), ..cpu };
+    };
+    let (held, all) = (std::mem::take(undivided), kernel + cpu.application_ns);
+    let in_kernel = held.scaled(kernel.0 as f64 / all.0 as f64);
+    CpuSplit {
+        application_ns: cpu.application_ns + (held - in_kernel),
+        kernel_ns: Some(kernel + in_kernel),
+        ..cpu
+    }
+}
+
+fn add_jvm(mut values: Update, jvm: &Jvm, cpu: &CpuSplit) {
     for (state, is_so) in [("true", jvm.attached), ("false", !jvm.attached)] {
         values.add_to(ATTACHED, Some(("attached", state)), Some(u32::from(is_so)));
     }
-    let cpu = &jvm.cpu;
     for (part, time) in [
         ("application", Some(cpu.application_ns)),
         ("gc", Some(cpu.gc_ns)),
@@ -172,9 +190,9 @@ impl fmt::Display for Metrics {
             [("version", env!("CARGO_PKG_VERSION")), ("event", self.event.unwrap_or_default())].into_iter(),
             1.0,
         );
-        [&self.own, &self.exports, &self.recording]
-            .into_iter()
-            .for_each(|values| page.add(values, &[], self.now));
+        for values in [&self.own, &self.exports, &self.recording] {
+            page.add(values, &[], self.now);
+        }
         for (who, jvm) in self.jvms.iter() {
             let [process, container] = who.map_or([OTHERS; 2], |who| who.each_ref().map(String::as_str));
             let [process, container] = [("process", process), ("container_id", container)];
@@ -200,9 +218,10 @@ impl fmt::Display for Metrics {
 
 #[cfg(test)]
 mod tests {
+    use fjbpf_analysis::profile::Measure;
+    use fjbpf_analysis::profile::testing::profile;
+
     use super::*;
-    use crate::profile::Measure;
-    use crate::profile::testing::profile;
 
     fn lines(metrics: &Metrics, start: &str) -> Vec<String> {
         metrics.to_string().lines().filter(|line| line.starts_with(start)).map(Into::into).collect()
@@ -212,7 +231,9 @@ mod tests {
     fn counters_add_up_gauges_do_not_and_an_exited_jvm_goes() {
         let (mut metrics, summary) =
             (Metrics::default(), profile(&[("*Tile.compute", 250)]).summary(Measure::Cpu));
-        (0..2).for_each(|_| metrics.add_stretch(&summary));
+        for _ in 0..2 {
+            metrics.add_chunk(&summary);
+        }
         for line in [
             r#"fjbpf_tasks_total{process="Render",task="Tile"} 60"#,
             r#"fjbpf_task_cpu_seconds_total{process="Render",task="Tile"} 0.5"#,
@@ -226,8 +247,7 @@ mod tests {
             lines(&metrics, "fjbpf_task_allocated").is_empty() && lines(&metrics, "fjbpf_otlp").is_empty()
         );
         for (seconds, counters) in [(2, 1), (300, 0)] {
-            metrics
-                .add_stretch(&Summary { duration_ns: Nanos::millis(1000 * seconds), ..Summary::default() });
+            metrics.add_chunk(&Summary { duration_ns: Nanos::millis(1000 * seconds), ..Summary::default() });
             assert_eq!(
                 ["fjbpf_steals", "fjbpf_pool_parallelism"].map(|it| lines(&metrics, it).len()),
                 [counters, 0]
@@ -241,7 +261,7 @@ mod tests {
         let hostile = [OTHERS.into(), "a\"} 1\n\\".into(), "x".repeat(999), "x".repeat(998)];
         let names = hostile.into_iter().chain((0..996).map(|number| format!("T{number}")));
         summary.tasks = names.map(|name| Task { name, ..summary.tasks[0].clone() }).collect();
-        metrics.add_stretch(&summary);
+        metrics.add_chunk(&summary);
         let lines = lines(&metrics, "fjbpf_tasks_total");
         let (series, counts): (std::collections::BTreeSet<_>, Vec<_>) =
             lines.iter().map(|it| it.rsplit_once(' ').unwrap()).unzip();

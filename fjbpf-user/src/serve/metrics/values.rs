@@ -1,11 +1,12 @@
-//! The values of one JVM, pool or task type, and Prometheus's text format.
+//! Keeps the values of one JVM, pool or task type, and writes them in Prometheus's text format.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
+use fjbpf_model::text::printable;
+use fjbpf_model::units::Nanos;
+
 use super::families::Family;
-use crate::text::printable;
-use crate::units::Nanos;
 
 /// A gauge that has not been measured for this long is left out.
 const FRESH: Nanos = Nanos::millis(1500);
@@ -58,7 +59,8 @@ impl Update<'_> {
         let Some(measured) = measured else { return };
         let (value, changed) = self.0.0.entry((family, which)).or_default();
         let kept = if family.is_counter() || *changed == self.1 { *value } else { 0.0 };
-        (*value, *changed) = (kept + measured.value(), self.1);
+        *value = kept + measured.value();
+        *changed = self.1;
     }
 }
 

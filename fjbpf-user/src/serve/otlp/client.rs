@@ -1,4 +1,4 @@
-//! One request of OTLP over HTTP, and what its answer means.
+//! Sends one request of OTLP over HTTP, and works out what its answer means.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -6,13 +6,13 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use fjbpf_model::text::clip;
 use opentelemetry_proto::tonic::collector::profiles::v1development::ExportProfilesServiceResponse;
 use prost::Message;
 use ureq::http::{HeaderMap, Uri};
 use ureq::{Agent, Proxy};
 
 use super::Tls;
-use crate::text::clip;
 
 const PATH: &str = "/v1development/profiles";
 const PROTOBUF: &str = "application/x-protobuf";
@@ -21,7 +21,7 @@ const ANSWER_BYTES: u64 = 64 << 10;
 /// A wrong `Retry-After` must not silence a machine for good.
 const LONGEST_ASKED: Duration = Duration::from_secs(600);
 
-/// It is shown without its credentials or its query, which may be secret.
+/// A collector's URL. It is shown without its credentials or its query, which may be secret.
 #[derive(Clone)]
 pub struct Endpoint(Uri);
 
@@ -74,12 +74,11 @@ pub struct Client {
 }
 
 pub(super) enum Outcome {
-    /// It must not be sent again.
-    Taken {
-        rejected: u64,
-        trouble: Option<Trouble>,
-    },
+    /// The collector has taken the request, which must not be sent again.
+    Taken { rejected: u64, trouble: Option<Trouble> },
     Later {
+        /// The collector found it over a limit, which it may always be. Otherwise the collector is down.
+        is_over_limit: bool,
         asked: Option<Duration>,
         trouble: Trouble,
     },
@@ -117,7 +116,13 @@ impl Client {
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let (head, mut body) = match request.send(gzipped) {
             Ok(response) => response.into_parts(),
-            Err(error) => return Outcome::Later { asked: None, trouble: self.unreachable(&error) },
+            Err(error) => {
+                return Outcome::Later {
+                    is_over_limit: false,
+                    asked: None,
+                    trouble: self.unreachable(&error),
+                };
+            }
         };
         let body = body.with_config().limit(ANSWER_BYTES).read_to_vec().unwrap_or_default();
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
@@ -146,6 +151,7 @@ impl Client {
         let remedy = match head.status.as_u16() {
             429 | 502..=504 => {
                 return Outcome::Later {
+                    is_over_limit: head.status.as_u16() == 429,
                     asked: header("Retry-After").and_then(retry_after),
                     trouble: answered(&words, ""),
                 };

@@ -7,10 +7,12 @@ mod tls;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use client::Outcome;
 pub use client::{Client, Endpoint};
+use fjbpf_model::text::count;
+use fjbpf_report::export::otlp::{Period, requests};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
@@ -20,11 +22,13 @@ pub use tls::Tls;
 
 use super::Say;
 use super::window::Window;
-use crate::export::otlp::{Period, requests};
-use crate::text::count;
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// A request that is answered this often with 429 is given up, so that it cannot hold up the others.
+const MOST_REFUSALS: u32 = 5;
+/// With stacks written out. That is a little below what Pyroscope takes by default.
+const BYTES_A_SECOND: f64 = 3.5e6;
 /// Well within what systemd and Kubernetes allow after SIGTERM.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -47,12 +51,17 @@ impl Exporter {
     pub(super) fn send(&mut self, window: &Window) {
         let period =
             Period { profile: &window.analysis.profile, began: window.began, attributes: &self.attributes };
-        for request in requests(period, &window.sums) {
+        for (request, expanded) in requests(period, &window.sums) {
             let scopes = request.resource_profiles.iter().flat_map(|resource| &resource.scope_profiles);
             let profiles = scopes.map(|scope| scope.profiles.len() as u64).sum();
             let mut body = GzEncoder::new(Vec::new(), Compression::fast());
             let body = body.write_all(&request.encode_to_vec()).and_then(|()| body.finish());
-            self.queue.push(Request { body: body.expect("memory takes every write"), profiles });
+            self.queue.push(Request {
+                body: body.expect("memory takes every write"),
+                profiles,
+                expanded,
+                refusals: 0,
+            });
         }
         if !self.has_overflowed && self.tally().crowded_out > 0 {
             self.has_overflowed = true;
@@ -83,9 +92,9 @@ impl Exporter {
 
 /// A trouble is said once, until another or a success takes its place.
 fn deliver(client: &Client, queue: &Queue, say: Say) {
-    let (mut wait, mut said) = (FIRST_WAIT, None);
+    let (mut wait, mut said, mut has_given_up) = (FIRST_WAIT, None, false);
     loop {
-        let request = queue.take();
+        let (mut request, sent) = (queue.take(), Instant::now());
         let outcome = client.post(&request.body, request.profiles);
         let (trouble, fate) = match &outcome {
             Outcome::Taken { trouble, .. } => (trouble.as_ref(), ""),
@@ -101,9 +110,22 @@ fn deliver(client: &Client, queue: &Queue, say: Say) {
             Outcome::Taken { rejected, .. } => {
                 queue.settle(&request, rejected);
                 wait = FIRST_WAIT;
+                let pace = Duration::from_secs_f64(request.expanded as f64 / BYTES_A_SECOND);
+                std::thread::sleep(pace.saturating_sub(sent.elapsed()));
+            }
+            Outcome::Later { is_over_limit: true, asked, .. } if request.refusals + 1 >= MOST_REFUSALS => {
+                if !std::mem::replace(&mut has_given_up, true) {
+                    say(format!(
+                        "{} put the same profiles off {MOST_REFUSALS} times, so they are dropped; raise its limits",
+                        client.endpoint
+                    ));
+                }
+                queue.settle(&request, request.profiles);
+                std::thread::sleep(asked.unwrap_or_default());
             }
             // The jitter keeps a fleet from coming back all at once.
-            Outcome::Later { asked, .. } => {
+            Outcome::Later { asked, is_over_limit, .. } => {
+                request.refusals += u32::from(is_over_limit);
                 queue.put_back(request, asked.unwrap_or_default(), wait.mul_f64(0.5 + fastrand::f64()));
                 wait = (2 * wait).min(LONGEST_WAIT);
             }

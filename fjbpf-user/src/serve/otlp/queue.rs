@@ -1,10 +1,10 @@
-//! The requests that wait for the collector, and what has become of all the others.
+//! Keeps the requests that wait for the collector, and what has become of all the others.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::sync::lock;
+use fjbpf_model::sync::lock;
 
 /// Between tries, while the run ends.
 const FLUSH_WAIT: Duration = Duration::from_secs(1);
@@ -12,6 +12,10 @@ const FLUSH_WAIT: Duration = Duration::from_secs(1);
 pub struct Request {
     pub body: Vec<u8>,
     pub profiles: u64,
+    /// The request's size with every stack written out.
+    pub expanded: usize,
+    /// How often the collector has put it off.
+    pub refusals: u32,
 }
 
 /// Each profile is in one of the first four.
@@ -23,7 +27,7 @@ pub struct Tally {
     /// In the queue, or being sent.
     pub waiting: u64,
     pub retries: u64,
-    /// Of those in the queue.
+    /// The size of the requests in the queue.
     pub bytes: u64,
 }
 
@@ -90,8 +94,8 @@ impl Queue {
     pub fn settle(&self, request: &Request, rejected: u64) {
         self.change(|State { tally, .. }| {
             tally.waiting -= request.profiles;
-            (tally.sent, tally.rejected) =
-                (tally.sent + request.profiles - rejected, tally.rejected + rejected);
+            tally.sent = tally.sent + request.profiles - rejected;
+            tally.rejected += rejected;
         });
     }
 
@@ -124,7 +128,8 @@ mod tests {
     #[test]
     fn the_oldest_make_room_and_every_profile_is_accounted_for() {
         let queue = Queue::new(25);
-        let push = |number| queue.push(Request { body: vec![number; 10], profiles: 3 });
+        let push =
+            |number| queue.push(Request { body: vec![number; 10], profiles: 3, expanded: 0, refusals: 0 });
         push(0);
         let slow = queue.take();
         (1..=4).for_each(push);

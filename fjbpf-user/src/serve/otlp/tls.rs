@@ -1,4 +1,4 @@
-//! Whom to trust as the collector, and how to prove who is sending.
+//! Decides whom to trust as the collector, and how to prove who is sending.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,21 +1,21 @@
-//! The lines under a page: a question, or else the selected row in full and the page's notes.
+//! Draws the lines under a page: a question, or else the selected row in full and the page's notes.
 
+use fjbpf_model::text::{duration, printable, wrap};
+use fjbpf_model::units::Nanos;
+use fjbpf_report::report::strip::{LEGEND, columns, sparkline};
+use fjbpf_report::report::table::Cell;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Styled};
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Canvas;
-use super::table::Columns;
+use super::columns::Columns;
 use super::theme::{self, ACCENT, ALERT, FAINT, SELECTED, STRONG};
-use crate::report::strip::{LEGEND, columns, sparkline};
-use crate::report::table::Cell;
-use crate::text::{duration, printable, wrap};
 use crate::tui::keys;
 use crate::tui::pages::Standing;
 use crate::tui::prompt::{self, Prompt, Question};
 use crate::tui::state::View;
-use crate::units::Nanos;
 
 const MAX_NOTES: usize = 3;
 /// For any one name, note or warning.
@@ -65,7 +65,7 @@ pub fn lines(view: &View, page: Rect) -> Vec<Line> {
     message.chain(selected(view, page)).chain(warning).chain(notes).collect()
 }
 
-/// Its whole name, the figures that the table had no room for, and its details.
+/// Describes the selected row: its whole name, the figures that the table had no room for, and its details.
 fn selected(view: &View, page: Rect) -> Vec<Line> {
     let (content, width) = (&view.content, usize::from(page.width.saturating_sub(2)));
     let Some(index) = view.cursor.selected() else { return Vec::new() };

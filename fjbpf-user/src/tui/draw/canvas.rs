@@ -53,7 +53,8 @@ impl Pen<'_, '_> {
 
     pub fn skip(&mut self, columns: usize) -> &mut Self {
         let columns = columns.min(self.room()) as u16;
-        (self.rest.x, self.rest.width) = (self.rest.x + columns, self.rest.width - columns);
+        self.rest.x += columns;
+        self.rest.width -= columns;
         self
     }
 

@@ -1,13 +1,13 @@
 //! Draws a flame graph, with its root at the top.
 
+use fjbpf_analysis::profile::Pattern;
+use fjbpf_model::text::{clip, shorten};
 use ratatui::layout::Rect;
 use ratatui::style::Styled;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Canvas;
 use super::theme;
-use crate::profile::Pattern;
-use crate::text::{clip, shorten};
 use crate::tui::keys::Action;
 use crate::tui::state::View;
 
@@ -24,7 +24,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, View { content, cursor, .. }: &mut 
     let column = |amount: u64| {
         (u128::from(amount) * u128::from(area.width) / u128::from(frames[0].total.max(1))) as usize
     };
-    let pattern = (!cursor.find.is_empty()).then(|| Pattern::new(&cursor.find));
+    let pattern = (!cursor.find.is_empty()).then(|| Pattern::search(&cursor.find));
     let is_on_screen = |depth: usize| (first..first + usize::from(area.height)).contains(&depth);
     for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| is_on_screen(frame.depth)) {
         let (name, left) = (&rows[index].name, column(frame.start));

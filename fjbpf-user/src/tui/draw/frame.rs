@@ -1,17 +1,17 @@
-//! What surrounds every page: the header, the tabs, the breadcrumb and the footer.
+//! Draws what surrounds every page: the header, the tabs, the breadcrumb and the footer.
 
+use fjbpf_analysis::profile::Measure;
+use fjbpf_model::text::{clip, duration, printable, shorten};
+use fjbpf_report::report::headline;
+use fjbpf_report::report::table::Cell;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Styled};
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Canvas;
 use super::theme::{ACCENT, ALERT, FAINT, SELECTED, STRONG};
-use crate::profile::Measure;
-use crate::report::headline;
-use crate::report::table::Cell;
-use crate::text::{clip, duration, printable, shorten};
 use crate::tui::keys::{self, Action, Mode};
-use crate::tui::pages::{Page, TABS};
+use crate::tui::page::{Page, TABS};
 use crate::tui::state::View;
 
 const MAX_CRUMB: usize = 32;
@@ -46,8 +46,8 @@ pub fn header(canvas: &mut Canvas, area: Rect, view: &View) {
 pub fn tabs(canvas: &mut Canvas, area: Rect, view: &View) {
     let findings = view.summary().and_then(|summary| summary.findings.as_ref()).map_or(0, Vec::len);
     let mut pen = canvas.line(area, 0);
-    for (tab, name) in TABS.iter().enumerate() {
-        let count = if tab == Page::Findings.tab() && findings > 0 {
+    for (tab, (name, _)) in TABS.iter().enumerate() {
+        let count = if tab == Page::FINDINGS.tab() && findings > 0 {
             format!(" ({findings})")
         } else {
             String::new()
@@ -75,8 +75,7 @@ fn when(view: &View) -> String {
 pub fn breadcrumb(canvas: &mut Canvas, area: Rect, view: &View) {
     let steps = view.trail.steps().iter().map(|step| shorten(&step.label, MAX_CRUMB).into_owned());
     let mut crumbs: Vec<_> = ["All".into()].into_iter().chain(steps).enumerate().collect();
-    let share =
-        view.narrowed.as_ref().and_then(|it| it.share).filter(|_| !view.trail.narrowings().is_empty());
+    let share = view.narrowed.as_ref().and_then(|it| it.share).filter(|_| !view.trail.terms().is_empty());
     let mut tail = share.map(|share| format!("  {}", Cell::Share(share).text())).unwrap_or_default();
     if !view.cursor.find.is_empty() {
         tail += &format!("  /{}", clip(&printable(&view.cursor.find), MAX_CRUMB));

@@ -1,12 +1,12 @@
-//! The small pictures within a table's rows: bars, timelines and the steal matrix.
+//! Draws the small pictures within a table's rows: bars, timelines and the steal matrix.
 
+use fjbpf_model::text::{amount, clip};
+use fjbpf_report::report::strip::{LEVELS, Mark, Strip};
 use ratatui::style::Styled;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::Pen;
 use super::theme::{self, ACCENT, FAINT};
-use crate::report::strip::{LEVELS, Mark, Strip};
-use crate::text::{amount, clip};
 use crate::tui::pages::MatrixRow;
 
 const SHADES: [&str; 4] = ["░", "▒", "▓", "█"];

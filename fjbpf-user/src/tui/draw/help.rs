@@ -1,4 +1,4 @@
-//! The help screen.
+//! Draws the help screen.
 
 use ratatui::layout::Rect;
 use ratatui::style::Styled;

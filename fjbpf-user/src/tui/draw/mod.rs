@@ -2,6 +2,7 @@
 
 mod below;
 mod canvas;
+mod columns;
 mod flame;
 mod frame;
 mod graphics;
@@ -43,7 +44,8 @@ pub fn view(buffer: &mut Buffer, view: &mut View, has_colour: bool) -> Hits {
     }
     frame::footer(&mut canvas, foot, view.mode());
     for cell in canvas.buffer.content.iter_mut().filter(|_| !has_colour) {
-        (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+        cell.fg = Color::Reset;
+        cell.bg = Color::Reset;
     }
     canvas.hits
 }

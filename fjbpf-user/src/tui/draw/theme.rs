@@ -1,5 +1,5 @@
-//! The colours. Text uses the terminal's own palette, and a flame frame sets both of its colours, so all of it suits
-//! light and dark themes alike. No meaning rests on colour alone.
+//! Defines the colours. Text uses the terminal's own palette, and a flame frame sets both of its colours, so all of it
+//! suits light and dark themes alike. No meaning rests on colour alone.
 
 use std::hash::BuildHasher;
 
@@ -14,7 +14,7 @@ pub const ALERT: Style = Style::new().red().bold();
 const INK: Color = Color::Indexed(16);
 pub const FOUND: Style = Style::new().fg(INK).bg(Color::Indexed(213)).bold().underlined();
 
-/// Of a mark on a worker's timeline.
+/// The style of a mark on a worker's timeline.
 pub fn state(mark: char) -> Style {
     match mark {
         '█' => Style::new().green(),

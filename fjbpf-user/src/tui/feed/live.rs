@@ -3,20 +3,20 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, SendError, Sender, SyncSender, TryRecvError};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fjbpf_analysis::analysis::{Analysis, LIVE_LIMIT};
+use fjbpf_analysis::profile::{Figures, Query};
+use fjbpf_model::event::{Begin, Event};
+use fjbpf_model::recording::{Piece, Tape, Writer};
+use fjbpf_model::sync::lock;
+use fjbpf_model::text::duration;
+use fjbpf_model::units::{Nanos, Pid};
 
 use super::{Part, Reply, Request};
-use crate::analysis::{Analysis, LIVE_LIMIT};
-use crate::event::{Begin, Event};
-use crate::profile::{Figures, Filter};
-use crate::recording::{Piece, Tape, Writer};
-use crate::sync::lock;
-use crate::text::duration;
-use crate::units::{Nanos, Pid};
 
 /// Every second tick.
 const REFRESH: Duration = Duration::from_millis(400);
@@ -34,7 +34,7 @@ pub trait Source {
 /// Makes a new file, has it filled, and names it.
 pub type Saver = fn(&mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<PathBuf>;
 
-/// It is always as of a tick, when the samples, the counts and the clock agree.
+/// A live run so far. It is always as of a tick, when the samples, the counts and the clock agree.
 #[derive(Default)]
 pub struct Run {
     pub whole: Analysis,
@@ -83,8 +83,12 @@ fn take_in(source: &mut dyn Source, run: &Mutex<Run>, targets: &Receiver<Vec<Pid
             pending.push(event);
             if is_tick {
                 let (piece, mut run) = (Piece::new(start, &pending), lock(run));
-                piece.into_iter().for_each(|piece| run.tape.push(piece));
-                pending.drain(..).for_each(|event| run.whole.apply_within(event, LIVE_LIMIT));
+                if let Ok(piece) = piece {
+                    run.tape.push(piece);
+                }
+                for event in pending.drain(..) {
+                    run.whole.apply_within(event, LIVE_LIMIT);
+                }
                 start = run.whole.profile.whole_duration();
                 let _ = ticks.0.send(Note::Tick);
             }
@@ -96,36 +100,42 @@ fn take_in(source: &mut dyn Source, run: &Mutex<Run>, targets: &Receiver<Vec<Pid
         }
     }
     let mut run = lock(run);
-    pending.into_iter().for_each(|event| run.whole.apply(event));
+    for event in pending {
+        run.whole.apply(event);
+    }
 }
 
 struct Answerer<'a> {
     run: &'a Mutex<Run>,
     save: Saver,
     part: Part,
-    /// Of that part, with the number of the next piece that it needs.
+    /// The analysis of `part`, with the number of the next piece of the tape that it needs.
     partial: Option<(Analysis, usize)>,
 }
 
 impl Answerer<'_> {
-    fn answer(mut self, inbox: &Receiver<Note>, replies: &SyncSender<Reply>) -> Option<()> {
+    /// Answers the view's requests until the run ends. It fails when the view has gone.
+    fn answer(mut self, inbox: &Receiver<Note>, replies: &SyncSender<Reply>) -> Result<(), SendError<Reply>> {
         let mut due = Instant::now();
-        loop {
+        while let Ok(first) = inbox.recv() {
             let mut is_wanted = false;
-            for note in [inbox.recv().ok()?].into_iter().chain(inbox.try_iter()) {
+            for note in [first].into_iter().chain(inbox.try_iter()) {
                 match note {
-                    Note::End => return None,
+                    Note::End => return Ok(()),
                     Note::Tick => is_wanted |= self.part.to.is_none() && Instant::now() >= due,
                     Note::Request(Request::Show(part)) => {
-                        (self.part, self.partial, is_wanted) = (part, None, true)
+                        self.part = part;
+                        self.partial = None;
+                        is_wanted = true;
                     }
                     Note::Request(Request::Reset) => {
                         lock(self.run).whole.reset();
-                        (self.partial, due) = (None, Instant::now());
+                        self.partial = None;
+                        due = Instant::now();
                     }
                     Note::Request(Request::Save(to)) => {
                         let message = self.save(to).unwrap_or_else(|error| format!("Not saved: {error:#}"));
-                        replies.send(Reply::Message(message)).ok()?;
+                        replies.send(Reply::Message(message))?;
                     }
                     Note::Request(Request::Attach(_)) => {}
                 }
@@ -134,9 +144,10 @@ impl Answerer<'_> {
                 let started = Instant::now();
                 let figures = Box::new(self.figures());
                 due = Instant::now() + REFRESH.max(started.elapsed() * REST);
-                replies.send(Reply::Figures(self.part, figures)).ok()?;
+                replies.send(Reply::Figures(self.part, figures))?;
             }
         }
+        Ok(())
     }
 
     fn figures(&mut self) -> Figures {
@@ -148,17 +159,17 @@ impl Answerer<'_> {
         let known = known.and_then(|(analysis, next)| Some((analysis, next, run.tape.starting_at(next)?)));
         let (mut analysis, first, pieces) = known.unwrap_or_else(|| {
             let end = self.part.to.unwrap_or(run.whole.profile.whole_duration());
-            let from = self.part.last.map_or(Nanos(0), |last| end - last).max(run.whole.profile.beginning());
+            let from =
+                self.part.last.map_or(Nanos(0), |last| end - last).max(run.whole.profile.range().beginning());
             let (from, first) = run.tape.seek(from);
-            let filter = Part { from, ..self.part }.within(&Filter::default());
-            (Analysis::new(filter), first, run.tape.starting_at(first).unwrap_or_default())
+            let query = Part { from, ..self.part }.within(&Query::default());
+            (Analysis::new(query), first, run.tape.starting_at(first).unwrap_or_default())
         });
         drop(run);
         let with_task_log = first == 0 && (self.part.last, self.part.thread) == (None, None);
-        pieces
-            .iter()
-            .flat_map(|piece| piece.events(with_task_log))
-            .for_each(|event| analysis.apply_within(event, LIVE_LIMIT));
+        for event in pieces.iter().flat_map(|piece| piece.events(with_task_log)) {
+            analysis.apply_within(event, LIVE_LIMIT);
+        }
         self.partial.insert((analysis, first + pieces.len())).0.figures()
     }
 

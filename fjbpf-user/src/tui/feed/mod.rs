@@ -3,8 +3,8 @@
 pub mod live;
 pub mod recorded;
 
-use crate::profile::{Figures, Filter};
-use crate::units::{Nanos, Pid, Tid};
+use fjbpf_analysis::profile::{Figures, Query};
+use fjbpf_model::units::{Nanos, Pid, Tid};
 
 /// The choices that take reading the events again. The view makes all others from the figures that it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,9 +18,9 @@ pub struct Part {
 }
 
 impl Part {
-    fn within(self, base: &Filter) -> Filter {
+    fn within(self, base: &Query) -> Query {
         let threads = self.thread.map_or_else(|| base.threads.clone(), |tid| vec![tid.to_string()]);
-        Filter { from: self.from, to: self.to, threads, ..base.clone() }
+        Query { from: self.from, to: self.to, threads, ..base.clone() }
     }
 }
 

@@ -5,18 +5,18 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::thread::Scope;
 
 use anyhow::Result;
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::Query;
+use fjbpf_model::recording::Watcher;
 
 use super::{Part, Reply, Request};
-use crate::analysis::Analysis;
-use crate::profile::Filter;
-use crate::recording::Watcher;
 
-pub type Reader<'a> = &'a (dyn Fn(Filter, Watcher) -> Result<Analysis> + Sync);
+pub type Reader<'a> = &'a (dyn Fn(Query, Watcher) -> Result<Analysis> + Sync);
 
 /// The thread ends when the function that takes requests is dropped.
 pub fn start<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    base: Filter,
+    base: Query,
     read: Reader<'scope>,
     replies: SyncSender<Reply>,
 ) -> impl Fn(Request) + use<> {
@@ -29,10 +29,9 @@ pub fn start<'scope>(
     }
 }
 
-fn answer(base: &Filter, read: Reader, inbox: &Receiver<Part>, replies: &SyncSender<Reply>) -> Option<()> {
+fn answer(base: &Query, read: Reader, inbox: &Receiver<Part>, replies: &SyncSender<Reply>) {
     let mut newer = Err(TryRecvError::Empty);
-    loop {
-        let part = newer.or_else(|_| inbox.recv()).ok()?;
+    while let Ok(part) = newer.or_else(|_| inbox.recv()) {
         newer = Err(TryRecvError::Empty);
         let outcome = read(part.within(base), &mut |progress| {
             let _ = replies.try_send(Reply::Progress(progress));
@@ -44,7 +43,9 @@ fn answer(base: &Filter, read: Reader, inbox: &Receiver<Part>, replies: &SyncSen
                 Ok(analysis) => Reply::Figures(part, Box::new(analysis.figures())),
                 Err(error) => Reply::Message(format!("{error:#}")),
             };
-            replies.send(reply).ok()?;
+            if replies.send(reply).is_err() {
+                return;
+            }
         }
     }
 }

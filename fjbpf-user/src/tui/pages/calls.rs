@@ -1,16 +1,20 @@
-//! The pages of lines, and of one method's callers and callees.
+//! Makes the pages of lines, and of one method's callers and callees.
+
+use fjbpf_analysis::profile::summary::{Call, Cost, Summary};
+use fjbpf_model::units::Nanos;
+use fjbpf_report::report::table::{About, Cell, Row, Table};
+use fjbpf_report::report::tables::stacks::{amount, hot_spots};
 
 use super::{Choice, Content, Standing};
-use crate::profile::summary::{Call, Cost, Summary};
-use crate::report::table::{About, Cell, Row, Table};
-use crate::report::tables::stacks::{amount, hot_spots};
-use crate::units::Nanos;
 
 /// The table of hot spots, for other rows than the summary's.
 pub fn lines(choice: &Choice) -> Table {
-    let Summary { measure, cycles_source, .. } = choice.narrowed.summary;
+    let Summary { measure, cycles_source, selection, ebpf, .. } = choice.narrowed.summary;
     let methods = choice.tree(false).methods(true);
-    Table { subject: "LINE", ..hot_spots(&Summary { measure, cycles_source, methods, ..Summary::default() }) }
+    Table {
+        subject: "LINE",
+        ..hot_spots(&Summary { measure, cycles_source, selection, ebpf, methods, ..Summary::default() })
+    }
 }
 
 pub fn callers_and_callees(choice: &Choice) -> Content {

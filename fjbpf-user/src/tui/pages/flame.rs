@@ -1,15 +1,15 @@
-//! The pages that show the tree itself: flame graphs, and the call tree.
+//! Makes the pages that show the tree itself: flame graphs, and the call tree.
 
 use std::hash::BuildHasher;
 
+use fjbpf_analysis::profile::summary::Call;
+use fjbpf_analysis::profile::{Pattern, StackJudge, Term, Walk};
+use fjbpf_model::units::Nanos;
+use fjbpf_report::report::table::{About, Cell, Row, Table};
+use fjbpf_report::report::tables::stacks::{amount, no_stacks};
 use rustc_hash::FxBuildHasher;
 
 use super::{Choice, Content};
-use crate::profile::summary::Call;
-use crate::profile::{Narrowing, Walk};
-use crate::report::table::{About, Cell, Row, Table};
-use crate::report::tables::stacks::{amount, no_stacks};
-use crate::units::Nanos;
 
 /// Below the frame that is zoomed to.
 const MAX_DEPTH: usize = 400;
@@ -64,6 +64,7 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let (calls, all) = (choice.tree(!inverted || from.is_none()).branches(&walk), choice.narrowed.whole);
     let has_top = from.is_none() && zoom.is_empty() && all.0 > 0;
     let top = has_top.then(|| Call {
+        tiers: "",
         depth: 0,
         name: "all".into(),
         tier: "",
@@ -76,11 +77,13 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let (mut frames, mut rows) = (Vec::<Frame>::new(), Vec::new());
     // For each of the callers: its place, its path's hash, and where its next callee starts.
     let mut callers: Vec<(usize, u64, u64)> = Vec::new();
-    for Call { depth, name, tier, cost } in calls {
+    for Call { depth, name, tier, cost, .. } in calls {
         let [own, total] = cost.amounts();
         callers.truncate(depth);
         let (caller, path, start) = callers.last().copied().unwrap_or_default();
-        callers.last_mut().into_iter().for_each(|it| it.2 = it.2.saturating_add(total));
+        if let Some(it) = callers.last_mut() {
+            it.2 = it.2.saturating_add(total);
+        }
         let (path, is_top) = (FxBuildHasher.hash_one((path, &name)), has_top && depth == 0);
         callers.push((frames.len(), path, start));
         let own = if inverted { Cell::Word("") } else { Cell::share(Nanos(own), all) };
@@ -105,7 +108,7 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let if_empty = if all.0 > 0 {
         "This frame is in no stack here, or is folded away. Esc goes back."
     } else {
-        no_stacks(summary.measure, summary.ebpf)
+        no_stacks(summary, summary.measure)
     };
     let table = Table { if_empty, ..Table::new("", "CALL", &["TOTAL", "SELF", "AMOUNT", "TIER"], rows) };
     Content { frames: Frames(frames), ..table.into() }
@@ -113,11 +116,10 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
 
 pub fn graph(choice: &Choice, inverted: bool) -> Content {
     let mut content = content(choice, inverted, 1.0 / choice.width.max(1) as f64, true);
-    let found = Some(choice.find).filter(|text| !text.is_empty());
-    if let Some(has) =
-        found.and_then(|text| choice.figures.stacks_kept(&Narrowing::With(text.into()), choice.folded))
-    {
-        let leaves = choice.narrowed.leaves.iter().filter(|(stack, _)| has[stack.0 as usize]);
+    if !choice.find.is_empty() {
+        let with_it = [Term::With(vec![Pattern::search(choice.find)])];
+        let judge = StackJudge::new(&with_it, &choice.figures.stacks, choice.folded);
+        let leaves = choice.narrowed.leaves.iter().filter(|(stack, _)| judge.keeps(*stack));
         let share = Cell::share(leaves.map(|(_, it)| Nanos(it.amount)).sum(), choice.narrowed.whole);
         content
             .table
@@ -132,11 +134,13 @@ pub fn call_tree(choice: &Choice) -> Content {
     let mut content = content(choice, false, LEAST_IN_TREE, false);
     let frames = &mut content.frames.0;
     let mut callees = vec![0; frames.len()];
-    frames.iter().skip(1).for_each(|frame| callees[frame.caller] += 1);
+    for frame in frames.iter().skip(1) {
+        callees[frame.caller] += 1;
+    }
     for index in 1..frames.len() {
         let (indent, has_siblings) = (frames[frames[index].caller].indent, callees[frames[index].caller] > 1);
-        (frames[index].indent, frames[index].has_siblings) =
-            (indent + usize::from(has_siblings), has_siblings);
+        frames[index].indent = indent + usize::from(has_siblings);
+        frames[index].has_siblings = has_siblings;
     }
     content
         .table

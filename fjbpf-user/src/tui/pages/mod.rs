@@ -1,123 +1,19 @@
-//! The tabs and their pages, each made from the narrowed figures.
+//! Makes a page's content from the narrowed figures.
 
 mod calls;
 mod flame;
 mod tasks;
 mod workers;
 
+use fjbpf_analysis::profile::{Figures, Narrowed, Term, Tree};
+use fjbpf_report::report::sections::{Section, Topic};
+use fjbpf_report::report::table::{Cell, Table};
+use fjbpf_report::report::tables::jvm;
 pub use flame::Frames;
 pub use workers::MatrixRow;
 
+use super::page::Page;
 use super::trail::Trail;
-use crate::profile::summary::Summary;
-use crate::profile::{Figures, Narrowed, Narrowing, Tree};
-use crate::report::table::Table;
-use crate::report::tables::{self, graph, jvm, pools, stacks};
-
-pub const TABS: [&str; 7] = ["Hot spots", "Tasks", "Workers", "Flame", "JVM", "Findings", "Processes"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Page {
-    Calls,
-    Methods,
-    Lines,
-    Blocked,
-    Tasks,
-    Sizes,
-    Depths,
-    Graph,
-    Timeline,
-    States,
-    Steals,
-    Queues,
-    Scheduling,
-    Wakeups,
-    Pinned,
-    Flame,
-    Inverted,
-    Tree,
-    Jvm,
-    Gc,
-    ClassInits,
-    Findings,
-    Processes,
-}
-
-/// In the order of [`Page`], each with its tab and its name.
-const PAGES: [(Page, usize, &str); 23] = [
-    (Page::Calls, 0, "callers and callees"),
-    (Page::Methods, 0, "methods"),
-    (Page::Lines, 0, "lines"),
-    (Page::Blocked, 0, "blocked"),
-    (Page::Tasks, 1, "types"),
-    (Page::Sizes, 1, "sizes"),
-    (Page::Depths, 1, "depths"),
-    (Page::Graph, 1, "work and span"),
-    (Page::Timeline, 2, "timeline"),
-    (Page::States, 2, "states"),
-    (Page::Steals, 2, "steals"),
-    (Page::Queues, 2, "queues"),
-    (Page::Scheduling, 2, "run queue"),
-    (Page::Wakeups, 2, "wake-ups"),
-    (Page::Pinned, 2, "pinned"),
-    (Page::Flame, 3, "flame"),
-    (Page::Inverted, 3, "inverted"),
-    (Page::Tree, 3, "call tree"),
-    (Page::Jvm, 4, "overview"),
-    (Page::Gc, 4, "GC"),
-    (Page::ClassInits, 4, "class initialisers"),
-    (Page::Findings, 5, ""),
-    (Page::Processes, 6, ""),
-];
-
-impl Page {
-    pub fn of_tab(tab: usize) -> impl Iterator<Item = Self> {
-        PAGES.iter().filter(move |it| it.1 == tab).map(|it| it.0)
-    }
-
-    pub fn tab(self) -> usize {
-        PAGES[self as usize].1
-    }
-
-    pub fn name(self) -> &'static str {
-        PAGES[self as usize].2
-    }
-
-    pub fn is_offered(self, summary: Option<&Summary>, has_method: bool) -> bool {
-        match self {
-            Self::Calls => has_method,
-            Self::Pinned => summary
-                .is_some_and(|it| it.pools.iter().any(|pool| pool.pinned.iter().flatten().next().is_some())),
-            _ => true,
-        }
-    }
-
-    pub fn is_tree(self) -> bool {
-        matches!(self, Self::Flame | Self::Inverted | Self::Tree)
-    }
-
-    /// It follows the measure and the folding.
-    pub fn weighs_stacks(self) -> bool {
-        self.is_tree() || matches!(self, Self::Calls | Self::Methods | Self::Lines)
-    }
-
-    pub fn needs_methods(self) -> bool {
-        matches!(self, Self::Calls | Self::Methods | Self::Jvm)
-    }
-
-    pub fn shares_zoom(self, other: Self) -> bool {
-        self.is_tree() && other.is_tree() && (self == Self::Inverted) == (other == Self::Inverted)
-    }
-
-    /// The column that it is sorted by at first.
-    pub fn order(self) -> Option<usize> {
-        match self {
-            Self::Flame | Self::Inverted | Self::Tree => None,
-            Self::Timeline | Self::States | Self::Steals | Self::Scheduling | Self::Depths => Some(0),
-            _ => Some(1),
-        }
-    }
-}
 
 /// All that a page is made from.
 pub struct Choice<'a> {
@@ -175,7 +71,7 @@ impl From<Table> for Content {
 
 impl Content {
     pub fn waiting() -> Self {
-        or_else(Table::new("", "", &[""], []), "Waiting for the first samples.")
+        Table::new("", "", &[""], []).or_say("Waiting for the first samples.").into()
     }
 
     pub fn has_groups(&self) -> bool {
@@ -187,73 +83,64 @@ impl Content {
     }
 }
 
-fn or_else(table: Table, if_empty: &'static str) -> Content {
-    let if_empty = if table.lead.is_empty() { if_empty } else { "" };
-    Table { if_empty, ..table }.into()
+/// Most sections are shown as the report's table. These others gain from the screen, or speak of its keys.
+fn section(section: Section, choice: &Choice) -> Content {
+    let summary = &choice.narrowed.summary;
+    let needs_whole_process = section.needs_task_log() || section == Section::Findings;
+    match section {
+        Section::Tasks => tasks::types(summary),
+        Section::Timeline => workers::timeline(summary),
+        Section::Workers | Section::Scheduling => workers::by_pool(summary, section.table(summary)),
+        Section::Jvm => jvm::of_the_busiest(summary, 1).into(),
+        Section::Findings if summary.jvms.is_empty() => {
+            section.table(summary).or_say("No HotSpot JVM has been seen.").into()
+        }
+        _ if needs_whole_process && summary.findings.is_none() && !summary.jvms.is_empty() => section
+            .table(summary)
+            .or_say("These need every thread and task. Esc takes the last filter off.")
+            .into(),
+        _ => section.table(summary).into(),
+    }
 }
 
 pub fn make(page: Page, choice: &Choice) -> Content {
-    let (summary, narrowings) = (&choice.narrowed.summary, choice.trail.narrowings());
-    let needs_exact = match summary.findings {
-        None if !summary.jvms.is_empty() => {
-            "These need every thread and task. Esc takes the last filter off."
-        }
-        _ => "These are measured only with --exact, and from the start of the run.",
-    };
+    let (summary, terms) = (&choice.narrowed.summary, choice.trail.terms());
     let mut content = match page {
-        Page::Calls => calls::callers_and_callees(choice),
-        Page::Methods => stacks::hot_spots(summary).into(),
+        Page::Section(it) => section(it, choice),
+        Page::Callers => calls::callers_and_callees(choice),
         Page::Lines => calls::lines(choice).into(),
-        Page::Blocked => stacks::blocking(summary).into(),
-        Page::Tasks => tasks::types(summary),
-        Page::Sizes => or_else(graph::sizes(summary), needs_exact),
-        Page::Depths => or_else(graph::depths(summary), needs_exact),
-        Page::Graph => or_else(graph::roots(summary), needs_exact),
-        Page::Timeline => workers::timeline(summary),
-        Page::States => workers::by_pool(summary, pools::workers(summary)),
         Page::Steals => workers::steals(summary),
-        Page::Queues => or_else(pools::pools(summary), pools::NO_WORKERS),
-        Page::Scheduling => workers::by_pool(summary, pools::scheduling(summary)),
-        Page::Wakeups => or_else(pools::wakeups(summary), "No worker has been woken."),
-        Page::Pinned => {
-            or_else(pools::pinned(summary), "No virtual thread has kept its carrier while it slept.")
-        }
         Page::Flame | Page::Inverted => flame::graph(choice, page == Page::Inverted),
         Page::Tree => flame::call_tree(choice),
-        Page::Jvm => jvm::of_the_busiest(summary, 1).into(),
-        Page::Gc => or_else(
-            jvm::gc(summary),
-            "No collection has been seen. `fjbpf doctor` tells whether they can be.",
-        ),
-        Page::ClassInits => or_else(
-            jvm::class_inits(summary),
-            "No class was initialised. To see start-up, launch the JVM through fjbpf.",
-        ),
-        Page::Findings if summary.jvms.is_empty() => {
-            or_else(graph::findings(summary), "No HotSpot JVM has been seen.")
-        }
-        Page::Findings if summary.findings.is_none() => or_else(graph::findings(summary), needs_exact),
-        Page::Findings => graph::findings(summary).into(),
-        Page::Processes => tables::processes(summary).into(),
     };
-    let follows = |it: &Narrowing| match it {
-        Narrowing::Process(_) => true,
-        Narrowing::Pool(..) if page.tab() == Page::Timeline.tab() => true,
-        Narrowing::Task(..) if matches!(page, Page::Blocked | Page::Sizes) => true,
-        _ => page.weighs_stacks() || matches!(page, Page::Tasks | Page::Processes),
+    let follows = |it: &Term| match it {
+        Term::Processes(_) => {
+            !matches!(page, Page::Section(Section::AllocatedClasses | Section::AllocatingPlaces))
+        }
+        Term::Pool(_) if page.topic() == Some(Topic::Workers) => true,
+        Term::Tasks(_) if matches!(page, Page::Section(Section::Blocked | Section::Sizes)) => true,
+        Term::Blocked { .. } if page == Page::BLOCKED => true,
+        _ => page.weighs_stacks() || matches!(page, Page::TASKS | Page::PROCESSES),
     };
     let caveat = match page {
-        _ if !narrowings.iter().all(follows) => Some("Not all the filters can divide this page's figures."),
-        Page::Tasks if narrowings.iter().any(Narrowing::splits_processes) => {
+        _ if !terms.iter().all(follows) => Some("Not all the filters can divide this page's figures."),
+        Page::TASKS if terms.iter().any(Term::splits_processes) => {
             Some("CPU and cycles are sampled, and filtered. The rest is of the whole type.")
         }
-        Page::Tasks if choice.trail.thread().is_some() => Some("Counts and steals are of all threads."),
+        Page::TASKS if choice.trail.thread().is_some() => Some("Counts and steals are of all threads."),
         _ => None,
     };
     content.table.notes.splice(..0, caveat.map(String::from));
+    if page.weighs_stacks() && choice.narrowed.unjudged >= 0.01 {
+        let share = Cell::Share(choice.narrowed.unjudged).text();
+        content
+            .table
+            .notes
+            .insert(0, format!("The filters could not judge {share} of all, whose stacks are cut short."));
+    }
     if page.weighs_stacks() && choice.narrowed.share == Some(0.0) {
         content.table.if_empty = "No stack passes the filters. Esc takes the last one off.";
-    } else if page == Page::Tasks && !choice.trail.steps().is_empty() {
+    } else if page == Page::TASKS && !choice.trail.steps().is_empty() {
         content.table.if_empty = "No task passes the filters. Esc takes the last one off.";
     }
     content

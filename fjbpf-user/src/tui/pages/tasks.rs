@@ -1,17 +1,17 @@
-//! The page of task types: the report's table, with what only a screen has room for.
+//! Makes the page of task types: the report's table, with what only a screen has room for.
 
+use fjbpf_analysis::profile::summary::{Summary, Task};
+use fjbpf_model::text::printable;
+use fjbpf_model::units::Nanos;
+use fjbpf_report::report::sections::Section;
+use fjbpf_report::report::strip::columns;
+use fjbpf_report::report::table::{About, Cell, SPARK};
+use fjbpf_report::report::tables::graph::{SCALE, histogram};
 use rustc_hash::FxHashMap;
 
 use super::{Content, workers};
-use crate::profile::summary::{Summary, Task};
-use crate::report::strip::columns;
-use crate::report::table::{About, Cell, SPARK};
-use crate::report::tables;
-use crate::report::tables::graph::{SCALE, histogram};
-use crate::text::printable;
-use crate::units::Nanos;
 
-/// It sorts by how much the second half exceeds the first.
+/// A sparkline of the task's CPU, which sorts by how much the second half exceeds the first.
 fn trend(task: &Task) -> Cell {
     // The last step is short.
     let steps = &task.trend[..task.trend.len().saturating_sub(1)];
@@ -26,14 +26,14 @@ fn trend(task: &Task) -> Cell {
     }
 }
 
-/// They go after BLOCKED, and COUNT moves behind them, since the rate tells as much.
+/// Puts `more` after BLOCKED, and moves COUNT behind them, since the rate tells as much.
 fn insert<T: Copy>(columns: &mut Vec<T>, more: &[T]) {
     let count = columns.remove(3);
     columns.splice(5..5, more.iter().copied().chain([count]));
 }
 
 pub fn types(summary: &Summary) -> Content {
-    let mut table = tables::tasks(summary);
+    let mut table = Section::Tasks.table(summary);
     let tasks: FxHashMap<_, _> = summary.tasks.iter().map(|task| ((task.pid, &task.name), task)).collect();
     let is_exact = summary.tasks.iter().any(|task| task.sizes.is_some());
     let more = &["TREND", SCALE, "WORK", "SPAN"][..if is_exact { 4 } else { 1 }];
@@ -46,7 +46,7 @@ pub fn types(summary: &Summary) -> Content {
             Cell::or_missing(task, trend),
             Cell::or_missing(sizes, histogram),
             Cell::or_missing(sizes, |sizes| Cell::Time(sizes.total_ns)),
-            Cell::or_missing(task.and_then(|task| task.critical_ns), Cell::Time),
+            Cell::or_missing(task.and_then(|task| task.forked_critical_ns), Cell::Time),
         ];
         insert(&mut row.cells, &cells[..more.len()]);
     }

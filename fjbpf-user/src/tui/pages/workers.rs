@@ -1,15 +1,14 @@
-//! The pages of workers, each under its pool.
+//! Makes the pages of workers, each under its pool.
 
+use fjbpf_analysis::profile::summary::{Pool, Steals, Summary, Worker};
+use fjbpf_model::text::{count, natural_order, printable};
+use fjbpf_report::report::table::{About, Cell, Row, Table};
+use fjbpf_report::report::tables::pools;
 use rustc_hash::FxHashMap;
 
 use super::{Content, Standing};
-use crate::profile::summary::{Pool, Steals, Summary, Worker};
-use crate::report::table::{About, Cell, Row, Table};
-use crate::report::tables::pools;
-use crate::text::{count, printable};
-use crate::tui::cursor::natural;
 
-/// Of a thief's victims, in words.
+/// How many of a thief's victims are named in words.
 const MOST_NAMED: usize = 5;
 
 pub enum MatrixRow {
@@ -64,14 +63,16 @@ pub fn timeline(summary: &Summary) -> Content {
     let mut table = pools::timeline(summary);
     let stolen = pools::each_worker(summary, |pool, it| vec![pools::steals(pool, it, |cell| cell.thief_tid)]);
     table.columns.push("STOLE");
-    table.rows.iter_mut().zip(stolen).for_each(|(row, (more, _))| row.cells.extend(more.cells));
+    for (row, (more, _)) in table.rows.iter_mut().zip(stolen) {
+        row.cells.extend(more.cells);
+    }
     by_pool(summary, table)
 }
 
-/// Those that can be robbed, in the order of their names.
+/// The workers that can be robbed, in the order of their names.
 fn victims(pool: &Pool) -> Vec<&Worker> {
     let mut victims: Vec<_> = pool.workers.iter().filter(|it| !it.helper).collect();
-    victims.sort_by(|a, b| natural(&a.name, &b.name));
+    victims.sort_by(|a, b| natural_order(&a.name, &b.name));
     victims
 }
 

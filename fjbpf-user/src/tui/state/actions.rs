@@ -1,14 +1,15 @@
-//! What each action does to the view.
+//! Decides what each action does to the view.
+
+use fjbpf_analysis::profile::{Measure, Pattern, Term};
+use fjbpf_model::units::Nanos;
 
 use super::View;
-use crate::profile::{Measure, Narrowing, Pattern};
 use crate::tui::cursor::Cursor;
 use crate::tui::feed::{Part, Request};
 use crate::tui::keys::{self, Action};
-use crate::tui::pages::TABS;
+use crate::tui::page::TABS;
 use crate::tui::prompt::{self, Prompt, Question};
 use crate::tui::trail::Effect;
-use crate::units::Nanos;
 
 const LAST: Nanos = Nanos::millis(5000);
 
@@ -22,7 +23,7 @@ impl View {
     }
 
     fn next_found(&mut self, direction: isize) {
-        let (pattern, rows) = (Pattern::new(&self.cursor.find), &self.content.table.rows);
+        let (pattern, rows) = (Pattern::search(&self.cursor.find), &self.content.table.rows);
         if !self.cursor.find.is_empty() {
             self.cursor.seek(&self.content, direction, |row| pattern.finds(&rows[row].name));
         }
@@ -48,12 +49,14 @@ impl View {
             (Question::Find, _) if self.content.is_flame => self.next_found(1),
             (Question::Find, _) | (Question::Filter, Some("")) => {}
             (Question::Filter, None) if text.is_empty() => {}
-            (Question::Filter, None) => {
-                self.step(&format!("with {text}"), Effect::Narrow(Narrowing::With(text.into())), self.page)
-            }
+            (Question::Filter, None) => self.step(
+                &format!("with {text}"),
+                Effect::Narrow(vec![Term::With(vec![Pattern::search(text)])]),
+                self.page,
+            ),
             (Question::Filter, Some(text)) => self.step(
                 &format!("without {text}"),
-                Effect::Narrow(Narrowing::Without(text.into())),
+                Effect::Narrow(vec![Term::Without(vec![Pattern::search(text)])]),
                 self.page,
             ),
             (Question::Range, _) => match prompt::range(text, self.length()) {
@@ -63,7 +66,7 @@ impl View {
         }
     }
 
-    /// Of the whole run so far.
+    /// The length of the whole run so far.
     pub fn length(&self) -> Nanos {
         self.figures().map_or(Nanos(0), |figures| figures.run.0)
     }
@@ -76,7 +79,8 @@ impl View {
             return;
         }
         let from = if direction > 0 { (from + length).min(end - length) } else { from - length };
-        (self.part.from, self.part.to) = (from, Some(from + length));
+        self.part.from = from;
+        self.part.to = Some(from + length);
     }
 
     fn turn_measure(&mut self) {
@@ -89,7 +93,8 @@ impl View {
     }
 
     fn sort(&mut self, column: Option<usize>, reversed: bool) {
-        (self.cursor.sort, self.cursor.reversed) = (self.cursor.sort.and(column), reversed);
+        self.cursor.sort = self.cursor.sort.and(column);
+        self.cursor.reversed = reversed;
         self.cursor.arrange(&self.content);
     }
 
@@ -148,8 +153,8 @@ impl View {
             Action::Pick(row) if self.cursor.selected() != Some(row) => {
                 self.cursor.select(&self.content, row)
             }
-            Action::Open | Action::Pick(_) => self.open(false)?,
-            Action::Callers => self.open(true)?,
+            Action::Open | Action::Pick(_) => self.open(false),
+            Action::Callers => self.open(true),
             Action::Back => self.back(),
             Action::BackTo(len) => self.go(|view| view.trail.truncate(len).unwrap_or(view.page)),
             Action::Find => {

@@ -1,8 +1,11 @@
-//! What the view is showing: the user's choices, the latest figures, and the page made of the two.
+//! Holds what the view is showing: the user's choices, the latest figures, and the page made of the two.
 
 mod actions;
 mod navigation;
 
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_analysis::profile::{Figures, Measure, Narrowed};
+use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::Start;
@@ -10,12 +13,10 @@ use super::cursor::Cursor;
 use super::feed::{Part, Reply};
 use super::keys::{self, Mode};
 use super::offer::Offer;
-use super::pages::{self, Choice, Content, Page, TABS};
+use super::page::{Page, TABS};
+use super::pages::{self, Choice, Content};
 use super::prompt::Prompt;
 use super::trail::Trail;
-use crate::profile::summary::Summary;
-use crate::profile::{Figures, Measure, Narrowed};
-use crate::units::Nanos;
 
 pub struct View {
     pub is_live: bool,
@@ -32,7 +33,7 @@ pub struct View {
     pub progress: Option<f64>,
     pub narrowed: Option<Narrowed>,
     pub content: Content,
-    /// Of the page on the screen. The others' are kept by depth on the trail.
+    /// The cursor of the page on the screen. The other pages' are kept by their depth on the trail.
     pub cursor: Cursor,
     cursors: FxHashMap<(usize, Page), Cursor>,
     last_pages: [Option<Page>; TABS.len()],
@@ -43,7 +44,7 @@ pub struct View {
     /// Stays until the next key.
     pub message: Option<String>,
     pub warnings_read: usize,
-    /// Of the page, as last drawn.
+    /// The page's width and height, as last drawn.
     size: (usize, usize),
 }
 
@@ -102,11 +103,11 @@ impl View {
         self.fold.or(self.trail.method().map(|(_, folded)| folded)).unwrap_or(self.page.is_tree())
     }
 
-    /// Those of this tab that there is something to show on.
+    /// The pages of this tab that there is something to show on.
     pub fn pages(&self) -> Vec<Page> {
         let has_method = self.trail.method().is_some();
         Page::of_tab(self.page.tab())
-            .filter(|page| *page == self.page || page.is_offered(self.summary(), has_method))
+            .filter(|page| *page == self.page || page.is_offered(self.figures(), has_method))
             .collect()
     }
 
@@ -120,7 +121,8 @@ impl View {
             }
             Reply::Figures(part, figures) => {
                 self.offer.ask_once(&figures.summary);
-                (self.shown, self.progress) = (Some((part, figures)), None);
+                self.shown = Some((part, figures));
+                self.progress = None;
                 self.narrow();
             }
         }
@@ -135,7 +137,7 @@ impl View {
 
     fn narrow(&mut self) {
         self.narrowed =
-            self.figures().map(|it| it.narrowed(self.measure, &self.trail.narrowings(), self.is_folded()));
+            self.figures().map(|it| it.narrowed(self.measure, &self.trail.terms(), self.is_folded()));
         self.lay_out();
     }
 

@@ -1,22 +1,23 @@
 //! Moves among pages, and up and down the trail.
 
+use fjbpf_analysis::profile::{Measure, Pattern, Term};
+use fjbpf_model::text::{printable, without_packages};
+use fjbpf_report::report::table::About;
+
 use super::View;
-use crate::profile::{Measure, Narrowing};
-use crate::report::table::About;
-use crate::text::{printable, without_packages};
 use crate::tui::cursor::Cursor;
-use crate::tui::pages::Page;
+use crate::tui::page::Page;
 use crate::tui::trail::{Effect, Step};
 
 impl View {
     /// Makes a change of page or of trail, with all that follows from it.
     pub(super) fn go(&mut self, change: impl FnOnce(&mut Self) -> Page) {
-        let basis = |view: &Self| (view.measure, view.trail.narrowings(), view.is_folded());
+        let basis = |view: &Self| (view.measure, view.trail.terms(), view.is_folded());
         let (before, depth, left) = (basis(self), self.trail.steps().len(), self.cursor.clone());
         self.cursors.insert((depth, self.page), left);
         self.page = change(self);
-        if self.page == Page::Calls && self.trail.method().is_none() {
-            self.page = Page::Methods;
+        if self.page == Page::Callers && self.trail.method().is_none() {
+            self.page = Page::METHODS;
         }
         let depth = self.trail.steps().len();
         self.cursors.retain(|(its, _), _| *its <= depth);
@@ -40,9 +41,11 @@ impl View {
     }
 
     pub(super) fn show_tab(&mut self, tab: usize) {
-        let is_offered = |page: &Page| page.is_offered(self.summary(), self.trail.method().is_some());
+        let is_offered = |page: &Page| page.is_offered(self.figures(), self.trail.method().is_some());
         let page = self.last_pages[tab].into_iter().chain(Page::of_tab(tab)).find(is_offered);
-        page.filter(|_| tab != self.page.tab()).into_iter().for_each(|page| self.show_page(page));
+        if let Some(page) = page.filter(|_| tab != self.page.tab()) {
+            self.show_page(page);
+        }
     }
 
     pub(super) fn step(&mut self, label: &str, effect: Effect, page: Page) {
@@ -60,10 +63,24 @@ impl View {
         });
     }
 
-    pub(super) fn open(&mut self, wants_callers: bool) -> Option<()> {
+    pub(super) fn open(&mut self, wants_callers: bool) {
+        let Some((row, (label, effect, page))) = self.cursor.selected().zip(self.destination(wants_callers))
+        else {
+            return;
+        };
+        self.cursor.select(&self.content, row);
+        let was_blocked = self.page == Page::BLOCKED;
+        self.step(&label, effect, page);
+        if was_blocked {
+            self.weigh_by(Measure::OffCpu);
+        }
+    }
+
+    /// The step that the selected row leads to, with its label and its page. Some rows lead nowhere.
+    fn destination(&self, wants_callers: bool) -> Option<(String, Effect, Page)> {
         let (row, summary) = (self.cursor.selected()?, self.summary()?);
         let pool = |pid, id| summary.pools.iter().find(|it| (it.pid, it.id) == (pid, id));
-        let (label, effect, page) = match self.content.table.rows[row].about.clone() {
+        Some(match self.content.table.rows[row].about.clone() {
             About::Method(name) if self.page.is_tree() && !wants_callers => {
                 let path = self.content.frames.path(row, self.trail.zoom());
                 (
@@ -74,56 +91,67 @@ impl View {
             }
             About::Method(name) if self.trail.method().is_some_and(|(known, _)| known == name) => {
                 match self.page {
-                    Page::Calls if wants_callers => return None,
-                    Page::Calls => ("call tree".into(), Effect::None, Page::Tree),
-                    _ => ("callers and callees".into(), Effect::None, Page::Calls),
+                    Page::Callers if wants_callers => return None,
+                    Page::Callers => ("call tree".into(), Effect::None, Page::Tree),
+                    _ => ("callers and callees".into(), Effect::None, Page::Callers),
                 }
             }
             About::Method(name) => (
                 without_packages(&name).into(),
                 Effect::Method { name, folded: self.is_folded() },
-                Page::Calls,
+                Page::Callers,
             ),
             _ if wants_callers => return None,
             About::Process(pid) => {
                 let page =
-                    if summary.pools.iter().any(|it| it.pid == pid) { Page::Timeline } else { Page::Methods };
+                    if summary.pools.iter().any(|it| it.pid == pid) { Page::TIMELINE } else { Page::METHODS };
                 (
                     format!("{} {pid}", summary.process_name(pid)),
-                    Effect::Narrow(Narrowing::Process(pid)),
+                    Effect::Narrow(vec![Term::Processes(vec![pid])]),
                     page,
                 )
             }
-            About::Pool(pid, id) => {
-                (pool(pid, id)?.name.clone(), Effect::Narrow(Narrowing::Pool(pid, id)), Page::Tasks)
-            }
+            About::Pool(pid, id) => (
+                pool(pid, id)?.name.clone(),
+                Effect::Narrow(vec![Term::Processes(vec![pid]), Term::Pool(id)]),
+                Page::TASKS,
+            ),
             About::Overhead(pid, id) => (
                 format!("{} (overhead)", pool(pid, id)?.name),
-                Effect::Narrow(Narrowing::Overhead(pid, id)),
-                Page::Methods,
+                Effect::Narrow(vec![Term::Processes(vec![pid]), Term::Pool(id), Term::PoolCode]),
+                Page::METHODS,
             ),
             About::Worker(pid, id, tid) => (
                 pool(pid, id)?.workers.iter().find(|it| it.tid == tid)?.name.clone(),
                 Effect::Thread(tid),
-                Page::Tasks,
+                Page::TASKS,
             ),
             About::Task(pid, name) => {
-                (without_packages(&name).into(), Effect::Narrow(Narrowing::Task(pid, name)), Page::Methods)
+                let label = without_packages(&name).into();
+                let terms = vec![Term::Processes(vec![pid]), Term::Tasks(vec![Pattern::Exact(name)])];
+                (label, Effect::Narrow(terms), Page::METHODS)
+            }
+            About::Blocked(pid, task, site) => {
+                let label = format!(
+                    "{} at {}",
+                    site.wait.name(),
+                    without_packages(site.place.as_deref().unwrap_or("?"))
+                );
+                (
+                    label,
+                    Effect::Narrow(vec![Term::Processes(vec![pid]), Term::Blocked { task, site }]),
+                    Page::Tree,
+                )
             }
             About::Nothing => return None,
-        };
-        self.cursor.select(&self.content, row);
-        let was_blocked = self.page == Page::Blocked;
-        self.step(&label, effect, if was_blocked { Page::Methods } else { page });
-        was_blocked.then(|| self.weigh_by(Measure::OffCpu));
-        Some(())
+        })
     }
 
     /// Other rows matter under another measure, so the selection starts again.
     pub(super) fn weigh_by(&mut self, measure: Measure) {
         self.go(|view| {
             view.measure = measure;
-            if view.page.weighs_stacks() { view.page } else { Page::Methods }
+            if view.page.weighs_stacks() { view.page } else { Page::METHODS }
         });
         self.cursor.unselect();
         self.cursor.arrange(&self.content);

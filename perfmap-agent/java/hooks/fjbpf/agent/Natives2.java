@@ -17,8 +17,8 @@ public final class Natives2 {
     /** The id of the task type that a class of the user's stands for. */
     public static native int classType(Class<?> cls);
 
-    /** The id of a task type named after the nearest user's method on this stack, which runs `inside`, or 0. */
-    public static native int callerType(int inside);
+    /** The id of a task type named after the nearest user's method on this stack, or 0. */
+    public static native int callerType();
 
     /** Which of the pool's ways of helping has called the current doExec, or 0. */
     public static native int helping();
@@ -29,7 +29,7 @@ public final class Natives2 {
     /** Counts a take from a worker's queue, or with victim 0 from a submission queue. */
     public static native void took(long thief, long victim, int type);
 
-    public static native void queues(int pool, int queued, int submitted, long waited, long covers);
+    public static native void queues(int pool, int queued, int submitted, int parallelism, long waited, long covers);
 
     /** Seals this thread's chunk of the task log, and returns a new one, or -1. */
     public static native int nextChunk(int session);

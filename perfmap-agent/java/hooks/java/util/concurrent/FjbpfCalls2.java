@@ -1,12 +1,12 @@
 package java.util.concurrent;
 
+import static java.util.concurrent.FjbpfNumbers.CALL_STRIPES;
+import static java.util.concurrent.FjbpfNumbers.MAX_METHODS;
+
 import fjbpf.agent.Natives2;
 
 /** Counts calls of the program's methods. */
 final class FjbpfCalls2 {
-    /** As in agent.rs. */
-    private static final int STRIPES = 16;
-    private static final int MAX_METHODS = 16 * 1024;
     private static final long COUNTS = Natives2.callCounts();
 
     private FjbpfCalls2() {}
@@ -18,7 +18,7 @@ final class FjbpfCalls2 {
         if (!FjbpfHooks2.isOn) {
             return;
         }
-        long stripe = FjbpfFields2.id(Thread.currentThread()) & (STRIPES - 1);
+        long stripe = FjbpfFields2.id(Thread.currentThread()) & (CALL_STRIPES - 1);
         FjbpfFields2.U.getAndAddLong(null, COUNTS + 8 * (stripe * MAX_METHODS + method), 1);
     }
 }

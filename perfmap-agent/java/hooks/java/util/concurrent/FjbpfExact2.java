@@ -1,21 +1,28 @@
 package java.util.concurrent;
 
-import static java.util.concurrent.FjbpfLog2.ARRIVE;
-import static java.util.concurrent.FjbpfLog2.BEGIN;
-import static java.util.concurrent.FjbpfLog2.COMPLETE;
-import static java.util.concurrent.FjbpfLog2.END;
-import static java.util.concurrent.FjbpfLog2.FLAG_1;
-import static java.util.concurrent.FjbpfLog2.FLAG_2;
-import static java.util.concurrent.FjbpfLog2.FUTURE;
-import static java.util.concurrent.FjbpfLog2.GATHER;
-import static java.util.concurrent.FjbpfLog2.IDLE;
-import static java.util.concurrent.FjbpfLog2.JOINED;
-import static java.util.concurrent.FjbpfLog2.PAUSE;
-import static java.util.concurrent.FjbpfLog2.QUIET;
-import static java.util.concurrent.FjbpfLog2.REINITIALIZE;
-import static java.util.concurrent.FjbpfLog2.RESUME;
-import static java.util.concurrent.FjbpfLog2.SPAWN;
-import static java.util.concurrent.FjbpfLog2.UNFORK;
+import static java.util.concurrent.FjbpfNumbers.ARRIVE;
+import static java.util.concurrent.FjbpfNumbers.BEGIN;
+import static java.util.concurrent.FjbpfNumbers.CAUGHT;
+import static java.util.concurrent.FjbpfNumbers.COMPLETE;
+import static java.util.concurrent.FjbpfNumbers.COUNTED;
+import static java.util.concurrent.FjbpfNumbers.DIRECT;
+import static java.util.concurrent.FjbpfNumbers.DONE;
+import static java.util.concurrent.FjbpfNumbers.END;
+import static java.util.concurrent.FjbpfNumbers.FORK;
+import static java.util.concurrent.FjbpfNumbers.FUTURE;
+import static java.util.concurrent.FjbpfNumbers.GATHER;
+import static java.util.concurrent.FjbpfNumbers.IDLE;
+import static java.util.concurrent.FjbpfNumbers.JOINED;
+import static java.util.concurrent.FjbpfNumbers.MOOT;
+import static java.util.concurrent.FjbpfNumbers.MORE;
+import static java.util.concurrent.FjbpfNumbers.PAUSE;
+import static java.util.concurrent.FjbpfNumbers.QUIET;
+import static java.util.concurrent.FjbpfNumbers.REINITIALIZE;
+import static java.util.concurrent.FjbpfNumbers.REJECTED;
+import static java.util.concurrent.FjbpfNumbers.RESUME;
+import static java.util.concurrent.FjbpfNumbers.SPAWN;
+import static java.util.concurrent.FjbpfNumbers.THREW;
+import static java.util.concurrent.FjbpfNumbers.UNFORK;
 
 import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
@@ -68,15 +75,15 @@ public final class FjbpfExact2 {
         }
     }
 
-    /** The outcome is 0 if the task is not done yet, 1 if it is, and 3 if it threw. */
+    /** The outcome is 0 if the task is not done yet, DONE if it is, and DONE | THREW if it threw. */
     @DontInline
     static void ended(ForkJoinTask<?> task, FjbpfLog2 began, int floor, int outcome) {
         FjbpfLog2 log = FjbpfLog2.current();
         if (log != null) {
             // Some of the JDK's adapters catch what their code throws.
             boolean threw = task.isCompletedAbnormally() && !task.isCancelled() && outcome != 0;
-            int flags = (threw ? 3 : outcome) & (FjbpfFields2.isUnjoinable(task) ? 2 : 3);
-            log.write(log.now(), END | flags << 4, 0, System.identityHashCode(task));
+            int flags = (threw ? DONE | THREW : outcome) & (FjbpfFields2.isUnjoinable(task) ? THREW : DONE | THREW);
+            log.write(log.now(), END | flags, 0, System.identityHashCode(task));
         }
         if (floor >= 0 && began != null) {
             while (began.depth >= began.floor) {
@@ -100,7 +107,7 @@ public final class FjbpfExact2 {
             }
             int type = FjbpfTypes2.of((ForkJoinTask<?>) task, true);
             log.push(task);
-            log.write(log.now(), BEGIN | FLAG_1, type, log.hasUnforked ? System.identityHashCode(task) : 0);
+            log.write(log.now(), BEGIN | DIRECT, type, log.hasUnforked ? System.identityHashCode(task) : 0);
         } catch (Throwable ignored) {
             FjbpfLog2.failed = true;
         }
@@ -137,13 +144,13 @@ public final class FjbpfExact2 {
     }
 
     static void spawning(ForkJoinTask<?> task) {
-        note(task != null && task.isDone() ? SPAWN | FLAG_2 : SPAWN, task);
+        note(task != null && task.isDone() ? SPAWN | MOOT : SPAWN, task);
     }
 
     /** Queueing the task has failed. On some JDKs that can happen once it is in the queue, as no worker starts. */
     static void rejected(Throwable cause, ForkJoinTask<?> task) {
         if (cause instanceof RejectedExecutionException) {
-            note(COMPLETE | FLAG_1, task);
+            note(COMPLETE | REJECTED, task);
         }
         resuming();
     }
@@ -168,10 +175,23 @@ public final class FjbpfExact2 {
         note(JOINED | FUTURE, future);
     }
 
+    /** Passes on the result that a stage has read from a future. If there is one, what follows depends on it. */
+    static Object read(Object future, Object result) {
+        if (result != null) {
+            note(JOINED | FUTURE | MORE, future);
+        }
+        return result;
+    }
+
+    /** The running task's code has thrown, and the exception is being put into a future. */
+    static void caught() {
+        note(COMPLETE | CAUGHT, null);
+    }
+
     /** A join may also end because it timed out or was interrupted. */
     static void joined(ForkJoinTask<?> task) {
         boolean isDone = task != null && task.isDone();
-        int counted = isPoolUnpatched && isInvokedByPool(task) ? 0 : FLAG_1;
+        int counted = isPoolUnpatched && isInvokedByPool(task) ? 0 : COUNTED;
         note(isDone ? JOINED | counted : RESUME, isDone ? task : null);
     }
 
@@ -221,7 +241,7 @@ public final class FjbpfExact2 {
     /** invokeAll runs its first task itself, and forks and joins the others. */
     private static void invokedOne(ForkJoinTask<?> task, int index) {
         if (task != null && task.isDone()) {
-            note(JOINED | FLAG_2 | (index > 0 ? FLAG_1 : 0), task);
+            note(JOINED | MORE | (index > 0 ? COUNTED : 0), task);
         }
     }
 
@@ -268,7 +288,7 @@ public final class FjbpfExact2 {
             FjbpfLog2 log = FjbpfLog2.current();
             if (log != null) {
                 boolean isSpawn = (kind & 15) == SPAWN;
-                int flags = isSpawn && log.isForking ? FLAG_1 : 0;
+                int flags = isSpawn && log.isForking ? FORK : 0;
                 if (isSpawn && !log.isForking) {
                     log.addSubmission(task);
                 }

@@ -16,12 +16,16 @@ final class FjbpfFields2 {
     private static final Class<?> PLACEHOLDER = load("java.util.concurrent.ForkJoinPool$EmptyTask");
     private static final Class<?> EXECUTED = load("java.util.concurrent.ForkJoinTask$RunnableExecuteAction");
     private static final long CARRIER = offset(VIRTUAL, "carrierThread");
+    private static final long CONTINUES = offset(VIRTUAL, "runContinuation");
     private static final long ID = offset(Thread.class, "tid");
     private static final long VM_THREAD = offset(Thread.class, "eetop");
     private static final long POOL = offset(ForkJoinWorkerThread.class, "pool");
     private static final long OWN_QUEUE = offset(ForkJoinWorkerThread.class, "workQueue");
     private static final long QUEUES =
             Math.max(offset(ForkJoinPool.class, "queues"), offset(ForkJoinPool.class, "workQueues"));
+    /** Only JDKs on which it can change have this field. */
+    private static final long PARALLELISM = offset(ForkJoinPool.class, "parallelism");
+
     private static final long BASE = offset(load(QUEUE), "base");
     private static final long TOP = offset(load(QUEUE), "top");
     private static final long OWNER = offset(load(QUEUE), "owner");
@@ -35,6 +39,16 @@ final class FjbpfFields2 {
 
     static boolean isVirtual(Thread thread) {
         return thread.getClass() == VIRTUAL;
+    }
+
+    /** Whether `holder` has a virtual thread in hand for some other purpose than to run it, as its timers do. */
+    static boolean holdsWithoutRunning(Object holder, Object held) {
+        return held.getClass() == VIRTUAL && CONTINUES > 0 && U.getReference(held, CONTINUES) != holder;
+    }
+
+    /** 0 if it is fixed. */
+    static int parallelism(ForkJoinPool pool) {
+        return PARALLELISM < 0 ? 0 : U.getInt(pool, PARALLELISM);
     }
 
     /** JDK 8 leaves one of these in a queue where it has removed a task. Taking it is no steal. */

@@ -1,5 +1,11 @@
 package java.util.concurrent;
 
+import static java.util.concurrent.FjbpfNumbers.DONE;
+import static java.util.concurrent.FjbpfNumbers.EXECUTED_AT;
+import static java.util.concurrent.FjbpfNumbers.FORKED_AT;
+import static java.util.concurrent.FjbpfNumbers.THREW;
+import static java.util.concurrent.FjbpfNumbers.UNFORKED_AT;
+
 import fjbpf.agent.Natives2;
 import fjbpf.stub.Hidden;
 
@@ -48,12 +54,12 @@ public final class FjbpfHooks2 {
         boolean helps = false;
         FjbpfLog2 log = null;
         int floor = -1;
-        int outcome = 3;
+        int outcome = DONE | THREW;
         try {
             Thread thread = Thread.currentThread();
             FjbpfSlot2 known = FjbpfSlot2.known(thread);
             FjbpfSlot2 mine = known != null ? known : FjbpfSlot2.find(thread);
-            int type = mine.count(task, FjbpfSlot2.EXECUTED);
+            int type = mine.count(task, EXECUTED_AT);
             helps = mine.mayHelp && FjbpfTakes2.findHelping(mine);
             if (mine.victim != 0) {
                 FjbpfTakes2.settleSteal(mine, task, type);
@@ -74,7 +80,7 @@ public final class FjbpfHooks2 {
         }
         try {
             boolean isDone = task.exec();
-            outcome = isDone ? 1 : 0;
+            outcome = isDone ? DONE : 0;
             return isDone;
         } finally {
             try {
@@ -95,7 +101,7 @@ public final class FjbpfHooks2 {
     static void forked(ForkJoinTask<?> task) {
         try {
             if (isOn) {
-                FjbpfSlot2.of(Thread.currentThread()).count(task, FjbpfSlot2.FORKED);
+                FjbpfSlot2.of(Thread.currentThread()).count(task, FORKED_AT);
             }
         } catch (Throwable ignored) {
             // Only the count is lost.
@@ -107,7 +113,7 @@ public final class FjbpfHooks2 {
         try {
             if (success && isOn) {
                 FjbpfSlot2 slot = FjbpfSlot2.of(Thread.currentThread());
-                int type = slot.count(task, FjbpfSlot2.UNFORKED);
+                int type = slot.count(task, UNFORKED_AT);
                 slot.setRunning((slot.running() & 0xffff) | (type << 16));
             }
         } catch (Throwable ignored) {

@@ -1,34 +1,18 @@
 package java.util.concurrent;
 
 import static java.util.concurrent.FjbpfFields2.U;
+import static java.util.concurrent.FjbpfNumbers.CHUNK_RECORDS;
+import static java.util.concurrent.FjbpfNumbers.CLOCK;
+import static java.util.concurrent.FjbpfNumbers.FIRST;
+import static java.util.concurrent.FjbpfNumbers.KEY_AT;
+import static java.util.concurrent.FjbpfNumbers.VALUE_AT;
 
 import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 import java.util.Arrays;
 
-/** One platform thread's part of the task log. The format and these numbers are in task_log.rs. */
+/** One platform thread's part of the task log. The format is in task_log.rs. */
 final class FjbpfLog2 {
-    static final int CLOCK = 0;
-    static final int IDLE = 1;
-    static final int SPAWN = 2;
-    static final int PAUSE = 3;
-    static final int RESUME = 4;
-    static final int JOINED = 5;
-    static final int BEGIN = 6;
-    static final int END = 7;
-    static final int UNFORK = 8;
-    static final int REINITIALIZE = 9;
-    static final int COMPLETE = 10;
-    static final int ARRIVE = 11;
-    static final int GATHER = 12;
-    static final int QUIET = 13;
-
-    /** A kind's flags. */
-    static final int FLAG_1 = 1 << 4;
-    static final int FLAG_2 = 2 << 4;
-    static final int FUTURE = 4 << 4;
-
-    private static final int CHUNK_RECORDS = 512;
     /** A shorter interval hides little time off the CPU, and is not worth the CPU clock's microsecond. */
     private static final long LONG_INTERVAL = 25_000;
     private static final long READ_CLOCK_EVERY = 1_000_000;
@@ -79,7 +63,7 @@ final class FjbpfLog2 {
             return null;
         }
         slot.log = log;
-        log.readClock(FLAG_1, System.nanoTime());
+        log.readClock(FIRST, System.nanoTime());
         return log;
     }
 
@@ -97,7 +81,7 @@ final class FjbpfLog2 {
 
     @DontInline
     private long readClock(int flags, long time) {
-        put(time, CLOCK | flags | Natives2.threadClock() << 8);
+        put(time, CLOCK | flags | Natives2.threadClock() << VALUE_AT);
         lastClock = System.nanoTime();
         lastRecord = lastClock;
         return lastClock;
@@ -105,15 +89,15 @@ final class FjbpfLog2 {
 
     void write(long time, int kind, int type, int key) {
         lastRecord = time;
-        put(time, kind | (long) type << 8 | (long) key << 32);
+        put(time, kind | (long) type << VALUE_AT | (long) key << KEY_AT);
     }
 
-    private void put(long time, long facts) {
+    private void put(long time, long word) {
         if (written == CHUNK_RECORDS && !nextChunk()) {
             return;
         }
         U.putLong(null, records + 16 * written, time);
-        U.putLong(null, records + 16 * written + 8, facts);
+        U.putLong(null, records + 16 * written + 8, word);
         U.putIntRelease(null, head, ++written);
         if (failed) {
             failed = false;

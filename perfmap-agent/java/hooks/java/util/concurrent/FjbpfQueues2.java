@@ -24,6 +24,7 @@ final class FjbpfQueues2 {
     private long lastRead;
     private long lastTold;
     private boolean wasEmpty;
+    private int lastParallelism;
     /** For each submission queue, oldest first: its top at a reading, and the time. */
     private final List<ArrayDeque<long[]>> marks = new ArrayList<>();
 
@@ -41,11 +42,11 @@ final class FjbpfQueues2 {
         }
         Object[] queues = FjbpfFields2.queues(pool);
         if (queues != null) {
-            known.read(queues, now);
+            known.read(queues, FjbpfFields2.parallelism(pool), now);
         }
     }
 
-    private void read(Object[] queues, long now) {
+    private void read(Object[] queues, int parallelism, long now) {
         while (2 * marks.size() < queues.length) {
             marks.add(new ArrayDeque<long[]>(1));
         }
@@ -66,11 +67,12 @@ final class FjbpfQueues2 {
             }
         }
         boolean isEmpty = queued == 0 && submitted == 0;
-        if (!isEmpty || !wasEmpty || now - lastTold >= REPEAT_EMPTY) {
-            Natives2.queues(id, queued, submitted, waited, now - lastRead);
+        if (!isEmpty || !wasEmpty || parallelism != lastParallelism || now - lastTold >= REPEAT_EMPTY) {
+            Natives2.queues(id, queued, submitted, parallelism, waited, now - lastRead);
             lastTold = now;
         }
         wasEmpty = isEmpty;
+        lastParallelism = parallelism;
         lastRead = now;
     }
 

@@ -42,9 +42,8 @@ final class FjbpfRoots2 extends WeakReference<CountedCompleter<?>> {
         }
         // The root runs on the thread that started the operation. If it ran before the hooks went in,
         // one of the operation's lambdas is the next best label.
-        int inside = FjbpfTypes2.inside(root, MAX_PIPELINE);
-        int starter = executing && task == root ? Natives2.callerType(inside) : 0;
-        int type = starter != 0 ? starter : inside;
+        int starter = executing && task == root ? Natives2.callerType() : 0;
+        int type = starter != 0 ? starter : FjbpfTypes2.inside(root, MAX_PIPELINE);
         TABLE[free & (SIZE - 1)] = new FjbpfRoots2(root, type);
         return type;
     }

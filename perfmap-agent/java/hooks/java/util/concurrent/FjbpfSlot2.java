@@ -1,6 +1,8 @@
 package java.util.concurrent;
 
 import static java.util.concurrent.FjbpfFields2.U;
+import static java.util.concurrent.FjbpfNumbers.EXECUTED_AT;
+import static java.util.concurrent.FjbpfNumbers.MAX_SLOTS;
 
 import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
@@ -12,13 +14,6 @@ import java.util.Arrays;
  * <p>Slots are found by thread id, because some workers erase their thread-locals.
  */
 final class FjbpfSlot2 {
-    /** Offsets in a counter. */
-    static final int EXECUTED = 0;
-    static final int STOLEN = 8;
-    static final int FORKED = 16;
-    static final int UNFORKED = 24;
-
-    private static final int MAX_SLOTS = 16 * 1024;
     private static final FjbpfSlot2[] BY_INDEX = new FjbpfSlot2[MAX_SLOTS];
     private static final FjbpfSlot2[] BY_THREAD_ID = new FjbpfSlot2[MAX_SLOTS];
 
@@ -34,11 +29,9 @@ final class FjbpfSlot2 {
     long advancedOwner;
     FjbpfLog2 log;
 
-    /**
-     * Of the last class that is a type by itself. A reference would keep it loaded, and cost a barrier. Two classes
-     * share a hash with a chance of one in 2^31.
-     */
-    private int lastHash;
+    /** The last class that is a type by itself. It is held weakly, so that it can unload. */
+    private FjbpfTypes2 lastClass;
+
     private int lastType;
     private long lastCounter;
 
@@ -110,22 +103,22 @@ final class FjbpfSlot2 {
 
     /** Returns the task's type. */
     int count(ForkJoinTask<?> task, int which) {
-        int hash = System.identityHashCode(task.getClass());
-        if (hash != lastHash) {
-            return countOther(task, hash, which);
+        FjbpfTypes2 last = lastClass;
+        if (last == null || last.get() != task.getClass()) {
+            return countOther(task, which);
         }
         raise(lastCounter + which);
         return lastType;
     }
 
     @DontInline
-    private int countOther(ForkJoinTask<?> task, int hash, int which) {
-        int plain = FjbpfTypes2.ofPlain(task);
-        int type = plain != 0 ? plain : FjbpfTypes2.of(task, which == EXECUTED);
+    private int countOther(ForkJoinTask<?> task, int which) {
+        FjbpfTypes2 plain = FjbpfTypes2.ofPlain(task);
+        int type = plain != null ? plain.id(task) : FjbpfTypes2.of(task, which == EXECUTED_AT);
         long counter = counter(type);
         raise(counter + which);
-        if (plain != 0) {
-            lastHash = hash;
+        if (plain != null) {
+            lastClass = plain;
             lastType = type;
             lastCounter = counter;
         }
@@ -140,7 +133,7 @@ final class FjbpfSlot2 {
     long executed() {
         long sum = 0;
         for (long counter : counters) {
-            sum += counter == 0 ? 0 : U.getLong(null, counter + EXECUTED);
+            sum += counter == 0 ? 0 : U.getLong(null, counter + EXECUTED_AT);
         }
         return sum;
     }

@@ -1,5 +1,9 @@
 package java.util.concurrent;
 
+import static java.util.concurrent.FjbpfNumbers.COMPLETING;
+import static java.util.concurrent.FjbpfNumbers.SOURCING;
+import static java.util.concurrent.FjbpfNumbers.STOLEN_AT;
+
 import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
 
@@ -10,8 +14,6 @@ import fjbpf.stub.DontInline;
  * interpreted for good. Its queues show when a thread may be about to help, and the stack then shows whether it is.
  */
 final class FjbpfTakes2 {
-    private static final int SOURCING = 1;
-    private static final int COMPLETING = 2;
 
     /** Tells a take noted under these hooks from one left over when earlier hooks came off. */
     private static volatile int session;
@@ -157,7 +159,7 @@ final class FjbpfTakes2 {
                 Natives2.took(slot.threadId, victim, type);
             }
             if (polled == null || polled == task) {
-                slot.count(type, FjbpfSlot2.STOLEN);
+                slot.count(type, STOLEN_AT);
             }
         }
     }

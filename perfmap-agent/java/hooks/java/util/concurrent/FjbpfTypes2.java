@@ -50,10 +50,10 @@ final class FjbpfTypes2 extends WeakReference<Class<?>> {
 
     static void initialise() {}
 
-    /** 0 if the type depends on what is inside the task. */
-    static int ofPlain(ForkJoinTask<?> task) {
+    /** What is known of the task's class, or null if its type depends on what is inside it. */
+    static FjbpfTypes2 ofPlain(ForkJoinTask<?> task) {
         FjbpfTypes2 type = forClass(task.getClass());
-        return type.wrapped == null ? type.id(task) : 0;
+        return type.wrapped == null ? type : null;
     }
 
     static int of(ForkJoinTask<?> task, boolean executing) {
@@ -75,7 +75,7 @@ final class FjbpfTypes2 extends WeakReference<Class<?>> {
         }
         for (int i = 0; depth > 0 && i < type.wrapped.length; i++) {
             Object inner = U.getReference(object, type.wrapped[i]);
-            int id = inner == null ? 0 : inside(inner, depth - 1);
+            int id = inner == null || FjbpfFields2.holdsWithoutRunning(object, inner) ? 0 : inside(inner, depth - 1);
             if (id != 0) {
                 return id;
             }
@@ -90,7 +90,7 @@ final class FjbpfTypes2 extends WeakReference<Class<?>> {
         return inner instanceof CountedCompleter ? (CountedCompleter<?>) inner : null;
     }
 
-    private int id(Object instance) {
+    int id(Object instance) {
         int known = id;
         if (known == 0) {
             known = Natives2.classType(instance.getClass());

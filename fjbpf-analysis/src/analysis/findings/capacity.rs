@@ -1,0 +1,162 @@
+//! Finds pools whose work does not fit their cores: there is too little of it at a time, or too much.
+
+use fjbpf_model::text::duration;
+use fjbpf_model::units::Nanos;
+
+use super::{Case, percent, roughly, share};
+use crate::profile::summary::{Finding, Jvm, Load, Summary, Worker};
+
+/// A task this long is worth splitting, even if it is not one of a job's parts.
+const LONG_JOB: Nanos = Nanos::millis(200);
+
+/// From the timeline: steps in which some workers had a task and the others had none to take.
+pub fn idle_workers(case: &Case) -> Option<Finding> {
+    let busy = |worker: &Worker| {
+        case.mean_in(&[worker], |it, at| {
+            it.on_cpu_ns[at] - it.scanning_ns[at].unwrap_or_default()
+                + it.runnable_ns[at]
+                + it.blocked_ns[at]
+                + it.gc_ns[at]
+        })
+    };
+    let all: Vec<_> = case.pool.workers.iter().map(|worker| (worker.helper, busy(worker))).collect();
+    // The pool had work for as much of a step as its busiest worker did. A helper's time is not all in the pool's
+    // tasks, so it only ever counts against a finding.
+    let step = |at: usize| {
+        let had_work =
+            all.iter().filter(|(is_helper, _)| !is_helper).map(|(_, busy)| busy[at]).fold(0.0, f64::max);
+        let (width, busy) = (case.width_at(at), all.iter().map(|(_, busy)| busy[at]).sum::<f64>());
+        (had_work >= 0.02).then(|| (had_work, (busy / had_work).min(width), width))
+    };
+    let active: Vec<_> = (0..case.live().len()).filter_map(step).collect();
+    let steps: f64 = active.iter().map(|(weight, ..)| weight).sum();
+    let average = |of: fn(f64, f64) -> f64| {
+        active.iter().map(|(weight, busy, width)| weight * of(*busy, *width)).sum::<f64>() / steps
+    };
+    let (mean, width) = (average(|busy, _| busy), average(|_, width| width));
+    let (lost, time) = (1.0 - mean / width, case.summary.step_ns.scaled(steps));
+    // A pool that serves independent requests is idle because few have come.
+    let shares_jobs = match case.pool.submissions {
+        Some(submissions) => {
+            case.tasks().any(|(task, _)| task.forked > Some(submissions) || task.mean_ns >= Some(LONG_JOB))
+        }
+        None => case.sum(|it| it.join_ns) > time.scaled(0.05) || all.iter().any(|(is_helper, _)| *is_helper),
+    };
+    let is_notable = case.width() >= 2.0 && lost >= 0.25 && time >= Nanos::millis(300) && shares_jobs;
+    if !is_notable {
+        return None;
+    }
+    let full = average(|busy, width| f64::from(width > 1.0 && busy >= 0.9 * width));
+    let (name, gain) =
+        (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
+    if full < 0.05 && mean < 1.2 {
+        // The graph says it better.
+        if long_span(case.summary, case.jvm).is_some() {
+            return None;
+        }
+        let evidence = format!(
+            "While {name} had work, {mean:.1} of {width:.0} workers were busy on average, for {}.",
+            duration(time)
+        );
+        return case.finding("low_parallelism", case.subject(), lost, evidence, format!("{SPLIT} {gain}"));
+    }
+    let longest = case
+        .tasks()
+        .filter_map(|(task, _)| Some((task.sizes.as_ref()?, task)))
+        .max_by_key(|(sizes, _)| sizes.max_ns);
+    let sizes = longest.map(|(it, _)| {
+        format!(" Its longest task took {}, and its median one {}.", duration(it.max_ns), duration(it.p50_ns))
+    });
+    let factor = longest.map_or(0, |(it, _)| roughly(share(it.max_ns, it.p50_ns).min(10.0 * width)));
+    case.finding(
+        "imbalance",
+        longest.map_or_else(|| case.subject(), |(_, task)| task.name.clone()),
+        lost,
+        format!(
+            "Workers of {name} were idle for {} of the time that it had work, while a few tasks finished.{}",
+            percent(lost),
+            sizes.unwrap_or_default()
+        ),
+        format!(
+            "Split the longest tasks{}, by their cost rather than their count. {gain}",
+            if factor > 0 { format!(" about {factor} ways") } else { String::new() }
+        ),
+    )
+}
+
+const SPLIT: &str = "Split the work evenly and fork before joining; for a stream, use a source that splits well, such as an array or a range.";
+
+/// From the task graph.
+pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
+    let graph = jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
+    let pools = summary.pools.iter().filter(|pool| pool.pid == jvm.pid);
+    let cpus = pools
+        .max_by_key(|pool| pool.tasks.first().map(|it| it.cpu_ns))
+        .map_or(2.0, |pool| Case { summary, jvm, pool }.width())
+        .max(2.0);
+    let (parallelism, main) = (share(graph.work_ns, graph.forked_span_ns), graph.roots.first()?);
+    let shares_jobs = graph.forks > graph.submissions || main.work_ns >= LONG_JOB.scaled(main.count as f64);
+    let is_notable = parallelism < (cpus / 2.0).max(1.5) && shares_jobs;
+    if !is_notable {
+        return None;
+    }
+    let critical = graph.forked_critical_path.first()?;
+    Some(Finding {
+        kind: "low_parallelism",
+        subject: critical.name.clone(),
+        evidence: format!(
+            "Of {} of work, {} must run in order, so no number of cores gives more than {parallelism:.1} times one. This type is {} of that path.",
+            duration(graph.work_ns),
+            duration(graph.forked_span_ns),
+            percent(share(critical.time_ns, graph.forked_span_ns)),
+        ),
+        advice: format!(
+            "{SPLIT} On {cpus} cores that could make it up to {:.1} times as fast.",
+            cpus / parallelism.max(1.0)
+        ),
+        pid: jvm.pid,
+        weight: 1.0 - parallelism / cpus,
+    })
+}
+
+pub fn oversubscribed(case: &Case) -> Option<Finding> {
+    let (Load { on_cpu, runnable, .. }, limit) = (case.load(), case.pool.cpu_limit?);
+    let throttled =
+        limit.throttled_ns.unwrap_or_default() - case.jvm.recompiling.unwrap_or_default().throttled;
+    let waiting = share(runnable, on_cpu + runnable);
+    let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
+
+    let (cpus, workers) = (case.cpus()?, case.most_parallelism().unwrap_or(case.most_workers()));
+    let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil();
+    // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
+    let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
+    let is_notable = (is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300);
+    if !is_notable {
+        return None;
+    }
+    let quota = limit
+        .quota_cpus
+        .map(|quota| format!(" and a quota of {quota}, which held it back for {}", duration(throttled)));
+    let change = if f64::from(workers) > cpus.ceil() {
+        format!("Lower the parallelism to {}, or give the JVM more CPUs.", cpus.ceil())
+    } else if has_too_many {
+        format!(
+            "Its {} workers include spare threads: avoid the waits that started them.",
+            case.most_workers()
+        )
+    } else if is_throttled {
+        "Raise the CPU quota.".into()
+    } else {
+        "Other threads or processes take the CPUs: move them, or give the JVM more.".into()
+    };
+    case.finding(
+        "oversubscribed",
+        case.subject(),
+        waiting.max(share(throttled, on_cpu + throttled)),
+        format!(
+            "The workers of {} waited for a CPU for {} of the time that they wanted one. It has a parallelism of {workers}, with {} CPUs{}.",
+            case.pool.name, percent(waiting), limit.cpus, quota.unwrap_or_default(),
+        ),
+        format!("{change} Each task could then finish up to {:.1} times as fast.", 1.0 + share(runnable.max(throttled), on_cpu)),
+    )
+}

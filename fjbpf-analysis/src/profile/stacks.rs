@@ -1,0 +1,216 @@
+//! Keeps every distinct stack, as a tree of interned frames.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use fjbpf_common::frameworks::Meaning;
+use fjbpf_model::event::{Frame, FrameId, FrameKind, Stack, StackId};
+use rustc_hash::FxHashMap;
+
+/// Frames of one name, whatever their line or tier, are one method.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MethodId(pub u32);
+
+/// What stands for all the pool's own frames, where they are folded.
+pub const POOL: MethodId = MethodId(0);
+/// Twice what the unwinder keeps.
+const MAX_DEPTH: u16 = 32 << 10;
+const POOL_NAME: &str = "[fork/join pool]";
+
+/// Cheap enough to copy for each refresh of a view.
+#[derive(Clone)]
+pub struct Stacks {
+    methods: Vec<Arc<str>>,
+    frames: Vec<Classified>,
+    /// Callers always come before their callees.
+    nodes: Vec<Node>,
+}
+
+/// A frame, with what its name means.
+#[derive(Clone)]
+pub struct Classified {
+    frame: Arc<Frame>,
+    method: MethodId,
+    meaning: Meaning,
+}
+
+impl Classified {
+    /// Whether it means any of these.
+    pub fn is(&self, any_of: Meaning) -> bool {
+        self.meaning.intersects(any_of)
+    }
+
+    pub fn meaning(&self) -> Meaning {
+        self.meaning
+    }
+
+    /// Whether it lies between one task's body and the next.
+    fn is_pools(&self) -> bool {
+        self.is(Meaning::POOL | Meaning::POOL_GLUE)
+    }
+}
+
+impl Deref for Classified {
+    type Target = Frame;
+
+    fn deref(&self) -> &Frame {
+        &self.frame
+    }
+}
+
+/// Java code that only a perf map names counts as Java.
+fn classify(frame: &Frame) -> Meaning {
+    if frame.kind.is_java() || frame.kind == FrameKind::ForeignJit {
+        Meaning::of_java(&frame.name)
+    } else {
+        Meaning::of_native(&frame.name)
+    }
+}
+
+/// For tests: frames that belong to no [`Stacks`].
+#[cfg(test)]
+pub fn classify_all(frames: Vec<Frame>) -> Vec<Classified> {
+    let mut interner = Interner::default();
+    let ids: Vec<_> = frames.into_iter().map(|frame| interner.add_frame(frame)).collect();
+    ids.into_iter().map(|id| interner.stacks.frames[id.0 as usize].clone()).collect()
+}
+
+#[derive(Clone, Copy)]
+pub struct Node {
+    pub stack: Stack,
+    depth: u16,
+    pub has_gap: bool,
+    pub has_java: bool,
+    /// If this is false, the stack is neither a task's nor a pool's.
+    pub may_be_tasks: bool,
+}
+
+/// Adds to [`Stacks`], each thing once.
+#[derive(Default)]
+pub struct Interner {
+    pub stacks: Stacks,
+    methods: FxHashMap<Arc<str>, (MethodId, Meaning)>,
+    frames: FxHashMap<Arc<Frame>, FrameId>,
+    nodes: FxHashMap<Stack, StackId>,
+}
+
+impl Default for Stacks {
+    fn default() -> Self {
+        Self { methods: vec![POOL_NAME.into()], frames: Vec::new(), nodes: Vec::new() }
+    }
+}
+
+impl Interner {
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        if let Some(id) = self.frames.get(&frame) {
+            return *id;
+        }
+        let Stacks { methods, frames, .. } = &mut self.stacks;
+        let (method, meaning) = *self.methods.entry(frame.name.as_str().into()).or_insert_with_key(|name| {
+            methods.push(name.clone());
+            (MethodId(methods.len() as u32 - 1), classify(&frame))
+        });
+        let (id, frame) = (FrameId(frames.len() as u32), Arc::new(frame));
+        frames.push(Classified { method, meaning, frame: frame.clone() });
+        self.frames.insert(frame, id);
+        id
+    }
+
+    /// A stack that is too deep ends at its last caller that is not.
+    pub fn add_stack(&mut self, stack: Stack) -> StackId {
+        let stacks = &mut self.stacks;
+        if let Some(callers) = stack.callers.filter(|id| stacks.nodes[id.0 as usize].depth == MAX_DEPTH) {
+            return callers;
+        }
+        *self.nodes.entry(stack).or_insert_with(|| {
+            let frame = &stacks.frames[stack.frame.0 as usize];
+            let callers = stack.callers.map(|id| stacks.nodes[id.0 as usize]);
+            let has_gap = frame.kind == FrameKind::Gap || callers.is_some_and(|it| it.has_gap);
+            stacks.nodes.push(Node {
+                stack,
+                depth: callers.map_or(1, |it| it.depth + 1),
+                has_gap,
+                has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),
+                may_be_tasks: frame.is_pools()
+                    || has_gap
+                    || frame.role.is_some()
+                    || callers.is_some_and(|it| it.may_be_tasks),
+            });
+            StackId(stacks.nodes.len() as u32 - 1)
+        })
+    }
+}
+
+impl Stacks {
+    pub fn node(&self, stack: StackId) -> Node {
+        self.nodes[stack.0 as usize]
+    }
+
+    /// The innermost line of the user's code. A frame with no line, such as a lambda's own class, is the last resort.
+    pub fn place(&self, stack: StackId) -> Option<String> {
+        let mut users =
+            self.leaf_to_root(stack).filter(|frame| frame.kind.is_java() && !frame.is(Meaning::JDK));
+        let with_line = users.clone().find(|frame| frame.line.is_some());
+        with_line.or_else(|| users.next()).map(|frame| frame.with_line())
+    }
+
+    /// Each frame's name and line, root first.
+    pub fn names(&self, stack: StackId) -> Vec<String> {
+        let mut names: Vec<_> = self.leaf_to_root(stack).map(|frame| frame.with_line()).collect();
+        names.reverse();
+        names
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize].frame
+    }
+
+    pub fn frame_ids(&self) -> impl Iterator<Item = FrameId> + use<> {
+        self.frame_ids_from(0)
+    }
+
+    pub(super) fn frame_ids_from(&self, first: usize) -> impl Iterator<Item = FrameId> + use<> {
+        (first as u32..self.frames.len() as u32).map(FrameId)
+    }
+
+    pub fn method(&self, frame: FrameId, folds_pool: bool) -> MethodId {
+        let known = &self.frames[frame.0 as usize];
+        if folds_pool && known.is_pools() { POOL } else { known.method }
+    }
+
+    pub fn name(&self, method: MethodId) -> &str {
+        &self.methods[method.0 as usize]
+    }
+
+    pub fn method_count(&self) -> usize {
+        self.methods.len()
+    }
+
+    pub fn method_named(&self, name: &str) -> Option<MethodId> {
+        self.methods.iter().position(|known| **known == *name).map(|index| MethodId(index as u32))
+    }
+
+    /// Whether any frame at all means this.
+    pub fn has_frame(&self, meaning: Meaning) -> bool {
+        self.frames.iter().any(|frame| frame.is(meaning))
+    }
+
+    pub fn leaf_to_root(&self, stack: StackId) -> impl Iterator<Item = &Classified> + Clone {
+        self.upwards(stack).map(|(_, frame)| frame)
+    }
+
+    /// Each frame with the stack that it is the leaf of.
+    pub fn upwards(&self, stack: StackId) -> impl Iterator<Item = (StackId, &Classified)> + Clone {
+        self.chain(Some(stack)).map(|(id, stack)| (id, &self.frames[stack.frame.0 as usize]))
+    }
+
+    /// By [`StackId`].
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    fn chain(&self, leaf: Option<StackId>) -> impl Iterator<Item = (StackId, Stack)> + Clone {
+        let node = |id: Option<StackId>| Some((id?, self.nodes.get(id?.0 as usize)?.stack));
+        std::iter::successors(node(leaf), move |(_, stack)| node(stack.callers))
+    }
+}

@@ -1,0 +1,93 @@
+//! Defines what stacks are weighed by: CPU time, blocked time or allocated bytes.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+use std::ops::{AddAssign, Index, IndexMut};
+
+use fjbpf_model::event::StackId;
+use fjbpf_model::units::Nanos;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::summary::Cost;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    #[default]
+    Cpu,
+    /// Time blocked in a task, or asleep in the user's code outside the pools.
+    OffCpu,
+    Alloc,
+}
+
+impl Measure {
+    pub fn cost(self, own: u64, total: u64) -> Cost {
+        match self {
+            Self::Cpu | Self::OffCpu => Cost::Time { self_ns: Nanos(own), total_ns: Nanos(total) },
+            Self::Alloc => Cost::Memory { self_bytes: own, total_bytes: total },
+        }
+    }
+}
+
+/// One value for each [`Measure`].
+#[derive(Default)]
+pub struct ByMeasure<T>([T; 3]);
+
+impl<T> ByMeasure<T> {
+    pub fn map<U>(&self, change: impl FnMut(&T) -> U) -> ByMeasure<U> {
+        ByMeasure(self.0.each_ref().map(change))
+    }
+}
+
+impl<T> Index<Measure> for ByMeasure<T> {
+    type Output = T;
+
+    fn index(&self, measure: Measure) -> &T {
+        &self.0[measure as usize]
+    }
+}
+
+impl<T> IndexMut<Measure> for ByMeasure<T> {
+    fn index_mut(&mut self, measure: Measure) -> &mut T {
+        &mut self.0[measure as usize]
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    /// The number of sleeps, of objects, or of samples at the rate that was asked for.
+    pub count: u64,
+    /// Nanoseconds or bytes.
+    pub amount: u64,
+    pub cycles: u64,
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.amount = self.amount.saturating_add(other.amount);
+        self.cycles = self.cycles.saturating_add(other.cycles);
+    }
+}
+
+/// Sums the stacks that have one key, and keeps the heaviest as their example. The heaviest sums come first.
+pub fn group<K: Hash + Ord>(
+    stacks: impl Iterator<Item = (K, StackId, Weight)>,
+) -> impl Iterator<Item = (K, StackId, Weight)> {
+    let mut groups: FxHashMap<K, (Weight, (u64, u32))> = FxHashMap::default();
+    for (key, stack, weight) in stacks {
+        let (sum, heaviest) = groups.entry(key).or_default();
+        *sum += weight;
+        *heaviest = (*heaviest).max((weight.amount, stack.0));
+    }
+    let mut groups: Vec<_> =
+        groups.into_iter().map(|(key, (sum, (_, stack)))| (key, StackId(stack), sum)).collect();
+    groups.sort_by(|a, b| (Reverse(a.2.amount), &a.0).cmp(&(Reverse(b.2.amount), &b.0)));
+    groups.into_iter()
+}
+
+/// Counts come from a file, which may hold anything, so they saturate.
+pub fn add(count: &mut u64, more: u64) {
+    *count = count.saturating_add(more);
+}

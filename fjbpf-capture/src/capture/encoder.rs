@@ -1,0 +1,278 @@
+//! Names the collector's frames, and cuts its raw events into chunks of events that each stand alone.
+
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use fjbpf_common::frameworks::{
+    AWAITING_CARRIER, Meaning, PAGE_FAULT, PAGE_READ, UNMOUNTED, UNMOUNTED_AT_MONITOR,
+};
+use fjbpf_common::kernel::fault;
+use fjbpf_hotspot::UnmountedState;
+use fjbpf_model::event::{
+    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare, Stack,
+    StackId, State, StateInterval, TaskLog, TaskType, Thread, VirtualWait,
+};
+use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
+use fjbpf_unwind::{Gap, RawFrame};
+use rustc_hash::FxHashMap;
+
+use super::raw_event::{RawEvent, Trace, Trigger, UnmountedWait};
+use super::task_records::to_entry;
+use crate::kernel::{self, Weight};
+use crate::symbols::{Symbols, UserStack};
+
+/// A chunk ends at the first tick after this long.
+const CHUNK_LENGTH: Nanos = Nanos::millis(900);
+/// In chunks.
+const TRIM_EVERY: u64 = 4;
+
+pub struct Encoder {
+    session: Session,
+    symbols: Symbols,
+    chunk: Chunk,
+    /// When the open chunk began, if one is open.
+    began: Option<Nanos>,
+    last_tick: Nanos,
+    out: Vec<Event>,
+}
+
+/// What has been declared.
+#[derive(Default)]
+struct Chunk {
+    processes: FxHashMap<Pid, Arc<Process>>,
+    threads: FxHashMap<Tid, Arc<Thread>>,
+    task_types: FxHashMap<(Pid, TaskTypeId), Arc<TaskType>>,
+    places: FxHashMap<Place, Vec<FrameId>>,
+    frames: FxHashMap<Frame, FrameId>,
+    stacks: FxHashMap<Stack, StackId>,
+    /// Each thread's last stack, from its root. The next one mostly starts the same way.
+    last: FxHashMap<Tid, Vec<(Place, Option<StackId>)>>,
+}
+
+/// Tells apart frames that may have different names.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Place {
+    /// The id of its table of methods, and the frame.
+    Java(u64, RawFrame),
+    /// The id of its file, which processes share, and the address.
+    Native(u64, u64),
+    Generated(Tid, u64),
+    Kernel(u64),
+    Fault(u32),
+    Unmounted(UnmountedState),
+    Gap(Gap),
+    Class(Arc<str>),
+}
+
+fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: &Arc<V>) -> bool {
+    declared.insert(key, value.clone()).is_none_or(|old| !Arc::ptr_eq(&old, value))
+}
+
+impl Encoder {
+    pub fn new(session: Session, symbols: Symbols) -> Self {
+        Self {
+            session,
+            symbols,
+            chunk: Chunk::default(),
+            began: None,
+            last_tick: session.start,
+            out: Vec::new(),
+        }
+    }
+
+    pub fn encode(&mut self, raw_events: Vec<RawEvent>) -> Vec<Event> {
+        for raw_event in raw_events {
+            if self.began.is_none() {
+                self.begin();
+            }
+            let chunk = &mut self.chunk;
+            match raw_event {
+                RawEvent::Process(it) if is_news(&mut chunk.processes, it.pid, &it) => {
+                    self.out.push(Event::Process((*it).clone()))
+                }
+                RawEvent::Thread(it) if is_news(&mut chunk.threads, it.tid, &it) => {
+                    self.out.push(Event::Thread((*it).clone()))
+                }
+                RawEvent::Process(_) | RawEvent::Thread(_) => {}
+                RawEvent::TaskType(it) => drop(self.task_type(&it)),
+                RawEvent::Traced(tid, trace, trigger) => {
+                    let event = self.traced(tid, &trace, trigger);
+                    self.out.extend(event);
+                }
+                RawEvent::Unmounted(pid, wait) => {
+                    let event = self.unmounted(pid, wait);
+                    self.out.extend(event);
+                }
+                RawEvent::TaskLog(log, threads, clock_offset) => {
+                    let pack = |records: Vec<[u64; 2]>| {
+                        records.into_iter().filter_map(|record| to_entry(record, clock_offset)).collect()
+                    };
+                    let threads = threads.into_iter().map(|(tid, records)| (tid, pack(records))).collect();
+                    self.out.push(Event::TaskLog(TaskLog { threads, ..log }));
+                }
+                RawEvent::Event(Event::Tick(tick)) => {
+                    self.last_tick = tick.time;
+                    self.out.push(Event::Tick(tick));
+                    // Opening the next chunk at once lets a recorder write this one.
+                    if self.began.is_some_and(|began| self.last_tick - began >= CHUNK_LENGTH) {
+                        self.begin();
+                    }
+                }
+                RawEvent::PerfEventsChanged(events) => {
+                    self.session.counter = events.ticker;
+                    self.session.cycle_counter = events.cycle_counter;
+                }
+                RawEvent::Event(event) => self.out.push(event),
+            }
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    fn begin(&mut self) {
+        let time = self.last_tick;
+        self.chunk = Chunk::default();
+        self.symbols.tidy();
+        if (time - self.session.start).0 / CHUNK_LENGTH.0 % TRIM_EVERY == 1 {
+            crate::own_memory::trim();
+        }
+        self.began = Some(time);
+        let wall_clock = kernel::wall_clock() - (kernel::now() - time);
+        self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock }));
+    }
+
+    fn task_type(&mut self, it: &Arc<TaskType>) -> TaskTypeId {
+        if is_news(&mut self.chunk.task_types, (it.pid, it.id), it) {
+            self.out.push(Event::TaskType((**it).clone()));
+        }
+        it.id
+    }
+
+    fn traced(&mut self, tid: Tid, trace: &Trace, trigger: Trigger) -> Option<Event> {
+        let mut stack = self.stack(tid, trace);
+        if let Trigger::Allocation { class, .. } = &trigger {
+            stack = self
+                .push(stack, Place::Class(class.clone()), |_| vec![Frame::new(&**class, FrameKind::Class)]);
+        }
+        let stack = stack.or_else(|| self.push(None, Place::Kernel(0), |symbols| vec![symbols.kernel(0)]))?;
+        let [executing, unforked] =
+            [&trace.executing, &trace.unforked].map(|it| Some(self.task_type(it.as_ref()?)));
+        let context = Context { stack, executing, unforked };
+        Some(match trigger {
+            Trigger::Sample { time, weight: Weight { cpu, cycles, stride, cycles_are_estimated } } => {
+                let complete = !trace.user.has_gap();
+                Event::Sample(Sample {
+                    time,
+                    tid,
+                    context,
+                    complete,
+                    cpu,
+                    cycles,
+                    stride: Some(stride),
+                    cycles_are_estimated,
+                })
+            }
+            Trigger::Sleep(interval) => {
+                Event::StateInterval(StateInterval { state: State::Asleep(context), ..interval })
+            }
+            Trigger::Spare { time } => Event::Spare(Spare { time, tid, context }),
+            Trigger::Allocation { time, bytes, objects, .. } => {
+                Event::Allocation(Allocation { time, tid, context, bytes, objects })
+            }
+        })
+    }
+
+    fn unmounted(
+        &mut self,
+        pid: Pid,
+        UnmountedWait { start, end, state, stack, time, grain }: UnmountedWait,
+    ) -> Option<Event> {
+        let name = match state {
+            UnmountedState::Waiting => UNMOUNTED,
+            UnmountedState::Blocked => UNMOUNTED_AT_MONITOR,
+            UnmountedState::Runnable => AWAITING_CARRIER,
+        };
+        // No thread has the tid 0.
+        let callers = self.stack(Tid(0), &Trace { user: stack, ..Trace::default() });
+        let stack =
+            self.push(callers, Place::Unmounted(state), |_| vec![Frame::new(name, FrameKind::Stub)])?;
+        Some(Event::VirtualWait(VirtualWait { pid, start, end, stack, time, grain }))
+    }
+
+    fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
+        let (mut stack, mut last) = (None, self.chunk.last.remove(&tid).unwrap_or_default());
+        for (depth, raw) in shown(&trace.user).rev().enumerate() {
+            let place = match raw {
+                RawFrame::Java { .. } => Place::Java(trace.user.methods().id, raw),
+                RawFrame::Native { module, address } => Place::Native(trace.user.modules[module].id, address),
+                RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, pc),
+                RawFrame::Gap(gap) => Place::Gap(gap),
+            };
+            if last.get(depth).is_none_or(|(known, _)| *known != place) {
+                last.truncate(depth);
+                last.push((place.clone(), self.push(stack, place, |symbols| symbols.user(raw, &trace.user))));
+            }
+            stack = last[depth].1;
+        }
+        self.chunk.last.insert(tid, last);
+        for (depth, address) in trace.kernel.iter().enumerate().rev() {
+            // A return address may be the first byte of the next function.
+            let address = address.wrapping_sub((depth > 0).into());
+            stack = self.push(stack, Place::Kernel(address), |symbols| vec![symbols.kernel(address)]);
+        }
+        if trace.fault != fault::NONE {
+            let name = if trace.fault == fault::READING { PAGE_READ } else { PAGE_FAULT };
+            stack =
+                self.push(stack, Place::Fault(trace.fault), |_| vec![Frame::new(name, FrameKind::Kernel)]);
+        }
+        stack
+    }
+
+    fn push(
+        &mut self,
+        mut callers: Option<StackId>,
+        place: Place,
+        name: impl FnOnce(&mut Symbols) -> Vec<Frame>,
+    ) -> Option<StackId> {
+        let Chunk { places, frames, stacks, .. } = &mut self.chunk;
+        let ids = places.entry(place).or_insert_with(|| {
+            let declare = |frame: Frame| {
+                let next = FrameId(frames.len() as u32);
+                *frames.entry(frame).or_insert_with_key(|frame| {
+                    self.out.push(Event::Frame(frame.clone()));
+                    next
+                })
+            };
+            name(&mut self.symbols).into_iter().rev().map(declare).collect()
+        });
+        for frame in ids {
+            let next = StackId(stacks.len() as u32);
+            callers = Some(match stacks.entry(Stack { callers, frame: *frame }) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    self.out.push(Event::Stack(*new.key()));
+                    *new.insert(next)
+                }
+            });
+        }
+        callers
+    }
+}
+
+/// The frames that the program itself would show: without the C++ that started a Java thread. The agent's wrapper around
+/// `exec()` and the JVM's around a continuation are left out too, unless the time is their own.
+fn shown(stack: &UserStack) -> impl DoubleEndedIterator<Item = RawFrame> {
+    let frames = &stack.frames;
+    let means = |index: usize, wanted: Meaning| {
+        frames.get(index).and_then(|frame| stack.meaning(*frame)).is_some_and(|it| it.contains(wanted))
+    };
+    let outermost =
+        frames.iter().rposition(|frame| matches!(frame, RawFrame::Java { .. } | RawFrame::Gap(_)));
+    let is_wrapper = move |index: usize| {
+        means(index, Meaning::EXEC_WRAPPER) && means(index.wrapping_sub(1), Meaning::EXEC)
+            || means(index, Meaning::CONTINUATION_GLUE)
+                && means(index.wrapping_sub(1), Meaning::CONTINUATION_ENTRY)
+    };
+    let kept = &frames[..outermost.map_or(frames.len(), |outermost| outermost + 1)];
+    kept.iter().enumerate().filter(move |(index, _)| !is_wrapper(*index)).map(|(_, frame)| *frame)
+}

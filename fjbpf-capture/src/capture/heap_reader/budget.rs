@@ -1,0 +1,94 @@
+//! Keeps the heap reader to a fixed share of one CPU.
+
+use std::collections::VecDeque;
+
+use fjbpf_model::units::Nanos;
+
+const SHARE: f64 = 0.015;
+/// The most CPU time that can be saved up, and what there is at the start, when classes and names are all new.
+const SAVINGS: Nanos = Nanos::millis(30);
+/// Sampling takes all that it is given. So it leaves this much, for new threads to be named at once.
+const RESERVE: Nanos = Nanos::millis(5);
+
+/// The most that one reading takes from the budget. A JVM whose readings cost more waits longer, and no other does.
+const HIGHEST_PRICE: Nanos = Nanos::millis(25);
+const RECENT: usize = 16;
+
+#[derive(Default)]
+pub struct Budget {
+    /// The thread's CPU time at the last charge.
+    charged: Nanos,
+    /// The time by which all of that has been earned.
+    earned_at: Nanos,
+}
+
+fn time_to_earn(cpu: Nanos) -> Nanos {
+    cpu.scaled(1.0 / SHARE)
+}
+
+impl Budget {
+    /// `cpu` is all that the thread has used so far.
+    pub fn charge(&mut self, cpu: Nanos, now: Nanos) {
+        let spent = cpu - std::mem::replace(&mut self.charged, cpu);
+        self.spend(spent, now);
+    }
+
+    /// Has a reading that has just been made for `cost` charged as `price`. Returns how long its job must wait for the
+    /// part of that which is too much for one reading.
+    pub fn reprice(&mut self, cost: Nanos, price: Nanos, now: Nanos) -> Nanos {
+        self.charged += cost;
+        self.spend(price.min(HIGHEST_PRICE), now);
+        time_to_earn(price - HIGHEST_PRICE)
+    }
+
+    fn spend(&mut self, cpu: Nanos, now: Nanos) {
+        self.earned_at = self.earned_at.max(now - time_to_earn(SAVINGS)) + time_to_earn(cpu);
+    }
+
+    /// From when there is anything to spend.
+    pub fn open_at(&self) -> Nanos {
+        self.earned_at
+    }
+
+    /// From when there is more than the reserve.
+    pub fn ample_at(&self) -> Nanos {
+        self.earned_at + time_to_earn(RESERVE)
+    }
+}
+
+/// Prices a sample of the waits by the ones before it.
+///
+/// A sample stands for the time until the next. If that time grew with its own cost, the moments at which many threads
+/// wait would count for more than the others.
+#[derive(Default)]
+pub struct RecentCosts(VecDeque<Nanos>);
+
+impl RecentCosts {
+    /// `chance` is from 0 to 1. It varies the price, so that samples do not keep step with a program that repeats itself.
+    pub fn price(&mut self, cost: Nanos, chance: f64) -> Nanos {
+        // Over the first few, what is missing is made up with this one's own cost.
+        let sum = self.0.iter().copied().sum::<Nanos>() + cost.scaled((RECENT - self.0.len()) as f64);
+        self.0.truncate(RECENT - 1);
+        self.0.push_front(cost);
+        sum.scaled((0.75 + chance / 2.0) / RECENT as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_dear_a_reading_is_the_share_holds() {
+        for cost in [Nanos(20_000), Nanos::millis(1), Nanos::millis(200)] {
+            let (start, minutes) = (Nanos::millis(1_000_000), Nanos::millis(600_000));
+            let (mut budget, mut now, mut cpu) = (Budget::default(), start, Nanos(0));
+            while now < start + minutes {
+                (now, cpu) = (now.max(budget.open_at()) + cost, cpu + cost);
+                budget.charge(cpu, now);
+            }
+            let share = cpu.seconds() / (now - start).seconds();
+            assert!((0.014..0.016).contains(&share), "{share} at {cost:?} each");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Runs the thread that reads every JVM's heap: for its threads' names, its pools and its virtual threads' waits.
+//!
+//! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
+//! more to read, each is read less often.
+
+mod budget;
+mod names;
+mod pools;
+mod waits;
+mod watched;
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::time::Duration;
+
+use budget::Budget;
+use fjbpf_common::kernel::FrozenLayout;
+use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
+use fjbpf_model::event::Queues;
+use fjbpf_model::units::{Nanos, unique_id};
+use rustc_hash::FxHashMap;
+use watched::Watched;
+
+use super::raw_event::UnmountedWait;
+use crate::kernel::{now, thread_cpu};
+
+/// Readings that may wait for the collector. Beyond that, the reader waits.
+const QUEUE: usize = 256;
+
+/// What the reader tells the collector of one JVM.
+pub enum Reading {
+    /// With the address of its `JavaThread`. A thread is read when it is new, and again from time to time.
+    Thread(u64, PlatformThread),
+    /// The thread with this inner tid has ended.
+    Ended(u32),
+    FrozenLayout(FrozenLayout),
+    /// The pool with this key. The event has no pid and no id yet.
+    Queues(String, Queues),
+    /// The pool with this key has counted so many more takes by this time.
+    Takes(String, Nanos, u64),
+    Wait(UnmountedWait),
+    /// So many reads were thrown away.
+    Torn(u64),
+    Shortfall(Lacking, HeapError),
+}
+
+/// What a JVM's figures lack.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lacking {
+    Names,
+    Pools,
+    FrozenFrames,
+    Waits,
+    /// Only for a time.
+    SomeWaits,
+    /// Those of the threads that belong to no executor or scope.
+    UntrackedWaits,
+}
+
+enum Order {
+    Watch(u64, Box<Watched>),
+    ListThreads(u64),
+    Forget(u64),
+    /// Read all of each JVM now, whatever the budget, and then answer. The flag says that the run is ending.
+    ReadAll(bool, Sender<()>),
+}
+
+/// The collector's end. Dropping it, with every [`Watch`], ends the thread.
+///
+/// The thread is never waited for, since a target can hold up a read of its memory.
+#[derive(Default)]
+pub struct HeapReader {
+    orders: Option<Sender<Order>>,
+}
+
+/// One JVM's readings. Dropping it ends them.
+pub struct Watch {
+    id: u64,
+    orders: Sender<Order>,
+    pub readings: Receiver<Reading>,
+}
+
+impl HeapReader {
+    /// Starts the thread, for the first JVM.
+    pub fn watch(&mut self, jvm: HotSpot) -> io::Result<Watch> {
+        let orders = match &self.orders {
+            Some(orders) => orders.clone(),
+            None => {
+                let (orders, inbox) = mpsc::channel();
+                std::thread::Builder::new().name("fjbpf-heap".into()).spawn(move || run(&inbox))?;
+                self.orders.insert(orders).clone()
+            }
+        };
+        let (id, (out, readings)): (_, (SyncSender<_>, _)) = (unique_id(), mpsc::sync_channel(QUEUE));
+        let _ = orders.send(Order::Watch(id, Box::new(Watched::new(jvm, out, now()))));
+        Ok(Watch { id, orders, readings })
+    }
+
+    /// Has every JVM read at once. The result is disconnected when that is done.
+    pub fn read_all(&self, is_last: bool) -> Receiver<()> {
+        let (done, answer) = mpsc::channel();
+        if let Some(orders) = &self.orders {
+            let _ = orders.send(Order::ReadAll(is_last, done));
+        }
+        answer
+    }
+}
+
+impl Watch {
+    /// Has the JVM's new threads read soon.
+    pub fn list_threads(&self) {
+        let _ = self.orders.send(Order::ListThreads(self.id));
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.orders.send(Order::Forget(self.id));
+    }
+}
+
+fn run(orders: &Receiver<Order>) {
+    // A reader that had to wait for a free CPU would see mostly the JVM's quiet moments.
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
+    let (mut jvms, mut budget) = (FxHashMap::<u64, Box<Watched>>::default(), Budget::default());
+    loop {
+        budget.charge(thread_cpu(), now());
+        let next = jvms
+            .values_mut()
+            .filter_map(|jvm| Some((jvm.next_turn(&budget)?, jvm)))
+            .min_by_key(|(turn, _)| *turn);
+        let patience =
+            next.as_ref().map_or(Duration::MAX, |(turn, _)| Duration::from_nanos((turn.at - now()).0));
+        match orders.recv_timeout(patience) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Timeout) => {
+                if let Some((turn, jvm)) = next {
+                    jvm.take_turn(turn.job, &mut budget);
+                }
+            }
+            Ok(Order::Watch(id, jvm)) => drop(jvms.insert(id, jvm)),
+            Ok(Order::Forget(id)) => drop(jvms.remove(&id)),
+            Ok(Order::ListThreads(id)) => {
+                if let Some(jvm) = jvms.get_mut(&id) {
+                    jvm.hasten_names(now());
+                }
+            }
+            Ok(Order::ReadAll(is_last, _done)) => {
+                for jvm in jvms.values_mut() {
+                    jvm.read_all(is_last);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Decides when each job is done for one JVM, and what follows when it fails.
+
+use std::sync::mpsc::SyncSender;
+
+use fjbpf_hotspot::{HeapError, HotSpot};
+use fjbpf_model::units::{Nanos, unique_id};
+
+use super::budget::{Budget, RecentCosts};
+use super::names::Names;
+use super::pools::Pools;
+use super::waits::Waits;
+use super::{Lacking, Reading};
+use crate::kernel::{now, thread_cpu};
+
+/// A job that fails is tried again after a quarter of the time that it has failed for, within these bounds.
+const RETRY_AFTER: (Nanos, Nanos) = (Nanos::millis(4), Nanos::millis(100));
+/// A job that has failed for this long is reported. At the end of a run, less will do.
+const HOPELESS_AFTER: (Nanos, Nanos) = (Nanos::millis(5000), Nanos::millis(500));
+/// The waits give way to the other jobs for no longer than this.
+const WAITS_PATIENCE: Nanos = Nanos::millis(200);
+/// The pools are read no more often than this where the waits need the budget.
+const POOLS_BESIDE_WAITS: Nanos = Nanos::millis(100);
+/// A random delay of up to this much keeps the readings out of step with a program that repeats itself.
+const JITTER: Nanos = Nanos::millis(10);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    Names,
+    Pools,
+    Waits,
+}
+
+const JOBS: [Job; 3] = [Job::Names, Job::Pools, Job::Waits];
+
+/// The earliest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    pub at: Nanos,
+    due: Nanos,
+    pub job: Job,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    due: Nanos,
+    failing_since: Option<Nanos>,
+    has_reported_failing: bool,
+    /// The JVM lacks something that the job needs.
+    is_given_up: bool,
+}
+
+pub struct Watched {
+    jvm: HotSpot,
+    out: SyncSender<Reading>,
+    names: Names,
+    pools: Pools,
+    waits: Waits,
+    progress: [Progress; 3],
+    random: fastrand::Rng,
+    jitter: Nanos,
+    costs: RecentCosts,
+}
+
+impl Watched {
+    pub fn new(jvm: HotSpot, out: SyncSender<Reading>, now: Nanos) -> Self {
+        let mut random = fastrand::Rng::with_seed(now.0 ^ unique_id());
+        let (names, pools, progress, jitter, costs) = Default::default();
+        Self {
+            jvm,
+            out,
+            names,
+            pools,
+            waits: Waits::new(random.u64(..), now),
+            progress,
+            random,
+            jitter,
+            costs,
+        }
+    }
+
+    fn is_wanted(&self, job: Job) -> bool {
+        !self.progress[job as usize].is_given_up
+            && match job {
+                Job::Names => true,
+                Job::Pools => self.names.has_workers(),
+                Job::Waits => self.waits.have_begun(),
+            }
+    }
+
+    pub fn next_turn(&self, budget: &Budget) -> Option<Turn> {
+        let turn = |job: Job| {
+            let due = self.progress[job as usize].due;
+            let allowed = match job {
+                Job::Waits => {
+                    (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
+                }
+                Job::Names | Job::Pools => budget.open_at(),
+            };
+            Turn { at: due.max(allowed), due, job }
+        };
+        JOBS.into_iter().filter(|job| self.is_wanted(*job)).map(turn).min()
+    }
+
+    pub fn hasten_names(&mut self, now: Nanos) {
+        let Progress { due, failing_since, .. } = &mut self.progress[Job::Names as usize];
+        if failing_since.is_none() {
+            *due = now.min(*due);
+        }
+    }
+
+    pub fn read_all(&mut self, is_last: bool) {
+        for job in JOBS {
+            if self.is_wanted(job) {
+                self.read(job, is_last);
+            }
+        }
+    }
+
+    pub fn take_turn(&mut self, job: Job, budget: &mut Budget) {
+        let before = thread_cpu();
+        self.read(job, false);
+        let (cost, progress) = (thread_cpu() - before, &mut self.progress[job as usize]);
+        let is_sample = job == Job::Waits && progress.failing_since.is_none();
+        let price = if is_sample { self.costs.price(cost, self.random.f64()) } else { cost };
+        progress.due += budget.reprice(cost, price, now());
+    }
+
+    fn read(&mut self, job: Job, is_last: bool) {
+        let (time, mut readings) = (now(), Vec::new());
+        let outcome = match job {
+            Job::Names => {
+                self.waits.look_for_virtual_threads(&mut self.jvm, time, &mut readings);
+                self.names.read(&self.jvm, time, &mut readings)
+            }
+            Job::Pools => {
+                let least = if self.waits.have_begun() { POOLS_BESIDE_WAITS } else { Nanos(0) };
+                self.pools
+                    .read(&self.jvm, &self.names, time, is_last, &mut readings)
+                    .map(|pause| pause.max(least))
+            }
+            Job::Waits => {
+                self.jitter = Nanos(self.random.u64(..JITTER.0));
+                self.waits.read(&mut self.jvm, time, is_last, &mut readings).map(|pause| pause + self.jitter)
+            }
+        };
+        let pause = match outcome {
+            Ok(pause) => {
+                self.progress[job as usize].failing_since = None;
+                pause
+            }
+            Err(error) => self.note_failure(job, error, time, is_last, &mut readings),
+        };
+        self.progress[job as usize].due = time + pause;
+        // If nobody is listening, an order to forget this JVM is on its way.
+        let _ = readings.into_iter().try_for_each(|reading| self.out.send(reading));
+    }
+
+    /// Returns how long to leave the job.
+    fn note_failure(
+        &mut self,
+        job: Job,
+        error: HeapError,
+        time: Nanos,
+        is_last: bool,
+        out: &mut Vec<Reading>,
+    ) -> Nanos {
+        let progress = &mut self.progress[job as usize];
+        let lacking = |waits| [Lacking::Names, Lacking::Pools, waits][job as usize];
+        if let HeapError::Unknown(_) = error {
+            progress.is_given_up = true;
+            out.push(Reading::Shortfall(lacking(Lacking::Waits), error));
+            if job == Job::Names {
+                self.progress = self.progress.map(|each| Progress { is_given_up: true, ..each });
+            }
+            return Nanos(0);
+        }
+        if error != HeapError::Collecting {
+            out.push(Reading::Torn(1));
+        }
+        let failing_for = time - *progress.failing_since.get_or_insert(time);
+        // A pause stops the program too, so what was read before it still holds.
+        let is_brief_pause = error == HeapError::Collecting
+            && failing_for < HOPELESS_AFTER.0
+            && (job != Job::Waits || self.waits.has_reading());
+        if is_brief_pause || failing_for < if is_last { HOPELESS_AFTER.1 } else { HOPELESS_AFTER.0 } {
+            return failing_for.scaled(0.25).clamp(RETRY_AFTER.0, RETRY_AFTER.1);
+        }
+        if job == Job::Waits {
+            self.waits.forget(time);
+        }
+        if !std::mem::replace(&mut progress.has_reported_failing, true) {
+            out.push(Reading::Shortfall(lacking(Lacking::SomeWaits), error));
+        }
+        RETRY_AFTER.1
+    }
+}

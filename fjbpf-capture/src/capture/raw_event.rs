@@ -1,0 +1,78 @@
+//! Defines what the collector hands to the encoder.
+
+use std::sync::Arc;
+
+use fjbpf_hotspot::UnmountedState;
+use fjbpf_model::event::{Event, Process, StateInterval, TaskLog, TaskType, Thread};
+use fjbpf_model::units::{Nanos, Pid, Tid};
+use fjbpf_unwind::Gap;
+
+use crate::kernel::{Events, Weight};
+use crate::symbols::UserStack;
+
+/// Processes, threads and task types come before each use. The encoder drops the repeats.
+pub enum RawEvent {
+    Process(Arc<Process>),
+    Thread(Arc<Thread>),
+    TaskType(Arc<TaskType>),
+    /// An event whose stack is yet to be named.
+    Traced(Tid, Arc<Trace>, Trigger),
+    Unmounted(Pid, UnmountedWait),
+    /// A batch of a task log, whose records are yet to be packed. The number is how far the JVM's clock is ahead.
+    TaskLog(TaskLog, Vec<(Tid, Vec<[u64; 2]>)>, i64),
+    /// The sampler has changed to these perf events.
+    PerfEventsChanged(Events),
+    Event(Event),
+}
+
+/// A [`VirtualWait`](fjbpf_model::event::VirtualWait) whose stack is yet to be named.
+pub struct UnmountedWait {
+    pub start: Nanos,
+    pub end: Nanos,
+    pub state: UnmountedState,
+    pub stack: UserStack,
+    pub time: Nanos,
+    pub grain: Nanos,
+}
+
+pub enum Trigger {
+    Sample {
+        time: Nanos,
+        weight: Weight,
+    },
+    /// A sleep, whose state is yet to be set from its stack.
+    Sleep(StateInterval),
+    Spare {
+        time: Nanos,
+    },
+    Allocation {
+        time: Nanos,
+        class: Arc<str>,
+        bytes: u64,
+        objects: u64,
+    },
+}
+
+/// A thread's stack, and what its slot held.
+#[derive(Default)]
+pub struct Trace {
+    /// Leaf first, as are the user's frames.
+    pub kernel: Vec<u64>,
+    /// For a sleep, one of [`fjbpf_common::kernel::fault`].
+    pub fault: u32,
+    pub user: UserStack,
+    pub executing: Option<Arc<TaskType>>,
+    pub unforked: Option<Arc<TaskType>>,
+}
+
+impl Trace {
+    pub fn not_taken([executing, unforked]: [Option<Arc<TaskType>>; 2], fault: u32) -> Arc<Self> {
+        Arc::new(Self {
+            user: UserStack::of_gap(Gap::NotTaken),
+            executing,
+            unforked,
+            fault,
+            ..Self::default()
+        })
+    }
+}

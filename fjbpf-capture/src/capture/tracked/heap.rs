@@ -1,0 +1,135 @@
+//! Takes in what the heap reader finds in a JVM.
+
+use fjbpf_hotspot::{HeapError, PlatformThread, ThreadKind};
+use fjbpf_model::event::{Event, PoolTakes, Queues};
+use fjbpf_model::loss::Loss;
+use fjbpf_model::units::Nanos;
+
+use super::Subject;
+use crate::capture::context::CaptureContext;
+use crate::capture::heap_reader::{Lacking, Reading, Watch};
+use crate::capture::raw_event::RawEvent;
+use crate::capture::threads::Description;
+use crate::kernel::Maps;
+
+/// This reader does nothing until the process is found to be a JVM.
+#[derive(Default)]
+pub struct HeapIntake {
+    watch: Option<Watch>,
+    has_tried: bool,
+}
+
+impl HeapIntake {
+    pub fn poll(&mut self, subject: &mut Subject, capture: &mut CaptureContext, maps: &mut Maps, now: Nanos) {
+        self.start_watching(subject, capture);
+        let Some(watch) = &self.watch else { return };
+        let mut has_unknown_worker = false;
+        for reading in watch.readings.try_iter() {
+            match reading {
+                Reading::Thread(address, thread) => {
+                    has_unknown_worker |= add_thread(subject, address, thread, now)
+                }
+                Reading::Ended(inner_tid) => subject.carriers.remove_thread(inner_tid),
+                Reading::FrozenLayout(layout) => subject.carriers.set_layout(subject.info.pid, layout, maps),
+                other => {
+                    // A pool is known by its workers.
+                    look_up_threads(subject, std::mem::take(&mut has_unknown_worker), now);
+                    report(other, subject, capture);
+                }
+            }
+        }
+        look_up_threads(subject, has_unknown_worker, now);
+        subject.carriers.tell_kernel(subject.info.pid, maps);
+        if std::mem::take(&mut subject.threads.has_unnamed) {
+            watch.list_threads();
+        }
+    }
+
+    fn start_watching(&mut self, subject: &mut Subject, capture: &mut CaptureContext) {
+        let Some((jvm, process)) =
+            subject.image.jvm.as_ref().zip(subject.handle.as_ref()).filter(|_| !self.has_tried)
+        else {
+            return;
+        };
+        self.has_tried = true;
+        let jvm = process.memory().map(|memory| jvm.for_another_thread(Box::new(memory)));
+        match jvm.and_then(|jvm| capture.heap_reader.watch(jvm)) {
+            Ok(watch) => {
+                self.watch = Some(watch);
+                subject.update(capture, |info| info.samples_virtual_waits = true);
+            }
+            Err(error) if !subject.is_dead() => {
+                subject.warn(capture, "has a heap that fjbpf cannot read", &error.into())
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+/// Returns whether it is a worker that the kernel has not shown yet.
+fn add_thread(subject: &mut Subject, address: u64, thread: PlatformThread, now: Nanos) -> bool {
+    let (inner_tid, is_worker) = (thread.inner_tid, thread.pool.is_some());
+    subject.carriers.add_thread(inner_tid, address);
+    if thread.kind == ThreadKind::Carrier {
+        subject.carriers.mark(inner_tid);
+    }
+    !subject.threads.describe(inner_tid, Description::from(thread), now) && is_worker
+}
+
+fn look_up_threads(subject: &mut Subject, is_needed: bool, now: Nanos) {
+    if let Some(process) = subject.handle.as_ref().filter(|_| is_needed) {
+        subject.threads.list(process, now);
+    }
+}
+
+fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext) {
+    let (pid, pools) = (subject.info.pid, &subject.threads.pools);
+    match reading {
+        // While the agent's hooks are in, the agent reads the queues.
+        Reading::Queues(key, queues) if !subject.info.hooked => {
+            if let Some(pool) = pools.id_of_key(&key).filter(|_| queues.time >= capture.start) {
+                subject.report(capture, [], Event::Queues(Queues { pid, pool, ..queues }));
+            }
+        }
+        Reading::Takes(key, time, count) => {
+            if let Some(pool) = pools.id_of_key(&key) {
+                subject.report(capture, [], Event::PoolTakes(PoolTakes { time, pid, pool, count }));
+            }
+        }
+        // The JDK has virtual threads of its own, which poll sockets. Nobody asks where those are parked.
+        Reading::Wait(wait) if wait.stack.frames.is_empty() || wait.stack.has_users_code() => {
+            if !subject.info.has_virtual_threads {
+                subject.update(capture, |info| info.has_virtual_threads = true);
+            }
+            subject.declare(capture, []);
+            capture.raw_events.push(RawEvent::Unmounted(pid, wait));
+        }
+        Reading::Torn(count) if !subject.is_dead() => capture.losses.add(Loss::TornHeapRead, count),
+        Reading::Shortfall(lacking, error) if !subject.is_dead() => warn(lacking, error, subject, capture),
+        _ => {}
+    }
+}
+
+fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut CaptureContext) {
+    let is_unknown = matches!(error, HeapError::Unknown(_));
+    let (what, why) = match lacking {
+        Lacking::Names => (
+            "has a heap that fjbpf cannot read, so its threads' names are cut and its pools' figures missing",
+            error.into(),
+        ),
+        Lacking::Pools => ("has pools whose queues and own counts are missing", error.into()),
+        Lacking::FrozenFrames => ("has stacks of virtual threads that are cut short", error.into()),
+        Lacking::Waits => ("has virtual threads whose waits are missing", error.into()),
+        Lacking::SomeWaits => {
+            ("has virtual threads whose waits are missing for a part of the run", error.into())
+        }
+        Lacking::UntrackedWaits => (
+            "has virtual threads whose waits are missing unless an executor or a scope started them",
+            anyhow::anyhow!("it runs with -Djdk.trackAllThreads=false; leave that out"),
+        ),
+    };
+    subject.warn(capture, what, &why);
+    if lacking == Lacking::Waits || lacking == Lacking::Names && is_unknown {
+        subject.update(capture, |info| info.samples_virtual_waits = false);
+    }
+}

@@ -1,0 +1,189 @@
+//! Watches what one JVM does for itself: through probes, its performance counters, and its cgroup.
+
+use std::sync::Arc;
+
+use fjbpf_common::kernel::Payload;
+use fjbpf_hotspot::{HotSpot, Readings, SafepointState, dotted};
+use fjbpf_model::event::{self, ActivityKind, Collections, Event, Gauges, Probes};
+use fjbpf_model::units::{Nanos, Pid, Tid};
+
+use super::activities::{Activities, UNKNOWN};
+use super::vm_sites::{Name, Signal, VmSites};
+use crate::kernel::{Kernel, Probe};
+use crate::process::{CpuLimit, ElfFile, Handle};
+
+/// Each park costs its thread a microsecond or two while the probe is in. It comes off above this rate.
+const MAX_PARKS_A_SECOND: f64 = 4000.0;
+/// The gauges are read more often in the first seconds, for the sake of short runs.
+const READ_EVERY: (Nanos, Nanos) = (Nanos::millis(10), Nanos::millis(250));
+/// A quota can be changed, and a process moved.
+const LIMIT_TRUSTED_FOR: Nanos = Nanos::millis(5000);
+
+pub struct VmWatch {
+    pid: Pid,
+    pub probes: Probes,
+    is_probed_for_collections: bool,
+    sites: Arc<VmSites>,
+    bias: u64,
+    _probe: Probe,
+    park_probe: Option<Probe>,
+    pub activities: Activities,
+    since: Nanos,
+    next_reading: Nanos,
+    readings: Option<Readings>,
+    limit: Option<(CpuLimit, Nanos)>,
+    throttled: Option<(Nanos, u64)>,
+}
+
+impl VmWatch {
+    /// Also gives the reason if the kernel refused the probes. The rest is watched all the same.
+    pub fn start(
+        pid: Pid,
+        (library, bias): (&ElfFile, u64),
+        sites: Arc<VmSites>,
+        kernel: &mut Kernel,
+        now: Nanos,
+    ) -> (Self, Option<anyhow::Error>) {
+        let (probe, probes, refusal) = match kernel.probe(pid, library, &sites.sites) {
+            Ok(probe) => (probe, sites.probes, None),
+            Err(error) => (Probe::default(), Probes::default(), Some(error)),
+        };
+        let park_probe = probes.parks.then(|| kernel.probe(pid, library, &sites.parks).ok()).flatten();
+        let watch = Self {
+            pid,
+            probes: Probes { parks: park_probe.is_some(), ..probes },
+            is_probed_for_collections: probes.collections,
+            sites,
+            bias,
+            _probe: probe,
+            park_probe,
+            activities: Activities::default(),
+            since: now,
+            next_reading: now,
+            readings: None,
+            limit: None,
+            throttled: None,
+        };
+        (watch, refusal)
+    }
+
+    pub fn has_probe_at(&self, address: u64) -> bool {
+        let linked = address.wrapping_sub(self.bias);
+        self.sites.sites.iter().chain(&self.sites.parks).any(|site| site.address == linked)
+    }
+
+    /// `None` unless the library has symbols, and its safepoints are watched.
+    pub fn safepoint_state(&self, jvm: &HotSpot) -> Option<SafepointState> {
+        jvm.safepoint_state(
+            self.sites.safepoint_state.filter(|_| self.probes.safepoints)?.wrapping_add(self.bias),
+        )
+    }
+
+    /// Probe `number` has fired. Returns the event that this completes, if any.
+    pub fn take_probe(
+        &mut self,
+        number: u32,
+        arguments: Payload,
+        tid: Tid,
+        time: Nanos,
+        jvm: &mut HotSpot,
+    ) -> Option<Event> {
+        match Signal::of(number)? {
+            Signal::Collected => (arguments[0] != 0).then_some(Event::Collections(Collections {
+                time,
+                pid: self.pid,
+                count: 1,
+            })),
+            Signal::Begin(kind, name) => {
+                let name = self.name(kind, name, arguments, jvm, time).unwrap_or_else(|| UNKNOWN.into());
+                self.activities.begin(tid, kind, name, time);
+                None
+            }
+            Signal::End(kind) => self.activities.end(tid, kind, time).map(Event::Activity),
+        }
+    }
+
+    fn name(
+        &self,
+        kind: ActivityKind,
+        name: Name,
+        arguments: Payload,
+        jvm: &mut HotSpot,
+        now: Nanos,
+    ) -> Option<String> {
+        let [address, len, second, second_len] = arguments;
+        Some(match (name, kind) {
+            (Name::None, _) => String::new(),
+            (Name::Text, ActivityKind::Operation) => jvm.text(address, len)?,
+            (Name::Text, ActivityKind::Compilation) => {
+                format!("{}.{}", dotted(&jvm.text(address, len)?), jvm.text(second, second_len)?)
+            }
+            (Name::Text, _) => dotted(&jvm.text(address, len)?),
+            (Name::Symbol, _) => dotted(&jvm.symbol(address)?),
+            (Name::Method, _) => {
+                let method = jvm.method(address, None, now)?;
+                jvm.methods()[method].name.clone()
+            }
+            (Name::Table, _) => self.sites.operations.get(&address.wrapping_sub(self.bias))?.clone(),
+        })
+    }
+
+    pub fn gauges_are_due(&self, now: Nanos) -> bool {
+        now >= self.next_reading
+    }
+
+    pub fn read_gauges(&mut self, jvm: &mut HotSpot, time: Nanos) -> Vec<Event> {
+        self.next_reading = time + Nanos((time - self.since).0 / 16).clamp(READ_EVERY.0, READ_EVERY.1);
+        jvm.set_clock(crate::kernel::now());
+        let Some(readings) = jvm.readings() else { return Vec::new() };
+        let Readings { heap_used, heap_committed, threads, classes, collections, .. } = readings;
+        // The counters are set only at collections, on some JDKs.
+        let heap_used = jvm.heap_in_use().filter(|used| *used > 0).or(heap_used);
+        let mut events =
+            vec![Event::Gauges(Gauges { time, pid: self.pid, heap_used, heap_committed, threads, classes })];
+        // With no symbols to probe, the collectors' own counters stand in.
+        let before = self.readings.replace(readings).and_then(|before| before.collections);
+        if let Some(total) = collections.filter(|_| !self.is_probed_for_collections) {
+            self.probes.collections = true;
+            let count = total.saturating_sub(before.unwrap_or(total));
+            events.extend((count > 0).then_some(Event::Collections(Collections {
+                time,
+                pid: self.pid,
+                count,
+            })));
+        }
+        events
+    }
+
+    /// Takes the park probe off for good if `parks` in the last `period` are too many.
+    pub fn limit_park_probe(&mut self, parks: u64, period: Nanos) {
+        if parks as f64 > MAX_PARKS_A_SECOND * period.seconds().max(0.25) {
+            self.park_probe = None;
+            self.probes.parks = false;
+        }
+    }
+
+    pub fn read_limit(&mut self, process: &Handle, time: Nanos) -> Option<Event> {
+        if self.limit.as_ref().is_none_or(|(_, read)| time - *read > LIMIT_TRUSTED_FOR) {
+            let limit = CpuLimit::of(process)?;
+            if self.limit.replace((limit.clone(), time)).is_none_or(|(old, _)| old != limit) {
+                self.throttled = None;
+            }
+        }
+        let (limit, _) = self.limit.as_ref()?;
+        let total = limit.throttled();
+        let more = total.zip(std::mem::replace(&mut self.throttled, total));
+        let (throttled, throttled_periods) = more.map_or_else(Default::default, |(now, before)| {
+            (now.0 - before.0, now.1.saturating_sub(before.1))
+        });
+        let quota = limit.quota.as_ref().map(|(quota, _)| *quota);
+        Some(Event::CpuLimit(event::CpuLimit {
+            time,
+            pid: self.pid,
+            cpus: limit.cpus,
+            quota,
+            throttled,
+            throttled_periods,
+        }))
+    }
+}

@@ -1,0 +1,11 @@
+//! Finds HotSpot in a process, loads the agent, and talks to it.
+
+mod archive_options;
+pub mod attach;
+pub mod libjvm;
+pub mod library;
+mod link;
+mod shared_memory;
+mod task_log;
+
+pub use link::{Extras, Lease, Link, Note, Spared, Take};

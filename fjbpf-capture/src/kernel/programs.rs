@@ -1,0 +1,70 @@
+//! Holds the loaded eBPF programs. Dropping them detaches everything.
+
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::programs::{Iter, PerfEvent, RawTracePoint};
+use fjbpf_model::units::Pid;
+
+use super::load::{self, Scope};
+use super::maps::{Maps, SamplerMaps};
+use super::probes::{Probe, ProbeSite, Prober};
+use super::refusals;
+use super::rings::Rings;
+use super::sampler::Perf;
+use crate::process::ElfFile;
+
+/// Each program with the tracepoints that it is attached to. Those on one tracepoint run in this order.
+const TRACEPOINTS: [(&str, &[&str]); 7] = [
+    ("sched_waking", &["sched_waking"]),
+    ("sched_switch", &["sched_switch"]),
+    ("sleep_stack", &["sched_switch"]),
+    ("sched_wakeup", &["sched_wakeup", "sched_wakeup_new"]),
+    ("sched_process_fork", &["sched_process_fork"]),
+    ("sched_process_exec", &["sched_process_exec"]),
+    ("sched_process_exit", &["sched_process_exit"]),
+];
+
+pub struct Programs {
+    ebpf: Ebpf,
+    prober: Prober,
+    log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
+}
+
+impl Programs {
+    pub fn load(scope: &Scope, cpus: &[u32], allocations: bool) -> Result<(Self, Maps, Rings, Perf)> {
+        refusals::check_rights()?;
+        let verbose = log::log_enabled!(log::Level::Debug);
+        let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
+        let prober = Prober::load(&mut ebpf, allocations)?;
+        let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
+        load::programs(&mut ebpf, &btf)?;
+        let sampler = load::program::<PerfEvent>(&mut ebpf, "sample")?.fd()?.as_fd().try_clone_to_owned()?;
+        let perf = Perf::new(sampler, SamplerMaps::take(&mut ebpf)?);
+        let maps = Maps::take(&mut ebpf)?;
+        let rings = Rings::create(&mut ebpf, cpus.len() as u32).map_err(refusals::of_ebpf)?;
+        for (name, tracepoints) in TRACEPOINTS {
+            let program: &mut RawTracePoint = load::program(&mut ebpf, name)?;
+            for tracepoint in tracepoints {
+                program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
+            }
+        }
+        Ok((Self { ebpf, prober, log }, maps, rings, perf))
+    }
+
+    pub fn probe(&mut self, pid: Pid, library: &ElfFile, sites: &[ProbeSite]) -> Result<Probe> {
+        self.prober.attach(&mut self.ebpf, pid, library, sites)
+    }
+
+    pub fn survey(&mut self) -> Result<()> {
+        let program: &mut Iter = load::program(&mut self.ebpf, "survey")?;
+        let link = program.attach()?;
+        std::io::copy(&mut program.take_link(link)?.into_file()?, &mut std::io::sink())?;
+        Ok(())
+    }
+
+    pub fn flush_log(&mut self) {
+        self.log.iter_mut().for_each(aya_log::EbpfLogger::flush);
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads the names in an ELF file or its separate debug file: from DWARF where there is some, else from the symbols.
+
+use std::sync::Arc;
+
+use gimli::EndianArcSlice;
+use object::elf::{STT_FUNC, Sym64};
+use object::read::elf::Sym;
+use object::{LittleEndian, Object, ObjectSection, StringTable};
+use rustix::fs::OFlags;
+
+use super::table::SymbolTable;
+use crate::process::{ElfFile, Parsed, Root};
+
+/// Read even beyond the budget.
+const SMALL_DWARF: u64 = 256 << 10;
+const DWARF_SECTIONS: [&str; 10] = [
+    ".debug_abbrev",
+    ".debug_addr",
+    ".debug_aranges",
+    ".debug_info",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_str",
+    ".debug_str_offsets",
+];
+
+type Dwarf = addr2line::Context<EndianArcSlice<gimli::LittleEndian>>;
+
+pub struct ElfSymbols {
+    table: SymbolTable,
+    dwarf: Option<Dwarf>,
+    pub dwarf_bytes: u64,
+}
+
+impl ElfSymbols {
+    pub fn read(file: &ElfFile, budget: u64) -> Self {
+        let debug_file = debug_file(file);
+        let files = || debug_file.iter().chain([file]);
+        let table = files().find_map(|file| {
+            file.parse(|parsed| functions(parsed, parsed.elf_symbol_table().symbols(), ".strtab"))
+        });
+        let table = table.or_else(|| {
+            file.parse(|parsed| functions(parsed, parsed.elf_dynamic_symbol_table().symbols(), ".dynstr"))
+        });
+        let (dwarf, bytes) = files().find_map(|file| file.parse(|parsed| dwarf(parsed, budget))).unzip();
+        Self { table: table.unwrap_or_default(), dwarf, dwarf_bytes: bytes.unwrap_or(0) }
+    }
+
+    /// Names and lines, innermost first.
+    pub fn find(&self, address: u64) -> Vec<(String, Option<u32>)> {
+        let mut found = Vec::new();
+        let mut frames =
+            self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).skip_all_loads().ok());
+        while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
+            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            found.extend(
+                name.map(|name| (demangle(&name), frame.location.and_then(|location| location.line))),
+            );
+        }
+        // The symbol is the better name for the function itself: brief DWARF leaves out its path.
+        if let Some(name) = self.table.find(address) {
+            let line = found.pop().and_then(|(_, line)| line);
+            found.push((demangle(name), line));
+        }
+        found
+    }
+}
+
+fn debug_file(file: &ElfFile) -> Option<ElfFile> {
+    let id = file.parse(|parsed| {
+        Some(parsed.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    })?;
+    let (directory, rest) = id.split_at_checked(2)?;
+    let path = format!("/usr/lib/debug/.build-id/{directory}/{rest}.debug");
+    let found = file
+        .root
+        .as_ref()
+        .and_then(|root| root.open_as_user(&path, OFlags::empty()).ok())
+        .or_else(|| Root::own().ok()?.open(&path).ok());
+    ElfFile::new(found?, &file.name, None)
+}
+
+/// Reads the string table in one piece: the library would fetch each name with a system call.
+fn functions(parsed: &Parsed, symbols: &[Sym64<LittleEndian>], strings: &str) -> Option<SymbolTable> {
+    let strings = ElfFile::section(parsed, strings)?;
+    let strings = StringTable::new(&*strings, 0, strings.len() as u64);
+    let function = |symbol: &Sym64<LittleEndian>| {
+        let name = str::from_utf8(symbol.name(LittleEndian, strings).ok()?).ok()?;
+        Some((symbol.st_value(LittleEndian), symbol.st_size(LittleEndian), name))
+    };
+    let defined =
+        symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(LittleEndian));
+    let mut functions: Vec<_> = defined.filter_map(function).collect();
+    // Of a function's aliases, the public one has the fewest underscores.
+    functions.sort_by_key(|(.., name)| name.len() - name.trim_start_matches('_').len());
+    (!functions.is_empty()).then(|| SymbolTable::new(functions.into_iter()))
+}
+
+/// With its size.
+fn dwarf(parsed: &Parsed, budget: u64) -> Option<(Dwarf, u64)> {
+    let size =
+        |name: &str| Some(parsed.section_by_name(name)?.compressed_file_range().ok()?.uncompressed_size);
+    let bytes =
+        size(".debug_info").map(|_| DWARF_SECTIONS.into_iter().filter_map(size).fold(0, u64::saturating_add));
+    let bytes = bytes.filter(|bytes| *bytes <= budget.max(SMALL_DWARF))?;
+    let load = |id: gimli::SectionId| {
+        let bytes =
+            DWARF_SECTIONS.contains(&id.name()).then(|| ElfFile::section(parsed, id.name())).flatten();
+        Ok::<_, ()>(EndianArcSlice::new(bytes.unwrap_or_else(|| Arc::new([])), gimli::LittleEndian))
+    };
+    Some((Dwarf::from_dwarf(gimli::Dwarf::load(load).ok()?).ok()?, bytes))
+}
+
+/// Without parameters, hashes, versions or the suffixes of a compiler's clones, so that variants merge.
+fn demangle(symbol: &str) -> String {
+    if let Ok(name) = rustc_demangle::try_demangle(symbol).map(|name| format!("{name:#}")) {
+        return name;
+    }
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    let symbol = symbol.split('.').next().filter(|stem| stem.starts_with("_Z")).unwrap_or(symbol);
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpp_and_rust_names_are_demangled_and_c_names_left_alone() {
+        assert_eq!(demangle("_ZN9JavaCalls11call_helperEP9JavaValue.constprop.0"), "JavaCalls::call_helper");
+        assert_eq!(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
+        assert_eq!([demangle("f@@GLIBC_2.2.5"), demangle("runtime.main")], ["f", "runtime.main"]);
+    }
+}

@@ -1,0 +1,154 @@
+//! Lists the names that fjbpf knows in the JDK, in libraries and in HotSpot. To teach it another, add a row.
+//!
+//! A pattern is a whole name, or has a `*` at either end for any characters, dots too. `!name` is any name but that.
+
+use super::{AWAITING_CARRIER, Meaning as M, PAGE_FAULT, PAGE_READ, UNMOUNTED, UNMOUNTED_AT_MONITOR};
+
+/// A meaning, a pattern for the class, and patterns for its methods.
+type JavaRow = (M, &'static str, &'static [&'static str]);
+/// A meaning, and patterns for functions.
+type NativeRow = (M, &'static [&'static str]);
+
+const ANY: &[&str] = &["*"];
+const NO_CONSTRUCTOR: &[&str] = &["!<init>"];
+
+pub const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "fjbpf.agent."];
+
+/// These rows apply to any class.
+#[rustfmt::skip]
+pub const LIBRARIES: &[JavaRow] = &[
+    // The Java language.
+    (M::LAMBDA, "*$$Lambda*", ANY),
+    (M::CLASS_INITIALISER, "*", &["<clinit>"]),
+    (M::BODY_NAME, "*", &["compute", "exec"]),
+    (M::EXEC, "*", &["exec"]),
+
+    // Languages and actor libraries, which wrap the user's code in tasks of their own.
+    (M::FRAMEWORK, "scala.*", ANY),
+    (M::FRAMEWORK, "clojure.*", ANY),
+    (M::FRAMEWORK, "akka.*", ANY),
+    (M::FRAMEWORK, "org.apache.pekko.*", ANY),
+
+    // Thread pools. The first row covers the JDK's, and copies of it such as Tomcat's.
+    (M::IDLE, "*ThreadPoolExecutor", &["getTask"]),
+    (M::IDLE, "org.eclipse.jetty.util.thread.QueuedThreadPool$Runner", &["idleJobPoll"]),
+];
+
+/// These rows apply only within [`JDK_PACKAGES`]. They list the names of every JDK from 8 on.
+#[rustfmt::skip]
+pub const JDK: &[JavaRow] = &[
+    // Fork/join.
+    (M::POOL, "java.util.concurrent.ForkJoinTask", NO_CONSTRUCTOR),
+    (M::POOL, "java.util.concurrent.CountedCompleter", NO_CONSTRUCTOR),
+    (M::POOL, "java.util.concurrent.ForkJoinPool*", ANY),
+    (M::POOL, "java.util.concurrent.ForkJoinWorkerThread*", ANY),
+    (M::POOL_GLUE, "java.util.concurrent.ForkJoinTask$*", NO_CONSTRUCTOR),
+    (M::POOL_GLUE, "java.util.concurrent.Recursive*", NO_CONSTRUCTOR),
+    (M::CALLS_COMPUTE, "java.util.concurrent.RecursiveAction", ANY),
+    (M::CALLS_COMPUTE, "java.util.concurrent.RecursiveTask", ANY),
+    (M::CALLS_COMPUTE, "java.util.concurrent.CountedCompleter", ANY),
+    (M::COMPLETION_CALLBACK, "*", &["onCompletion"]),
+    (M::STREAM, "java.util.stream.*", ANY),
+    (M::WORKER_LOOP, "java.util.concurrent.ForkJoinPool", &["runWorker"]),
+    (M::EXECUTION, "java.util.concurrent.ForkJoinTask", &["doExec"]),
+    (M::COMPENSATION, "java.util.concurrent.ForkJoinPool", &["tryCompensate"]),
+    (M::SCAN, "java.util.concurrent.ForkJoin*", &[
+        "runWorker", "scan", "awaitWork", "deactivate", "awaitJoin", "helpJoin", "helpStealer", "helpComplete",
+        "helpQuiesce", "helpQuiescePool", "tryCompensate", "awaitDone",
+    ]),
+    (M::QUEUE_OR_RUN, "java.util.concurrent.*", &[
+        "doExec", "topLevelExec", "runTask", "fork", "tryRemove", "tryRemoveAndExec", "tryUnpush",
+    ]),
+    (M::JOIN, "java.util.concurrent.ForkJoinTask", &["*waitDone*", "doJoin", "doInvoke", "get"]),
+    (M::JOIN, "java.util.concurrent.ForkJoinPool", &["awaitJoin", "*Quiesce*"]),
+
+    // The agent.
+    (M::HOOK, "java.util.concurrent.Fjbpf*", ANY),
+    (M::POOL_GLUE, "java.util.concurrent.Fjbpf*", NO_CONSTRUCTOR),
+    (M::EXEC_WRAPPER, "java.util.concurrent.FjbpfHooks*", ANY),
+    (M::PROFILER_WAIT, "fjbpf.agent.*", &["nextChunk"]),
+
+    // Virtual threads.
+    (M::VIRTUAL_THREAD, "java.lang.VirtualThread*", ANY),
+    (M::CARRIER, "java.lang.VirtualThread", &["runContinuation"]),
+    (M::MOUNT, "jdk.internal.vm.Continuation", &["run"]),
+    (M::CONTINUATION_ENTRY, "jdk.internal.vm.Continuation", &["enter*"]),
+    (M::CONTINUATION_GLUE, "jdk.internal.vm.Continuation", &["enterSpecial"]),
+    (M::YIELD, "jdk.internal.vm.Continuation", &["yield", "yield0"]),
+    (M::YIELD, "java.lang.VirtualThread", &["yieldContinuation"]),
+    (M::PARK, "java.lang.VirtualThread", &["parkNanos"]),
+
+    // Locks and conditions.
+    (M::LOCK, "java.util.concurrent.locks.ReentrantLock*", ANY),
+    (M::LOCK, "java.util.concurrent.locks.ReentrantReadWriteLock*", ANY),
+    (M::LOCK, "java.util.concurrent.locks.StampedLock*", ANY),
+    (M::ACQUIRE, "java.util.concurrent.locks.AbstractQueued*", &["acquire", "acquireInterruptibly", "tryAcquireNanos"]),
+    (M::LOCK_QUEUE, "java.util.concurrent.locks.AbstractQueuedSynchronizer", &["acquire*"]),
+    (M::OBJECT_WAIT, "java.lang.Object", &["wait*"]),
+    (M::CONDITION, "*", &["await*"]),
+    (M::CONDITION, "java.util.concurrent.Phaser*", ANY),
+    (M::PERMIT, "java.util.concurrent.Semaphore*", ANY),
+    (M::LOAD_CLASS, "*ClassLoader", &["loadClass*"]),
+
+    // Futures.
+    (M::FUTURE, "java.util.concurrent.CompletableFuture*", ANY),
+    (M::FUTURE, "java.util.concurrent.FutureTask*", ANY),
+    (M::FUTURE, "*StructuredTaskScope*", ANY),
+    (M::FUTURE, "java.lang.Thread", &["join"]),
+    (M::FUTURE, "*", &["awaitTermination", "waitFor"]),
+
+    // Queues.
+    (M::QUEUE, "*BlockingQueue*", ANY),
+    (M::QUEUE, "*BlockingDeque*", ANY),
+    (M::QUEUE, "*TransferQueue*", ANY),
+    (M::QUEUE, "*SynchronousQueue*", ANY),
+    (M::QUEUE, "*DelayQueue*", ANY),
+    (M::QUEUE, "*WorkQueue*", ANY),
+    (M::QUEUE, "*ReferenceQueue*", ANY),
+    (M::QUEUE, "java.util.concurrent.Exchanger*", ANY),
+
+    // Sleeps and parks.
+    (M::SLEEP, "java.lang.Thread", &["sleep*"]),
+    (M::PARK, "*", &["park"]),
+    (M::TIMED_PARK, "*", &["parkNanos"]),
+
+    // I/O.
+    (M::IO, "java.io.*", ANY),
+    (M::IO, "java.net.*", ANY),
+    (M::IO, "java.nio.*", ANY),
+    (M::IO, "sun.nio.*", ANY),
+    (M::IO, "java.lang.Process*", ANY),
+    (M::SOCKET, "sun.nio.ch.*", ANY),
+    (M::SELECT, "*SelectorImpl", ANY),
+    (M::SELECT, "*", &["accept"]),
+];
+
+/// Names are matched without their leading underscores.
+#[rustfmt::skip]
+pub const NATIVE: &[NativeRow] = &[
+    // HotSpot's functions and stubs.
+    (M::VM_STOP, &[
+        "*Safepoint*", "*VMThread::execute*", "*Heap::*", "*CollectorPolicy::*", "*Allocator::*", "*GCLocker*",
+        "*GC_locker*", "*ShenandoahPacer*", "*ShenandoahControl*", "*ShenandoahGenerationalControl*", "*ZDriver*",
+    ]),
+    (M::VM_ALLOCATION, &["*allocat*", "*Allocat*"]),
+    (M::ALLOCATION_STUB, &["*new_instance*", "*_array*"]),
+    (M::VM_MONITOR, &["*ObjectMonitor::*", "*ObjectSynchronizer::*", "*monitorenter*", "*monitor_locking*"]),
+    (M::VM_CLASS_INIT, &["*::initialize_impl*", "*::link_class_impl*", "*SystemDictionary::*"]),
+    (M::VM_RUNTIME, &["*Mutex::*", "*Monitor::*", "*Runtime::*", "*Runtime1::*", "*CompileBroker::*", "*JVM_*", "*jni_*"]),
+    (M::VM_UNNAMED, &["[libjvm.so]"]),
+    (M::GC_SPIN, &["*::offer_termination"]),
+
+    // The C library, and libraries that have an event loop of their own, such as Netty's native transports.
+    (M::POLL, &["epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "accept", "accept4", "io_uring_enter"]),
+    (M::EVENT_LOOP, &["*epoll_*", "*accept*", "*io_uring_enter*"]),
+
+    // What fjbpf puts on top of an unmounted virtual thread's stack.
+    (M::UNMOUNTED, &[UNMOUNTED, UNMOUNTED_AT_MONITOR, AWAITING_CARRIER]),
+    (M::VM_MONITOR, &[UNMOUNTED_AT_MONITOR]),
+    (M::RUNNABLE, &[AWAITING_CARRIER]),
+
+    // The kernel.
+    (M::PAGE_FAULT, &[PAGE_FAULT, PAGE_READ]),
+    (M::PAGE_READ, &[PAGE_READ]),
+];

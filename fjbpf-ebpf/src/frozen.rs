@@ -1,0 +1,122 @@
+//! Copies the frames that the current virtual thread still has in the Java heap.
+//!
+//! By the time that fjbpf reads the sample, the thread may have returned to those frames, or the collector moved them.
+//!
+//! The functions here are global ones, with plain numbers for arguments. The verifier checks such a function once, and
+//! any other again for each path that leads to a call of it, which would take seconds.
+
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use bytemuck::Pod;
+use fjbpf_common::kernel::{
+    CarrierKey, FrozenChunk, FrozenLayout, Identity, MAX_CHUNKS, MAX_FROZEN, WORDS_BELOW_SP, forwardee,
+    moves, trigger,
+};
+
+use crate::maps::{CARRIERS, FROZEN_LAYOUTS, sample_ring};
+
+const SMALLEST_ROOM: u64 = 1024;
+
+/// Zero if the address cannot be read.
+#[inline(always)]
+fn read<T: Pod>(base: u64, offset: u32) -> T {
+    let mut value = core::mem::MaybeUninit::<T>::uninit();
+    // SAFETY: the helper survives any address and fills the value either way. Every bit pattern is a valid `T`.
+    unsafe {
+        bpf_probe_read_user(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            base.wrapping_add(offset.into()) as _,
+        );
+        value.assume_init()
+    }
+}
+
+/// Returns whether all of them are in the ring, though there may be none. `stack` is the used part of the thread's.
+#[inline(always)]
+pub fn copy(who: &Identity, time: u64, stack: core::ops::Range<u64>) -> bool {
+    let key = CarrierKey { pid: who.pid, inner_tid: who.inner_tid };
+    copy_frozen_frames(bytemuck::cast(key), who.tid, time, stack.start, stack.end) != 0
+}
+
+#[inline(always)]
+fn layout(pid: u32) -> Option<&'static FrozenLayout> {
+    // SAFETY: a map value stays readable until the program ends.
+    FROZEN_LAYOUTS.get_ptr(pid).map(|layout| unsafe { &*layout })
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_frozen_frames(key: u64, tid: u32, time: u64, sp: u64, top: u64) -> u32 {
+    let key: CarrierKey = bytemuck::cast(key);
+    // SAFETY: a map value stays readable until the program ends.
+    let Some(thread) = CARRIERS.get_ptr(key).map(|thread| unsafe { *thread }) else { return 0 };
+    let Some(layout) = layout(key.pid) else { return 0 };
+    // The record is on the stack of the thread that it belongs to, so this also shows up a tid that has been reused.
+    let entry = read(thread, layout.thread_entry);
+    if !(sp..top).contains(&entry) || read::<u8>(layout.is_collecting, 0) != 0 {
+        return 0;
+    }
+    let (mut field, mut total) = (read::<u64>(entry, layout.entry_continuation) + u64::from(layout.tail), 0);
+    for _ in 0..=MAX_CHUNKS {
+        let chunk = follow_reference(key.pid, field);
+        if chunk == 0 {
+            return 1;
+        }
+        let [sp, bottom] = [layout.sp, layout.bottom].map(|offset| u64::from(read::<u32>(chunk, offset)));
+        let len = if sp < bottom { 8 * (bottom - sp + WORDS_BELOW_SP) } else { 0 };
+        total += len;
+        let from = chunk + u64::from(layout.words) + 8 * sp - 8 * WORDS_BELOW_SP;
+        if copy_chunk(tid, time, from, len, total) == 0 {
+            break;
+        }
+        field = chunk + u64::from(layout.parent);
+    }
+    0
+}
+
+/// The object that the field at this address refers to, or 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn follow_reference(pid: u32, field: u64) -> u64 {
+    let Some(FrozenLayout { references, .. }) = layout(pid) else { return 0 };
+    let reference = if references.width == 4 { read::<u32>(field, 0).into() } else { read(field, 0) };
+    let good_colour =
+        if references.moves >= moves::BY_ONE_TABLE { read(references.zgc.good_colour, 0) } else { 0 };
+    let object = references.address(reference, good_colour, |address| read(address, 0));
+    if references.moves == moves::BY_HEADER && object != 0 {
+        return forwardee(read(object, 0)).unwrap_or(object);
+    }
+    object
+}
+
+/// Returns 1, or 0 if it cannot be copied. `total` is the length of this chunk and the younger ones together.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn copy_chunk(tid: u32, time: u64, from: u64, len: u64, total: u64) -> u32 {
+    if len == 0 || total > MAX_FROZEN {
+        return (total <= MAX_FROZEN).into();
+    }
+    // A reservation's size must be a constant to the verifier, which follows each doubling as its own path.
+    let mut room = SMALLEST_ROOM;
+    while room < len && room < MAX_FROZEN {
+        room *= 2;
+    }
+    let entry =
+        sample_ring().and_then(|ring| ring.reserve_bytes(size_of::<FrozenChunk>() + room as usize, 0));
+    let Some(mut entry) = entry else { return 0 };
+    // SAFETY: the reservation is 8-byte aligned, and holds the head and `room` more bytes. The helper survives any
+    // source address.
+    let is_copied = unsafe {
+        entry.as_mut_ptr().cast::<FrozenChunk>().write(FrozenChunk {
+            time,
+            trigger: trigger::FROZEN,
+            tid,
+            len,
+        });
+        let into = entry.as_mut_ptr().add(size_of::<FrozenChunk>());
+        bpf_probe_read_user(into.cast(), len.min(room) as u32, from as _) == 0
+    };
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+    is_copied.into()
+}

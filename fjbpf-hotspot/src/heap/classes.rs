@@ -1,0 +1,211 @@
+//! Reads a class's name, its ancestors and where its fields are, and finds the JDK's classes by name.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::layout::{FieldTable, HeapLayout};
+use super::{Heap, HeapError, Result};
+use crate::scopes::Unsigned5;
+use crate::{Memory, Paged, methods};
+
+const MAX_ANCESTORS: usize = 32;
+/// Far more than the JDK's classes whose objects are ever met. Only garbage leads to others.
+const MAX_CACHED: usize = 4096;
+const MAX_FIELDS: u64 = 512;
+/// The JDK has about 30,000 classes.
+const MAX_BOOT_CLASSES: usize = 100_000;
+/// Where the data of the JVM's arrays of bytes and of shorts starts. Their length comes first.
+const ARRAY_DATA: u64 = 4;
+const NO_CLASS: HeapError = HeapError::Torn("a class");
+
+/// The classes that can be looked up by name.
+pub const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
+pub const CONTINUATION: &str = "jdk/internal/vm/Continuation";
+pub const STACK_CHUNK: &str = "jdk/internal/vm/StackChunk";
+pub const CONTAINERS: &str = "jdk/internal/vm/ThreadContainers";
+pub const ROOT_CONTAINER: &str = "jdk/internal/vm/ThreadContainers$RootContainer$TrackingRootContainer";
+pub const FLOCK_CONTAINER: &str = "jdk/internal/misc/ThreadFlock$ThreadContainerImpl";
+const NAMED: [&str; 6] =
+    [VIRTUAL_THREAD, CONTINUATION, STACK_CHUNK, CONTAINERS, ROOT_CONTAINER, FLOCK_CONTAINER];
+
+pub struct Class {
+    pub address: u64,
+    /// As `java/lang/Thread`.
+    pub name: String,
+    pub layout_helper: i32,
+    parent: Option<Arc<Class>>,
+    /// With those of its ancestors, but only what classes of the JDK declare. Static fields are among them.
+    fields: FxHashMap<Box<str>, Slot>,
+}
+
+/// Where a field is.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub offset: u32,
+    /// The first letter of its descriptor, as `I` for an int.
+    pub kind: u8,
+}
+
+/// By their addresses.
+pub type Classes = FxHashMap<u64, Arc<Class>>;
+
+/// How far the boot loader's list of classes has been searched for those in [`NAMED`].
+#[derive(Default)]
+pub struct BootClasses {
+    /// The list grows at its head.
+    searched_from: u64,
+    found: FxHashMap<&'static str, u64>,
+}
+
+impl Class {
+    /// Whether it is that class or extends it.
+    pub fn is_a(&self, name: &str) -> bool {
+        std::iter::successors(Some(self), |class| class.parent.as_deref()).any(|class| class.name == name)
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.fields.contains_key(field)
+    }
+
+    /// `names` may list alternatives, separated by `|`, for a field that has been renamed.
+    pub fn slot(&self, names: &str) -> Result<Slot> {
+        let found = names.split('|').find_map(|name| self.fields.get(name).copied());
+        found.ok_or_else(|| {
+            HeapError::Unknown(format!("its {} has no field {names}", methods::dotted(&self.name)))
+        })
+    }
+}
+
+impl Heap<'_> {
+    pub(super) fn class(&self, address: u64) -> Result<Arc<Class>> {
+        self.class_within(address, MAX_ANCESTORS)
+    }
+
+    fn class_within(&self, address: u64, ancestors: usize) -> Result<Arc<Class>> {
+        let caches = [&self.jvm.heap_caches.jdk_classes, &self.other_classes];
+        if let Some(known) = caches.iter().find_map(|cache| cache.borrow().get(&address).cloned()) {
+            return Ok(known);
+        }
+        let name = self.class_name(address).ok_or(NO_CLASS)?;
+        let parent = match self.jvm.layout.method.class_parent.read(self, address).ok_or(NO_CLASS)? {
+            0 => None,
+            parent => Some(self.class_within(parent, ancestors.checked_sub(1).ok_or(NO_CLASS)?)?),
+        };
+        let layout_helper = self.layout.class.layout_helper.read(self, address).ok_or(NO_CLASS)? as i32;
+        let mut fields = parent.as_ref().map(|parent| parent.fields.clone()).unwrap_or_default();
+        let is_jdks = self.is_jdks(address, &name).ok_or(NO_CLASS)?;
+        if is_jdks {
+            fields.extend(self.declared_fields(address).ok_or(HeapError::Torn("a class's fields"))?);
+        }
+        // Arrays of numbers and of the JDK's classes last too.
+        let lasts = is_jdks || layout_helper < 0 && (name.len() == 2 || name.starts_with("[Ljava/"));
+        let class = Arc::new(Class { address, name, layout_helper, parent, fields });
+        let mut cache = caches[usize::from(!lasts)].borrow_mut();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
+        }
+        cache.insert(address, class.clone());
+        Ok(class)
+    }
+
+    /// Whether it is in one of the JDK's core packages, and was loaded as `Thread` was. Such a class is never unloaded.
+    fn is_jdks(&self, class: u64, name: &str) -> Option<bool> {
+        let is_core = name.starts_with("java/") || name.starts_with("jdk/internal/");
+        Some(is_core && self.layout.class.loader.read(self, class)? == self.boot_loader()?)
+    }
+
+    fn boot_loader(&self) -> Option<u64> {
+        self.layout.class.loader.read(self, self.word(HeapLayout::thread_class(self.jvm).ok()?)?)
+    }
+
+    fn class_name(&self, class: u64) -> Option<String> {
+        let layout = &self.jvm.layout;
+        methods::symbol(
+            self,
+            layout,
+            layout.method.class_name.read(self, Some(class).filter(|it| it % 8 == 0)?)?,
+        )
+    }
+
+    fn declared_fields(&self, class: u64) -> Option<Vec<(Box<str>, Slot)>> {
+        let (memory, layout) = (Paged::new(self), &self.jvm.layout);
+        let constants = self.layout.class.constants.read(&memory, class)?;
+        let text = |index: u32| methods::constant(&memory, layout, constants, index.into());
+        let named = |[name, descriptor, offset]: [u32; 3]| {
+            Some((text(name)?.into(), Slot { offset, kind: *text(descriptor)?.as_bytes().first()? }))
+        };
+        let listed = match self.layout.class.fields {
+            FieldTable::Array { table, count } => {
+                let len = 12 * count.read(&memory, class).filter(|count| *count <= MAX_FIELDS)?;
+                fields_in_array(&memory.bytes(table.read(&memory, class)?.checked_add(ARRAY_DATA)?, len)?)
+            }
+            FieldTable::Stream(stream) => {
+                let stream = stream.read(&memory, class)?;
+                let len = memory.number(stream, 4)?.min(40 * MAX_FIELDS);
+                fields_in_stream(&memory.bytes(stream.checked_add(ARRAY_DATA)?, len)?)?
+            }
+        };
+        listed.into_iter().map(named).collect()
+    }
+
+    /// One of [`NAMED`], if it has been loaded.
+    pub(super) fn boot_class(&self, name: &'static str) -> Result<Option<Arc<Class>>> {
+        let mut boot = self.jvm.heap_caches.boot_classes.borrow_mut();
+        if !boot.found.contains_key(name) {
+            self.search_boot_classes(&mut boot)?;
+        }
+        boot.found.get(name).map(|class| self.class(*class)).transpose()
+    }
+
+    fn search_boot_classes(&self, boot: &mut BootClasses) -> Result<()> {
+        let field = |name| self.jvm.tables.field(name).map_err(|error| HeapError::Unknown(error.to_string()));
+        let (first, next) = (field("ClassLoaderData::_klasses")?, field("Klass::_next_link")?);
+        let head = self.boot_loader().and_then(|loader| first.read(self, loader)).ok_or(NO_CLASS)?;
+        let (layout, mut class) = (&self.jvm.layout, head);
+        for _ in 0..MAX_BOOT_CLASSES {
+            if class == boot.searched_from || class == 0 {
+                boot.searched_from = head;
+                return Ok(());
+            }
+            // One read gives both fields, and the length of the name rules nearly every class out.
+            let name_field = layout.method.class_name;
+            let start =
+                self.bytes(class, name_field.offset.max(next.offset).saturating_add(8)).ok_or(NO_CLASS)?;
+            let len = name_field.get(&start).and_then(|name| layout.method.symbol_length.read(self, name));
+            if NAMED.iter().any(|name| Some(name.len() as u64) == len) {
+                let name = self.class_name(class).ok_or(NO_CLASS)?;
+                boot.found.extend(NAMED.into_iter().find(|it| *it == name).map(|name| (name, class)));
+            }
+            class = next.get(&start).ok_or(NO_CLASS)?;
+        }
+        Err(NO_CLASS)
+    }
+}
+
+/// Each field's name and descriptor, as indices of constants, and its offset.
+fn fields_in_array(table: &[u8]) -> Vec<[u32; 3]> {
+    let field = |entry: &[u8; 12]| {
+        let short = |index: usize| u32::from(u16::from_le_bytes([entry[2 * index], entry[2 * index + 1]]));
+        // The offset is above two bits of tag.
+        [short(1), short(2), (short(5) << 16 | short(4)) >> 2]
+    };
+    table.as_chunks().0.iter().map(field).collect()
+}
+
+/// The same. The fields that the JVM adds to a class come last, and are left out.
+fn fields_in_stream(bytes: &[u8]) -> Option<Vec<[u32; 3]>> {
+    /// Each of these flags is followed by one more number.
+    const WITH_VALUE: u32 = 0b10101;
+    let mut numbers = Unsigned5 { bytes, excluded: 1 };
+    let (declared, _added) =
+        (numbers.next().filter(|count| u64::from(*count) <= MAX_FIELDS)?, numbers.next()?);
+    let field = |_| {
+        let [name, descriptor, offset, _access, flags] = [(); 5].map(|()| numbers.next());
+        for _ in 0..(flags? & WITH_VALUE).count_ones() {
+            numbers.next()?;
+        }
+        Some([name?, descriptor?, offset?])
+    };
+    (0..declared).map(field).collect()
+}

@@ -1,0 +1,51 @@
+//! Tells when a method's name cannot be trusted, because its sample waited too long to be read.
+//!
+//! A stack holds the addresses of methods, and their names are read afterwards. In between, a class can be unloaded
+//! and another loaded at its addresses.
+
+use fjbpf_model::units::Nanos;
+
+/// A method that is on a stack seldom returns, is unloaded and has its address taken in less than this.
+const QUICKEST_REUSE: Nanos = Nanos::millis(10);
+
+#[derive(Default)]
+pub struct Unloading {
+    /// The time at which the JVM's memory is being read.
+    pub clock: Nanos,
+    /// The JVM's count of unloaded classes, and when that was last looked for.
+    count: Option<u64>,
+    counted_at: Nanos,
+    /// When it was last found that classes had been unloaded.
+    noticed_at: Nanos,
+}
+
+impl Unloading {
+    pub fn note_count(&mut self, count: Option<u64>) {
+        if self.count.zip(count).is_some_and(|(before, now)| before != now) {
+            self.noticed_at = self.clock;
+        }
+        self.count = count;
+        self.counted_at = self.clock;
+    }
+
+    /// Whether a sample is late, and classes may have been unloaded since it was taken. An address in it may then have
+    /// held something that was never read, and neither what is there now nor what was there before is sure to be it.
+    pub fn casts_doubt_on(&self, sampled: Nanos) -> bool {
+        is_long_after(sampled, self.clock) && self.noticed_at > sampled
+    }
+
+    /// Whether the count must be read again to judge this sample.
+    pub fn needs_count_for(&self, sampled: Nanos) -> bool {
+        is_long_after(sampled, self.clock) && is_long_after(self.counted_at, self.clock)
+    }
+
+    /// This is the only sign in a JVM that keeps no counters.
+    pub fn note_reused_address(&mut self) {
+        self.noticed_at = self.clock;
+    }
+}
+
+/// Whether a class could have been unloaded, and another loaded in its place, between the two times.
+pub fn is_long_after(earlier: Nanos, later: Nanos) -> bool {
+    later - earlier > QUICKEST_REUSE
+}

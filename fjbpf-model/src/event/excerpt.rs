@@ -1,0 +1,69 @@
+//! Makes a part of a run stand alone, or follow on from another.
+
+use super::{
+    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, Gauges, HookedTime, PoolTakes,
+    Queues, Sample, Spare, StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
+};
+use crate::units::Nanos;
+
+impl Event {
+    /// As if the run had begun at `start`.
+    pub fn start_run_at(&mut self, start: Nanos) {
+        if let Self::Begin(begin) = self {
+            begin.session.start = start;
+            begin.session.whole_run = false;
+        }
+    }
+
+    /// A task log makes sense only from its start, so a reader that lacks that leaves it out.
+    pub fn without_task_log(mut self) -> Option<Self> {
+        if let Self::Process(process) = &mut self {
+            process.logs_tasks = false;
+        }
+        (!matches!(self, Self::TaskLog(_))).then_some(self)
+    }
+
+    /// Moves it along the monotonic clock.
+    pub fn shift(&mut self, by: i64) {
+        let moved = |time: Nanos| Nanos(time.0.saturating_add_signed(by));
+        match self {
+            Self::Begin(begin) => {
+                begin.time = moved(begin.time);
+                begin.session.start = moved(begin.session.start);
+            }
+            Self::Sample(Sample { time, .. })
+            | Self::TaskCounts(TaskCounts { time, .. })
+            | Self::Takes(Takes { time, .. })
+            | Self::Steal(Steal { time, .. })
+            | Self::ThreadTimes(ThreadTimes { time, .. })
+            | Self::Tick(Tick { time, .. })
+            | Self::Wakes(Wakes { time, .. })
+            | Self::Spare(Spare { time, .. })
+            | Self::Queues(Queues { time, .. })
+            | Self::PoolTakes(PoolTakes { time, .. })
+            | Self::CpuLimit(CpuLimit { time, .. })
+            | Self::Collections(Collections { time, .. })
+            | Self::Gauges(Gauges { time, .. })
+            | Self::Allocation(Allocation { time, .. })
+            | Self::HookedTime(HookedTime { time, .. })
+            | Self::Calls(Calls { time, .. }) => *time = moved(*time),
+            Self::StateInterval(StateInterval { start, end, .. })
+            | Self::VirtualWait(VirtualWait { start, end, .. })
+            | Self::Burst(Burst { start, end, .. })
+            | Self::Activity(Activity { start, end, .. }) => (*start, *end) = (moved(*start), moved(*end)),
+            Self::TaskLog(log) => {
+                log.time = moved(log.time);
+                for (_, entries) in &mut log.threads {
+                    *entries = entries.iter().map(|it| Entry { time: moved(it.time), ..it }).collect();
+                }
+            }
+            Self::Process(_)
+            | Self::Thread(_)
+            | Self::TaskType(_)
+            | Self::Frame(_)
+            | Self::Stack(_)
+            | Self::Warning(_)
+            | Self::End => {}
+        }
+    }
+}

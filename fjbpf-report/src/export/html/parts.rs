@@ -1,0 +1,188 @@
+//! Gathers what the page shows, as the JSON that `page/types.d.ts` describes. A part with no data has a reason instead.
+
+use std::collections::BTreeSet;
+
+use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::summary::{Pool, Summary};
+use fjbpf_model::text::count;
+use fjbpf_model::units::Nanos;
+use serde_json::{Value, json};
+
+use crate::export::notes;
+use crate::report::headline;
+use crate::report::sections::Section;
+use crate::report::table::{Cell, Row, Table};
+use crate::report::tables::graph::beyond_the_graph;
+
+const MAX_ROWS: usize = 5000;
+/// The page shows this many of each pool's workers, the busiest.
+const MAX_WORKERS: usize = 256;
+
+const NO_POOL: &str =
+    "No fork/join pool has started a worker. Record while the program runs its parallel work.";
+const NO_AGENT: &str = "Steals were not measured: that takes the agent. Record again with --pid or --attach.";
+const NO_LOG: &str = "This was not measured. Record again with --exact.";
+const FILTERED: &str =
+    "This takes the whole of a process. Export again without --include, --exclude, --task and --thread.";
+
+pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
+    let query = analysis.profile.query();
+    let is_split = query.splits_processes();
+    let no_graph = match analysis.fault() {
+        Some(fault) => format!("This is missing: {fault}. Record again with --exact."),
+        None if !analysis.has_task_log() => NO_LOG.into(),
+        None if is_split => FILTERED.into(),
+        None => "No task was logged. Record while the program runs its parallel work.".into(),
+    };
+    let no_findings = match summary.findings {
+        Some(_) => "Nothing stands out in the pools or the collector.",
+        None if is_split => FILTERED,
+        None => "Findings are about JVMs, and this recording has none. Record one with --pid.",
+    };
+    let sizes = summary.tasks.iter().filter_map(|task| {
+        let sizes = task.sizes.as_ref().filter(|sizes| sizes.count > 0)?;
+        Some(json!({"name": task.name, "pid": task.pid, "sizes": sizes}))
+    });
+    let curves = summary.jvms.iter().filter_map(|jvm| {
+        let graph = jvm.graph.as_ref().filter(|graph| graph.span_ns > Nanos(0))?;
+        Some(json!({
+            "pid": jvm.pid,
+            "work_ns": graph.work_ns,
+            "span_ns": graph.forked_span_ns,
+            "besides": beyond_the_graph(graph).join("; "),
+            "points": graph.program_speedup,
+            "tasks_alone": graph.speedup.iter().map(|it| it.likely).collect::<Vec<_>>(),
+        }))
+    });
+    let pools = summary.pools.iter().filter(|pool| !pool.workers.is_empty()).map(pool);
+    let no_pool =
+        if summary.pools.is_empty() { NO_POOL } else { "No worker matches the filters. Filter less." };
+    let (weighed_by, unit) = match summary.measure {
+        Measure::Cpu => ("CPU time, estimated from samples.", "ns"),
+        Measure::OffCpu => ("Time blocked.", "ns"),
+        Measure::Alloc => ("Bytes allocated, estimated from samples.", "bytes"),
+    };
+    let measured_here = match summary.jvms.iter().any(|jvm| jvm.graph.is_some()) {
+        true => {
+            "CPU and MEAN are measured in the processes named here, and estimated from samples in any other."
+        }
+        false => "CPU and MEAN are estimated from samples. Counts are exact.",
+    };
+    let mut sections: Vec<_> = Section::all().collect();
+    sections.sort_by_key(|section| section.topic());
+    let sections = sections.into_iter().map(|section| {
+        let caption = match section {
+            Section::HotSpots => Some(weighed_by),
+            Section::Tasks => Some(measured_here),
+            Section::Workers => {
+                Some("Shares of the time for which each was observed. SCAN is estimated from samples.")
+            }
+            _ => None,
+        };
+        let table = section.table(summary);
+        let content = match table.is_empty() {
+            true if section.needs_task_log() => no_graph.as_str().into(),
+            true => table.if_empty.into(),
+            false => table_data(&table, section, caption),
+        };
+        json!({"id": section.anchor(), "title": table.title, "table": content})
+    });
+    json!({
+        "title": headline(summary)[0].split("   ").collect::<Vec<_>>().join(" · "),
+        "figures": figures(summary),
+        "caveats": notes::caveats(summary, query),
+        "weighed_by": weighed_by,
+        "unit": unit,
+        "duration_ns": summary.duration_ns,
+        "step_ns": summary.step_ns,
+        "findings": or_why(summary.findings.iter().flatten().map(|it| json!(it)), no_findings),
+        "sections": sections.collect::<Vec<_>>(),
+        "sizes": or_why(sizes, &no_graph),
+        "speedup": or_why(curves, &no_graph),
+        "pools": or_why(pools, no_pool),
+    })
+}
+
+fn or_why(items: impl Iterator<Item = Value>, why: &str) -> Value {
+    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty()).map_or(why.into(), Value::Array)
+}
+
+fn figures(summary: &Summary) -> Value {
+    let samples = &summary.samples;
+    let whole =
+        (samples.total > 0).then(|| Cell::share(Nanos(samples.complete), Nanos(samples.total)).text());
+    json!([
+        ["Event", summary.event],
+        [
+            "Rate",
+            summary.frequency.zip(summary.lowest_frequency).map(|rates| {
+                let [asked, lowest] = <[u32; 2]>::from(rates).map(|hertz| count(hertz.into()));
+                if lowest == asked { format!("{asked} Hz") } else { format!("{lowest} to {asked} Hz") }
+            })
+        ],
+        ["Samples", count(samples.taken)],
+        ["Lost samples", count(samples.lost)],
+        ["Lost events", count(summary.events_lost)],
+        ["Whole stacks", whole],
+    ])
+}
+
+fn table_data(table: &Table, section: Section, caption: Option<&str>) -> Value {
+    let cell = |cell: &Cell| {
+        if matches!(cell, Cell::Missing) { Value::Null } else { json!([cell.text(), cell.value()]) }
+    };
+    let row = |row: &Row| json!({"name": row.name, "cells": row.cells.iter().map(cell).collect::<Vec<_>>()});
+    let more = table.rows.len().saturating_sub(MAX_ROWS) as u64;
+    let more = (more > 0)
+        .then(|| format!("{} lighter rows are left out; `fjbpf report --json` has them.", count(more)));
+    json!({
+        "caption": caption,
+        "lead": table.lead,
+        "subject": table.subject,
+        "columns": table.columns,
+        "rows": heaviest(&table.rows, section).map(row).collect::<Vec<_>>(),
+        "notes": table.notes.iter().chain(&more).collect::<Vec<_>>(),
+    })
+}
+
+/// The rows that there is room for, in their order. A method can be heavy by its own cost or by its total.
+fn heaviest(rows: &[Row], section: Section) -> impl Iterator<Item = &Row> {
+    let mut by_total: Vec<_> = (0..rows.len()).collect();
+    if section == Section::HotSpots {
+        by_total.sort_by(|a, b| rows[*a].cells[1].order(rows[*b].cells[1]));
+    }
+    let in_turn = (0..rows.len()).zip(by_total).flat_map(<[usize; 2]>::from);
+    let mut kept = BTreeSet::new();
+    for index in in_turn {
+        if kept.len() < MAX_ROWS {
+            kept.insert(index);
+        }
+    }
+    kept.into_iter().map(|index| &rows[index])
+}
+
+fn pool(pool: &Pool) -> Value {
+    let shown = &pool.workers[..pool.workers.len().min(MAX_WORKERS)];
+    let workers = shown.iter().map(|it| {
+        json!({"tid": it.tid, "name": it.name, "helper": it.helper, "thinned_ns": it.thinned_ns, "timeline": it.timeline})
+    });
+    let is_shown = |tid| shown.iter().any(|worker| worker.tid == tid);
+    let matrix = pool.steal_matrix.as_ref().map_or(NO_AGENT.into(), |matrix| {
+        let cells = matrix.iter().filter(|cell| is_shown(cell.thief_tid) && is_shown(cell.victim_tid));
+        let why = match matrix.len() {
+            0 => "No task was stolen in this pool.",
+            _ => "No task was stolen among the workers shown. Filter less.",
+        };
+        or_why(cells.map(|cell| json!([cell.thief_tid, cell.victim_tid, cell.count])), why)
+    });
+    json!({
+        "name": pool.name,
+        "pid": pool.pid,
+        "workers": workers.collect::<Vec<_>>(),
+        "left_out": pool.workers.len() - shown.len(),
+        "steals": pool.steals,
+        "steals_timed": pool.steals_timed,
+        "matrix": matrix,
+    })
+}

@@ -1,0 +1,34 @@
+//! Writes a profile in other tools' formats.
+
+pub mod firefox;
+pub mod flame;
+pub mod folded;
+pub mod format;
+pub mod html;
+mod named_tree;
+mod notes;
+pub mod otlp;
+pub mod perfetto;
+pub mod png;
+pub mod pprof;
+pub mod sums;
+pub mod table;
+pub mod tasks;
+
+use std::io;
+
+use fjbpf_analysis::profile::Profile;
+use fjbpf_analysis::profile::trace::Traced;
+
+/// A format that keeps time or threads apart, and so is fed as the recording is read.
+pub trait Follower {
+    fn take(&mut self, profile: &Profile, traced: Traced) -> io::Result<()>;
+}
+
+/// The library's own conversion would hide a closed pipe.
+fn csv_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}

@@ -1,0 +1,189 @@
+//! Writes the workers' timeline as a Perfetto trace, with an arrow for each steal. It is written as it is read.
+
+mod lane;
+mod packets;
+mod proto;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io::{self, Write};
+
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_analysis::profile::trace::Traced;
+use fjbpf_analysis::profile::{Measure, Profile, Query, TaskIndex, ThreadIndex, WorkerState};
+use fjbpf_model::units::{Nanos, Pid, Tid};
+use lane::{Lane, Slice};
+use packets::{Argument, Arrow, Packets, Track};
+
+use super::{Follower, notes};
+use crate::report::headline;
+
+pub struct Timeline<'a> {
+    out: Packets<'a>,
+    workers: BTreeMap<(Pid, Tid), Worker>,
+    arrows: u64,
+}
+
+struct Worker {
+    track: Track,
+    /// Each with the slice that may yet go on.
+    lanes: Vec<(Lane, Track, Slice)>,
+    /// Whose sleep the next interval is.
+    blocked: Option<TaskIndex>,
+}
+
+fn state(worker_state: WorkerState) -> &'static str {
+    match worker_state {
+        WorkerState::OnCpu => "on CPU",
+        WorkerState::Runnable => "runnable",
+        WorkerState::Blocked => "blocked",
+        WorkerState::Joining => "join",
+        WorkerState::Stopped => "GC",
+        WorkerState::Idle => "idle",
+    }
+}
+
+fn aggregated(worker_state: WorkerState) -> String {
+    format!("{} (thinned)", state(worker_state))
+}
+
+fn key(profile: &Profile, thread: ThreadIndex) -> (Pid, Tid) {
+    let thread = profile.thread_and_process(thread).0;
+    (thread.pid, thread.tid)
+}
+
+fn draw(out: &mut Packets, profile: &Profile, (lane, track, slice): (Lane, Track, Slice)) -> io::Result<()> {
+    let (range, task) = ((slice.start, slice.end), slice.task.map(|task| profile.task_type(task)));
+    match lane {
+        Lane::States => out.slice(
+            track,
+            range,
+            state(slice.worker_state),
+            task.map(|task| Argument::Text("task", task)).as_slice(),
+        ),
+        Lane::Aggregated(worker_state) => {
+            out.slice(track, range, &aggregated(worker_state), &[Argument::Number("time_ns", slice.time.0)])
+        }
+        Lane::Tasks => {
+            out.slice(track, range, task.unwrap_or_default(), &[Argument::Number("cpu_ns", slice.time.0)])
+        }
+    }
+}
+
+impl Follower for Timeline<'_> {
+    fn take(&mut self, profile: &Profile, traced: Traced) -> io::Result<()> {
+        match traced {
+            Traced::Stack {
+                measure: Measure::Cpu, time: end, thread, task: task @ Some(_), weight, ..
+            } => {
+                let time = Nanos(weight.amount);
+                self.add(
+                    profile,
+                    thread,
+                    Lane::Tasks,
+                    Slice { start: end - time, end, worker_state: WorkerState::OnCpu, task, time },
+                )
+            }
+            Traced::Stack { measure: Measure::OffCpu, thread, task, .. } => {
+                if let Some(worker) = self.worker(profile, thread) {
+                    worker.blocked = task;
+                }
+                Ok(())
+            }
+            Traced::Stack { .. } => Ok(()),
+            Traced::StateInterval { thread, worker_state, start, end, time, is_aggregated } => {
+                let task = self.worker(profile, thread).and_then(|worker| worker.blocked.take());
+                let (lane, task) =
+                    if is_aggregated { (Lane::Aggregated(worker_state), None) } else { (Lane::States, task) };
+                self.add(profile, thread, lane, Slice { start, end, worker_state, task, time })
+            }
+            Traced::Steal { time, thief, victim, cpu, task } => {
+                self.steal(profile, time, [victim, thief], cpu, task)
+            }
+        }
+    }
+}
+
+impl<'a> Timeline<'a> {
+    /// Only a whole reading tells which threads are workers or help them, so `summary` is from an earlier one.
+    pub fn start(summary: &Summary, query: &Query, out: &'a mut dyn Write) -> io::Result<Self> {
+        let (mut out, mut workers) = (Packets::new(out), BTreeMap::new());
+        let notes = headline(summary).into_iter().chain(notes::caveats(summary, query));
+        for note in notes.chain(notes::aggregated_steals(summary)) {
+            let track = out.track(None, "fjbpf")?;
+            out.slice(track, (Nanos(0), summary.duration_ns), &note, &[])?;
+        }
+        for process in &summary.processes {
+            let pools = summary.pools.iter().filter(|pool| pool.pid == process.pid);
+            for (index, worker) in pools.flat_map(|pool| &pool.workers).enumerate() {
+                if index == 0 {
+                    out.process(process.pid, &process.name)?;
+                }
+                if let Entry::Vacant(place) = workers.entry((process.pid, worker.tid)) {
+                    let track = out.thread(process.pid, worker.tid, &worker.name)?;
+                    place.insert(Worker { track, lanes: Vec::new(), blocked: None });
+                }
+            }
+        }
+        Ok(Self { out, workers, arrows: 0 })
+    }
+
+    fn worker(&mut self, profile: &Profile, thread: ThreadIndex) -> Option<&mut Worker> {
+        self.workers.get_mut(&key(profile, thread))
+    }
+
+    fn add(&mut self, profile: &Profile, thread: ThreadIndex, lane: Lane, slice: Slice) -> io::Result<()> {
+        let Some(worker) = self.workers.get_mut(&key(profile, thread)) else { return Ok(()) };
+        if let Some((_, track, open)) = worker.lanes.iter_mut().find(|(its, ..)| *its == lane) {
+            return lane
+                .add(open, slice)
+                .map_or(Ok(()), |done| draw(&mut self.out, profile, (lane, *track, done)));
+        }
+        let track = match lane {
+            Lane::States => worker.track,
+            Lane::Aggregated(worker_state) => {
+                self.out.track(Some(worker.track), &aggregated(worker_state))?
+            }
+            Lane::Tasks => self.out.track(Some(worker.track), "tasks (sampled)")?,
+        };
+        worker.lanes.push((lane, track, slice));
+        Ok(())
+    }
+
+    fn steal(
+        &mut self,
+        profile: &Profile,
+        time: Nanos,
+        threads: [ThreadIndex; 2],
+        cpu: u32,
+        task: Option<TaskIndex>,
+    ) -> io::Result<()> {
+        let task = task.map(|task| profile.task_type(task));
+        if !profile.query().keeps_task(task) {
+            return Ok(());
+        }
+        let [victim, thief] = threads.map(|thread| key(profile, thread));
+        let numbers = [
+            Argument::Number("victim_tid", victim.1.0.into()),
+            Argument::Number("thief_tid", thief.1.0.into()),
+            Argument::Number("cpu", cpu.into()),
+        ];
+        let arguments: Vec<_> =
+            numbers.into_iter().chain(task.map(|task| Argument::Text("task", task))).collect();
+        let tracks = [victim, thief].map(|thread| self.workers.get(&thread).map(|worker| worker.track));
+        self.arrows += 1;
+        let ends = [("robbed", Arrow::Tail(self.arrows)), ("steal", Arrow::Head(self.arrows))];
+        // The query may have left out either thread.
+        let has_both = tracks.iter().all(Option::is_some);
+        tracks.into_iter().zip(ends).try_for_each(|(track, (name, arrow))| {
+            track.map_or(Ok(()), |track| {
+                self.out.mark(track, time, name, &arguments, has_both.then_some(arrow))
+            })
+        })
+    }
+
+    pub fn finish(mut self, profile: &Profile) -> io::Result<()> {
+        let mut open = self.workers.into_values().flat_map(|worker| worker.lanes);
+        open.try_for_each(|lane| draw(&mut self.out, profile, lane))
+    }
+}

@@ -1,0 +1,135 @@
+//! Writes one of the summary's lists as CSV or XML. The columns are the JSON's keys, with the same units.
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_model::text::{cell, printable};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::csv_error;
+use crate::report::sections::Section;
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum List {
+    #[default]
+    Methods,
+    Tasks,
+    Workers,
+    Blocking,
+    Allocations,
+    Pauses,
+    ClassInits,
+    Findings,
+    Processes,
+}
+
+fn values<'a, T: Serialize + 'a>(rows: impl IntoIterator<Item = &'a T>) -> impl Iterator<Item = Value> {
+    rows.into_iter().map(|row| serde_json::to_value(row).unwrap_or_default())
+}
+
+fn with(key: &'static str, value: impl Into<Value>) -> impl Fn(Value) -> Value {
+    let value = value.into();
+    move |mut row| {
+        row[key] = value.clone();
+        row
+    }
+}
+
+impl List {
+    fn columns(self, measure: Measure) -> &'static str {
+        match self {
+            Self::Methods if measure == Measure::Alloc => "name self_bytes total_bytes calls",
+            Self::Methods => "name self_ns total_ns self_cycles calls uncertain_ns",
+            Self::Tasks => {
+                "pid type cpu_ns cycles count stolen forked unforked direct mean_ns blocked_ns p50_ns p99_ns critical_ns alloc_bytes failed mean_is_per_fork uncertain_ns forked_critical_ns"
+            }
+            Self::Workers => {
+                "pid pool tid name helper on_cpu_ns runnable_ns blocked_ns join_ns gc_ns idle_ns observed_ns scanning_ns migrations"
+            }
+            Self::Blocking => "pid task place cause time_ns count kind idle estimated virtual runnable",
+            Self::Allocations => "pid task place class bytes objects",
+            Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
+            Self::ClassInits => "pid class self_ns total_ns count",
+            Self::Findings => "pid kind subject evidence advice weight",
+            Self::Processes => "pid name cpu_ns",
+        }
+    }
+
+    /// The report's section on the same things.
+    pub fn section(self) -> Section {
+        match self {
+            Self::Methods => Section::HotSpots,
+            Self::Tasks => Section::Tasks,
+            Self::Workers => Section::Workers,
+            Self::Blocking => Section::Blocked,
+            Self::Allocations => Section::AllocatingPlaces,
+            Self::Pauses => Section::Gc,
+            Self::ClassInits => Section::ClassInits,
+            Self::Findings => Section::Findings,
+            Self::Processes => Section::Processes,
+        }
+    }
+
+    fn rows(self, summary: &Summary) -> Vec<Value> {
+        let (pools, jvms) = (summary.pools.iter(), summary.jvms.iter());
+        match self {
+            Self::Methods => values(&summary.methods).collect(),
+            Self::Tasks => values(&summary.tasks).collect(),
+            Self::Workers => pools
+                .flat_map(|it| values(&it.workers).map(with("pid", it.pid.0)).map(with("pool", &*it.name)))
+                .collect(),
+            Self::Blocking => values(summary.blocking.as_deref().unwrap_or_default()).collect(),
+            Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
+            Self::Pauses => {
+                jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()
+            }
+            Self::ClassInits => jvms
+                .flat_map(|it| values(it.class_inits.iter().flatten()).map(with("pid", it.pid.0)))
+                .collect(),
+            Self::Findings => values(summary.findings.iter().flatten()).collect(),
+            Self::Processes => values(&summary.processes).collect(),
+        }
+    }
+}
+
+/// What was not measured is an empty cell.
+pub fn write_csv(summary: &Summary, list: List, out: &mut dyn Write) -> io::Result<()> {
+    let (columns, mut out) = (list.columns(summary.measure).split(' '), csv::Writer::from_writer(out));
+    out.write_record(columns.clone()).map_err(csv_error)?;
+    for row in list.rows(summary) {
+        let text = |column: &str| match &row[column] {
+            Value::Null => String::new(),
+            Value::String(text) => cell(text).into_owned(),
+            figure => figure.to_string(),
+        };
+        out.write_record(columns.clone().map(text)).map_err(csv_error)?;
+    }
+    out.flush()
+}
+
+/// What was not measured has no attribute.
+pub fn write_xml(summary: &Summary, list: List, out: &mut dyn Write) -> io::Result<()> {
+    let name = list.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    writeln!(
+        out,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<table name=\"{name}\" duration_ns=\"{}\">",
+        summary.duration_ns
+    )?;
+    for row in list.rows(summary) {
+        write!(out, "  <row")?;
+        for column in list.columns(summary.measure).split(' ') {
+            match &row[column] {
+                Value::Null => {}
+                Value::String(text) => {
+                    write!(out, " {column}=\"{}\"", quick_xml::escape::escape(printable(text)))?
+                }
+                figure => write!(out, " {column}=\"{figure}\"")?,
+            }
+        }
+        writeln!(out, "/>")?;
+    }
+    writeln!(out, "</table>")
+}

@@ -1,0 +1,10 @@
+//! Turns a summary into sections of tables, and writes those as plain text.
+
+pub mod diff;
+mod plain;
+pub mod sections;
+pub mod strip;
+pub mod table;
+pub mod tables;
+
+pub use plain::{headline, write, write_table};

@@ -1,0 +1,191 @@
+//! Makes the tables of the task graph, and the findings.
+
+use fjbpf_analysis::profile::summary::{Finding, Graph, Sizes, Speedup, Summary};
+use fjbpf_model::text::{count, duration, printable};
+use fjbpf_model::units::Nanos;
+
+use super::SPARKLINE;
+use crate::report::strip::sparkline;
+use crate::report::table::{About, Cell, Row, SPARK, Table};
+
+const NEEDS_EXACT: &str = "These are measured only with --exact, and from the start of the run.";
+
+fn graphs(summary: &Summary) -> impl Iterator<Item = (fjbpf_model::units::Pid, &Graph)> {
+    summary.jvms.iter().filter_map(|jvm| Some((jvm.pid, jvm.graph.as_ref()?)))
+}
+
+fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
+    let task = summary.tasks.iter().find(|it| it.pid == *pid && it.name == *subject);
+    let pool = summary.pools.iter().find(|it| it.pid == *pid && it.name == *subject);
+    let about = task.map(|it| About::Task(*pid, it.name.clone())).or(pool.map(|it| About::Pool(*pid, it.id)));
+    about.unwrap_or(About::Process(*pid))
+}
+
+pub fn findings(summary: &Summary) -> Table {
+    let rows = summary.findings.iter().flatten().map(|it| Row {
+        details: [&it.evidence, &it.advice].map(|text| printable(text).into_owned()).into(),
+        about: subject(summary, it),
+        ..Row::new(
+            format!("{} {}", it.pid, it.kind),
+            &it.subject,
+            vec![Cell::Share(it.weight), Cell::Word(it.kind)],
+        )
+    });
+    Table::new("Findings", "SUBJECT", &["AT STAKE", "KIND"], rows).or_say(match summary.findings {
+        Some(_) => "Nothing stands out in the pools or the collector so far.",
+        None => "Findings need a JVM, read without --include, --exclude, --task and --thread.",
+    })
+}
+
+fn work_and_span(graph: &Graph) -> String {
+    let parallelism = Cell::or_missing(graph.forked_parallelism, Cell::Ratio).text();
+    format!("{}, span {}, parallelism {parallelism}", duration(graph.work_ns), duration(graph.forked_span_ns))
+}
+
+/// Tells that the tasks' times are measured rather than sampled.
+pub fn brief(summary: &Summary) -> Vec<String> {
+    graphs(summary)
+        .take(3)
+        .map(|(pid, graph)| format!("Measured in pid {pid}: work {}", work_and_span(graph)))
+        .collect()
+}
+
+fn points(curve: &[Speedup]) -> String {
+    let shown = curve.iter().filter(|it| [2, 8, 256].contains(&it.cores));
+    let points = shown.map(|it| format!("{:.1} ({:.1}-{:.1}) on {}", it.likely, it.low, it.high, it.cores));
+    format!("{} cores", points.collect::<Vec<_>>().join(", "))
+}
+
+/// What the program's speed-up knows of and the tasks' own does not.
+pub fn beyond_the_graph(graph: &Graph) -> Vec<String> {
+    let locks = graph.lock_wait_ns.map_or("locks unseen, which takes eBPF and two workers".into(), |time| {
+        format!("{} of waiting for locks", duration(time))
+    });
+    let mut parts = vec![format!("about {} of CPU outside tasks", duration(graph.serial_ns)), locks];
+    // Less than this would not show in the figures.
+    let is_notable = |time: &Nanos| *time > graph.work_ns.scaled(0.01);
+    if let Some(time) = graph.other_wait_ns.filter(is_notable) {
+        parts.push(format!("only the low end allows for {} of other waits in tasks", duration(time)));
+    }
+    if is_notable(&graph.idle_ns) {
+        let fate = if graph.counts_idle_time { "counts as serial" } else { "is left out" };
+        parts.push(format!("about {} with nothing running {fate}", duration(graph.idle_ns)));
+    }
+    parts
+}
+
+fn describe(graph: &Graph) -> Vec<String> {
+    let counts = [
+        (graph.executions, "executions"),
+        (graph.carried_over, "begun before the range"),
+        (graph.unfinished as u64, "unfinished"),
+        (graph.forks, "forks"),
+        (graph.submissions, "submissions"),
+        (graph.joins, "joins"),
+        (graph.unforks, "unforks"),
+        (graph.reuses, "reuses"),
+        (graph.cancelled, "cancelled"),
+        (graph.exceptions, "exceptions"),
+        (graph.guesses, "guessed edges"),
+    ];
+    let counts: Vec<_> = counts
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("{what} {}", count(*number)))
+        .collect();
+    let critical = graph.forked_critical_path.iter().take(3).map(|it| {
+        format!("{} {}", printable(&it.name), Cell::share(it.time_ns, graph.forked_span_ns).text())
+    });
+    let active: Vec<_> = graph.timeline.active.iter().map(|most| Some(*most as f64)).collect();
+    let mut lines = vec![
+        format!("  work      {}", work_and_span(graph)),
+        format!(
+            "  besides   pool overhead {}, hooks {}",
+            duration(graph.overhead_ns),
+            duration(graph.hooks_ns)
+        ),
+        format!("  counts    {}", if counts.is_empty() { "none".into() } else { counts.join(", ") }),
+    ];
+    if graph.span_ns > Nanos(0) {
+        lines.push(format!("  critical  {}", critical.collect::<Vec<_>>().join(", ")));
+        lines.push("  speed-up  predicted for the program".into());
+        lines.push(format!("              {}", points(&graph.program_speedup)));
+        lines.extend(beyond_the_graph(graph).iter().map(|part| format!("              {part}")));
+        lines.push("            and for its tasks alone".into());
+        lines.push(format!("              {}", points(&graph.speedup)));
+        lines.push(format!(
+            "  active    {}  up to {}",
+            sparkline(&active, SPARKLINE),
+            count(graph.timeline.active.iter().copied().max().unwrap_or(0))
+        ));
+    }
+    if graph.forked_span_ns < graph.span_ns.scaled(0.9) {
+        lines.insert(
+            1,
+            format!(
+                "            as run, with the tasks that were taken back in order, the span was {}",
+                duration(graph.span_ns)
+            ),
+        );
+    }
+    lines
+}
+
+pub fn roots(summary: &Summary) -> Table {
+    let lead = graphs(summary)
+        .flat_map(|(pid, graph)| [format!("pid {pid}")].into_iter().chain(describe(graph)))
+        .collect();
+    let rows = graphs(summary).flat_map(|(pid, graph)| {
+        graph.roots.iter().map(move |it| {
+            Row::new(
+                pid,
+                &it.name,
+                vec![
+                    Cell::Time(it.work_ns),
+                    Cell::Time(it.forked_span_ns),
+                    Cell::or_missing(it.forked_parallelism, Cell::Ratio),
+                    Cell::Count(it.count),
+                ],
+            )
+        })
+    });
+    Table { lead, ..Table::new("Task graph", "ROOT", &["WORK", "SPAN", "PARALLELISM", "COUNT"], rows) }
+        .or_say(NEEDS_EXACT)
+}
+
+/// The scale of every histogram. Each mark is two doublings, and the first and the last take what lies beyond.
+pub const SCALE: &str = "32ns..0.5s";
+const SIZE_COLUMNS: [&str; 7] = ["CPU", "RUNS", SCALE, "P50", "P90", "P99", "MAX"];
+
+pub fn histogram(sizes: &Sizes) -> Cell {
+    let mut counts = [None; SPARK];
+    for bucket in sizes.histogram.iter().filter(|bucket| bucket.count > 0) {
+        let mark = (bucket.below_ns.0 / 64).max(1).ilog2() as usize / 2;
+        *counts[mark.min(SPARK - 1)].get_or_insert(0.0) += bucket.count as f64;
+    }
+    Cell::spark(&counts, sizes.p50_ns.0 as f64)
+}
+
+fn size_row(id: impl std::fmt::Display, name: &str, it: &Sizes) -> Row {
+    let cells = [Cell::Time(it.total_ns), Cell::Count(it.count), histogram(it)]
+        .into_iter()
+        .chain([it.p50_ns, it.p90_ns, it.p99_ns, it.max_ns].map(Cell::Time));
+    Row::new(id, name, cells.collect())
+}
+
+pub fn sizes(summary: &Summary) -> Table {
+    let rows = summary.tasks.iter().filter_map(|task| {
+        Some(
+            size_row(task.pid, &task.name, task.sizes.as_ref()?)
+                .about(About::Task(task.pid, task.name.clone())),
+        )
+    });
+    Table::new("Task sizes", "TASK", &SIZE_COLUMNS, rows).or_say(NEEDS_EXACT)
+}
+
+pub fn depths(summary: &Summary) -> Table {
+    let rows = graphs(summary).flat_map(|(pid, graph)| {
+        graph.depths.iter().map(move |it| size_row(pid, &it.depth.to_string(), &it.sizes))
+    });
+    Table::new("Task sizes by depth", "DEPTH", &SIZE_COLUMNS, rows).sorted().or_say(NEEDS_EXACT)
+}

@@ -1,0 +1,83 @@
+//! Holds the general registers, and what HotSpot and the kernel keep in them.
+
+use fjbpf_common::arch::{EXEC_AND_CLONE, GENERAL_REGISTERS, REGISTER_CALL, REGISTER_PC, REGISTER_WORDS};
+
+use crate::{Cursor, StackCopy};
+
+/// These are in the numbering that instructions use.
+const RDX: usize = 2;
+const RBX: usize = 3;
+pub const RSP: usize = 4;
+pub const RBP: usize = 5;
+const R13: usize = 13;
+/// What a call may change: rax, rcx, rdx, rsi, rdi and r8 to r11.
+pub const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
+
+/// Where a `ucontext_t` has the registers, and what it holds after them in a 64-bit program.
+const SAVED_REGISTERS: u64 = 40;
+const USER_SEGMENTS: u64 = 0x002b_0000_0000_0033;
+
+/// The general registers, as far as they are known.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub pc: u64,
+    pub(super) general: [Option<u64>; 16],
+    pub(super) system_call: Option<u64>,
+}
+
+impl Registers {
+    /// From the kernel's `struct pt_regs`.
+    pub fn from_kernel(words: &[u64; REGISTER_WORDS]) -> Self {
+        let general = GENERAL_REGISTERS.map(|place| Some(words[place]));
+        Self { pc: words[REGISTER_PC], general, system_call: Some(words[REGISTER_CALL]) }
+    }
+
+    pub fn at(cursor: Cursor) -> Self {
+        let mut general = [None; 16];
+        general[RSP] = Some(cursor.sp);
+        general[RBP] = Some(cursor.fp);
+        Self { pc: cursor.pc, general, system_call: None }
+    }
+
+    /// From the `ucontext_t` that the kernel put at `sp` for a signal's handler.
+    pub(crate) fn interrupted(sp: u64, stack: StackCopy) -> Option<Self> {
+        let saved = |index: u64| stack.word(sp.checked_add(SAVED_REGISTERS + 8 * index)?);
+        if saved(18)? != USER_SEGMENTS {
+            return None;
+        }
+        let order = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
+        Some(Self { pc: saved(16)?, general: order.map(saved), system_call: None })
+    }
+
+    pub(crate) fn cursor(&self) -> Option<Cursor> {
+        Some(Cursor { pc: self.pc, sp: self.sp()?, fp: self.fp() })
+    }
+
+    pub(crate) fn sp(&self) -> Option<u64> {
+        self.general[RSP]
+    }
+
+    /// 0 if unknown, which matters only if a caller needs it.
+    pub(crate) fn fp(&self) -> u64 {
+        self.general[RBP].unwrap_or(0)
+    }
+
+    /// The thread is in `execve`, `execveat`, `clone` or `clone3`, which can leave it with no user stack.
+    pub(crate) fn may_be_new(&self) -> bool {
+        self.system_call.is_some_and(|call| EXEC_AND_CLONE.contains(&call))
+    }
+
+    pub(crate) fn exception_pc(&self) -> Option<u64> {
+        self.general[RDX]
+    }
+
+    /// On entry to the interpreter: the method being called.
+    pub(crate) fn method(&self) -> Option<u64> {
+        self.general[RBX]
+    }
+
+    /// On entry to the interpreter, the caller's own stack pointer. Later, the current bytecode.
+    pub(crate) fn sender_sp_or_bytecode(&self) -> Option<u64> {
+        self.general[R13]
+    }
+}

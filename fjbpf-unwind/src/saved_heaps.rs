@@ -1,0 +1,61 @@
+//! Names the heaps that were saved from `tests/java21/Parked.java`, and reads all that fjbpf reads of one.
+//!
+//! A file is as for saved stacks, with no samples. It holds only the bytes that [`read_all`] asked for.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use fjbpf_hotspot::{Census, HeapError, HotSpot};
+use fjbpf_model::units::Nanos;
+
+use super::{RawFrame, frozen_layout, waiting};
+
+/// Each has a way of its own to store a reference. The names are those of `tests/support/collectors.rs`.
+pub const HEAPS: [(u32, &str); 4] = [(21, "zgc"), (21, "shenandoah"), (25, "zgc"), (25, "compact_headers")];
+
+pub fn path((version, collector): (u32, &str)) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join(format!("../tests/saved-stacks/heap-{version}-{collector}.cbor.zst"))
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub threads: BTreeSet<String>,
+    /// The parallelism of each pool.
+    pub pools: BTreeSet<u32>,
+    /// The workload's innermost method in each unmounted thread.
+    pub places: BTreeSet<String>,
+    pub errors: Vec<HeapError>,
+}
+
+pub fn read_all(jvm: &mut HotSpot) -> Found {
+    let mut found = Found::default();
+    let threads = jvm.java_threads().unwrap_or_default();
+    let outcome = jvm.read_heap(|heap| {
+        for address in &threads {
+            let thread = heap.platform_thread(*address)?;
+            found.threads.insert(thread.name);
+            found.pools.extend(
+                thread.pool.map(|pool| heap.pool(*address, &pool.key)).transpose()?.map(|it| it.parallelism),
+            );
+        }
+        Ok(())
+    });
+    found.errors.extend(outcome.err().into_iter().chain(frozen_layout(jvm).err()));
+    // The first count finds out that a long table is nearly empty, and the second then reads all of it.
+    let mut census = Census::with_seed(0);
+    match waiting(jvm, &mut census, Nanos(0)).and_then(|_| waiting(jvm, &mut census, Nanos(0))) {
+        Ok(waiting) => {
+            let name = |frame: &RawFrame| match frame {
+                RawFrame::Java { method, .. } => {
+                    jvm.methods()[*method].name.strip_prefix("Parked.").map(String::from)
+                }
+                _ => None,
+            };
+            let places = waiting.stacks.keys().filter_map(|(_, frames)| frames.iter().find_map(name));
+            found.places.extend(places.filter(|name| !name.starts_with("lambda$")));
+        }
+        Err(error) => found.errors.push(error),
+    }
+    found
+}

@@ -1,0 +1,110 @@
+//! Walks from a sample's leaf to its thread's root, through Java and native frames alike.
+
+use fjbpf_common::frameworks::Meaning;
+use fjbpf_hotspot::HotSpot;
+use fjbpf_model::units::Nanos;
+
+use super::java::{JavaFrames, through_known_call};
+use super::{Gap, Natives, RawFrame, Registers, StackCopy, Step};
+
+/// With inlined frames.
+pub(super) const MAX_FRAMES: usize = 16 * 1024;
+
+/// Returns the frames, leaf first. Where the walk failed, the last is a [`RawFrame::Gap`].
+pub fn walk(
+    registers: Registers,
+    stack: StackCopy,
+    jvm: Option<&mut HotSpot>,
+    natives: &mut dyn Natives,
+    now: Nanos,
+) -> Vec<RawFrame> {
+    let mut frames = Vec::with_capacity(64);
+    let mut climb = |jvm: Option<&mut HotSpot>| climb(registers, stack, jvm, natives, now, &mut frames);
+    let outcome = match jvm {
+        Some(jvm) => {
+            jvm.check_unloading(now);
+            let outcome = jvm.metered(|jvm| climb(Some(jvm)));
+            if jvm.is_in_doubt(now) {
+                mark_unloaded(&mut frames, jvm, now);
+            }
+            outcome
+        }
+        None => climb(None),
+    };
+    if let Err(gap) = outcome
+        && !(registers.may_be_new() && frames.len() <= 1)
+    {
+        frames.truncate(MAX_FRAMES);
+        frames.push(RawFrame::Gap(gap));
+    }
+    frames
+}
+
+/// Takes out the methods that were read too late to be sure that they are the ones which the sample was in. So go the
+/// program's methods that they call, since freed memory can still hold what is left of an older class.
+fn mark_unloaded(frames: &mut Vec<RawFrame>, jvm: &HotSpot, sampled: Nanos) {
+    const UNLOADED: RawFrame = RawFrame::Gap(Gap::Unloaded);
+    let mut is_doubtful = false;
+    for frame in frames.iter_mut().rev() {
+        if let RawFrame::Java { method, .. } = *frame
+            && !jvm.methods()[method].meaning.contains(Meaning::JDK)
+        {
+            is_doubtful = is_doubtful || jvm.may_be_newer(method, sampled);
+            if is_doubtful {
+                *frame = UNLOADED;
+            }
+        }
+    }
+    frames.dedup_by(|a, b| [*a, *b] == [UNLOADED; 2]);
+}
+
+fn climb(
+    registers: Registers,
+    stack: StackCopy,
+    mut jvm: Option<&mut HotSpot>,
+    natives: &mut dyn Natives,
+    now: Nanos,
+    frames: &mut Vec<RawFrame>,
+) -> Result<(), Gap> {
+    let mut at = registers.cursor().ok_or(Gap::UnknownCode)?;
+    let mut leaf = Some(registers);
+    // In a JVM, a zero ends the stack only below the call that entered Java.
+    let mut zero_is_root = jvm.is_none();
+    // Steps may add no frame, so they are counted themselves.
+    for _ in 0..2 * MAX_FRAMES {
+        if frames.len() > MAX_FRAMES {
+            break;
+        }
+        let known = jvm.as_deref().filter(|_| leaf.is_none());
+        if let Some(caller) = known.and_then(|jvm| through_known_call(jvm, at, stack, now, frames)) {
+            at = caller;
+            zero_is_root = false;
+            continue;
+        }
+        let step = match jvm.as_deref_mut().and_then(|jvm| jvm.owns(at.pc).then_some(jvm)) {
+            Some(jvm) => {
+                zero_is_root = at.pc == jvm.entry_return();
+                JavaFrames { jvm, natives, stack, now, frames }.step(at, leaf)
+            }
+            None => {
+                let (frame, step) = natives.unwind(at, leaf.is_some(), stack).ok_or(Gap::UnknownCode)?;
+                frames.push(frame);
+                match step {
+                    Step::Caller(caller) => Ok(caller),
+                    Step::Root => return Ok(()),
+                    Step::Signal => {
+                        leaf = Registers::interrupted(at.sp, stack);
+                        at = leaf.and_then(|registers| registers.cursor()).ok_or(Gap::BadNativeFrame)?;
+                        continue;
+                    }
+                    Step::Zero if zero_is_root => return Ok(()),
+                    Step::Zero | Step::Failed => Err(Gap::BadNativeFrame),
+                }
+            }
+        };
+        let near_the_cut = stack.cut && stack.word(at.sp.saturating_add(64 * 1024)).is_none();
+        at = step.map_err(|gap| if near_the_cut { Gap::TooDeep } else { gap })?;
+        leaf = None;
+    }
+    Err(Gap::TooDeep)
+}
