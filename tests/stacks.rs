@@ -61,7 +61,7 @@ fn parallel_streams_are_rooted(version: u32) {
 fn samples_in_the_traps_of_probes_are_rooted(version: u32) {
     let (mut trapped, mut broken) = (0, 0);
     for (stack, samples) in Recording::of_run(&jdk::java(version, &["Initialising"])).stacks(&[]) {
-        if stack.iter().any(|frame| frame == "exc_int3") {
+        if stack.iter().any(|frame| frame.ends_with("exc_int3")) {
             trapped += samples;
             broken += if is_mark(&stack[0]) { samples } else { 0 };
         }

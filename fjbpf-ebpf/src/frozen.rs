@@ -8,12 +8,14 @@
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use bytemuck::Pod;
+use fjbpf_common::arch::REGISTER_JAVA_THREAD;
 use fjbpf_common::kernel::{
     CarrierKey, FrozenChunk, FrozenLayout, Identity, MAX_CHUNKS, MAX_FROZEN, WORDS_BELOW_SP, forwardee,
     moves, trigger,
 };
 
 use crate::maps::{CARRIERS, FROZEN_LAYOUTS, sample_ring};
+use crate::task::Registers;
 
 const SMALLEST_ROOM: u64 = 1024;
 
@@ -34,9 +36,23 @@ fn read<T: Pod>(base: u64, offset: u32) -> T {
 
 /// Returns whether all of them are in the ring, though there may be none. `stack` is the used part of the thread's.
 #[inline(always)]
-pub fn copy(who: &Identity, time: u64, stack: core::ops::Range<u64>) -> bool {
+pub fn copy(who: &Identity, time: u64, registers: Registers, stack: core::ops::Range<u64>) -> bool {
+    if layout(who.pid).is_none() {
+        return false;
+    }
     let key = CarrierKey { pid: who.pid, inner_tid: who.inner_tid };
-    copy_frozen_frames(bytemuck::cast(key), who.tid, time, stack.start, stack.end) != 0
+    // A carrier that fjbpf has not found yet can be followed while it is in Java code.
+    // SAFETY: a map value stays readable until the program ends.
+    let thread =
+        CARRIERS.get_ptr(key).map_or_else(|| registers.get(REGISTER_JAVA_THREAD), |it| unsafe { *it });
+    !stack.contains(&thread)
+        && copy_frozen_frames(
+            u64::from(who.pid) << 32 | u64::from(who.tid),
+            thread,
+            time,
+            stack.start,
+            stack.end,
+        ) != 0
 }
 
 #[inline(always)]
@@ -47,19 +63,17 @@ fn layout(pid: u32) -> Option<&'static FrozenLayout> {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn copy_frozen_frames(key: u64, tid: u32, time: u64, sp: u64, top: u64) -> u32 {
-    let key: CarrierKey = bytemuck::cast(key);
-    // SAFETY: a map value stays readable until the program ends.
-    let Some(thread) = CARRIERS.get_ptr(key).map(|thread| unsafe { *thread }) else { return 0 };
-    let Some(layout) = layout(key.pid) else { return 0 };
-    // The record is on the stack of the thread that it belongs to, so this also shows up a tid that has been reused.
+extern "C" fn copy_frozen_frames(pid_and_tid: u64, thread: u64, time: u64, sp: u64, top: u64) -> u32 {
+    let (pid, tid) = ((pid_and_tid >> 32) as u32, pid_and_tid as u32);
+    let Some(layout) = layout(pid) else { return 0 };
+    // The record is on the stack of the thread that it belongs to, so this also shows up a `thread` that is none.
     let entry = read(thread, layout.thread_entry);
     if !(sp..top).contains(&entry) || read::<u8>(layout.is_collecting, 0) != 0 {
         return 0;
     }
     let (mut field, mut total) = (read::<u64>(entry, layout.entry_continuation) + u64::from(layout.tail), 0);
     for _ in 0..=MAX_CHUNKS {
-        let chunk = follow_reference(key.pid, field);
+        let chunk = follow_reference(pid, field);
         if chunk == 0 {
             return 1;
         }

@@ -50,7 +50,7 @@ pub fn take<const MOST: u64>(
     if unread > FULL_AT {
         return false;
     }
-    let has_frozen = top.is_some_and(|top| frozen::copy(&who, why.time, sp..top));
+    let has_frozen = top.is_some_and(|top| frozen::copy(&who, why.time, registers, sp..top));
     // A reservation's size must be a constant to the verifier, which follows each doubling as its own path.
     let mut room = PAGE;
     while room < span && room < MOST {

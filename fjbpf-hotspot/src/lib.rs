@@ -141,18 +141,23 @@ impl HotSpot {
         states.get(self.memory.number(address, 4)? as usize).copied()
     }
 
+    /// Whether this JDK can have virtual threads.
+    pub fn may_have_virtual_threads(&self) -> bool {
+        self.layout.feature_version >= 19
+    }
+
+    /// One of the few classes that follow `Thread` in the table of those that the JVM loads as it starts.
+    fn well_known_class(&self, name: &str) -> Option<u64> {
+        let thread =
+            self.tables.place("vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]").ok()?;
+        let name_of = |class: &u64| self.symbol(self.layout.method.class_name.read(&self.memory, *class)?);
+        self.memory.words(thread, 8 * 32)?.into_iter().find(|class| name_of(class).as_deref() == Some(name))
+    }
+
     /// Whether the class of virtual threads has been initialised, which it is when the first is made.
     pub fn has_virtual_threads(&self) -> bool {
-        // It is among the few that follow Thread in the JVM's table of well-known classes.
         let find = || {
-            let thread = self
-                .tables
-                .place("vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]")
-                .ok()?;
-            let name = |class: &u64| self.symbol(self.layout.method.class_name.read(&self.memory, *class)?);
-            let classes = self.memory.words(thread, 96)?;
-            let class =
-                classes.into_iter().find(|it| name(it).as_deref() == Some("java/lang/VirtualThread"))?;
+            let class = self.well_known_class("java/lang/VirtualThread")?;
             Some(*self.virtual_thread_class.get_or_init(|| class))
         };
         let state = || {
@@ -161,7 +166,7 @@ impl HotSpot {
                 &["InstanceKlass::_init_state"],
             )
         };
-        self.layout.feature_version >= 19 && state() >= Some(4)
+        self.may_have_virtual_threads() && state() >= Some(4)
     }
 
     /// The offset in a `JavaThread` of its pointer to the continuation that it runs, where the JVM exports that.

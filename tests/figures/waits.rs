@@ -138,9 +138,11 @@ fn a_wait_for_the_jit_is_the_jvms_own_and_pins_nothing() {
 #[test]
 #[ignore = "needs root"]
 fn a_filter_says_how_many_cut_stacks_it_could_not_judge() {
-    // A resumed virtual thread's stack is cut where the heap cannot be read.
+    // A resumed virtual thread's stack is cut where the heap cannot be read. It is made so before fjbpf looks.
     let unreadable_heap = jdk::hostile("fields");
-    let (recording, whole, _) = record(&[], &jdk::java(21, &[&unreadable_heap, "-Xint", "Lately", "deep"]));
+    let (recording, _) =
+        Recording::of_workload(Way::Late, jdk::java(21, &[&unreadable_heap, "-Xint", "Lately", "deep"]));
+    let whole = recording.report();
     assert!(warns(&whole, "waits of virtual threads are missing") && whole["samples"]["unjudged"] == 0);
     // Only the endpoint calls that method, so all of its samples are the endpoint's.
     let all = number(&report(&recording, &["--include", "Stage.burn"])["samples"]["total"]);
@@ -158,13 +160,12 @@ fn a_filter_says_how_many_cut_stacks_it_could_not_judge() {
             "{text}"
         );
     }
-    let mut serve = fjbpf(&["serve", "--listen", "127.0.0.1:0", "--"]);
-    let java = jdk::java(21, &[&unreadable_heap, "Lately", "naps"]);
-    let served = serve.arg(java.get_program()).args(java.get_args()).output().unwrap();
-    assert_eq!(
-        String::from_utf8_lossy(&served.stderr).matches("waits of virtual threads are missing").count(),
-        1
-    );
+    let mut workload = Program::ready(&mut jdk::java(21, &[&unreadable_heap, "Lately", "naps", "late"]));
+    workload.step("done");
+    let pid = workload.pid().to_string();
+    let served = fjbpf(&["serve", "--listen", "127.0.0.1:0", "-d", "3", "--pid", &pid]).output().unwrap();
+    let said = String::from_utf8_lossy(&served.stderr);
+    assert_eq!(said.matches("waits of virtual threads are missing").count(), 1, "{said}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 
-/** What only newer JDKs can do. Its argument is the program. */
+/** What only newer JDKs can do. Its argument is the program. With a second, it waits to be let on. */
 public final class Lately {
     static final AtomicLong SERVED = new AtomicLong();
 
@@ -43,6 +43,10 @@ public final class Lately {
     }
 
     public static void main(String[] args) throws InterruptedException {
+        boolean isLate = args.length > 1;
+        if (isLate) {
+            Stage.pause("ready");
+        }
         switch (args[0]) {
             case "naps" -> each(2000, new Napper());
             case "deep" -> {
@@ -61,6 +65,9 @@ public final class Lately {
                 pool.shutdown();
                 pool.awaitTermination(1, java.util.concurrent.TimeUnit.MINUTES);
             }
+        }
+        if (isLate) {
+            Stage.pause("done");
         }
     }
 }

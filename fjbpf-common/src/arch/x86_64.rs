@@ -8,6 +8,8 @@ pub const EXEC_AND_CLONE: [u64; 4] = [59, 322, 56, 435];
 
 /// The words of the kernel's `struct pt_regs`. The constants below are places in it.
 pub const REGISTER_WORDS: usize = 21;
+/// In Java code, HotSpot keeps the address of the thread's `JavaThread` here.
+pub const REGISTER_JAVA_THREAD: usize = 0;
 pub const REGISTER_FP: usize = 4;
 /// A system call's second argument.
 pub const REGISTER_SECOND: usize = 13;

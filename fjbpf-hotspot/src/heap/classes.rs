@@ -20,14 +20,10 @@ const ARRAY_DATA: u64 = 4;
 const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 /// The classes that can be looked up by name.
-pub const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
-pub const CONTINUATION: &str = "jdk/internal/vm/Continuation";
-pub const STACK_CHUNK: &str = "jdk/internal/vm/StackChunk";
 pub const CONTAINERS: &str = "jdk/internal/vm/ThreadContainers";
 pub const ROOT_CONTAINER: &str = "jdk/internal/vm/ThreadContainers$RootContainer$TrackingRootContainer";
 pub const FLOCK_CONTAINER: &str = "jdk/internal/misc/ThreadFlock$ThreadContainerImpl";
-const NAMED: [&str; 6] =
-    [VIRTUAL_THREAD, CONTINUATION, STACK_CHUNK, CONTAINERS, ROOT_CONTAINER, FLOCK_CONTAINER];
+const NAMED: [&str; 3] = [CONTAINERS, ROOT_CONTAINER, FLOCK_CONTAINER];
 
 pub struct Class {
     pub address: u64,

@@ -2,10 +2,14 @@
 
 use fjbpf_common::kernel::{FrozenLayout, MAX_FROZEN, WORDS_BELOW_SP};
 
-use super::classes::{CONTINUATION, Class, STACK_CHUNK, VIRTUAL_THREAD};
+use super::classes::Class;
 use super::objects::{Object, Reference};
 use super::{Heap, HeapError, Result};
 use crate::Memory;
+
+const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
+const CONTINUATION: &str = "jdk/internal/vm/Continuation";
+const STACK_CHUNK: &str = "jdk/internal/vm/StackChunk";
 
 /// A `ContinuationEntry` starts with a word that is unused on this CPU and a pointer to the next outer entry. Its
 /// continuation follows.
@@ -67,8 +71,8 @@ impl States {
 
 impl<'a> Heap<'a> {
     fn needed_class(&self, name: &'static str) -> Result<std::sync::Arc<Class>> {
-        self.boot_class(name)?
-            .ok_or_else(|| HeapError::Unknown(format!("it has no class {}", crate::dotted(name))))
+        let lack = || HeapError::Unknown(format!("it has no class {}", crate::dotted(name)));
+        self.class(self.jvm.well_known_class(name).ok_or_else(lack)?)
     }
 
     pub(super) fn states(&'a self) -> Result<&'a States> {

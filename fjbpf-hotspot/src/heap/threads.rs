@@ -51,6 +51,10 @@ impl<'a> Heap<'a> {
         // Read twice, so that a string which has taken a moved name's place is never taken for the name.
         self.steady(|| {
             let thread = self.thread_object(java_thread)?;
+            // The memory of a thread that has ended may still hold its tid, and a handle that another thread has taken over.
+            if thread.number("eetop")?.cast_unsigned() != java_thread {
+                return Err(NO_THREAD);
+            }
             let member = |pool: Object| {
                 Ok(PoolMember {
                     key: super::pools::pool_key(&pool)?,

@@ -33,7 +33,9 @@ type Stacks = FxHashMap<(UnmountedState, Vec<RawFrame>), f64>;
 pub struct Waits {
     census: Census,
     have_begun: bool,
-    has_frozen_layout: bool,
+    has_looked_for_layout: bool,
+    /// Why it was not found. That is reported once the JVM has a virtual thread.
+    lack_of_layout: Option<HeapError>,
     has_reported_untracked: bool,
     /// The number of threads at each stack, at the last readings. The newest comes first.
     held: VecDeque<Stacks>,
@@ -54,12 +56,14 @@ pub struct Waits {
 
 impl Waits {
     pub fn new(seed: u64, now: Nanos) -> Self {
-        let (have_begun, has_frozen_layout, has_reported_untracked, held, sums, methods) = Default::default();
+        let (have_begun, has_looked_for_layout, has_reported_untracked, held, sums, methods) =
+            Default::default();
         let (census, [start, end, read_at, tidied_at]) = (Census::with_seed(seed), [now; 4]);
         Self {
             census,
             have_begun,
-            has_frozen_layout,
+            has_looked_for_layout,
+            lack_of_layout: None,
             has_reported_untracked,
             held,
             read_at,
@@ -77,21 +81,28 @@ impl Waits {
         self.have_begun
     }
 
-    /// Begins if the JVM has made a virtual thread, and finds out how the kernel can copy a running one's frames.
-    pub fn look_for_virtual_threads(&mut self, jvm: &mut HotSpot, now: Nanos, out: &mut Vec<Reading>) {
+    /// Begins if the JVM has made a virtual thread.
+    pub fn look_for_virtual_threads(&mut self, jvm: &HotSpot, now: Nanos, out: &mut Vec<Reading>) {
         if !self.have_begun {
             self.have_begun = jvm.has_virtual_threads();
             self.forget(now);
         }
-        if self.have_begun && !self.has_frozen_layout {
-            let found = match fjbpf_unwind::frozen_layout(jvm) {
-                Ok(layout) => Reading::FrozenLayout(layout),
-                Err(unknown @ HeapError::Unknown(_)) => Reading::Shortfall(Lacking::FrozenFrames, unknown),
-                Err(_) => return,
-            };
-            self.has_frozen_layout = true;
-            out.push(found);
+        let lack = self.lack_of_layout.take_if(|_| self.have_begun);
+        out.extend(lack.map(|error| Reading::Shortfall(Lacking::FrozenFrames, error)));
+    }
+
+    /// Finds out how the kernel can copy a running virtual thread's frames. That is done before there is any, so that the
+    /// first is whole too. The JVM must have got as far as to have a thread.
+    pub fn look_for_frozen_layout(&mut self, jvm: &mut HotSpot, out: &mut Vec<Reading>) {
+        if self.has_looked_for_layout || !jvm.may_have_virtual_threads() {
+            return;
         }
+        match fjbpf_unwind::frozen_layout(jvm) {
+            Ok(layout) => out.push(Reading::FrozenLayout(layout)),
+            Err(unknown @ HeapError::Unknown(_)) => self.lack_of_layout = Some(unknown),
+            Err(_) => return,
+        }
+        self.has_looked_for_layout = true;
     }
 
     pub fn has_reading(&self) -> bool {

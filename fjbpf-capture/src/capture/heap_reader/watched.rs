@@ -129,8 +129,12 @@ impl Watched {
         let (time, mut readings) = (now(), Vec::new());
         let outcome = match job {
             Job::Names => {
-                self.waits.look_for_virtual_threads(&mut self.jvm, time, &mut readings);
-                self.names.read(&self.jvm, time, &mut readings)
+                let pause = self.names.read(&self.jvm, time, &mut readings);
+                if pause.is_ok() {
+                    self.waits.look_for_frozen_layout(&mut self.jvm, &mut readings);
+                }
+                self.waits.look_for_virtual_threads(&self.jvm, time, &mut readings);
+                pause
             }
             Job::Pools => {
                 let least = if self.waits.have_begun() { POOLS_BESIDE_WAITS } else { Nanos(0) };
