@@ -79,7 +79,7 @@ fn property_any_heap_gives_a_reading_that_ends_quickly() {
         let reads = Arc::new(AtomicU64::new(0));
         let memory = Counted(Forged(tape.clone(), forged.into(), filler), reads.clone());
         read_all(&mut jvm.for_another_thread(Box::new(memory)));
-        // That is less than a second's worth, for four readings and two walks.
+        // That is less than a second's worth, for three readings, one of them with two counts, and a walk.
         assert!(reads.load(Relaxed) < 800_000);
     });
 }

@@ -42,9 +42,7 @@ pub fn read_all(jvm: &mut HotSpot) -> Found {
         Ok(())
     });
     found.errors.extend(outcome.err().into_iter().chain(frozen_layout(jvm).err()));
-    // The first count finds out that a long table is nearly empty, and the second then reads all of it.
-    let mut census = Census::with_seed(0);
-    match waiting(jvm, &mut census, Nanos(0)).and_then(|_| waiting(jvm, &mut census, Nanos(0))) {
+    match waiting(jvm, &mut Census::with_seed(0), Nanos(0)) {
         Ok(waiting) => {
             let name = |frame: &RawFrame| match frame {
                 RawFrame::Java { method, .. } => {

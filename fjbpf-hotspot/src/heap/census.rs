@@ -89,6 +89,15 @@ impl Census {
     }
 
     pub fn count(&mut self, heap: &Heap) -> Result<Count> {
+        // A count that knows nothing of the sets reads only a part of a long table, however empty that is. Its error
+        // would last, since the first sample is the dearest and so stands for the longest time.
+        if self.sizes.is_empty() {
+            self.count_once(heap)?;
+        }
+        self.count_once(heap)
+    }
+
+    fn count_once(&mut self, heap: &Heap) -> Result<Count> {
         let states = heap.states()?;
         let batch = self.batch.size();
         let has_scopes = heap.boot_class(FLOCK_CONTAINER)?.is_some();
