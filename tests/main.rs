@@ -20,6 +20,7 @@ mod names;
 mod reading;
 mod rights;
 mod serve;
+mod service;
 mod soak;
 mod stacks;
 mod support;

@@ -14,7 +14,7 @@ mod vm;
 
 use minicbor::{Decode, Encode};
 pub use scheduler::{
-    Burst, CpuLimit, PoolTakes, Queues, Spare, State, StateInterval, ThreadTimes, VirtualWait, Wakes,
+    Burst, CpuLimit, PoolTakes, Queues, Spare, State, StateInterval, ThreadTimes, VirtualWait, WaitsOn, Wakes,
 };
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
@@ -87,11 +87,13 @@ pub enum Event {
     VirtualWait(#[n(0)] VirtualWait),
     #[n(28)]
     PoolTakes(#[n(0)] PoolTakes),
+    #[n(29)]
+    WaitsOn(#[n(0)] WaitsOn),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 29;
+    pub const KINDS: u32 = 30;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -117,6 +119,7 @@ impl Event {
             | Self::Tick(_)
             | Self::StateInterval(_)
             | Self::VirtualWait(_)
+            | Self::WaitsOn(_)
             | Self::Activity(_)
             | Self::Process(_)
             | Self::Thread(_)
@@ -138,6 +141,10 @@ pub struct Begin {
     /// The same moment, since the Unix epoch.
     #[n(2)]
     pub wall_clock: Nanos,
+    /// How many seconds the recording machine's time zone was ahead of UTC.
+    #[n(3)]
+    #[cbor(default)]
+    pub utc_offset: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

@@ -9,4 +9,5 @@ pub mod sync;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod text;
+pub mod time_of_day;
 pub mod units;

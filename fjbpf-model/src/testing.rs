@@ -35,7 +35,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
         without_ebpf: false,
         cycle_counter: None,
     };
-    events.push(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0) }));
+    events.push(Event::Begin(Begin { session, time: Nanos(0), wall_clock: Nanos(0), utc_offset: 0 }));
     let (name, jvm_version) = ("Render".into(), Some("21.0.1".into()));
     events.push(Event::Process(Process {
         pid,
@@ -58,6 +58,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
                 state,
                 count: 1,
                 aggregated: None,
+                ends_unwoken: false,
             }));
         }
     }

@@ -178,6 +178,43 @@ pub fn natural_order(a: &str, b: &str) -> std::cmp::Ordering {
     parts(a).cmp(parts(b))
 }
 
+/// Each run of digits in a name, and each run of other characters.
+fn runs(mut name: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let is_number = name.chars().next()?.is_ascii_digit();
+        let run;
+        (run, name) =
+            name.split_at(name.find(|it: char| it.is_ascii_digit() != is_number).unwrap_or(name.len()));
+        Some(run)
+    })
+}
+
+fn is_number(run: &str) -> bool {
+    run.starts_with(|it: char| it.is_ascii_digit())
+}
+
+/// As `pool-*-thread-*` for `pool-1-thread-20`.
+pub fn without_numbers(name: &str) -> String {
+    runs(name).map(|run| if is_number(run) { "*" } else { run }).collect()
+}
+
+/// Whether [`without_numbers`] makes `pattern` of the name.
+pub fn has_pattern(name: &str, pattern: &str) -> bool {
+    runs(name).try_fold(pattern, |rest, run| rest.strip_prefix(if is_number(run) { "*" } else { run }))
+        == Some("")
+}
+
+/// For names that differ only in their numbers: the first, with a `*` for each number that they do not all share.
+pub fn common_name<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let mut common: Vec<_> = runs(names.next().unwrap_or_default()).collect();
+    for name in names {
+        for (known, _) in common.iter_mut().zip(runs(name)).filter(|(known, run)| *known != run) {
+            *known = "*";
+        }
+    }
+    common.concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -185,6 +222,19 @@ mod tests {
     #[test]
     fn escapes_and_line_breaks_become_text() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+    }
+
+    #[test]
+    fn a_group_of_names_keeps_the_numbers_that_they_share() {
+        let names = ["http-8080-exec-9", "http-8080-exec-10"];
+        assert_eq!(
+            [without_numbers(names[0]), common_name(names.into_iter())],
+            ["http-*-exec-*", "http-8080-exec-*"]
+        );
+        assert_eq!(
+            ["é-1", "é-22", "é-a1", "é-", "é-1x"].map(|it| has_pattern(it, "é-*")),
+            [true, true, false, false, false]
+        );
     }
 
     #[test]

@@ -8,8 +8,6 @@ use anyhow::{Result, ensure};
 
 use crate::shell::{as_root, cargo, on_path, output, run, tools_dir, workspace};
 
-const LIBRARIES: &str = "tests/maven/libraries.xml";
-
 /// Takes pairs of a program and the Debian package that has it.
 pub fn programs(wanted: &[(&str, &str)]) -> Result<()> {
     let missing: Vec<_> = wanted.iter().filter(|(program, _)| !on_path(program)).map(|pair| pair.1).collect();
@@ -68,15 +66,16 @@ pub fn perf() -> Result<()> {
     apt(&[if apt_has("linux-perf") { "linux-perf" } else { &ubuntu }])
 }
 
-/// Fetches the jars of the libraries that the tests profile.
-pub fn java_libraries() -> Result<()> {
-    let (jars, wanted) = (tools_dir().join("libraries"), std::fs::read(workspace().join(LIBRARIES))?);
+/// Fetches the jars of libraries that the tests profile. `name` is that of their list in `tests/maven`.
+pub fn java_libraries(name: &str) -> Result<()> {
+    let pom = format!("tests/maven/{name}.xml");
+    let (jars, wanted) = (tools_dir().join(name), std::fs::read(workspace().join(&pom))?);
     if std::fs::read(jars.join("complete")).ok().as_ref() != Some(&wanted) {
         let _ = std::fs::remove_dir_all(&jars);
         let goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
         run(Command::new("mvn")
             .current_dir(workspace())
-            .args(["--quiet", "--batch-mode", "--file", LIBRARIES, goal])
+            .args(["--quiet", "--batch-mode", "--file", &pom, goal])
             .arg(format!("-Dmaven.repo.local={}", tools_dir().join("maven").display()))
             .arg(format!("-DoutputDirectory={}", jars.display())))?;
         std::fs::write(jars.join("complete"), wanted)?;

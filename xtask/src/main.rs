@@ -133,7 +133,7 @@ fn install_for_building() -> Result<()> {
 
 fn install_for_testing() -> Result<()> {
     install::maven_plugin()?;
-    install::java_libraries()?;
+    install::java_libraries("libraries")?;
     install::perf()?;
     install::programs(&[("time", "time"), ("mkfs.ext4", "e2fsprogs")])?;
     jdk::install_all()?;
@@ -168,6 +168,11 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         let building = scope.spawn(|| build_tests(filter.is_none()));
         prepare_tools(filter.is_none()).and(building.join().expect("building does not panic"))
     })?;
+    if thorough
+        || filter.is_some_and(|filter| "service::servers::thorough::an_idle_kafka_broker".contains(filter))
+    {
+        install::java_libraries("kafka")?;
+    }
     // A unit test sees to it that the object is of these sources. Building it takes a toolchain of its own.
     if thorough && filter.is_none() {
         ebpf::Toolchain::install()?.check_committed()?;

@@ -17,6 +17,8 @@ const BYTES_A_SAMPLE: f64 = 512.0 * 1024.0;
 pub struct Diff {
     pub schema: u32,
     pub measure: Measure,
+    #[serde(skip)]
+    pub with_idle: bool,
     /// What AFTER's figures were multiplied by. Whole runs are compared as they are, and others by their rates.
     pub scale: f64,
     pub whole_runs: bool,
@@ -204,12 +206,14 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
     let (unit, grain): (_, fn(&Summary) -> Option<f64>) = match before.measure {
         Measure::Cpu => (Unit::Ns, period),
         Measure::OffCpu => (Unit::Ns, |run| run.blocking_grain),
+        Measure::Wall => (Unit::Ns, |run| period(run).into_iter().chain(run.blocking_grain).reduce(f64::max)),
         Measure::Alloc => (Unit::Bytes, |_| Some(BYTES_A_SAMPLE)),
     };
     let are_measured = it.runs.iter().all(|run| run.jvms.iter().any(|jvm| jvm.graph.is_some()));
     Diff {
         schema: 1,
         measure: before.measure,
+        with_idle: before.with_idle,
         scale,
         whole_runs,
         totals: totals
@@ -248,7 +252,7 @@ impl Diff {
         let before = self.together.before.unwrap_or(0).max(1) as f64;
         let wholes: Vec<_> = match self.measure {
             Measure::Cpu => self.totals.iter().take(1).chain(&self.tasks).collect(),
-            Measure::OffCpu | Measure::Alloc => vec![&self.together],
+            Measure::OffCpu | Measure::Alloc | Measure::Wall => vec![&self.together],
         };
         let changes = wholes.into_iter().chain(&self.methods).filter(|it| it.within_noise != Some(true));
         let mut rises = changes.filter_map(|it| Some((&*it.name, 100.0 * it.rise()? as f64 / before)));

@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::profile::summary::Summary;
-use crate::profile::{Figures, Measure, Profile, Query};
+use crate::profile::{Figures, Frames, Measure, Profile, Query};
 
 /// What a live view may keep, in bytes.
 pub const LIVE_LIMIT: usize = 256 << 20;
@@ -94,8 +94,12 @@ impl Analysis {
     }
 
     pub fn summary(&self, measure: Measure) -> Summary {
+        self.summary_of(measure, Frames::All)
+    }
+
+    pub fn summary_of(&self, measure: Measure, frames: Frames) -> Summary {
         let mut summary = self.outline(measure);
-        self.profile.add_methods(&mut summary);
+        self.profile.add_methods(&mut summary, frames);
         summary
     }
 
@@ -167,7 +171,11 @@ mod tests {
             }
             let summary = analysis.summary(Measure::Cpu);
             assert_eq!((summary.methods.len(), summary.warnings.len()), (methods, warnings));
-            assert_eq!(analysis.profile.stacks().nodes().len(), methods);
+            let stacks = analysis.profile.stacks();
+            assert_eq!(
+                stacks.nodes().iter().filter(|it| stacks.frame(it.stack.frame).kind.is_java()).count(),
+                methods
+            );
         }
     }
 }

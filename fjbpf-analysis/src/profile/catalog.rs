@@ -6,14 +6,15 @@ use fjbpf_model::event::{
     Begin, Context, Frame, FrameId, Process, Session, Stack, StackId, TaskType, Thread,
 };
 use fjbpf_model::loss::Loss;
+use fjbpf_model::time_of_day::WallClock;
 use fjbpf_model::units::{Birth, Pid, TaskTypeId, Tid};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::stacks::{Interner, Stacks};
+use super::stacks::{Interner, Runtime, Stacks};
 use super::weight::Measure;
 
-const VIRTUAL_THREADS: &str = "virtual threads";
+pub const VIRTUAL_THREADS: &str = "virtual threads";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProcessIndex(pub(super) usize);
@@ -42,6 +43,7 @@ pub struct KnownProcess {
 #[derive(Default)]
 pub struct Catalog {
     session: Option<Session>,
+    clock: WallClock,
     processes: IndexMap<(Pid, Birth), KnownProcess, FxBuildHasher>,
     threads: IndexMap<(ProcessIndex, Tid, Birth), Thread, FxBuildHasher>,
     /// Equal names in one process are one type, whether the agent or a stack named it.
@@ -68,6 +70,7 @@ impl Catalog {
         let session = self.session.get_or_insert(begin.session);
         session.counter = begin.session.counter;
         session.cycle_counter = begin.session.cycle_counter;
+        self.clock.note(begin);
         self.ids = Ids::default();
     }
 
@@ -125,6 +128,15 @@ impl Catalog {
         Ok(())
     }
 
+    /// Puts a frame that names a thread's state on top of a stack.
+    pub fn mark_stack(&mut self, stack: Option<StackId>, state: &'static str) -> StackId {
+        self.interner.add_mark(stack, state)
+    }
+
+    pub fn add_runtime(&mut self, runtime: Runtime) {
+        self.interner.add_runtime(runtime);
+    }
+
     /// Only just before a `Begin`.
     pub fn forget_stacks(&mut self) {
         self.interner = Interner::default();
@@ -163,6 +175,10 @@ impl Catalog {
         self.session
     }
 
+    pub fn clock(&self) -> &WallClock {
+        &self.clock
+    }
+
     /// Without eBPF, nothing is known of the scheduler.
     pub fn has_ebpf(&self) -> bool {
         self.session.is_none_or(|session| !session.without_ebpf)
@@ -172,7 +188,7 @@ impl Catalog {
     pub fn has(&self, measure: Measure) -> bool {
         match measure {
             Measure::Cpu => true,
-            Measure::OffCpu => {
+            Measure::OffCpu | Measure::Wall => {
                 let has_virtual_waits = |it: &Process| it.has_virtual_threads && it.samples_virtual_waits;
                 self.has_ebpf() || self.processes.values().any(|known| has_virtual_waits(&known.latest))
             }

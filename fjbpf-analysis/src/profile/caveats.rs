@@ -27,6 +27,7 @@ pub enum Caveat {
     TimesFromGaps,
     VirtualThreads,
     PlatformThreads,
+    OtherProcesses,
     TooManyTypes(Pid),
     UnnamedWaits(Nanos),
     Unjudged { number: u64, measure: Measure, are_kept: bool },
@@ -44,6 +45,7 @@ impl fmt::Display for Caveat {
             Self::PlatformThreads => out.write_str(
                 "without eBPF, blocked time has only the waits of virtual threads that left their carriers; run fjbpf with sudo",
             ),
+            Self::OtherProcesses => out.write_str("processes that are no JVM have only their CPU time in the wall-clock time"),
             Self::TooManyTypes(pid) => write!(
                 out,
                 "pid {pid} has task types that the agent has no room to tell apart; their counts are missing, and are summed as {OTHER_TYPES}"
@@ -57,7 +59,11 @@ impl fmt::Display for Caveat {
                 out,
                 "the filters could not judge {} {}, whose stacks are cut short; they {}",
                 count(number),
-                if measure == Measure::OffCpu { "waits" } else { "samples" },
+                match measure {
+ Measure::OffCpu => "waits",
+ Measure::Wall => "samples and waits",
+ Measure::Cpu | Measure::Alloc => "samples",
+ },
                 if are_kept { "were kept" } else { "may be missing here" },
             ),
         }
@@ -80,13 +86,16 @@ pub fn caveats(reading @ Reading { catalog, totals, query, .. }: Reading, measur
     if catalog.has(Measure::OffCpu) && !catalog.has_ebpf() {
         caveats.push(Caveat::PlatformThreads);
     }
+    if measure == Measure::Wall && known.clone().any(|it| it.jvm_version.is_none()) {
+        caveats.push(Caveat::OtherProcesses);
+    }
     for process in reading.with_too_many_types() {
         caveats.push(Caveat::TooManyTypes(catalog.process(process).pid));
     }
     if totals.blocking.unnamed > Nanos(0) {
         caveats.push(Caveat::UnnamedWaits(totals.blocking.unnamed));
     }
-    if let number @ 1.. = totals.weights.unjudged[measure] {
+    if let number @ 1.. = totals.weights.unjudged.parts(measure).copied().fold(0, u64::saturating_add) {
         let are_kept = !query.terms.iter().any(|term| matches!(term, Term::With(_)));
         caveats.push(Caveat::Unjudged { number, measure, are_kept });
     }

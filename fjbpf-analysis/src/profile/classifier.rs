@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::attribution::{self, Attribution, Owner, Slot};
 use super::catalog::{Catalog, Situation, TaskIndex};
-use super::sleeps::{self, Cause, Pin, Site, Why};
+use super::sleeps::{self, Cause, Pin, Site, Wait, Why};
 
 #[derive(Default)]
 pub struct Classifier {
@@ -18,7 +18,7 @@ pub struct Classifier {
     sites: IndexSet<Site, FxBuildHasher>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SiteIndex(u32);
 
 /// What a sleeping thread's stack tells.
@@ -34,6 +34,12 @@ pub struct Sleep {
     pub site: Option<SiteIndex>,
     /// If a virtual thread keeps its carrier: the reason, and the frame to blame.
     pub pin: Option<(Pin, Option<String>)>,
+}
+
+impl Sleep {
+    pub fn wait(&self) -> Option<Wait> {
+        self.why.wait()
+    }
 }
 
 impl Classifier {
@@ -67,7 +73,7 @@ impl Classifier {
         let task = self.attribute(catalog, situation, true).owner.task();
         let frames = catalog.stacks().leaf_to_root(situation.stack);
         let why = sleeps::why(frames.clone(), task.is_some());
-        let wait = if let Why::Waiting(wait) | Why::Joining(wait) = why { Some(wait) } else { None };
+        let wait = why.wait();
         // An unmounted thread's stack lacks the pool's frames that show a mounted one to be a task.
         let is_unmounted_task = task.is_none() && wait.is_some_and(|wait| wait.is_virtual && !wait.idle);
         let own_code = is_unmounted_task
@@ -76,10 +82,10 @@ impl Classifier {
         let task = task.or_else(|| Some(catalog.task_named(situation.process, own_code?)));
         let stacks = catalog.stacks();
         let frames = stacks.leaf_to_root(situation.stack);
-        let java_leaf = stacks.upwards(situation.stack).find(|(_, frame)| frame.kind.is_java());
+        let java_leaf = stacks.java_part(situation.stack);
         let shown = java_leaf
             .filter(|_| wait.is_none_or(|wait| wait.cause != Cause::Other && !wait.page_fault))
-            .map_or(situation.stack, |(stack, _)| stack);
+            .unwrap_or(situation.stack);
         let mut native = frames.clone().take_while(|frame| !frame.kind.is_java());
         let is_unnamed = wait.is_some_and(|wait| wait.cause == Cause::Other && !wait.page_fault)
             && native.any(|frame| frame.is(Meaning::VM_UNNAMED));

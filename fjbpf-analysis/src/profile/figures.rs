@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use fjbpf_model::event::StackId;
+use fjbpf_model::time_of_day::WallClock;
 use fjbpf_model::units::{Nanos, Pid};
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,7 @@ use super::observed;
 use super::query::{Source, Term};
 use super::rows::Reading;
 use super::sleeps::Site;
-use super::stacks::Stacks;
+use super::stacks::{Frames, Runtime, Stacks};
 use super::summary::{Selection, Summary};
 use super::tree::{Shape, Tree};
 use super::weight::{ByMeasure, Measure, Weight};
@@ -23,8 +24,11 @@ pub struct Figures {
     pub stacks: Stacks,
     /// How long after the run's start they begin.
     pub from: Nanos,
-    /// The whole run's length, and its sampled CPU time in even steps.
-    pub run: (Nanos, Vec<Nanos>),
+    /// The whole run's, and its times of day.
+    pub length: Nanos,
+    pub clock: WallClock,
+    /// The amounts in even steps, without and with the idle waits.
+    charts: [ByMeasure<Vec<u64>>; 2],
     origins: Vec<Origin>,
     /// Each with its place in `origins`.
     weights: ByMeasure<Vec<(StackId, u32, Weight)>>,
@@ -36,6 +40,18 @@ struct Origin {
     pool: Option<u32>,
     owner: Owner<String>,
     site: Option<Site>,
+    is_idle: bool,
+    runtime: Option<Runtime>,
+}
+
+/// How a view shows the stacks that pass its filters.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Showing {
+    pub measure: Measure,
+    pub with_idle: bool,
+    pub frames: Frames,
+    /// The pool's own frames become one.
+    pub folds_pool: bool,
 }
 
 pub struct Narrowed {
@@ -57,25 +73,30 @@ pub struct Narrowed {
 impl Origin {
     fn source(&self) -> Source<'_> {
         let owner = self.owner.as_ref().map(String::as_str);
-        Source { pid: self.pid, pool: self.pool, owner, site: self.site.as_ref() }
+        Source { pid: self.pid, pool: self.pool, owner, site: self.site.as_ref(), runtime: self.runtime }
     }
 }
 
 impl Figures {
-    pub(super) fn new(reading: Reading, summary: Summary, from: Nanos, run: (Nanos, Vec<Nanos>)) -> Self {
-        let Reading { catalog, classifier, totals, query, .. } = reading;
+    pub(super) fn new(reading: Reading, summary: Summary, length: Nanos) -> Self {
+        let Reading { catalog, classifier, totals, query, steps, beginning } = reading;
         let origin = |it: &observed::Origin| Origin {
             pid: catalog.process(it.process).pid,
             pool: it.pool,
             owner: it.owner.map(|task| catalog.task_name(task).into()),
             site: it.site.map(|site| classifier.site(site).clone()),
+            is_idle: it.is_idle,
+            runtime: it.runtime,
         };
         let weights = &totals.weights;
         Self {
             summary,
             stacks: catalog.stacks().clone(),
-            from,
-            run,
+            from: beginning,
+            length,
+            clock: catalog.clock().clone(),
+            charts: [false, true]
+                .map(|with_idle| ByMeasure::from_fn(|measure| weights.chart(measure, with_idle, steps))),
             origins: weights.origins.iter().map(origin).collect(),
             weights: weights
                 .stacks
@@ -89,16 +110,30 @@ impl Figures {
         !self.calls.is_empty()
     }
 
-    pub fn narrowed(&self, measure: Measure, terms: &[Term], folds_pool: bool) -> Narrowed {
+    /// The amount in each of even steps, before any narrowing.
+    pub fn chart(&self, Showing { measure, with_idle, .. }: Showing) -> &[u64] {
+        &self.charts[usize::from(with_idle)][measure]
+    }
+
+    pub fn narrowed(
+        &self,
+        Showing { measure, with_idle, frames, folds_pool }: Showing,
+        terms: &[Term],
+    ) -> Narrowed {
         let origins: Vec<_> =
             self.origins.iter().map(|origin| terms.iter().all(|it| it.keeps(&origin.source()))).collect();
         let judge = StackJudge::new(terms, &self.stacks, folds_pool);
-        let wanted = |measure: Measure| {
-            self.weights[measure].iter().filter(|(_, origin, _)| origins[*origin as usize])
+        let shown = |measure: Measure| {
+            let all = self.weights.parts(measure).flatten();
+            all.filter(|(_, origin, _)| with_idle || !self.origins[*origin as usize].is_idle)
         };
+        let wanted = |measure: Measure| shown(measure).filter(|(_, origin, _)| origins[*origin as usize]);
         let kept = |measure: Measure| wanted(measure).filter(|(stack, ..)| judge.keeps(*stack));
-        let leaves: Vec<_> = kept(measure).map(|(stack, _, weight)| (*stack, *weight)).collect();
-        let mut summary = Summary { measure, ..self.summary.clone() };
+        let leaf = |(stack, origin, weight): &(StackId, u32, Weight)| {
+            (self.stacks.shown(*stack, self.origins[*origin as usize].runtime, frames), *weight)
+        };
+        let leaves: Vec<_> = kept(measure).map(leaf).collect();
+        let mut summary = Summary { measure, with_idle, ..self.summary.clone() };
         for term in terms {
             term.keep_rows(&mut summary);
         }
@@ -110,7 +145,7 @@ impl Figures {
             }
             self.weigh_rows(&mut summary, &by_origin, terms);
         }
-        let all: Nanos = self.weights[measure].iter().map(|it| Nanos(it.2.amount)).sum();
+        let all: Nanos = shown(measure).map(|it| Nanos(it.2.amount)).sum();
         let whole: Nanos = leaves.iter().map(|it| Nanos(it.1.amount)).sum();
         let share = (all.0 > 0).then(|| whole.0 as f64 / all.0 as f64);
         let unsure = wanted(measure).filter(|(stack, ..)| judge.is_unsure(&self.stacks, *stack));
@@ -187,7 +222,7 @@ mod tests {
         ]);
         let figures = profile.figures(profile.outline(Measure::Cpu));
         let read = |terms: &[Term]| {
-            let Narrowed { summary, share, .. } = figures.narrowed(Measure::Cpu, terms, false);
+            let Narrowed { summary, share, .. } = figures.narrowed(Showing::default(), terms);
             let tasks = summary.tasks.iter().map(|it| format!(" {} {}", it.name, it.cpu_ns.0 / 1_000_000));
             format!("{:.2}{}", share.unwrap(), tasks.collect::<String>())
         };

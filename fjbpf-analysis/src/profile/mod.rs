@@ -33,7 +33,8 @@ use std::cell::OnceCell;
 
 pub use catalog::{TaskIndex, ThreadIndex};
 pub use caveats::{Caveat, Unmatched};
-pub use figures::{Figures, Narrowed};
+pub use classifier::SiteIndex;
+pub use figures::{Figures, Narrowed, Showing};
 use fjbpf_model::event::{Event, Process, Session, StackId, Thread};
 use fjbpf_model::units::{Nanos, Pid};
 use intake::Intake;
@@ -43,7 +44,7 @@ pub use query::{LastNames, Pattern, Query, Term};
 pub use range::Range;
 use rows::Reading;
 pub use sleeps::{Cause, Pin, Site, Wait, WaitKind};
-pub use stacks::Stacks;
+pub use stacks::{Frames, Runtime, Stacks};
 use summary::{Call, Summary};
 pub use timeline::{Merge, Steps, Timeline};
 use trace::Traced;
@@ -53,13 +54,11 @@ pub use weight::{Measure, Weight};
 #[derive(Default)]
 pub struct Profile {
     intake: Intake,
-    /// The sampled CPU time of the whole run, whatever the query.
-    overview: Timeline<Nanos>,
 }
 
 impl Profile {
     pub fn new(query: Query) -> Self {
-        Self { intake: Intake::new(query), ..Self::default() }
+        Self { intake: Intake::new(query) }
     }
 
     /// From now on, what it takes in is also kept for [`Self::take_trace`].
@@ -78,9 +77,6 @@ impl Profile {
 
     /// An event that refers to something undeclared counts as lost.
     pub fn apply(&mut self, event: Event) {
-        if let (Event::Sample(sample), Some(session)) = (&event, self.session()) {
-            *self.overview.at(sample.time - session.start) += sample.cpu;
-        }
         self.intake.take(event);
     }
 
@@ -145,7 +141,8 @@ impl Profile {
 
     pub fn has_dropped_all(&self, measure: Measure) -> bool {
         let weights = &self.intake.totals.weights;
-        weights.has_dropped[measure] && weights.stacks[measure].is_empty()
+        weights.has_dropped.parts(measure).any(|it| *it)
+            && weights.shown(measure, self.query().with_idle).next().is_none()
     }
 
     pub fn unmatched_globs(&self) -> Vec<Unmatched<'_>> {
@@ -153,12 +150,28 @@ impl Profile {
     }
 
     pub fn weights(&self, measure: Measure) -> impl Iterator<Item = (StackId, Weight)> {
-        self.intake.totals.weights.by_stack(measure)
+        self.intake.totals.weights.by_stack(measure, self.query().with_idle)
+    }
+
+    /// The amount in each of even steps.
+    pub fn chart(&self, measure: Measure) -> Vec<u64> {
+        self.intake.totals.weights.chart(measure, self.query().with_idle, Steps::covering(self.duration()))
+    }
+
+    pub fn site(&self, site: SiteIndex) -> &Site {
+        self.intake.classifier.site(site)
     }
 
     fn reading(&self) -> Reading<'_> {
         let Intake { catalog, classifier, totals, query, .. } = &self.intake;
-        Reading { catalog, classifier, totals, query, steps: Steps::covering(self.duration()) }
+        Reading {
+            catalog,
+            classifier,
+            totals,
+            query,
+            steps: Steps::covering(self.duration()),
+            beginning: self.range().beginning(),
+        }
     }
 
     pub fn caveats(&self, measure: Measure) -> Vec<Caveat> {
@@ -185,37 +198,39 @@ impl Profile {
         }
     }
 
-    pub fn add_methods(&self, summary: &mut Summary) {
-        summary.methods = self.read_tree(summary.measure, |tree| tree.methods(false));
+    pub fn add_methods(&self, summary: &mut Summary, frames: Frames) {
+        summary.methods = self.read_tree(summary.measure, frames, |tree| tree.methods(false));
         summary.add_calls(&self.intake.totals.calls);
     }
 
     #[cfg(any(test, feature = "testing"))]
     pub fn summary(&self, measure: Measure) -> Summary {
         let mut summary = self.outline(measure);
-        self.add_methods(&mut summary);
+        self.add_methods(&mut summary, Frames::All);
         summary
     }
 
     pub fn figures(&self, summary: Summary) -> Figures {
-        let whole = self.whole_duration();
-        let run = (whole, self.overview.in_steps(Steps::covering(whole)));
-        Figures::new(self.reading(), summary, self.range().beginning(), run)
+        Figures::new(self.reading(), summary, self.whole_duration())
     }
 
     /// Depth first, the heaviest callee first, and apart for each way that a method was running.
     pub fn call_tree(&self, measure: Measure) -> Vec<Call> {
-        self.read_tree(measure, |tree| tree.branches(&Walk { by_tier: true, ..Walk::default() }))
+        self.read_tree(measure, Frames::All, |tree| tree.branches(&Walk { by_tier: true, ..Walk::default() }))
     }
 
     /// The same with one node for a method, however it was running, and with recursion folded.
-    pub fn folded_call_tree(&self, measure: Measure) -> Vec<Call> {
-        self.read_tree(measure, |tree| tree.without_recursion(&OnceCell::new()).branches(&Walk::default()))
+    pub fn folded_call_tree(&self, measure: Measure, frames: Frames) -> Vec<Call> {
+        self.read_tree(measure, frames, |tree| {
+            tree.without_recursion(&OnceCell::new()).branches(&Walk::default())
+        })
     }
 
-    fn read_tree<T>(&self, measure: Measure, read: impl FnOnce(Tree) -> T) -> T {
-        let all = self.intake.totals.weights.each(measure);
-        let leaves: Vec<_> = all.map(|(stack, _, weight)| (stack, weight)).collect();
+    fn read_tree<T>(&self, measure: Measure, frames: Frames, read: impl FnOnce(Tree) -> T) -> T {
+        let all = self.intake.totals.weights.shown(measure, self.query().with_idle);
+        let leaves: Vec<_> = all
+            .map(|(stack, origin, weight)| (self.stacks().shown(stack, origin.runtime, frames), weight))
+            .collect();
         read(Tree::new(self.stacks(), &leaves, measure, false, &OnceCell::new()))
     }
 }

@@ -8,7 +8,7 @@ use fjbpf_model::units::Nanos;
 use super::attribution::{Attribution, Owner};
 use super::catalog::{PoolKey, ProcessIndex, Situation, TaskIndex, ThreadIndex};
 use super::classifier::{SiteIndex, Sleep};
-use super::stacks::Stacks;
+use super::stacks::{Runtime, Stacks};
 use super::weight::Weight;
 
 /// Whose a stack's weight is.
@@ -19,6 +19,10 @@ pub struct Origin {
     pub owner: Owner<TaskIndex>,
     /// For blocked time.
     pub site: Option<SiteIndex>,
+    /// The thread was asleep for lack of work.
+    pub is_idle: bool,
+    /// Set for a thread of the JVM's compilers or of its collector.
+    pub runtime: Option<Runtime>,
 }
 
 /// A CPU sample.
@@ -61,6 +65,8 @@ pub struct Span {
     /// How many times the thread entered the state.
     pub count: u64,
     pub is_aggregated: bool,
+    /// It ends a sleep that no thread woke.
+    pub ends_unwoken: bool,
 }
 
 impl Span {

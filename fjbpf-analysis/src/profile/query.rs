@@ -2,14 +2,16 @@
 
 use fjbpf_common::names::matches_glob;
 use fjbpf_model::event::Thread;
+use fjbpf_model::text::has_pattern;
 use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use super::attribution::Owner;
 use super::sleeps::Site;
+use super::stacks::Runtime;
 use super::summary::Summary;
 
-/// The default wants everything.
+/// The default wants everything but the idle waits.
 ///
 /// The terms can also be applied to figures that are already added up. The rest takes reading the events again.
 #[derive(Clone, Default)]
@@ -18,9 +20,11 @@ pub struct Query {
     pub terms: Vec<Term>,
     /// Globs for names, or tids.
     pub threads: Vec<String>,
+    /// The name of a group of threads, with a `*` for each number. It takes the place of `threads`.
+    pub thread_group: Option<String>,
     pub last_names: LastNames,
-    /// Waits for work or for a connection are left out of the blocked time.
-    pub drops_idle: bool,
+    /// Stacks and tables also have the waits for work or for a connection.
+    pub with_idle: bool,
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,
@@ -35,6 +39,8 @@ pub enum Term {
     /// In a pool's own code, and not in a task's.
     PoolCode,
     Tasks(Vec<Pattern>),
+    /// On one of the threads of this part of the JVM.
+    Runtime(Runtime),
     /// A row of the blocked time: at that site, in that task type or outside any.
     Blocked {
         task: Option<String>,
@@ -62,6 +68,7 @@ pub struct Source<'a> {
     pub owner: Owner<&'a str>,
     /// For blocked time.
     pub site: Option<&'a Site>,
+    pub runtime: Option<Runtime>,
 }
 
 /// Reports show a thread under its last name, so globs go by that one. A new thread still has its creator's.
@@ -146,6 +153,7 @@ impl Term {
     pub(super) fn keeps(&self, source: &Source) -> bool {
         let is_elsewhere = match self {
             Self::PoolCode => !source.owner.is_pools(),
+            Self::Runtime(runtime) => source.runtime != Some(*runtime),
             Self::Blocked { site, .. } => source.site != Some(site),
             _ => false,
         };
@@ -167,6 +175,13 @@ impl Term {
                 rows.retain(|row| (&row.place, row.wait) == (&site.place, site.wait));
             }
         }
+        if let Some(rows) = &mut summary.longest_waits {
+            rows.retain(|row| self.keeps_process(row.pid) && self.keeps_task(row.task.as_deref()));
+            if let Self::Blocked { site, .. } = self {
+                rows.retain(|row| (&row.place, row.wait) == (&site.place, site.wait));
+            }
+        }
+        summary.threads.retain(|row| self.keeps_process(row.pid));
         if let Some(rows) = &mut summary.findings {
             rows.retain(|row| self.keeps_process(row.pid));
         }
@@ -197,13 +212,16 @@ impl Query {
 
     /// Whether the query takes only some of a process's stacks.
     pub fn splits_processes(&self) -> bool {
-        !self.threads.is_empty() || self.terms.iter().any(Term::splits_processes)
+        self.picks_threads() || self.terms.iter().any(Term::splits_processes)
     }
 
     /// Whether the query takes only some of a task type's time. Counts cannot be divided in the same way.
     pub fn splits_tasks(&self) -> bool {
-        !self.threads.is_empty()
-            || !self.terms.iter().all(|it| matches!(it, Term::Processes(_) | Term::Tasks(_)))
+        self.picks_threads() || !self.terms.iter().all(|it| matches!(it, Term::Processes(_) | Term::Tasks(_)))
+    }
+
+    fn picks_threads(&self) -> bool {
+        !self.threads.is_empty() || self.thread_group.is_some()
     }
 
     pub fn keeps_process(&self, pid: Pid) -> bool {
@@ -211,8 +229,13 @@ impl Query {
     }
 
     pub fn keeps_thread(&self, thread: &Thread) -> bool {
-        self.keeps_process(thread.pid)
-            && (self.threads.is_empty() || self.threads.iter().any(|glob| self.names_thread(glob, thread)))
+        let is_picked = match &self.thread_group {
+            Some(group) => has_pattern(self.last_names.of(thread), group),
+            None => {
+                self.threads.is_empty() || self.threads.iter().any(|glob| self.names_thread(glob, thread))
+            }
+        };
+        is_picked && self.keeps_process(thread.pid)
     }
 
     pub fn names_thread(&self, glob: &str, thread: &Thread) -> bool {

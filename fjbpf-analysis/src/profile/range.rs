@@ -66,6 +66,7 @@ impl Cut {
             interrupted: self.of_time(times.interrupted),
             migrations: self.of(times.migrations),
             parks: self.of(times.parks),
+            starts: times.starts.map(|starts| self.of(starts)),
             latencies: (times.latencies.iter())
                 .map(|(bucket, count)| (*bucket, self.of((*count).into()) as u32))
                 .filter(|(_, count)| *count > 0)

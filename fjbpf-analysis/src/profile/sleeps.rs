@@ -17,6 +17,12 @@ pub enum Why {
     Waiting(Wait),
 }
 
+impl Why {
+    pub fn wait(self) -> Option<Wait> {
+        if let Self::Waiting(wait) | Self::Joining(wait) = self { Some(wait) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Wait {
     pub cause: Cause,
@@ -39,8 +45,7 @@ pub struct Site {
 }
 
 /// What the thread waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum WaitKind {
     Lock,
     /// In `Object.wait`, or at a condition, a latch or a barrier.
@@ -56,6 +61,30 @@ pub enum WaitKind {
     /// On a lock of the JVM's own, or for the kernel to give it memory.
     Vm,
     Other,
+}
+
+impl WaitKind {
+    /// The name that the JSON and the metrics give it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Lock => "lock",
+            Self::Condition => "condition",
+            Self::Permit => "permit",
+            Self::Future => "future",
+            Self::Queue => "queue",
+            Self::ClassInit => "class_init",
+            Self::Sleep => "sleep",
+            Self::Io => "io",
+            Self::Vm => "vm",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl Serialize for WaitKind {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.key())
+    }
 }
 
 /// The means by which it waits.
@@ -215,11 +244,17 @@ pub fn why<'a>(mut leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, i
     }
     let cause = top.cause();
     let kind = top.kind(cause);
+    let may_be_users =
+        |frame: &Classified| frame.kind == FrameKind::Gap || frame.kind.is_java() && !frame.is(M::JDK);
+    let caller = leaf_to_root.clone().find(|frame| may_be_users(frame));
     let awaits_work = match kind {
         // These hold up even a thread that is on its way to fetch work.
-        WaitKind::Lock | WaitKind::ClassInit | WaitKind::Vm => false,
+        WaitKind::Lock | WaitKind::ClassInit => false,
+        // One of the JDK's own loops, as in a timer's thread or the finaliser.
+        _ if caller.is_none() => true,
+        WaitKind::Vm => false,
         WaitKind::Io if top.awaits_connection_or_event() => true,
-        _ => leaf_to_root.any(|frame| frame.is(M::IDLE)),
+        _ => caller.is_some_and(|it| it.is(M::WORK_LOOP)) || leaf_to_root.any(|frame| frame.is(M::IDLE)),
     };
     let wait =
         Wait { cause, kind, idle: awaits_work && !in_task && !page_fault, page_fault, is_virtual, runnable };
@@ -352,6 +387,13 @@ mod tests {
             ("M.loop sun.nio.ch.SelectorImpl.select sun.nio.ch.EPoll.wait !epoll_wait", "Io idle", "Io I/O"),
             ("M.loop java.net.ServerSocket.accept sun.nio.ch.Net.accept !__libc_accept", "Io idle", "Io I/O"),
             ("M.call sun.nio.ch.NioSocketImpl.read sun.nio.ch.Net.poll !__GI___poll", "Io I/O", "Io I/O"),
+            (
+                "java.util.TimerThread.mainLoop java.lang.Object.wait !ObjectMonitor::wait",
+                "Monitor idle",
+                "Monitor condition",
+            ),
+            ("kotlinx.coroutines.DefaultExecutor.run PARK", "Park idle", "Park park"),
+            ("kotlinx.coroutines.DefaultExecutor.run M.resume PARK", "Park park", "Park park"),
             ("M.call Driver.query !PQexec !__poll", "Io I/O", "Io I/O"),
             (
                 "c.ThreadPoolExecutor.getTask M$Queue.take c.LinkedBlockingQueue.take PARK",

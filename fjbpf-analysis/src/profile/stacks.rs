@@ -17,6 +17,33 @@ pub const POOL: MethodId = MethodId(0);
 const MAX_DEPTH: u16 = 32 << 10;
 const POOL_NAME: &str = "[fork/join pool]";
 
+/// A part of the JVM that has threads of its own. People are shown each as one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Runtime {
+    Compiler,
+    Collector,
+}
+
+impl Runtime {
+    pub const ALL: [Self; 2] = [Self::Compiler, Self::Collector];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compiler => "[JIT compiler]",
+            Self::Collector => "[garbage collector]",
+        }
+    }
+}
+
+/// Which frames of each stack are shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Frames {
+    All,
+    /// Native and kernel code is charged to the Java frame that called it, and each [`Runtime`] is one frame.
+    #[default]
+    Java,
+}
+
 /// Cheap enough to copy for each refresh of a view.
 #[derive(Clone)]
 pub struct Stacks {
@@ -24,6 +51,8 @@ pub struct Stacks {
     frames: Vec<Classified>,
     /// Callers always come before their callees.
     nodes: Vec<Node>,
+    /// By [`Runtime`]: the stack of one frame that stands for all of its threads' stacks, once there are any.
+    runtimes: [Option<StackId>; 2],
 }
 
 /// A frame, with what its name means.
@@ -81,6 +110,8 @@ pub struct Node {
     depth: u16,
     pub has_gap: bool,
     pub has_java: bool,
+    /// A carrier is running a virtual thread.
+    pub is_mounted: bool,
     /// If this is false, the stack is neither a task's nor a pool's.
     pub may_be_tasks: bool,
 }
@@ -92,11 +123,12 @@ pub struct Interner {
     methods: FxHashMap<Arc<str>, (MethodId, Meaning)>,
     frames: FxHashMap<Arc<Frame>, FrameId>,
     nodes: FxHashMap<Stack, StackId>,
+    marks: FxHashMap<&'static str, FrameId>,
 }
 
 impl Default for Stacks {
     fn default() -> Self {
-        Self { methods: vec![POOL_NAME.into()], frames: Vec::new(), nodes: Vec::new() }
+        Self { methods: vec![POOL_NAME.into()], frames: Vec::new(), nodes: Vec::new(), runtimes: [None; 2] }
     }
 }
 
@@ -116,6 +148,20 @@ impl Interner {
         id
     }
 
+    /// Puts a frame that is no code on top of a stack.
+    pub fn add_mark(&mut self, callers: Option<StackId>, name: &'static str) -> StackId {
+        let known = self.marks.get(name).copied();
+        let frame = known.unwrap_or_else(|| self.add_frame(Frame::new(name, FrameKind::Stub)));
+        self.marks.insert(name, frame);
+        self.add_stack(Stack { callers, frame })
+    }
+
+    pub fn add_runtime(&mut self, runtime: Runtime) {
+        if self.stacks.runtimes[runtime as usize].is_none() {
+            self.stacks.runtimes[runtime as usize] = Some(self.add_mark(None, runtime.name()));
+        }
+    }
+
     /// A stack that is too deep ends at its last caller that is not.
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
         let stacks = &mut self.stacks;
@@ -131,6 +177,7 @@ impl Interner {
                 depth: callers.map_or(1, |it| it.depth + 1),
                 has_gap,
                 has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),
+                is_mounted: frame.is(Meaning::CARRIER) || callers.is_some_and(|it| it.is_mounted),
                 may_be_tasks: frame.is_pools()
                     || has_gap
                     || frame.role.is_some()
@@ -144,6 +191,23 @@ impl Interner {
 impl Stacks {
     pub fn node(&self, stack: StackId) -> Node {
         self.nodes[stack.0 as usize]
+    }
+
+    /// The stack up to its innermost Java frame.
+    pub fn java_part(&self, stack: StackId) -> Option<StackId> {
+        self.upwards(stack).find(|(_, frame)| frame.kind.is_java()).map(|(stack, _)| stack)
+    }
+
+    /// `runtime` is set if the stack is from one of that one's threads.
+    pub fn shown(&self, stack: StackId, runtime: Option<Runtime>, frames: Frames) -> StackId {
+        let stays = |leaf: &Classified| leaf.is(Meaning::STATE) || leaf.kind == FrameKind::Class;
+        match runtime {
+            _ if frames == Frames::All => None,
+            Some(runtime) => self.runtimes[runtime as usize],
+            None if self.leaf_to_root(stack).next().is_some_and(stays) || !self.node(stack).has_java => None,
+            None => self.java_part(stack),
+        }
+        .unwrap_or(stack)
     }
 
     /// The innermost line of the user's code. A frame with no line, such as a lambda's own class, is the last resort.

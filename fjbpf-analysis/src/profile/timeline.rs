@@ -17,6 +17,12 @@ impl Merge for Nanos {
     }
 }
 
+impl Merge for u64 {
+    fn merge(&mut self, later: &Self) {
+        *self = self.saturating_add(*later);
+    }
+}
+
 /// The steps that cover a whole profile. All its timelines are shown in these.
 #[derive(Clone, Copy)]
 pub struct Steps {
@@ -123,12 +129,6 @@ pub fn merged<T: Merge>(steps: &[T]) -> T {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    impl Merge for u64 {
-        fn merge(&mut self, later: &Self) {
-            *self += later;
-        }
-    }
 
     #[test]
     fn nothing_is_lost_or_moved_as_the_steps_double() {

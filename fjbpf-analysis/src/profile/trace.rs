@@ -4,12 +4,13 @@ use fjbpf_model::event::StackId;
 use fjbpf_model::units::Nanos;
 
 use super::catalog::{TaskIndex, ThreadIndex};
+use super::classifier::SiteIndex;
 use super::observed::WorkerState;
 use super::weight::{Measure, Weight};
 
 /// Times are offsets from the start of the profile.
 pub enum Traced {
-    /// A stack that the query kept. A sleep's time is its start.
+    /// A stack that the query kept, under the measure that [stores](Measure::parts) it. A sleep's time is its start.
     Stack {
         measure: Measure,
         time: Nanos,
@@ -26,6 +27,8 @@ pub enum Traced {
         end: Nanos,
         time: Nanos,
         is_aggregated: bool,
+        /// For a wait that the query kept.
+        site: Option<SiteIndex>,
     },
     Steal {
         time: Nanos,

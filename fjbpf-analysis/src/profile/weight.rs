@@ -1,4 +1,4 @@
-//! Defines what stacks are weighed by: CPU time, blocked time or allocated bytes.
+//! Defines what stacks are weighed by: CPU time, blocked time, allocated bytes or wall-clock time.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -16,15 +16,30 @@ use super::summary::Cost;
 pub enum Measure {
     #[default]
     Cpu,
-    /// Time blocked in a task, or asleep in the user's code outside the pools.
+    /// Time blocked in a task, or asleep on a thread outside the pools.
     OffCpu,
     Alloc,
+    /// All of a thread's time. Only what is neither of the first two is stored under this measure: joins, stops, idle
+    /// workers, and waits for a CPU.
+    Wall,
 }
 
 impl Measure {
+    /// The measures under which its weights are stored.
+    pub fn parts(self) -> &'static [Self] {
+        match self {
+            Self::Cpu => &[Self::Cpu],
+            Self::OffCpu => &[Self::OffCpu],
+            Self::Alloc => &[Self::Alloc],
+            Self::Wall => &[Self::Cpu, Self::OffCpu, Self::Wall],
+        }
+    }
+
     pub fn cost(self, own: u64, total: u64) -> Cost {
         match self {
-            Self::Cpu | Self::OffCpu => Cost::Time { self_ns: Nanos(own), total_ns: Nanos(total) },
+            Self::Cpu | Self::OffCpu | Self::Wall => {
+                Cost::Time { self_ns: Nanos(own), total_ns: Nanos(total) }
+            }
             Self::Alloc => Cost::Memory { self_bytes: own, total_bytes: total },
         }
     }
@@ -32,9 +47,18 @@ impl Measure {
 
 /// One value for each [`Measure`].
 #[derive(Default)]
-pub struct ByMeasure<T>([T; 3]);
+pub struct ByMeasure<T>([T; 4]);
 
 impl<T> ByMeasure<T> {
+    pub fn from_fn(make: impl FnMut(Measure) -> T) -> Self {
+        Self([Measure::Cpu, Measure::OffCpu, Measure::Alloc, Measure::Wall].map(make))
+    }
+
+    /// The values of a measure's [parts](Measure::parts).
+    pub fn parts(&self, measure: Measure) -> impl Iterator<Item = &T> {
+        measure.parts().iter().map(|part| &self[*part])
+    }
+
     pub fn map<U>(&self, change: impl FnMut(&T) -> U) -> ByMeasure<U> {
         ByMeasure(self.0.each_ref().map(change))
     }

@@ -12,6 +12,9 @@ pub const PERF_REGISTER_MASK: u64 = 0xff_01ff;
 /// Where each of those is in `struct pt_regs`, in the order in which perf gives them.
 pub const PERF_REGISTER_PLACES: [usize; 17] = [10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0];
 
+/// The system calls that take an array of `struct pollfd` and its length.
+pub const POLL_CALLS: [i64; 2] = [libc::SYS_poll, libc::SYS_ppoll];
+
 /// In the order of the kernel's `struct pt_regs`, each with the names of its parts.
 const REGISTERS: [&str; 20] = [
     "r15 r15d r15w r15b",

@@ -26,6 +26,8 @@ pub struct CaptureContext {
     pub request: Request,
     /// When the run began.
     pub start: Nanos,
+    /// The same moment, on the clock that tells when a thread was started.
+    pub start_since_boot: u64,
     /// Some JVM has had the hooks in.
     pub has_hooked: bool,
     /// Some method has matched `--count`, or may have, in a class that was spared.

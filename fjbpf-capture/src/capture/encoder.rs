@@ -13,6 +13,7 @@ use fjbpf_model::event::{
     Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare, Stack,
     StackId, State, StateInterval, TaskLog, TaskType, Thread, VirtualWait,
 };
+use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
 use fjbpf_unwind::{Gap, RawFrame};
 use rustc_hash::FxHashMap;
@@ -138,7 +139,8 @@ impl Encoder {
         }
         self.began = Some(time);
         let wall_clock = kernel::wall_clock() - (kernel::now() - time);
-        self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock }));
+        let utc_offset = local_offset(wall_clock);
+        self.out.push(Event::Begin(Begin { session: self.session, time, wall_clock, utc_offset }));
     }
 
     fn task_type(&mut self, it: &Arc<TaskType>) -> TaskTypeId {

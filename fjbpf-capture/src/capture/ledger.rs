@@ -23,6 +23,8 @@ pub struct Ledger {
     /// The stacks of sleeps that have not been seen to end, by their start.
     stacks: Vec<(Nanos, Arc<Trace>)>,
     sites: FxHashMap<Site, (Arc<Trace>, Nanos)>,
+    /// The start of a sleep, when the thread was seen to wait for something, and that thing's name.
+    subject: Option<(Nanos, Nanos, String)>,
     /// The kernel's sums as far as they are reported, once any are.
     reported: Option<Box<Schedule>>,
     interrupted: Nanos,
@@ -38,6 +40,8 @@ pub struct Ledger {
 pub struct Entry {
     pub interval: StateInterval,
     pub sleep: Option<(Site, Option<Arc<Trace>>)>,
+    /// What that sleep is on.
+    pub subject: Option<String>,
 }
 
 impl Ledger {
@@ -45,6 +49,20 @@ impl Ledger {
         self.sites.insert(site, (trace.clone(), start));
         self.stacks.retain(|(its_start, _)| *its_start != start);
         self.stacks.push((start, trace));
+    }
+
+    /// False once the sleep that began then is known to be over.
+    pub fn may_be_in(&self, since: Nanos) -> bool {
+        self.stacks.last().is_some_and(|(start, _)| *start == since)
+    }
+
+    pub fn name_subject(&mut self, since: Nanos, seen_at: Nanos, name: String) {
+        self.subject = Some((since, seen_at, name));
+    }
+
+    /// Whether any reading of the kernel's sums has been taken.
+    pub fn has_been_read(&self) -> bool {
+        self.reported.is_some()
     }
 
     /// Whether the sleep that the thread is in will be reported on its own, and has no stack or one that is outdated.
@@ -70,6 +88,8 @@ impl Ledger {
         self.stacks.retain(|(its_start, _)| *its_start >= start);
         let own =
             self.stacks.iter().find(|(its_start, _)| *its_start == start).map(|(_, trace)| trace.clone());
+        let subject = self.subject.as_ref().filter(|(since, seen_at, _)| *since == start && *seen_at <= end);
+        let subject = subject.map(|(.., name)| name.clone());
         let is_first_part = start >= self.until;
         let start = start.max(self.until);
         if end <= start {
@@ -83,10 +103,12 @@ impl Ledger {
             state: awake(kind),
             count: is_first_part.into(),
             aggregated: None,
+            ends_unwoken: false,
         };
         Some(Entry {
             interval,
             sleep: (kind == state::SLEEPING).then(|| (site, own.or_else(|| self.stack_at(site, end)))),
+            subject,
         })
     }
 
@@ -99,7 +121,7 @@ impl Ledger {
     /// Sleeps that were summed at one site during `period`.
     pub fn tally(&mut self, tid: Tid, site: Site, new: Tally, period: (Nanos, Nanos)) -> Entry {
         let interval = self.aggregated(tid, state::SLEEPING, [new.time, new.count], period);
-        Entry { interval, sleep: Some((site, self.stack_at(site, period.1))) }
+        Entry { interval, sleep: Some((site, self.stack_at(site, period.1))), subject: None }
     }
 
     fn aggregated(
@@ -111,7 +133,15 @@ impl Ledger {
     ) -> StateInterval {
         let end = self.life.1.map_or(to, |ended| ended.min(to));
         let start = from.max(self.life.0).min(end);
-        StateInterval { tid, start, end, state: awake(kind), count, aggregated: Some(Nanos(time)) }
+        StateInterval {
+            tid,
+            start,
+            end,
+            state: awake(kind),
+            count,
+            aggregated: Some(Nanos(time)),
+            ends_unwoken: false,
+        }
     }
 
     /// Takes a reading of the kernel's sums at `time`. With `is_last`, even a short interval is reported so far.
@@ -153,6 +183,7 @@ impl Ledger {
             interrupted: Nanos(rise(&mut self.interrupted.0, unaccounted.0)),
             migrations: rise(&mut reported.migrations, schedule.migrations),
             parks: rise(&mut reported.parks, schedule.parks),
+            starts: None,
         };
         let aggregated = [state::ON_CPU, state::RUNNABLE].map(|kind| {
             let (reported, totals) =
@@ -163,7 +194,11 @@ impl Ledger {
         let period = (std::mem::replace(&mut self.read, time), time);
         let aggregated = aggregated.into_iter().filter(|(_, new)| *new != [0, 0]);
         let mut entries: Vec<_> = aggregated
-            .map(|(kind, new)| Entry { interval: self.aggregated(tid, kind, new, period), sleep: None })
+            .map(|(kind, new)| Entry {
+                interval: self.aggregated(tid, kind, new, period),
+                sleep: None,
+                subject: None,
+            })
             .collect();
         if !schedule.is_the_jvms_own() && (is_last || is_long(schedule, time)) {
             entries.extend(self.interval(

@@ -76,6 +76,8 @@ pub struct Known {
     pub ledger: Ledger,
     /// The thread has been seen running a task.
     pub helps: bool,
+    /// The thread has been seen asleep in Java code.
+    pub sleeps_in_java: bool,
     /// Without eBPF: what its slot in the agent held at the last two readings.
     slots: [u32; 2],
     /// The first and the latest. A native thread can attach to the JVM again, as the main one does to end it.
@@ -153,6 +155,7 @@ impl Threads {
                     thread,
                     ledger: Ledger::default(),
                     helps: false,
+                    sleeps_in_java: false,
                     slots: [0; 2],
                     java_ids: None,
                     pool_keys: PoolKeys::default(),

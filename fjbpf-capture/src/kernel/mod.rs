@@ -25,7 +25,7 @@ mod watchpoint;
 use std::io;
 
 use anyhow::{Context, Result, ensure};
-pub use clock::{birth, clock_offsets, now, thread_cpu, wall_clock};
+pub use clock::{birth, boot_time, clock_offsets, now, thread_cpu, wall_clock};
 use cpu_clocks::nominal_hertz;
 pub use cpu_clocks::process_cpu;
 use fjbpf_common::kernel::{Interest, Sample};

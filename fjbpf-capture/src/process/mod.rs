@@ -11,6 +11,7 @@ mod launch;
 mod limits;
 mod maps;
 mod mounts;
+mod open_files;
 pub mod signals;
 
 use std::fs::File;
@@ -26,6 +27,7 @@ pub use launch::{Caller, StartError, become_user, find_program, launch};
 pub use limits::memory_left_on_machine;
 pub use maps::Mapping;
 use mounts::Mounts;
+pub use open_files::{Awaited, Peers};
 use procfs::process::{Stat, StatFlags, Status};
 use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, SealFlags, StatxFlags};
 

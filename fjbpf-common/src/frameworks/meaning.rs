@@ -101,6 +101,8 @@ bitflags::bitflags! {
         const SELECT = 1 << 37;
         /// Waits for work, and runs none itself. A thread that sleeps anywhere inside it holds nothing up.
         const IDLE = 1 << 38;
+        /// Waits for work, and also runs it. Only a sleep that it calls on the JDK for itself holds nothing up.
+        const WORK_LOOP = 1 << 57;
         /// Waits under `--exact` for fjbpf to catch up with the task log.
         const PROFILER_WAIT = 1 << 39;
 
@@ -130,5 +132,7 @@ bitflags::bitflags! {
         const PAGE_FAULT = 1 << 50;
         /// The page fault waits for the page to be read from a file or from swap.
         const PAGE_READ = 1 << 51;
+        /// No code, but a thread's state. It stays where native frames are folded away.
+        const STATE = 1 << 56;
     }
 }

@@ -20,6 +20,9 @@ pub const PAGE_FAULT: &str = "[page fault]";
 pub const UNMOUNTED: &str = "[unmounted]";
 pub const UNMOUNTED_AT_MONITOR: &str = "[unmounted at a monitor]";
 pub const AWAITING_CARRIER: &str = "[waiting for a carrier]";
+/// In wall-clock time, these stand on top of a thread that was runnable, and of one that the JVM had stopped.
+pub const AWAITING_CPU: &str = "[waiting for a CPU]";
+pub const STOPPED: &str = "[stopped by the JVM]";
 
 /// Whether a dotted class name belongs to the JDK rather than to the user's program.
 pub fn is_jdk_class(name: &str) -> bool {

@@ -2,7 +2,10 @@
 //!
 //! A pattern is a whole name, or has a `*` at either end for any characters, dots too. `!name` is any name but that.
 
-use super::{AWAITING_CARRIER, Meaning as M, PAGE_FAULT, PAGE_READ, UNMOUNTED, UNMOUNTED_AT_MONITOR};
+use super::{
+    AWAITING_CARRIER, AWAITING_CPU, Meaning as M, PAGE_FAULT, PAGE_READ, STOPPED, UNMOUNTED,
+    UNMOUNTED_AT_MONITOR,
+};
 
 /// A meaning, a pattern for the class, and patterns for its methods.
 type JavaRow = (M, &'static str, &'static [&'static str]);
@@ -32,6 +35,28 @@ pub const LIBRARIES: &[JavaRow] = &[
     // Thread pools. The first row covers the JDK's, and copies of it such as Tomcat's.
     (M::IDLE, "*ThreadPoolExecutor", &["getTask"]),
     (M::IDLE, "org.eclipse.jetty.util.thread.QueuedThreadPool$Runner", &["idleJobPoll"]),
+    (M::IDLE, "org.eclipse.jetty.util.thread.ReservedThreadExecutor$ReservedThread", &["waitForTask", "reservedWait"]),
+    (M::IDLE, "io.netty.util.concurrent.SingleThreadEventExecutor", &["takeTask"]),
+    (M::IDLE, "io.netty.util.concurrent.GlobalEventExecutor", &["takeTask"]),
+    (M::IDLE, "io.netty.util.HashedWheelTimer$Worker", &["waitForNextTick"]),
+    (M::IDLE, "kotlinx.coroutines.scheduling.CoroutineScheduler$Worker", &["park"]),
+    (M::WORK_LOOP, "kotlinx.coroutines.DefaultExecutor", &["run"]),
+
+    // A Kafka broker's threads.
+    (M::IDLE, "kafka.network.RequestChannel", &["receiveRequest"]),
+    (M::IDLE, "org.apache.kafka.coordinator.common.runtime.EventAccumulator", &["poll"]),
+    (M::IDLE, "org.apache.kafka.raft.internals.BlockingMessageQueue", &["poll"]),
+    (M::IDLE, "*.LogDirFailureChannel", &["takeNextOfflineLogDir"]),
+    (M::IDLE, "org.apache.kafka.server.util.ShutdownableThread", &["pause"]),
+    (M::WORK_LOOP, "org.apache.kafka.server.util.timer.SystemTimer", &["advanceClock"]),
+    (M::WORK_LOOP, "org.apache.kafka.queue.KafkaEventQueue$EventHandler", &["handleEvents"]),
+    (M::WORK_LOOP, "*.ClientQuotaManager$ThrottledChannelReaper", &["doWork"]),
+
+    // A server's main thread, which waits for the server to be stopped.
+    (M::IDLE, "org.apache.catalina.core.StandardServer", &["await"]),
+    (M::IDLE, "org.eclipse.jetty.server.Server", &["join"]),
+    (M::IDLE, "reactor.netty.transport.ServerTransport", &["bindUntilJavaShutdown"]),
+    (M::IDLE, "kafka.server.KafkaRaftServer", &["awaitShutdown"]),
 ];
 
 /// These rows apply only within [`JDK_PACKAGES`]. They list the names of every JDK from 8 on.
@@ -143,7 +168,8 @@ pub const NATIVE: &[NativeRow] = &[
     (M::POLL, &["epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "accept", "accept4", "io_uring_enter"]),
     (M::EVENT_LOOP, &["*epoll_*", "*accept*", "*io_uring_enter*"]),
 
-    // What fjbpf puts on top of an unmounted virtual thread's stack.
+    // What fjbpf puts on top of the stack of a thread that is not running.
+    (M::STATE, &[AWAITING_CPU, AWAITING_CARRIER, STOPPED]),
     (M::UNMOUNTED, &[UNMOUNTED, UNMOUNTED_AT_MONITOR, AWAITING_CARRIER]),
     (M::VM_MONITOR, &[UNMOUNTED_AT_MONITOR]),
     (M::RUNNABLE, &[AWAITING_CARRIER]),

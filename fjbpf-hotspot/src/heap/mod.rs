@@ -12,6 +12,7 @@ mod classes;
 mod continuations;
 mod landmarks;
 mod layout;
+mod locks;
 mod objects;
 mod pools;
 mod sets;

@@ -62,6 +62,7 @@ impl Event {
             | Self::TaskType(_)
             | Self::Frame(_)
             | Self::Stack(_)
+            | Self::WaitsOn(_)
             | Self::Warning(_)
             | Self::End => {}
         }

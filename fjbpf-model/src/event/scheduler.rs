@@ -27,6 +27,9 @@ pub struct ThreadTimes {
     /// How often it waited for a CPU, by `latency_bucket`.
     #[n(7)]
     pub latencies: Vec<(u8, u32)>,
+    /// 1 in the first report of a thread that was started during the run, and otherwise 0.
+    #[n(8)]
+    pub starts: Option<u64>,
 }
 
 /// A thread's stay in one state. A long one is reported in parts.
@@ -46,6 +49,10 @@ pub struct StateInterval {
     /// Intervals beyond the budgets are only summed. This is their time, somewhere between `start` and `end`.
     #[n(5)]
     pub aggregated: Option<Nanos>,
+    /// This ends a sleep, and no thread of its process woke it.
+    #[n(6)]
+    #[cbor(default)]
+    pub ends_unwoken: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -56,6 +63,15 @@ pub enum State {
     Runnable,
     #[n(2)]
     Asleep(#[n(0)] Context),
+}
+
+/// Names what the sleep in the next event is on: a file, a peer's address, or the class of a lock.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct WaitsOn {
+    #[n(0)]
+    pub tid: Tid,
+    #[n(1)]
+    pub name: String,
 }
 
 /// The time that a JVM's unmounted virtual threads spent at one stack, estimated from samples of them.

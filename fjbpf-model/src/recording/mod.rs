@@ -62,7 +62,7 @@ mod tests {
             whole_run: false,
             without_ebpf: false,
         };
-        let begin = Begin { session, time: Nanos(number), wall_clock: Nanos(7) };
+        let begin = Begin { session, time: Nanos(number), wall_clock: Nanos(7), utc_offset: 0 };
         vec![Event::Begin(begin), Event::Warning(format!("chunk {number}"))]
     }
 

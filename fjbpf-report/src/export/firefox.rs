@@ -52,7 +52,7 @@ fn colour(kind: FrameKind) -> CategoryColor {
 impl Follower for Samples {
     fn take(&mut self, profile: &Profile, traced: Traced) -> io::Result<()> {
         let Traced::Stack { measure, time, thread, stack, weight, .. } = traced else { return Ok(()) };
-        if measure != self.measure {
+        if !self.measure.parts().contains(&measure) {
             return Ok(());
         }
         let handle = self.thread(profile, thread);
@@ -61,12 +61,16 @@ impl Follower for Samples {
             (self.out.intern_stack_frames(handle, frames.into_iter().rev()), Nanos(0))
         });
         let millis = |time: Nanos| time.0.saturating_add(MILLISECOND / 2) / MILLISECOND;
-        let (cpu, asleep, mut left) = match measure {
+        let (cpu, asleep, mut left) = match self.measure {
             Measure::Cpu => (weight.amount, slept, weight.count),
             // Weights are whole milliseconds, so a stack's remainder is carried to its next sleep.
-            Measure::OffCpu => {
+            Measure::OffCpu | Measure::Wall => {
                 let asleep = slept + Nanos(weight.amount);
-                (0, asleep, millis(asleep) - millis(slept))
+                (
+                    if measure == Measure::Cpu { weight.amount } else { 0 },
+                    asleep,
+                    millis(asleep) - millis(slept),
+                )
             }
             Measure::Alloc => (0, slept, weight.amount),
         };
@@ -129,7 +133,7 @@ impl Samples {
             self.out.set_thread_name(handle, &printable(&thread.name));
             let weight = match self.measure {
                 Measure::Cpu => WeightType::Samples,
-                Measure::OffCpu => WeightType::TracingMs,
+                Measure::OffCpu | Measure::Wall => WeightType::TracingMs,
                 Measure::Alloc => WeightType::Bytes,
             };
             self.out.set_thread_samples_weight_type(handle, weight);

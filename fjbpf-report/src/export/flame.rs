@@ -46,6 +46,7 @@ fn draw(title: &str, measure: Measure, lines: &[String], out: &mut dyn Write) ->
     let (what, unit) = match measure {
         Measure::Cpu => ("CPU time", "samples"),
         Measure::OffCpu => ("Blocked time", "µs"),
+        Measure::Wall => ("Wall-clock time", "µs"),
         Measure::Alloc => ("Allocation", "bytes"),
     };
     let mut options = Options::default();

@@ -20,7 +20,7 @@ pub struct NamedTree<const N: usize> {
 }
 
 impl<const N: usize> NamedTree<N> {
-    /// Weights are samples on the CPU, microseconds off it, or bytes.
+    /// Weights are samples on the CPU, microseconds off it or by the wall clock, or bytes.
     pub fn new(profiles: [&Profile; N], measure: Measure, name: impl Fn(&Frame) -> String) -> Self {
         let nodes = [(u32::MAX, u32::MAX)].into_iter().collect();
         let mut tree = Self { names: IndexSet::default(), nodes, own: vec![[0; N]] };
@@ -40,7 +40,7 @@ impl<const N: usize> NamedTree<N> {
                 *sum = sum.saturating_add(if measure == Measure::Cpu { weight.count } else { weight.amount });
             }
         }
-        if measure == Measure::OffCpu {
+        if matches!(measure, Measure::OffCpu | Measure::Wall) {
             for weight in tree.own.as_flattened_mut().iter_mut() {
                 *weight = weight.div_ceil(1000);
             }

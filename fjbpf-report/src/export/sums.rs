@@ -13,7 +13,7 @@ use super::Follower;
 pub type Key = (ThreadIndex, Option<TaskIndex>, StackId);
 
 #[derive(Default)]
-pub struct Sums([IndexMap<Key, Weight, FxBuildHasher>; 3]);
+pub struct Sums([IndexMap<Key, Weight, FxBuildHasher>; 4]);
 
 impl Sums {
     pub fn add(&mut self, traced: Traced) {
@@ -28,7 +28,7 @@ impl Sums {
     }
 
     pub fn of(&self, measure: Measure) -> impl Iterator<Item = (Key, Weight)> {
-        self.0[measure as usize].iter().map(|(key, weight)| (*key, *weight))
+        measure.parts().iter().flat_map(|part| &self.0[*part as usize]).map(|(key, weight)| (*key, *weight))
     }
 }
 
@@ -44,6 +44,7 @@ pub fn value_types(measure: Measure) -> [(&'static str, &'static str); 2] {
     match measure {
         Measure::Cpu => [("samples", "count"), ("cpu", "nanoseconds")],
         Measure::OffCpu => [("sleeps", "count"), ("off_cpu", "nanoseconds")],
+        Measure::Wall => [("events", "count"), ("wall", "nanoseconds")],
         Measure::Alloc => [("alloc_objects", "count"), ("alloc_space", "bytes")],
     }
 }
@@ -55,7 +56,7 @@ pub fn period(profile: &Profile, measure: Measure) -> i64 {
             profile.session().and_then(|it| 1_000_000_000_i64.checked_div(it.frequency.into())).unwrap_or(0)
         }
         // Sleeps are summed, and not sampled.
-        Measure::OffCpu => 1,
+        Measure::OffCpu | Measure::Wall => 1,
         Measure::Alloc => fjbpf_common::agent::ALLOCATION_PERIOD.into(),
     }
 }

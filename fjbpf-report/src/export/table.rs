@@ -19,6 +19,8 @@ pub enum List {
     Tasks,
     Workers,
     Blocking,
+    LongestWaits,
+    Threads,
     Allocations,
     Pauses,
     ClassInits,
@@ -49,7 +51,11 @@ impl List {
             Self::Workers => {
                 "pid pool tid name helper on_cpu_ns runnable_ns blocked_ns join_ns gc_ns idle_ns observed_ns scanning_ns migrations"
             }
-            Self::Blocking => "pid task place cause time_ns count kind idle estimated virtual runnable",
+            Self::Blocking => {
+                "pid task place cause time_ns count kind idle estimated virtual runnable p50_ns p99_ns max_ns"
+            }
+            Self::LongestWaits => "pid tid thread task place kind on start_time start_ns time_ns open",
+            Self::Threads => "pid name virtual count started cpu_ns runnable_ns blocked_ns",
             Self::Allocations => "pid task place class bytes objects",
             Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
             Self::ClassInits => "pid class self_ns total_ns count",
@@ -65,6 +71,8 @@ impl List {
             Self::Tasks => Section::Tasks,
             Self::Workers => Section::Workers,
             Self::Blocking => Section::Blocked,
+            Self::LongestWaits => Section::LongestWaits,
+            Self::Threads => Section::Threads,
             Self::Allocations => Section::AllocatingPlaces,
             Self::Pauses => Section::Gc,
             Self::ClassInits => Section::ClassInits,
@@ -82,6 +90,8 @@ impl List {
                 .flat_map(|it| values(&it.workers).map(with("pid", it.pid.0)).map(with("pool", &*it.name)))
                 .collect(),
             Self::Blocking => values(summary.blocking.as_deref().unwrap_or_default()).collect(),
+            Self::LongestWaits => values(summary.longest_waits.iter().flatten()).collect(),
+            Self::Threads => values(&summary.threads).collect(),
             Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
             Self::Pauses => {
                 jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()

@@ -85,7 +85,8 @@ fn property_any_events_can_be_reported() {
         let (plain, last) = (records.concat(), choices.pick(&records));
         let (mut analysis, tail) = (Analysis::default(), choices.damaged(last));
         read(&file_of_chunks(&[&plain, &plain, &tail])[..], |event| analysis.apply(event)).unwrap();
-        let summary = analysis.summary(*choices.pick(&[Measure::Cpu, Measure::OffCpu, Measure::Alloc]));
+        let summary =
+            analysis.summary(*choices.pick(&[Measure::Cpu, Measure::OffCpu, Measure::Alloc, Measure::Wall]));
         assert!(summary.samples.complete <= summary.samples.total);
         report::write(&summary, Section::all(), 5, &mut std::io::sink()).unwrap();
         serde_json::to_writer(std::io::sink(), &summary).unwrap();

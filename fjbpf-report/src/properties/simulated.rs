@@ -92,7 +92,7 @@ impl Run {
         };
         let probes = Probes { safepoints: self.has_ebpf, collections: self.has_ebpf, ..Probes::default() };
         let (jvm_version, hooked, logs_tasks) = (Some("21".into()), self.is_hooked, self.is_exact);
-        self.events.push(Event::Begin(Begin { session, time: START, wall_clock: Nanos(0) }));
+        self.events.push(Event::Begin(Begin { session, time: START, wall_clock: Nanos(0), utc_offset: 0 }));
         self.events.push(Event::Process(Process {
             pid: PID,
             jvm_version,
@@ -203,6 +203,7 @@ impl Run {
                         state,
                         count: 1,
                         aggregated: None,
+                        ends_unwoken: false,
                     })
                     .end = time + STEP;
             }
@@ -337,7 +338,10 @@ fn for_each_run(check: impl Fn(&Run, &mut Rng)) {
 fn property_no_share_is_above_the_cpus_and_no_part_above_its_whole() {
     for_each_run(|run, random| {
         for _ in 0..4 {
-            let it = run.read(run.query(random), *random.choice(&[Measure::Cpu, Measure::OffCpu]).unwrap());
+            let it = run.read(
+                run.query(random),
+                *random.choice(&[Measure::Cpu, Measure::OffCpu, Measure::Wall]).unwrap(),
+            );
             let (length, jvm) = (it.duration_ns, &it.jvms[0]);
             let capacity = Nanos(length.0 * run.cpus);
             assert!(
@@ -373,6 +377,14 @@ fn property_no_share_is_above_the_cpus_and_no_part_above_its_whole() {
                     .flat_map(|pool| &pool.workers)
                     .all(|worker| worker.observed_ns <= Some(length))
             );
+            for group in it.threads.iter().filter(|group| !group.is_virtual) {
+                let waited = group.runnable_ns.unwrap_or_default() + group.blocked_ns.unwrap_or_default();
+                assert!(group.count.is_none_or(|count| group.cpu_ns + waited <= Nanos(count * length.0)));
+            }
+            for wait in it.blocking.iter().flatten().filter(|wait| wait.max_ns.is_some()) {
+                assert!([wait.p50_ns, wait.p99_ns, wait.max_ns, Some(wait.time_ns)].is_sorted());
+            }
+            assert!(it.longest_waits.iter().flatten().all(|wait| wait.start_ns + wait.time_ns <= length));
             if let Some(stops) = &jvm.safepoints {
                 assert!(stops.max_reaching_ns <= stops.reaching_ns && stops.reaching_ns <= stops.total_ns);
                 assert!(jvm.gc_pause_ns <= Some(stops.total_ns) && stops.total_ns <= length);
@@ -395,6 +407,7 @@ fn sums(summary: &Summary) -> BTreeMap<String, u64> {
         ("/tasks", "type", "cpu_ns count stolen blocked_ns failed"),
         ("/methods", "name", "self_ns total_ns"),
         ("/blocking", "stack", "time_ns count"),
+        ("/threads", "virtual", "cpu_ns runnable_ns blocked_ns"),
         ("/pools", "name", "steals"),
         ("/pools/0/workers", "name", "on_cpu_ns runnable_ns blocked_ns idle_ns"),
         (
@@ -409,7 +422,9 @@ fn sums(summary: &Summary) -> BTreeMap<String, u64> {
             let figure = |key| {
                 Some((format!("{list} {} {key}", row[name]), row.pointer(&format!("/{key}"))?.as_u64()?))
             };
-            sums.extend(keys.split(' ').filter_map(figure));
+            for (name, figure) in keys.split(' ').filter_map(figure) {
+                *sums.entry(name).or_default() += figure;
+            }
         }
     }
     sums.extend(

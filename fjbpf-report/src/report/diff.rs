@@ -40,7 +40,7 @@ pub fn write(diff: &Diff, limit: usize, out: &mut dyn Write) -> io::Result<()> {
         )?;
     }
     writeln!(out, "\"noise\" marks a change that sampling alone could explain.")?;
-    if diff.measure == Measure::OffCpu {
+    if matches!(diff.measure, Measure::OffCpu | Measure::Wall) && !diff.with_idle {
         writeln!(out, "Idle waits, as for work or a connection, are left out.")?;
     }
     for (run, warnings) in ["BEFORE", "AFTER"].into_iter().zip(&diff.warnings) {

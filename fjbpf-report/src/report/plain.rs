@@ -12,6 +12,9 @@ use super::tables::stacks::no_samples;
 
 const STRIP: usize = 64;
 const DETAILS: usize = 96;
+/// The lines before a table's rows describe a pool or a JVM each in a few, and are limited as the rows are.
+const LINES_FOR_A_ROW: usize = 5;
+const LEAST_LINES: usize = 30;
 
 /// What was profiled, and the figures that say how far to trust the rest.
 pub fn headline(summary: &Summary) -> [String; 2] {
@@ -63,7 +66,11 @@ pub fn write_table(table: &Table, limit: usize, out: &mut dyn Write) -> io::Resu
         return Ok(());
     }
     writeln!(out, "\n{}", table.title)?;
-    table.lead.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+    let lead = &table.lead[..table.lead.len().min(limit.saturating_mul(LINES_FOR_A_ROW).max(LEAST_LINES))];
+    lead.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+    if lead.len() < table.lead.len() {
+        writeln!(out, "  ... and {} more lines", table.lead.len() - lead.len())?;
+    }
     if table.rows.is_empty() {
         return Ok(());
     }

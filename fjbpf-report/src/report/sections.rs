@@ -6,7 +6,7 @@
 use fjbpf_analysis::profile::summary::Summary;
 
 use super::table::Table;
-use super::tables::{graph, jvm, pools, processes, stacks, tasks};
+use super::tables::{graph, jvm, pools, processes, stacks, tasks, threads};
 
 /// A group of sections: a tab of the view, and a run of sections on the page. The page has them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,8 @@ pub enum Section {
     Timeline,
     Pools,
     Blocked,
+    LongestWaits,
+    Threads,
     Pinned,
     Scheduling,
     Wakeups,
@@ -49,10 +51,13 @@ struct Entry(Section, Topic, &'static str, &'static str, fn(&Summary) -> Table);
 /// Every section, in the order of the report.
 #[rustfmt::skip]
 const SECTIONS: &[Entry] = &[
-    Entry(Section::Jvm,              Topic::Jvm,       "jvm",               "overview",           jvm::overview),
     Entry(Section::Findings,         Topic::Findings,  "findings",          "",                   graph::findings),
+    Entry(Section::Jvm,              Topic::Jvm,       "jvm",               "overview",           jvm::overview),
     Entry(Section::HotSpots,         Topic::HotSpots,  "hot-spots",         "methods",            stacks::hot_spots),
     Entry(Section::Calls,            Topic::HotSpots,  "calls",             "calls",              stacks::calls),
+    Entry(Section::Blocked,          Topic::HotSpots,  "blocked",           "blocked",            threads::blocking),
+    Entry(Section::LongestWaits,     Topic::HotSpots,  "longest-waits",     "longest",            threads::longest_waits),
+    Entry(Section::Threads,          Topic::HotSpots,  "threads",           "threads",            threads::groups),
     Entry(Section::Tasks,            Topic::Tasks,     "tasks",             "types",              tasks::types),
     Entry(Section::TaskGraph,        Topic::Tasks,     "task-graph",        "work and span",      graph::roots),
     Entry(Section::Sizes,            Topic::Tasks,     "sizes",             "sizes",              graph::sizes),
@@ -60,7 +65,6 @@ const SECTIONS: &[Entry] = &[
     Entry(Section::Workers,          Topic::Workers,   "workers",           "states",             pools::workers),
     Entry(Section::Timeline,         Topic::Workers,   "timeline",          "timeline",           pools::timeline),
     Entry(Section::Pools,            Topic::Workers,   "pools",             "queues",             pools::pools),
-    Entry(Section::Blocked,          Topic::HotSpots,  "blocked",           "blocked",            stacks::blocking),
     Entry(Section::Pinned,           Topic::Workers,   "pinned",            "pinned",             pools::pinned),
     Entry(Section::Scheduling,       Topic::Workers,   "scheduling",        "run queue",          pools::scheduling),
     Entry(Section::Wakeups,          Topic::Workers,   "wake-ups",          "wake-ups",           pools::wakeups),
@@ -73,7 +77,7 @@ const SECTIONS: &[Entry] = &[
 
 impl Section {
     /// What stays on the screen when a live view ends by itself.
-    pub const BRIEF: [Self; 5] = [Self::Jvm, Self::Findings, Self::HotSpots, Self::Tasks, Self::Workers];
+    pub const BRIEF: [Self; 5] = [Self::Findings, Self::Jvm, Self::HotSpots, Self::Tasks, Self::Workers];
 
     /// Every section, in the order of the report.
     pub fn all() -> impl Iterator<Item = Self> {
@@ -100,6 +104,11 @@ impl Section {
 
     pub fn table(self, summary: &Summary) -> Table {
         self.entry().4(summary)
+    }
+
+    /// Whether it has rows or lines for each pool.
+    pub fn is_by_pool(self) -> bool {
+        matches!(self, Self::Workers | Self::Timeline | Self::Pools | Self::Scheduling | Self::Wakeups)
     }
 
     /// Whether it is made from the task log of `--exact`.

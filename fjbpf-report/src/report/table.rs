@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use fjbpf_analysis::profile::Site;
 use fjbpf_model::text;
+use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use unicode_width::UnicodeWidthStr;
 
@@ -50,6 +51,8 @@ pub enum About {
     /// Blocked time at one site, in that task or outside any.
     Blocked(Pid, Option<String>, Site),
     Method(String),
+    /// A group of threads, by its name with a `*` for every number.
+    Threads(Pid, String),
 }
 
 impl Row {
@@ -79,6 +82,8 @@ pub enum Cell {
     Uncertain(Nanos),
     /// A time for each task that was queued.
     PerFork(Nanos),
+    /// Only a part of it lies in the range that was read.
+    AtLeast(Nanos),
     Count(u64),
     Amount(f64),
     Bytes(u64),
@@ -87,6 +92,8 @@ pub enum Cell {
     Change(f64),
     Id(u32),
     Word(&'static str),
+    /// With the time from the start, which it sorts by.
+    TimeOfDay(TimeOfDay, Nanos),
     /// A sparkline, and the figure that it sorts by.
     Spark([char; SPARK], f64),
 }
@@ -105,6 +112,15 @@ impl Cell {
         Self::Spark(marks, order)
     }
 
+    /// Its value, if it is a length of time.
+    pub fn time(self) -> Option<Nanos> {
+        if let Self::Time(time) | Self::Uncertain(time) | Self::AtLeast(time) = self {
+            Some(time)
+        } else {
+            None
+        }
+    }
+
     pub fn or_missing<T>(value: Option<T>, cell: impl FnOnce(T) -> Self) -> Self {
         value.map_or(Self::Missing, cell)
     }
@@ -116,6 +132,8 @@ impl Cell {
             Self::Time(time) => text::duration(time),
             Self::Uncertain(time) => format!("~{}", text::duration(time)),
             Self::PerFork(time) => format!("{}/fork", text::duration(time)),
+            Self::AtLeast(time) => format!("≥{}", text::duration(time)),
+            Self::TimeOfDay(time, _) => time.time(),
             Self::Count(count) => text::count(count),
             Self::Amount(amount) => text::amount(amount),
             Self::Bytes(bytes) => text::bytes(bytes),
@@ -143,6 +161,8 @@ impl Cell {
             Self::Time(Nanos(value))
             | Self::Uncertain(Nanos(value))
             | Self::PerFork(Nanos(value))
+            | Self::AtLeast(Nanos(value))
+            | Self::TimeOfDay(_, Nanos(value))
             | Self::Count(value)
             | Self::Bytes(value) => value as f64,
             Self::Id(id) => id.into(),

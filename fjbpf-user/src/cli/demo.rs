@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let shown = top::show(
         &mut live,
         &args.view,
-        Start { page: Page::TASKS, measure: args.view.measure(), offer_attach: false },
+        Start { page: Page::TASKS, showing: args.view.showing(), offer_attach: false },
     );
     live.kill();
     shown.map(|()| ExitCode::SUCCESS)

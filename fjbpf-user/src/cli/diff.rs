@@ -63,8 +63,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             files::refuse_to_replace(input, svg, "--svg");
         }
     }
-    let before = args.reading.load_without_idle_waits(&args.before)?;
-    let after = args.reading.load_without_idle_waits(&args.after)?;
+    let before = args.reading.load(&args.before)?;
+    let after = args.reading.load(&args.after)?;
     let measure = args.reading.measure();
     if args.fail_above.is_some() {
         ensure_gate_checks_something([&before.profile, &after.profile], measure)?;

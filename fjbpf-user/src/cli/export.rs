@@ -71,8 +71,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         Format::Html => html::write(&load()?, measure, &mut out),
         Format::Png => {
-            let (summary, rows) = (load()?.summary(measure), args.rows.unwrap_or(ROWS).into());
-            png::write(&list.section().table(&summary), rows, &summary, &args.reading.query(), &mut out)
+            let analysis = load()?;
+            let (summary, rows) = (analysis.summary(measure), args.rows.unwrap_or(ROWS).into());
+            png::write(&list.section().table(&summary), rows, &summary, analysis.profile.query(), &mut out)
         }
         Format::Csv => table::write_csv(&load()?.summary(measure), list, &mut out),
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
@@ -104,6 +105,7 @@ fn refuse_what_does_not_fit(args: &Args, format: Format) {
         ("--lines", args.lines, &[Folded, Svg, Pprof, Firefox]),
         ("--tiers", args.tiers, &[Folded, Svg]),
         ("--off-cpu", measure == Measure::OffCpu, weighing),
+        ("--wall", measure == Measure::Wall, weighing),
         ("--alloc", measure == Measure::Alloc, weighing),
     ] {
         if is_given && !formats.contains(&format) {
@@ -115,7 +117,7 @@ fn refuse_what_does_not_fit(args: &Args, format: Format) {
             ));
         }
     }
-    if format == Tasks && (query.splits_tasks() || query.from > Nanos(0) || query.to.is_some()) {
+    if format == Tasks && (query.splits_tasks() || args.reading.has_range()) {
         wrong_usage(
             "the format tasks takes only the filters --pid and --task; its rows have the thread and the times",
         );
@@ -184,7 +186,7 @@ fn follow(args: &Args, follower: &mut dyn Follower) -> Result<(Analysis, Nanos)>
     Ok((following.analysis, following.began.unwrap_or_default()))
 }
 
-/// One reading finds the workers, and a second writes what they did, so memory does not grow with the run.
+/// One reading finds the threads, and a second writes what they did, so memory does not grow with the run.
 fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
     let recording = Recording::open(&args.file)?.rereadable()?;
     let (summary, query) = args
@@ -192,8 +194,9 @@ fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
         .load_from(&recording)
         .map(|it| (it.summary(Measure::Cpu), it.profile.query().clone()))?;
     ensure!(
-        summary.pools.iter().any(|pool| !pool.workers.is_empty()),
-        "there are no workers to draw; record while a fork/join pool runs, or filter less"
+        summary.pools.iter().any(|pool| !pool.workers.is_empty())
+            || summary.threads.iter().any(|it| !it.members.is_empty()),
+        "there are no Java threads to draw; record a JVM with sudo, or filter less"
     );
     let mut timeline = match perfetto::Timeline::start(&summary, &query, out) {
         Ok(timeline) => timeline,

@@ -10,6 +10,8 @@ use fjbpf_analysis::analysis::Analysis;
 use fjbpf_analysis::profile::{LastNames, Query};
 use fjbpf_model::event::Event;
 use fjbpf_model::recording::{self, Condition, Series, Watched, Watcher, unreadable};
+use fjbpf_model::time_of_day::WallClock;
+use fjbpf_model::units::Nanos;
 
 use super::progress::Progress;
 use super::say;
@@ -17,6 +19,14 @@ use super::say;
 pub struct Recording {
     pub path: PathBuf,
     content: Content,
+}
+
+/// What must be known of the whole recording before a part of it can be chosen.
+#[derive(Default)]
+pub struct Preview {
+    pub last_names: LastNames,
+    pub clock: WallClock,
+    pub length: Nanos,
 }
 
 enum Content {
@@ -74,14 +84,18 @@ impl Recording {
     }
 
     /// This takes a reading of its own.
-    pub fn last_names(&self) -> Result<LastNames> {
-        let mut names = LastNames::default();
-        let note = |event| {
-            if let Event::Thread(thread) = event {
-                names.note(thread);
+    pub fn preview(&self) -> Result<Preview> {
+        let (mut preview, mut start) = (Preview::default(), None);
+        let note = |event| match event {
+            Event::Thread(thread) => preview.last_names.note(thread),
+            Event::Begin(begin) => {
+                start.get_or_insert(begin.session.start);
+                preview.clock.note(&begin);
             }
+            Event::Tick(tick) => preview.length = preview.length.max(tick.time - start.unwrap_or(tick.time)),
+            _ => {}
         };
-        self.with_progress(|watcher| self.read(watcher, note)).map(|_| names)
+        self.with_progress(|watcher| self.read(watcher, note)).map(|_| preview)
     }
 
     fn with_progress<T>(&self, read: impl FnOnce(Watcher) -> T) -> T {

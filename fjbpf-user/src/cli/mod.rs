@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod export;
 mod files;
+mod frames_args;
 mod input;
 mod live;
 mod messages;

@@ -1,24 +1,29 @@
 //! Defines the flags that choose what to read from a recording.
 
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use fjbpf_analysis::analysis::Analysis;
 use fjbpf_analysis::profile::{Measure, Pattern, Query, Term, Unmatched};
 use fjbpf_model::text;
+use fjbpf_model::time_of_day::Moment;
 use fjbpf_model::units::Nanos;
 
-use super::capture_args::duration;
-use super::input::Recording;
+use super::input::{Preview, Recording};
 use super::{pids, say, wrong_usage};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading")]
 pub struct ReadingArgs {
     /// Weigh stacks by the time that they were blocked, in place of CPU time
-    #[arg(long, conflicts_with = "alloc")]
+    #[arg(long, conflicts_with_all = ["alloc", "wall"])]
     off_cpu: bool,
+    /// Weigh stacks by all of their threads' time: running, runnable and blocked
+    #[arg(long, conflicts_with = "alloc")]
+    wall: bool,
+    /// Also show the waits for work or for a connection
+    #[arg(long)]
+    idle: bool,
     /// Weigh stacks by the bytes that they allocated
     #[arg(long)]
     alloc: bool,
@@ -37,12 +42,12 @@ pub struct ReadingArgs {
     /// Keep only these processes
     #[arg(short, long, value_name = "PID[,PID]")]
     pid: Vec<String>,
-    /// Start this long after the recording did: 10, 10s, 2m, 500ms
-    #[arg(long, value_name = "TIME", value_parser = text::parse_time)]
-    from: Option<Duration>,
-    /// Stop this long after the recording started
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    to: Option<Duration>,
+    /// Start this long after the recording did (10, 10s, 2m, 500ms), or at a time from a log (10:03:20)
+    #[arg(long, value_name = "TIME")]
+    from: Option<Moment>,
+    /// Stop this long after the recording started, or at this time
+    #[arg(long, value_name = "TIME")]
+    to: Option<Moment>,
 }
 
 fn glob(text: &str) -> Result<String, &'static str> {
@@ -53,21 +58,26 @@ impl ReadingArgs {
     pub fn measure(&self) -> Measure {
         match self {
             Self { off_cpu: true, .. } => Measure::OffCpu,
+            Self { wall: true, .. } => Measure::Wall,
             Self { alloc: true, .. } => Measure::Alloc,
             _ => Measure::Cpu,
         }
     }
 
+    pub fn has_range(&self) -> bool {
+        self.query().has_range() || self.names_time_of_day()
+    }
+
+    /// Without the times of day, which only a recording can place.
     pub fn query(&self) -> Query {
-        if self.to.is_some() && self.from >= self.to {
+        let [from, to] = [&self.from, &self.to].map(|end| end.as_ref().and_then(Moment::offset));
+        if to == Some(Nanos(0)) {
+            wrong_usage("--to must be above zero; give a time, such as 10, 10s, 2m or 500ms");
+        } else if to.is_some() && from >= to {
             wrong_usage("--from must be before --to");
         }
-        let query = Query {
-            threads: self.thread.clone(),
-            from: self.from.unwrap_or_default().into(),
-            to: self.to.map(Nanos::from),
-            ..Query::default()
-        };
+        let (threads, from) = (self.thread.clone(), from.unwrap_or_default());
+        let query = Query { threads, from, to, with_idle: self.idle, ..Query::default() };
         query
             .and(Term::With(Pattern::globs(&self.include)))
             .and(Term::Without(Pattern::globs(&self.exclude)))
@@ -79,20 +89,32 @@ impl ReadingArgs {
         self.thread.iter().any(|glob| glob.parse::<u32>().is_err())
     }
 
+    fn names_time_of_day(&self) -> bool {
+        self.from.iter().chain(&self.to).any(Moment::is_time_of_day)
+    }
+
+    fn needs_preview(&self) -> bool {
+        self.names_threads() || self.names_time_of_day()
+    }
+
     /// With what only the recording can tell. It is from [`Self::open`], or else rereadable.
     pub fn query_for(&self, recording: &Recording) -> Result<Query> {
-        let mut query = self.query();
-        if self.names_threads() {
-            query.last_names = recording.last_names()?;
+        if !self.needs_preview() {
+            return Ok(self.query());
         }
-        Ok(query)
+        let Preview { last_names, clock, length } = recording.preview()?;
+        let chosen = clock.choose(self.from.as_ref(), self.to.as_ref(), length);
+        let chosen = chosen
+            .map_err(|problem| anyhow!("cannot read that part of {}: {problem}", recording.path.display()))?;
+        chosen.remark.iter().for_each(say);
+        Ok(Query { last_names, from: chosen.from, to: chosen.to, ..self.query() })
     }
 
     pub fn open(&self, path: &Path) -> Result<Recording> {
         // Wrong usage is reported before a missing file.
         self.query();
         let recording = Recording::open(path)?;
-        if self.names_threads() { recording.rereadable() } else { Ok(recording) }
+        if self.needs_preview() { recording.rereadable() } else { Ok(recording) }
     }
 
     pub fn load(&self, path: &Path) -> Result<Analysis> {
@@ -100,16 +122,7 @@ impl ReadingArgs {
     }
 
     pub fn load_from(&self, recording: &Recording) -> Result<Analysis> {
-        self.analyse(recording, self.query_for(recording)?)
-    }
-
-    /// For comparing runs. Idle time would dwarf the real waits, and rises when the program gets faster.
-    pub fn load_without_idle_waits(&self, path: &Path) -> Result<Analysis> {
-        let recording = self.open(path)?;
-        self.analyse(&recording, Query { drops_idle: true, ..self.query_for(&recording)? })
-    }
-
-    fn analyse(&self, recording: &Recording, query: Query) -> Result<Analysis> {
+        let query = self.query_for(recording)?;
         let analysis = recording.in_the_open(|watcher| recording.analyse(query, watcher))?;
         self.check(&recording.path, &analysis).map(|()| analysis)
     }
@@ -122,7 +135,7 @@ impl ReadingArgs {
             "{shown} has no allocations; record again with --alloc, on JDK 11 or later"
         );
         ensure!(
-            !self.off_cpu || profile.has(Measure::OffCpu),
+            !(self.off_cpu || self.wall) || profile.has(Measure::OffCpu),
             "{shown} has no blocked time, as it was recorded without eBPF; record again with sudo"
         );
         ensure!(

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use fjbpf_analysis::profile::Frames;
 use fjbpf_analysis::profile::summary::Summary;
 use fjbpf_model::text::printable;
 use fjbpf_report::report::sections::Section;
 use fjbpf_report::report::{self, tables};
 
 use super::files::DEFAULT_RECORDING;
+use super::frames_args::FramesArgs;
 use super::reading_args::ReadingArgs;
 
 const ROWS: usize = 10;
@@ -27,21 +29,24 @@ pub struct Args {
     /// Show the call tree alone, and more of it; with --json, add all of it
     #[arg(long)]
     tree: bool,
-    /// Rows to show of each table [default: 10, 40 of the call tree, or 200 with --tree]
+    /// Rows to show of each table, trifles too [default: 10, 40 of the call tree, or 200 with --tree]
     #[arg(short = 'n', long, conflicts_with = "json")]
     rows: Option<usize>,
+    #[command(flatten)]
+    frames: FramesArgs,
     #[command(flatten)]
     reading: ReadingArgs,
 }
 
 pub fn run(args: &Args, is_verbose: bool) -> Result<ExitCode> {
     let (analysis, measure) = (args.reading.load(&args.file)?, args.reading.measure());
+    let frames = if args.json || args.tree { Frames::All } else { args.frames.frames() };
     let call_tree = match (args.json, args.tree) {
         (true, _) => args.tree.then(|| analysis.profile.call_tree(measure)),
-        (false, true) => Some(analysis.profile.folded_call_tree(measure)),
-        (false, false) => Some(tables::abridge(analysis.profile.folded_call_tree(measure))),
+        (false, true) => Some(analysis.profile.folded_call_tree(measure, frames)),
+        (false, false) => Some(tables::abridge(analysis.profile.folded_call_tree(measure, frames))),
     };
-    let summary = Summary { call_tree, ..analysis.summary(measure) };
+    let summary = Summary { call_tree, ..analysis.summary_of(measure, frames) };
     if args.json
         && let Some(fault) = analysis.fault()
     {
@@ -53,7 +58,15 @@ pub fn run(args: &Args, is_verbose: bool) -> Result<ExitCode> {
         writeln!(out)?;
     } else {
         let calls = if args.tree { TREE_ALONE } else { TREE };
-        report::write(&summary, Section::all().filter(|_| !args.tree), args.rows.unwrap_or(ROWS), &mut out)?;
+        match args.rows {
+            None if !args.tree => report::write_briefly(&summary, ROWS, &mut out)?,
+            rows => report::write(
+                &summary,
+                Section::all().filter(|_| !args.tree),
+                rows.unwrap_or(ROWS),
+                &mut out,
+            )?,
+        }
         let tree = tables::call_tree(
             summary.call_tree.as_deref().unwrap_or_default(),
             &summary,

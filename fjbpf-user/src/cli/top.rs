@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fjbpf_analysis::analysis::{Analysis, LIVE_LIMIT};
-use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::{Measure, Query, Showing};
 use fjbpf_capture::capture::Attach;
 use fjbpf_model::event::Event;
 use fjbpf_model::units::{Nanos, Pid};
@@ -14,6 +14,7 @@ use fjbpf_report::report;
 use fjbpf_report::report::sections::Section;
 
 use super::capture_args::{CaptureArgs, TargetArgs};
+use super::frames_args::FramesArgs;
 use super::live::Live;
 use super::messages::Messages;
 use super::{files, say};
@@ -52,11 +53,24 @@ pub struct ViewArgs {
     /// Start with the time that stacks were blocked, in place of CPU time
     #[arg(long)]
     off_cpu: bool,
+    /// Start with all of the threads' time: running, runnable and blocked
+    #[arg(long, conflicts_with = "off_cpu")]
+    wall: bool,
+    /// Also show the waits for work or for a connection
+    #[arg(long)]
+    idle: bool,
+    #[command(flatten)]
+    frames: FramesArgs,
 }
 
 impl ViewArgs {
-    pub fn measure(&self) -> Measure {
-        if self.off_cpu { Measure::OffCpu } else { Measure::Cpu }
+    pub fn showing(&self) -> Showing {
+        let measure = match self {
+            Self { off_cpu: true, .. } => Measure::OffCpu,
+            Self { wall: true, .. } => Measure::Wall,
+            _ => Measure::Cpu,
+        };
+        Showing { measure, with_idle: self.idle, frames: self.frames.frames(), folds_pool: false }
     }
 }
 
@@ -64,7 +78,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plan = args.capture.plan(args.target.resolve()?);
     let start = Start {
         page: Page::METHODS,
-        measure: args.view.measure(),
+        showing: args.view.showing(),
         offer_attach: plan.attach == Attach::None && !args.capture.no_attach,
     };
     let mut live = Live::start(plan)?;
@@ -88,7 +102,8 @@ pub fn show(live: &mut Live, args: &ViewArgs, start: Start) -> Result<()> {
 
 /// Each printing covers the run so far.
 fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
-    let mut analysis = Analysis::default();
+    let Showing { measure, with_idle, frames, .. } = args.showing();
+    let mut analysis = Analysis::new(Query { with_idle, ..Query::default() });
     let (mut messages, mut printed) = (Messages::default(), Nanos(0));
     while let Some(events) = live.next(Duration::MAX) {
         let ended = events.last() == Some(&Event::End);
@@ -99,7 +114,7 @@ fn batch(live: &mut Live, args: &ViewArgs) -> io::Result<()> {
         if ended || analysis.profile.whole_duration() - printed >= BATCH_EVERY {
             printed = analysis.profile.whole_duration();
             let mut text = Vec::new();
-            report::write(&analysis.summary(args.measure()), Section::all(), args.rows, &mut text)?;
+            report::write(&analysis.summary_of(measure, frames), Section::all(), args.rows, &mut text)?;
             writeln!(text)?;
             io::stdout().write_all(&text)?;
         }

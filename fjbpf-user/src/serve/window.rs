@@ -1,6 +1,8 @@
 //! Analyses some chunks of the run as if they were all of it. Nothing is kept from one window to the next.
 
 use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::trace::Traced;
 use fjbpf_model::event::{Begin, Event};
 use fjbpf_model::units::Nanos;
 use fjbpf_report::export::sums::Sums;
@@ -33,7 +35,10 @@ impl Window {
         event.start_run_at(self.start);
         self.analysis.apply(event);
         for traced in self.analysis.profile.take_trace() {
-            self.sums.add(traced);
+            // No profile that is sent has these.
+            if !matches!(traced, Traced::Stack { measure: Measure::Wall, .. }) {
+                self.sums.add(traced);
+            }
         }
     }
 }
@@ -63,6 +68,7 @@ mod tests {
             state,
             count: 1,
             aggregated: None,
+            ends_unwoken: false,
         }));
         let mut window = Window::new(&begin, false);
         for event in events {

@@ -25,7 +25,7 @@ use feed::live::{Run, Saver};
 use feed::recorded::Reader;
 use feed::{Part, Reply};
 use fjbpf_analysis::analysis::Analysis;
-use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::Showing;
 use fjbpf_analysis::profile::summary::Summary;
 pub use page::Page;
 use state::View;
@@ -36,7 +36,7 @@ const REPLIES: usize = 1;
 #[derive(Clone, Copy)]
 pub struct Start {
     pub page: Page,
-    pub measure: Measure,
+    pub showing: Showing,
     /// Ask whether to attach to JVMs whose workers are busy.
     pub offer_attach: bool,
 }
@@ -55,14 +55,18 @@ pub fn live(source: &mut (dyn Source + Send), start: Start, save: Saver) -> Resu
         terminal::run(View::new(start, true, Part::default()), inbox, request)
     })?;
     let run = run.into_inner().unwrap_or_else(PoisonError::into_inner);
-    Ok(Ending { summary: run.whole.summary(start.measure), ran_out })
+    let figures = run.whole.figures();
+    let mut narrowed = figures.narrowed(start.showing, &[]);
+    figures.add_methods(&mut narrowed);
+    Ok(Ending { summary: narrowed.summary, ran_out })
 }
 
 /// `read` reads the recording that `first` is of.
-pub fn recorded(first: Analysis, measure: Measure, read: Reader) -> Result<()> {
+pub fn recorded(first: Analysis, showing: Showing, read: Reader) -> Result<()> {
     let base = first.profile.query().clone();
     let part = Part { from: base.from, to: base.to, ..Part::default() };
-    let mut view = View::new(Start { page: Page::METHODS, measure, offer_attach: false }, false, part);
+    let mut view =
+        View::new(Start { page: Page::METHODS, showing, offer_attach: false }, false, part.clone());
     view.take(Reply::Figures(part, Box::new(first.figures())));
     drop(first);
     std::thread::scope(|scope| {

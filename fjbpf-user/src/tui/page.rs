@@ -27,11 +27,13 @@ pub enum Page {
 }
 
 /// These pages come first on their tabs, in this order. Any other section follows, in the order of the report.
-const FIRST: [Page; 19] = [
+const FIRST: [Page; 21] = [
     Page::Callers,
     Page::METHODS,
     Page::Lines,
     Page::BLOCKED,
+    Page::Section(Section::LongestWaits),
+    Page::Section(Section::Threads),
     Page::TASKS,
     Page::Section(Section::Sizes),
     Page::Section(Section::Depths),
@@ -109,6 +111,10 @@ impl Page {
     /// Whether it follows the chosen measure and the folding.
     pub fn weighs_stacks(self) -> bool {
         self.is_tree() || matches!(self, Self::Callers | Self::METHODS | Self::Lines)
+    }
+
+    pub fn lists_waits(self) -> bool {
+        matches!(self, Self::Section(Section::Blocked | Section::LongestWaits))
     }
 
     pub fn needs_methods(self) -> bool {

@@ -2,7 +2,7 @@
 
 use crossterm::event::KeyCode;
 use fjbpf_analysis::analysis::Analysis;
-use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::{Measure, Query, Showing};
 use fjbpf_model::event::{Event, Pool, Takes, Thread};
 use fjbpf_model::testing::events;
 use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
@@ -11,7 +11,7 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
-use super::feed::{Part, Reply, Request};
+use super::feed::{Part, Reply, Request, Threads};
 use super::page::TABS;
 use super::{Page, Start, View, draw, keys};
 
@@ -39,14 +39,14 @@ fn orders() -> Vec<Event> {
 
 impl Screen {
     fn new(is_live: bool, events: Vec<Event>) -> Self {
-        let start = Start { page: Page::METHODS, measure: Measure::Cpu, offer_attach: is_live };
+        let start = Start { page: Page::METHODS, showing: Showing::default(), offer_attach: is_live };
         let mut screen = Self { view: View::new(start, is_live, Part::default()), size: (80, 24) };
         screen.update(events);
         screen
     }
 
     fn update(&mut self, events: Vec<Event>) {
-        self.view.take(figures(self.view.part, events));
+        self.view.take(figures(self.view.part.clone(), events));
     }
 
     fn draw(&mut self, has_colour: bool) -> (Buffer, draw::Hits) {
@@ -147,12 +147,61 @@ fn a_blocked_place_opens_its_sleeps_and_a_pool_keeps_its_unsampled_types() {
     let text = screen.text();
     assert!(screen.line(3).contains("future at Orders.main:59") && text.contains("1.61 s"), "{text}");
     assert!(!text.contains("Store.compute") && !text.contains("ClassPath"), "{text}");
-    screen.press("\x1bm");
+    screen.press("\x1bmm");
     assert_eq!(screen.selected(), "long[]");
     screen.press("3\n/Batch\n");
     assert_eq!(screen.selected(), "Orders$Batch");
     screen.press("\x1bfzzz\n");
     assert!(screen.text().contains("No task passes the filters"));
+}
+
+#[test]
+fn native_code_is_charged_to_java_until_x_and_the_compiler_opens_into_its_functions() {
+    let mut all =
+        events(&[("M.main M.save !write !ksys_write", 7), ("!start !Compile::Optimize", 5), ("M.main", 1)]);
+    let compiler =
+        Thread { pid: Pid(40), tid: Tid(43), birth: Birth(2), name: "C2 CompilerThread0".into(), pool: None };
+    all.insert(2, Event::Thread(compiler));
+    let samples =
+        all.iter_mut().filter_map(|it| if let Event::Sample(sample) = it { Some(sample) } else { None });
+    samples.skip(7).take(5).for_each(|sample| sample.tid = Tid(43));
+    let mut screen = Screen::new(false, all);
+    let names =
+        |screen: &mut Screen| [6, 7].map(|line| screen.line(line).split(' ').next().unwrap().to_owned());
+    assert_eq!(names(&mut screen), ["M.save", "[JIT"]);
+    screen.press("x");
+    assert_eq!(names(&mut screen), ["ksys_write", "Compile::Optimize"]);
+    screen.press("xj\n");
+    assert_eq!(names(&mut screen), ["Compile::Optimize", "start"]);
+}
+
+#[test]
+fn a_group_opens_into_its_threads_and_the_chart_follows_the_measure_and_the_filter() {
+    let mut screen = Screen::new(false, orders());
+    let chart = |screen: &mut Screen, keys| {
+        let requests = screen.press(keys);
+        let text = screen.text();
+        screen.press("\x1b");
+        let above_axis = text.lines().rev().skip_while(|line| !line.contains("Time range:")).nth(2);
+        (above_axis.unwrap().trim().to_owned(), requests)
+    };
+    let [cpu, off_cpu] = ["t", "mt"].map(|keys| chart(&mut screen, keys));
+    assert!(cpu.0 != off_cpu.0 && cpu.1.is_empty() && off_cpu.1.is_empty(), "{cpu:?} {off_cpu:?}");
+    let (waiting, mut requests) = chart(&mut screen, "fStore\nt");
+    let Some(Request::Chart(charted)) = requests.pop().filter(|_| waiting == "reading") else {
+        panic!("{waiting}")
+    };
+    let mut analysis = Analysis::new(charted.within(&Query::default()));
+    orders().into_iter().for_each(|event| analysis.apply(event));
+    let amounts = analysis.profile.chart(charted.measure);
+    let stored = analysis.summary(Measure::Cpu).tasks.into_iter().find(|task| task.name == "Orders$Store");
+    assert_eq!(Some(Nanos(amounts.iter().sum())), stored.unwrap().blocked_ns);
+    screen.view.take(Reply::Chart(charted, amounts));
+    let filtered = chart(&mut screen, "t");
+    assert!(filtered.1.is_empty() && ![&*off_cpu.0, "reading"].contains(&&*filtered.0), "{filtered:?}");
+
+    let threads = Some(Threads::Group("C* CompilerThre".into()));
+    assert_eq!(screen.press("\x1bvvvv/Compiler\n\n"), [Request::Show(Part { threads, ..Part::default() })]);
 }
 
 const RENDER: [(&str, usize); 3] =

@@ -1,8 +1,9 @@
 //! Keeps the steps by which the user has drilled down. They are the breadcrumb, and the filters in force.
 
 use fjbpf_analysis::profile::{Pattern, Term};
-use fjbpf_model::units::Tid;
+use fjbpf_model::units::Pid;
 
+use super::feed::Threads;
 use super::page::Page;
 
 #[derive(Default)]
@@ -25,7 +26,8 @@ pub enum Effect {
         name: String,
         folded: bool,
     },
-    Thread(Tid),
+    /// Some threads of one process.
+    Threads(Pid, Threads),
     /// The path of methods to a frame. It lasts while the user stays with that tree.
     Zoom(Vec<String>),
     /// The step only led to another page.
@@ -62,13 +64,18 @@ impl Trail {
         })
     }
 
-    pub fn thread(&self) -> Option<Tid> {
-        self.effects().find_map(|it| if let Effect::Thread(tid) = it { Some(*tid) } else { None })
+    pub fn threads(&self) -> Option<Threads> {
+        self.effects()
+            .find_map(|it| if let Effect::Threads(_, threads) = it { Some(threads.clone()) } else { None })
     }
 
     pub fn terms(&self) -> Vec<Term> {
-        let others =
-            self.effects().filter_map(|it| if let Effect::Narrow(it) = it { Some(it.clone()) } else { None });
+        let others = self.effects().map(|effect| match effect {
+            Effect::Narrow(terms) => terms.clone(),
+            // Another process may have a group of that name.
+            Effect::Threads(pid, Threads::Group(_)) => vec![Term::Processes(vec![*pid])],
+            _ => Vec::new(),
+        });
         let method = self.method().map(|(name, _)| Term::With(vec![Pattern::Exact(name.into())]));
         others.flatten().chain(method).collect()
     }

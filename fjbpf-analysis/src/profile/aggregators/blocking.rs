@@ -29,7 +29,7 @@ impl Blocking {
     }
 
     pub fn add(&mut self, Blocked { origin, span, sleep, .. }: &Blocked) {
-        if sleep.is_unnamed {
+        if sleep.is_unnamed && !origin.is_idle {
             self.unnamed += span.time;
         }
         if span.is_aggregated {

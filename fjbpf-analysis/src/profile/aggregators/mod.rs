@@ -2,6 +2,7 @@
 
 pub mod blocking;
 pub mod gc;
+pub mod groups;
 pub mod jvms;
 pub mod pools;
 pub mod quality;
@@ -9,6 +10,7 @@ pub mod recompiling;
 pub mod serial;
 pub mod tasks;
 pub mod threads;
+pub mod waits;
 pub mod weights;
 
 use fjbpf_model::units::Nanos;
@@ -23,6 +25,8 @@ pub struct Totals {
     pub quality: quality::Quality,
     pub weights: weights::Weights,
     pub blocking: blocking::Blocking,
+    pub waits: waits::Waits,
+    pub groups: groups::Groups,
     pub tasks: tasks::Tasks,
     pub threads: threads::Threads,
     pub pools: pools::Pools,
@@ -43,10 +47,14 @@ impl Totals {
         self.quality.add_sample(sampled);
         self.threads.add_sample(sampled);
         self.tasks.add_sample(sampled);
+        self.groups.add_sample(sampled);
     }
 
-    pub fn add_blocked(&mut self, blocked: &Blocked) {
+    /// `subject` is what the wait is on.
+    pub fn add_blocked(&mut self, blocked: &Blocked, subject: Option<String>) {
         self.blocking.add(blocked);
+        self.waits.add(blocked, subject);
+        self.groups.add_blocked(blocked);
         if let Some(task) = blocked.origin.owner.task() {
             self.tasks.of(task).blocked += blocked.span.time;
             self.threads.of(blocked.thread).tasks.entry(task).or_default();
@@ -57,6 +65,7 @@ impl Totals {
     /// No platform thread and no pool has spent this time.
     pub fn add_virtual_wait(&mut self, blocked: &Blocked, grain: Nanos) {
         self.blocking.add_sampled(blocked, grain);
+        self.groups.add_blocked(blocked);
         if let Some(task) = blocked.origin.owner.task() {
             self.tasks.of(task).blocked += blocked.span.time;
         }

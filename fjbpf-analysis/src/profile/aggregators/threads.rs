@@ -148,6 +148,7 @@ impl ThreadTotals {
         times.interrupted += more.interrupted;
         times.migrations = times.migrations.saturating_add(more.migrations);
         times.parks = times.parks.saturating_add(more.parks);
+        times.starts = times.starts.into_iter().chain(more.starts).reduce(u64::saturating_add);
         for (bucket, count) in more.latencies {
             *self.latencies.entry(bucket).or_default() += u64::from(count);
         }

@@ -1,10 +1,12 @@
 //! Turns the aggregators' running totals into the rows of a [`Summary`].
 
+mod allocations;
+mod groups;
 mod jvms;
-mod places;
 mod pools;
 mod reading;
 mod tasks;
+mod waits;
 
 use fjbpf_model::event::{Counter, Process, Session};
 use fjbpf_model::units::Nanos;
@@ -27,11 +29,13 @@ pub fn outline(
     let source = |session: Session| {
         session.cycles_source().filter(|_| are_cycles_counted).map_or("estimated", Counter::name)
     };
+    let places = totals.waits.places();
     let mut summary = Summary {
         schema: SCHEMA,
         event: session.map(|session| session.counter.name()),
         frequency: session.map(|session| session.frequency),
         lowest_frequency: session.map(|it| (u64::from(it.frequency) / quality.longest_stride.max(1)) as u32),
+        start_time: catalog.clock().at(reading.beginning),
         duration_ns: steps.duration,
         step_ns: steps.length,
         measure,
@@ -59,9 +63,12 @@ pub fn outline(
         pools: pools::rows(reading),
         jvms: jvms::rows(reading),
         ebpf: catalog.has_ebpf(),
-        blocking: catalog.has(Measure::OffCpu).then(|| places::blocking(reading)),
+        threads: groups::rows(reading),
+        blocking: catalog.has(Measure::OffCpu).then(|| waits::blocking(reading, &places)),
+        longest_waits: catalog.has_ebpf().then(|| waits::longest(reading, &places)),
+        with_idle: query.with_idle,
         blocking_grain: totals.blocking.grain(),
-        allocations: catalog.has(Measure::Alloc).then(|| places::allocations(reading)),
+        allocations: catalog.has(Measure::Alloc).then(|| allocations::allocations(reading)),
         ..Summary::default()
     };
     for term in &query.terms {

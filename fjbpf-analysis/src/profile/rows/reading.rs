@@ -20,6 +20,8 @@ pub struct Reading<'a> {
     pub totals: &'a Totals,
     pub query: &'a Query,
     pub steps: Steps,
+    /// How long after the run's start the totals begin.
+    pub beginning: Nanos,
 }
 
 impl<'a> Reading<'a> {

@@ -5,18 +5,21 @@
 mod graph;
 mod jvms;
 mod pools;
+mod threads;
 
 use std::collections::BTreeMap;
 
 use fjbpf_model::loss::Losses;
+use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid};
 pub use graph::*;
 pub use jvms::*;
 pub use pools::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+pub use threads::*;
 
-use super::{Measure, Wait};
+use super::Measure;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Summary {
@@ -25,6 +28,8 @@ pub struct Summary {
     pub frequency: Option<u32>,
     /// Less than that if the budget for stacks lowered the rate.
     pub lowest_frequency: Option<u32>,
+    /// When the range that is read began.
+    pub start_time: Option<TimeOfDay>,
     pub duration_ns: Nanos,
     /// The length of each step of the timelines.
     pub step_ns: Nanos,
@@ -53,7 +58,12 @@ pub struct Summary {
     pub tasks: Vec<Task>,
     pub pools: Vec<Pool>,
     pub jvms: Vec<Jvm>,
+    pub threads: Vec<ThreadGroup>,
     pub blocking: Option<Vec<Blocking>>,
+    pub longest_waits: Option<Vec<LongWait>>,
+    /// Tables show the idle waits too, as the stacks do.
+    #[serde(skip)]
+    pub with_idle: bool,
     /// If some of that is from samples of virtual threads: the nanoseconds that one stands for.
     #[serde(skip)]
     pub blocking_grain: Option<f64>,
@@ -249,24 +259,6 @@ impl Task {
     pub fn runs(&self) -> Option<u64> {
         Some(self.count?.saturating_add(self.direct.filter(|_| self.sizes.is_some()).or(self.unforked)?))
     }
-}
-
-/// Time asleep at one line of the user's code, outside GC pauses and workers' joins.
-#[derive(Clone, Serialize)]
-pub struct Blocking {
-    pub time_ns: Nanos,
-    /// `None` for unmounted virtual threads, whose waits are sampled and not counted.
-    pub count: Option<u64>,
-    pub pid: Pid,
-    #[serde(flatten)]
-    pub wait: Wait,
-    /// It is from samples of virtual threads. Or much of it was in sleeps that were too many for each to have its stack
-    /// taken, so some may belong elsewhere.
-    pub estimated: bool,
-    pub task: Option<String>,
-    pub place: Option<String>,
-    /// The heaviest of those that lead there, root first.
-    pub stack: Vec<String>,
 }
 
 /// Estimated from samples.

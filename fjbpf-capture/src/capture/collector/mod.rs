@@ -28,7 +28,7 @@ use super::tallies::Tallies;
 use super::tracked::{Subject, Tracked};
 use super::{Attach, Plan, Request, Status, Target, attachment, target};
 use crate::jvm::library::{self, Invitation};
-use crate::kernel::{Dropped, Kernel, Sampling, SideBand, now};
+use crate::kernel::{Dropped, Kernel, Sampling, SideBand, boot_time, now};
 use crate::process::{self, Handle};
 
 /// Compiled code can be freed and its place reused, so samples must not wait much longer than this.
@@ -96,6 +96,7 @@ impl Collector {
             losses: Default::default(),
             request: attachment::Request { extras: plan.extras.clone(), is_forced: plan.force_attach },
             start: Nanos(0),
+            start_since_boot: 0,
             has_hooked: false,
             has_counted: false,
             status,
@@ -131,7 +132,7 @@ impl Collector {
         collector.await_heap_reader(false);
 
         let start = now();
-        collector.capture.start = start;
+        (collector.capture.start, collector.capture.start_since_boot) = (start, boot_time());
         collector.last_tick = start;
         for process in collector.processes.by_pid.values_mut() {
             process.scheduler.follow_if_jvm(&process.subject, &mut collector.kernel.maps, start);

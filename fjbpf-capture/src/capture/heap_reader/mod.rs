@@ -1,8 +1,10 @@
-//! Runs the thread that reads every JVM's heap: for its threads' names, its pools and its virtual threads' waits.
+//! Runs the thread that reads every JVM's heap: for its threads' names, its pools, its virtual threads' waits,
+//! and what its long sleeps are on.
 //!
 //! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
 //! more to read, each is read less often.
 
+mod awaited;
 mod budget;
 mod names;
 mod pools;
@@ -13,6 +15,7 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
+use awaited::NextListing;
 use budget::Budget;
 use fjbpf_common::kernel::FrozenLayout;
 use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
@@ -21,8 +24,10 @@ use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
 use watched::Watched;
 
+use super::long_sleeps::{Pace, Sleep};
 use super::raw_event::UnmountedWait;
 use crate::kernel::{now, thread_cpu};
+use crate::process::Handle;
 
 /// Readings that may wait for the collector. Beyond that, the reader waits.
 const QUEUE: usize = 256;
@@ -39,6 +44,14 @@ pub enum Reading {
     /// The pool with this key has counted so many more takes by this time.
     Takes(String, Nanos, u64),
     Wait(UnmountedWait),
+    /// What the thread was waiting for just before `seen_at`. That is the sleep's subject only if it lasted until then.
+    Awaited {
+        sleep: Sleep,
+        seen_at: Nanos,
+        name: String,
+    },
+    /// That cannot be told just now.
+    AskAgain(Sleep),
     /// So many reads were thrown away.
     Torn(u64),
     Shortfall(Lacking, HeapError),
@@ -60,6 +73,7 @@ pub enum Lacking {
 enum Order {
     Watch(u64, Box<Watched>),
     ListThreads(u64),
+    Ask(u64, Sleep),
     Forget(u64),
     /// Read all of each JVM now, whatever the budget, and then answer. The flag says that the run is ending.
     ReadAll(bool, Sender<()>),
@@ -71,6 +85,8 @@ enum Order {
 #[derive(Default)]
 pub struct HeapReader {
     orders: Option<Sender<Order>>,
+    /// Of the calls of [`Watch::ask_about`].
+    pub pace: Pace,
 }
 
 /// One JVM's readings. Dropping it ends them.
@@ -82,7 +98,7 @@ pub struct Watch {
 
 impl HeapReader {
     /// Starts the thread, for the first JVM.
-    pub fn watch(&mut self, jvm: HotSpot) -> io::Result<Watch> {
+    pub fn watch(&mut self, jvm: HotSpot, process: Handle) -> io::Result<Watch> {
         let orders = match &self.orders {
             Some(orders) => orders.clone(),
             None => {
@@ -92,7 +108,7 @@ impl HeapReader {
             }
         };
         let (id, (out, readings)): (_, (SyncSender<_>, _)) = (unique_id(), mpsc::sync_channel(QUEUE));
-        let _ = orders.send(Order::Watch(id, Box::new(Watched::new(jvm, out, now()))));
+        let _ = orders.send(Order::Watch(id, Box::new(Watched::new(jvm, process, out, now()))));
         Ok(Watch { id, orders, readings })
     }
 
@@ -111,6 +127,10 @@ impl Watch {
     pub fn list_threads(&self) {
         let _ = self.orders.send(Order::ListThreads(self.id));
     }
+
+    pub fn ask_about(&self, sleep: Sleep) {
+        let _ = self.orders.send(Order::Ask(self.id, sleep));
+    }
 }
 
 impl Drop for Watch {
@@ -123,6 +143,7 @@ fn run(orders: &Receiver<Order>) {
     // A reader that had to wait for a free CPU would see mostly the JVM's quiet moments.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
     let (mut jvms, mut budget) = (FxHashMap::<u64, Box<Watched>>::default(), Budget::default());
+    let mut next_listing = NextListing::default();
     loop {
         budget.charge(thread_cpu(), now());
         let next = jvms
@@ -143,6 +164,11 @@ fn run(orders: &Receiver<Order>) {
             Ok(Order::ListThreads(id)) => {
                 if let Some(jvm) = jvms.get_mut(&id) {
                     jvm.hasten_names(now());
+                }
+            }
+            Ok(Order::Ask(id, sleep)) => {
+                if let Some(jvm) = jvms.get_mut(&id) {
+                    jvm.answer(sleep, &mut budget, &mut next_listing);
                 }
             }
             Ok(Order::ReadAll(is_last, _done)) => {

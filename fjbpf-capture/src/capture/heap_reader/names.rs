@@ -35,6 +35,10 @@ impl Names {
         self.known.values().any(|thread| thread.pool.is_some())
     }
 
+    pub fn java_thread(&self, inner_tid: u32) -> Option<u64> {
+        self.known.iter().find_map(|(address, known)| (known.inner_tid == inner_tid).then_some(*address))
+    }
+
     /// Each worker's `JavaThread`, its pool's key, and whether it was started after the first reading.
     pub fn workers(&self) -> impl Iterator<Item = (u64, &str, bool)> {
         self.known

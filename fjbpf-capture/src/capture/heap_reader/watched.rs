@@ -5,12 +5,15 @@ use std::sync::mpsc::SyncSender;
 use fjbpf_hotspot::{HeapError, HotSpot};
 use fjbpf_model::units::{Nanos, unique_id};
 
+use super::awaited::{Finder, NextListing};
 use super::budget::{Budget, RecentCosts};
 use super::names::Names;
 use super::pools::Pools;
 use super::waits::Waits;
 use super::{Lacking, Reading};
+use crate::capture::long_sleeps::Sleep;
 use crate::kernel::{now, thread_cpu};
+use crate::process::Handle;
 
 /// A job that fails is tried again after a quarter of the time that it has failed for, within these bounds.
 const RETRY_AFTER: (Nanos, Nanos) = (Nanos::millis(4), Nanos::millis(100));
@@ -55,6 +58,7 @@ pub struct Watched {
     names: Names,
     pools: Pools,
     waits: Waits,
+    finder: Finder,
     progress: [Progress; 3],
     random: fastrand::Rng,
     jitter: Nanos,
@@ -62,7 +66,7 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn new(jvm: HotSpot, out: SyncSender<Reading>, now: Nanos) -> Self {
+    pub fn new(jvm: HotSpot, process: Handle, out: SyncSender<Reading>, now: Nanos) -> Self {
         let mut random = fastrand::Rng::with_seed(now.0 ^ unique_id());
         let (names, pools, progress, jitter, costs) = Default::default();
         Self {
@@ -71,6 +75,7 @@ impl Watched {
             names,
             pools,
             waits: Waits::new(random.u64(..), now),
+            finder: Finder::new(process),
             progress,
             random,
             jitter,
@@ -105,6 +110,12 @@ impl Watched {
         let Progress { due, failing_since, .. } = &mut self.progress[Job::Names as usize];
         if failing_since.is_none() {
             *due = now.min(*due);
+        }
+    }
+
+    pub fn answer(&mut self, sleep: Sleep, budget: &mut Budget, next_listing: &mut NextListing) {
+        if let Some(reading) = self.finder.find(sleep, (&self.jvm, &self.names), (budget, next_listing)) {
+            let _ = self.out.send(reading);
         }
     }
 

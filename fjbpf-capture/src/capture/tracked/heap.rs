@@ -8,9 +8,11 @@ use fjbpf_model::units::Nanos;
 use super::Subject;
 use crate::capture::context::CaptureContext;
 use crate::capture::heap_reader::{Lacking, Reading, Watch};
+use crate::capture::long_sleeps::Sleep;
 use crate::capture::raw_event::RawEvent;
 use crate::capture::threads::Description;
 use crate::kernel::Maps;
+use crate::process::Handle;
 
 /// This reader does nothing until the process is found to be a JVM.
 #[derive(Default)]
@@ -31,6 +33,12 @@ impl HeapIntake {
                 }
                 Reading::Ended(inner_tid) => subject.carriers.remove_thread(inner_tid),
                 Reading::FrozenLayout(layout) => subject.carriers.set_layout(subject.info.pid, layout, maps),
+                Reading::Awaited { sleep, seen_at, name } => {
+                    if let Some(known) = subject.threads.get(sleep.tid) {
+                        known.ledger.name_subject(sleep.since, seen_at, name);
+                    }
+                }
+                Reading::AskAgain(sleep) => subject.long_sleeps.ask_later(sleep, now),
                 other => {
                     // A pool is known by its workers.
                     look_up_threads(subject, std::mem::take(&mut has_unknown_worker), now);
@@ -43,6 +51,12 @@ impl HeapIntake {
         if std::mem::take(&mut subject.threads.has_unnamed) {
             watch.list_threads();
         }
+        let Subject { long_sleeps, threads, .. } = subject;
+        let mut goes_on =
+            |sleep: Sleep| threads.get(sleep.tid).is_some_and(|it| it.ledger.may_be_in(sleep.since));
+        while let Some(sleep) = long_sleeps.next(&mut capture.heap_reader.pace, now, &mut goes_on) {
+            watch.ask_about(sleep);
+        }
     }
 
     fn start_watching(&mut self, subject: &mut Subject, capture: &mut CaptureContext) {
@@ -52,8 +66,9 @@ impl HeapIntake {
             return;
         };
         self.has_tried = true;
+        let Some(own_handle) = Handle::open_if_born(process.pid, process.birth) else { return };
         let jvm = process.memory().map(|memory| jvm.for_another_thread(Box::new(memory)));
-        match jvm.and_then(|jvm| capture.heap_reader.watch(jvm)) {
+        match jvm.and_then(|jvm| capture.heap_reader.watch(jvm, own_handle)) {
             Ok(watch) => {
                 self.watch = Some(watch);
                 subject.update(capture, |info| info.samples_virtual_waits = true);

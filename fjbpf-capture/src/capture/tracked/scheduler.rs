@@ -6,7 +6,7 @@
 use fjbpf_common::kernel::{
     GcBurst, Identity, Interest, Schedule, StateEnded, Tallied, Tally, TallyKey, detail, state,
 };
-use fjbpf_model::event::{Burst, Event, Wakes};
+use fjbpf_model::event::{Burst, Event, ThreadTimes, WaitsOn, Wakes};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Tid};
 
@@ -48,7 +48,9 @@ impl SchedulerReader {
         if state == state::SLEEPING && ended.site.sp != 0 {
             *ledger.wakes.entry(Tid(ended.waker)).or_default() += 1;
         }
-        if let Some(entry) = ledger.interval(Tid(who.tid), state, (Nanos(ended.start), time), ended.site) {
+        if let Some(mut entry) = ledger.interval(Tid(who.tid), state, (Nanos(ended.start), time), ended.site)
+        {
+            entry.interval.ends_unwoken = state == state::SLEEPING && ended.waker == 0;
             report_interval(subject, entry, capture);
         }
     }
@@ -121,10 +123,14 @@ impl SchedulerReader {
         if known.ledger.is_closed() {
             return;
         }
+        let is_first = !known.ledger.has_been_read();
         let (thread, (times, entries)) = (known.thread.clone(), known.ledger.read(schedule, time, is_last));
-        if let Some(times) = times {
+        // The first is reported in any case, so that a thread that never runs is counted too.
+        let at_rest = || ThreadTimes { time, tid: thread.tid, ..ThreadTimes::default() };
+        if let Some(times) = times.or_else(|| is_first.then(at_rest)) {
+            let starts = Some((is_first && schedule.who.thread_start >= capture.start_since_boot).into());
             self.parks = self.parks.saturating_add(times.parks);
-            subject.report(capture, [thread], Event::ThreadTimes(times));
+            subject.report(capture, [thread], Event::ThreadTimes(ThreadTimes { starts, ..times }));
         }
         for entry in entries {
             report_interval(subject, entry, capture);
@@ -155,18 +161,25 @@ impl SchedulerReader {
     }
 }
 
-fn report_interval(subject: &mut Subject, Entry { interval, sleep }: Entry, capture: &mut CaptureContext) {
-    let Some((thread, helps)) =
-        subject.threads.get(interval.tid).map(|known| (known.thread.clone(), known.helps))
-    else {
+fn report_interval(subject: &mut Subject, entry: Entry, capture: &mut CaptureContext) {
+    let (interval, tid) = (entry.interval, entry.interval.tid);
+    let Some((site, trace)) = entry.sleep else {
+        if let Some(thread) = subject.thread(tid) {
+            subject.report(capture, [thread], Event::StateInterval(interval));
+        }
         return;
     };
-    let Some((site, trace)) = sleep else {
-        return subject.report(capture, [thread], Event::StateInterval(interval));
-    };
     let trace = trace.unwrap_or_else(|| Trace::not_taken(subject.task_types(site.task_types), site.fault));
-    // Most of a JVM's threads sleep in its own service loops, which nobody asks about.
-    if thread.pool.is_some() || helps || trace.executing.is_some() || trace.user.has_users_code() {
-        subject.report_traced(capture, interval.tid, trace, Trigger::Sleep(interval));
+    let Some(known) = subject.threads.get(tid) else { return };
+    let is_in_java = trace.user.meanings().next().is_some();
+    known.sleeps_in_java |= is_in_java;
+    // With no Java frame, nothing tells a wait from having no work.
+    let may_be_in_java = is_in_java || known.sleeps_in_java && trace.user.has_gap();
+    if may_be_in_java || known.thread.pool.is_some() || known.helps || trace.executing.is_some() {
+        if let Some(name) = entry.subject {
+            let thread = known.thread.clone();
+            subject.report(capture, [thread], Event::WaitsOn(WaitsOn { tid, name }));
+        }
+        subject.report_traced(capture, tid, trace, Trigger::Sleep(interval));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fjbpf_common::arch::{REGISTER_PC, REGISTER_SP};
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_common::kernel::{Allocation, Sample, Schedule, Site, Sleep};
+use fjbpf_common::kernel::{Allocation, Identity, Sample, Schedule, Site, Sleep};
 use fjbpf_hotspot::Chunks;
 use fjbpf_model::event::Process;
 use fjbpf_model::loss::Loss;
@@ -15,6 +15,7 @@ use super::Subject;
 use crate::arch::TRAP_LEN;
 use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
+use crate::capture::long_sleeps;
 use crate::capture::raw_event::{Trace, Trigger};
 use crate::kernel::{self, Audit, Discrepancy, Weight};
 use crate::symbols::UserStack;
@@ -114,7 +115,7 @@ impl StackReader {
         let user = unwind(subject, taken.registers(), taken.stack(), capture, time);
         let trace = Trace { fault, ..trace(subject, tid, user, sample.task_types, capture, time) };
         let site = Site { sp: sample.registers[REGISTER_SP], task_types: sample.task_types, fault };
-        subject.threads.find(&sample.who, time).ledger.add_stack(time, site, Arc::new(trace));
+        keep_sleep(subject, &sample.who, (time, site), trace, time);
     }
 
     /// A thread is starting another. That is reported if a pool is making up for a blocked worker.
@@ -175,11 +176,7 @@ impl StackReader {
         let user = unwind(subject, registers, stack, capture, kernel::now());
         let trace =
             Trace { fault: at.site.fault, ..trace(subject, tid, user, at.site.task_types, capture, now) };
-        subject.threads.find(&schedule.who, now).ledger.add_stack(
-            Nanos(schedule.since),
-            at.site,
-            Arc::new(trace),
-        );
+        keep_sleep(subject, &schedule.who, (Nanos(schedule.since), at.site), trace, now);
         Ok(())
     }
 
@@ -198,6 +195,12 @@ impl StackReader {
         let is_news = !std::mem::replace(&mut self.has_warned_of_audit, true);
         Some((is_news.then(|| format!("pid {pid} ({name})")), found))
     }
+}
+
+fn keep_sleep(subject: &mut Subject, who: &Identity, (since, site): (Nanos, Site), trace: Trace, now: Nanos) {
+    let sleep = long_sleeps::Sleep { tid: Tid(who.tid), inner_tid: who.inner_tid, since };
+    subject.long_sleeps.add(sleep, &trace.user, now);
+    subject.threads.find(who, now).ledger.add_stack(since, site, Arc::new(trace));
 }
 
 fn unwind(

@@ -10,6 +10,7 @@ use crate::capture::attachment::Attachment;
 use crate::capture::carriers::Carriers;
 use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
+use crate::capture::long_sleeps::LongSleeps;
 use crate::capture::raw_event::{RawEvent, Trace, Trigger};
 use crate::capture::threads::{self, Threads};
 use crate::kernel::{self, Maps};
@@ -30,6 +31,7 @@ pub struct Subject {
     pub image: Image,
     pub threads: Threads,
     pub carriers: Carriers,
+    pub long_sleeps: LongSleeps,
     pub attachment: Attachment,
     pub exited: Option<Nanos>,
 }
@@ -59,6 +61,7 @@ impl Subject {
             image: Image::default(),
             threads: Threads::new(pid),
             carriers: Carriers::default(),
+            long_sleeps: LongSleeps::default(),
             attachment: Attachment::default(),
             exited: None,
         }

@@ -61,6 +61,9 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
     let (weighed_by, unit) = match summary.measure {
         Measure::Cpu => ("CPU time, estimated from samples.", "ns"),
         Measure::OffCpu => ("Time blocked.", "ns"),
+        Measure::Wall => {
+            ("Wall-clock time: running, which is estimated from samples, runnable and asleep.", "ns")
+        }
         Measure::Alloc => ("Bytes allocated, estimated from samples.", "bytes"),
     };
     let measured_here = match summary.jvms.iter().any(|jvm| jvm.graph.is_some()) {

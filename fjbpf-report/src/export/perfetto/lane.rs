@@ -1,9 +1,9 @@
 //! Joins what one thread did into slices that do not overlap, as a track needs them.
 
-use fjbpf_analysis::profile::{TaskIndex, WorkerState};
+use fjbpf_analysis::profile::{SiteIndex, TaskIndex, WorkerState};
 use fjbpf_model::units::Nanos;
 
-/// Each worker has a track for each of these that it needs.
+/// Each thread has a track for each of these that it needs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
     States,
@@ -18,6 +18,8 @@ pub struct Slice {
     pub end: Nanos,
     pub worker_state: WorkerState,
     pub task: Option<TaskIndex>,
+    /// For a wait.
+    pub site: Option<SiteIndex>,
     /// How much of it was spent so.
     pub time: Nanos,
 }
@@ -32,7 +34,8 @@ impl Lane {
             Self::Tasks => next.start <= open.end + next.time.scaled(0.5),
         };
         let end = next.end.max(open.end);
-        if continues && (next.worker_state, next.task) == (open.worker_state, open.task) {
+        if continues && (next.worker_state, next.task, next.site) == (open.worker_state, open.task, open.site)
+        {
             open.end = end;
             open.time += next.time;
             return None;
@@ -51,6 +54,7 @@ mod tests {
             end: Nanos(end),
             worker_state,
             task: None,
+            site: None,
             time: Nanos(4),
         });
         let mut open = slices.next().unwrap();

@@ -1,4 +1,4 @@
-//! Writes the workers' timeline as a Perfetto trace, with an arrow for each steal. It is written as it is read.
+//! Writes the Java threads' timeline as a Perfetto trace, with an arrow for each steal. It is written as it is read.
 
 mod lane;
 mod packets;
@@ -28,6 +28,8 @@ struct Worker {
     track: Track,
     /// Each with the slice that may yet go on.
     lanes: Vec<(Lane, Track, Slice)>,
+    /// The thread is a pool's worker or helps one, so that only its waits in tasks count as blocked.
+    is_in_pool: bool,
     /// Whose sleep the next interval is.
     blocked: Option<TaskIndex>,
 }
@@ -55,12 +57,17 @@ fn key(profile: &Profile, thread: ThreadIndex) -> (Pid, Tid) {
 fn draw(out: &mut Packets, profile: &Profile, (lane, track, slice): (Lane, Track, Slice)) -> io::Result<()> {
     let (range, task) = ((slice.start, slice.end), slice.task.map(|task| profile.task_type(task)));
     match lane {
-        Lane::States => out.slice(
-            track,
-            range,
-            state(slice.worker_state),
-            task.map(|task| Argument::Text("task", task)).as_slice(),
-        ),
+        Lane::States => {
+            let site = slice.site.map(|site| profile.site(site));
+            let texts = [
+                ("task", task),
+                ("kind", site.map(|it| it.wait.name())),
+                ("place", site.and_then(|it| it.place.as_deref())),
+            ];
+            let arguments: Vec<_> =
+                texts.into_iter().filter_map(|(key, text)| Some(Argument::Text(key, text?))).collect();
+            out.slice(track, range, state(slice.worker_state), &arguments)
+        }
         Lane::Aggregated(worker_state) => {
             out.slice(track, range, &aggregated(worker_state), &[Argument::Number("time_ns", slice.time.0)])
         }
@@ -81,7 +88,14 @@ impl Follower for Timeline<'_> {
                     profile,
                     thread,
                     Lane::Tasks,
-                    Slice { start: end - time, end, worker_state: WorkerState::OnCpu, task, time },
+                    Slice {
+                        start: end - time,
+                        end,
+                        worker_state: WorkerState::OnCpu,
+                        task,
+                        site: None,
+                        time,
+                    },
                 )
             }
             Traced::Stack { measure: Measure::OffCpu, thread, task, .. } => {
@@ -91,11 +105,17 @@ impl Follower for Timeline<'_> {
                 Ok(())
             }
             Traced::Stack { .. } => Ok(()),
-            Traced::StateInterval { thread, worker_state, start, end, time, is_aggregated } => {
-                let task = self.worker(profile, thread).and_then(|worker| worker.blocked.take());
-                let (lane, task) =
-                    if is_aggregated { (Lane::Aggregated(worker_state), None) } else { (Lane::States, task) };
-                self.add(profile, thread, lane, Slice { start, end, worker_state, task, time })
+            Traced::StateInterval { thread, worker_state, start, end, time, is_aggregated, site } => {
+                let Some(worker) = self.worker(profile, thread) else { return Ok(()) };
+                let is_held_up = !worker.is_in_pool && site.is_some_and(|site| !profile.site(site).wait.idle);
+                let (worker_state, task) =
+                    (if is_held_up { WorkerState::Blocked } else { worker_state }, worker.blocked.take());
+                let (lane, task, site) = if is_aggregated {
+                    (Lane::Aggregated(worker_state), None, None)
+                } else {
+                    (Lane::States, task, site)
+                };
+                self.add(profile, thread, lane, Slice { start, end, worker_state, task, site, time })
             }
             Traced::Steal { time, thief, victim, cpu, task } => {
                 self.steal(profile, time, [victim, thief], cpu, task)
@@ -105,7 +125,7 @@ impl Follower for Timeline<'_> {
 }
 
 impl<'a> Timeline<'a> {
-    /// Only a whole reading tells which threads are workers or help them, so `summary` is from an earlier one.
+    /// Only a whole reading tells which threads run Java code, and which help a pool, so `summary` is from an earlier one.
     pub fn start(summary: &Summary, query: &Query, out: &'a mut dyn Write) -> io::Result<Self> {
         let (mut out, mut workers) = (Packets::new(out), BTreeMap::new());
         let notes = headline(summary).into_iter().chain(notes::caveats(summary, query));
@@ -115,13 +135,16 @@ impl<'a> Timeline<'a> {
         }
         for process in &summary.processes {
             let pools = summary.pools.iter().filter(|pool| pool.pid == process.pid);
-            for (index, worker) in pools.flat_map(|pool| &pool.workers).enumerate() {
+            let in_pools = pools.flat_map(|pool| &pool.workers).map(|it| (it.tid, &it.name, true));
+            let groups = summary.threads.iter().filter(|group| group.pid == process.pid);
+            let others = groups.flat_map(|group| &group.members).map(|(tid, name)| (*tid, name, false));
+            for (index, (tid, name, is_in_pool)) in in_pools.chain(others).enumerate() {
                 if index == 0 {
                     out.process(process.pid, &process.name)?;
                 }
-                if let Entry::Vacant(place) = workers.entry((process.pid, worker.tid)) {
-                    let track = out.thread(process.pid, worker.tid, &worker.name)?;
-                    place.insert(Worker { track, lanes: Vec::new(), blocked: None });
+                if let Entry::Vacant(place) = workers.entry((process.pid, tid)) {
+                    let track = out.thread(process.pid, tid, name)?;
+                    place.insert(Worker { track, lanes: Vec::new(), is_in_pool, blocked: None });
                 }
             }
         }

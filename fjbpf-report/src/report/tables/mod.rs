@@ -7,6 +7,7 @@ pub mod pools;
 pub mod processes;
 pub mod stacks;
 pub mod tasks;
+pub mod threads;
 
 use fjbpf_analysis::profile::summary::Summary;
 pub use stacks::{abridge, call_tree};

@@ -1,7 +1,7 @@
 //! Makes the tables of where in the code the time and the memory went.
 
+use fjbpf_analysis::profile::Measure;
 use fjbpf_analysis::profile::summary::{Call, Method, Selection, Summary};
-use fjbpf_analysis::profile::{Measure, Site};
 use fjbpf_model::units::Nanos;
 
 use super::{at_place, cycles_heading};
@@ -40,10 +40,11 @@ pub fn no_samples(summary: &Summary) -> &'static str {
 pub fn no_stacks(summary: &Summary, measure: Measure) -> &'static str {
     match measure {
         Measure::Cpu => no_samples(summary),
-        Measure::OffCpu if summary.blocking.is_none() => {
+        Measure::OffCpu | Measure::Wall if summary.blocking.is_none() => {
             "Blocked time is not measured without eBPF. Run fjbpf with sudo."
         }
-        Measure::OffCpu => blame(summary, "No task or other code of the user's has blocked."),
+        Measure::OffCpu => blame(summary, "No thread has waited, other than for work to do."),
+        Measure::Wall => blame(summary, "No thread has run or waited, other than for work to do."),
         Measure::Alloc if summary.allocations.is_none() => NO_ALLOCATIONS,
         Measure::Alloc => blame(summary, NO_ALLOCATIONS),
     }
@@ -71,6 +72,7 @@ pub fn hot_spots(summary: &Summary) -> Table {
     let (title, [own, last]) = match summary.measure {
         Measure::Cpu => ("Hot spots", ["SELF TIME", cycles_heading(summary)]),
         Measure::OffCpu => ("Hot spots, off CPU", ["SELF TIME", "TOTAL TIME"]),
+        Measure::Wall => ("Hot spots, wall clock", ["SELF TIME", "TOTAL TIME"]),
         Measure::Alloc => ("Hot spots, allocation", ["EST. SELF", "EST. TOTAL"]),
     };
     let columns: Vec<_> =
@@ -101,41 +103,6 @@ pub fn calls(summary: &Summary) -> Table {
     Table::new("Calls", "METHOD", &["CALLS", "SELF", "TOTAL", "EST. PER CALL"], rows)
         .sorted()
         .or_say(blame(summary, "No call was counted. That takes --count."))
-}
-
-pub fn blocking(summary: &Summary) -> Table {
-    let waits = || summary.blocking.iter().flatten();
-    let has_virtual = waits().any(|it| it.wait.is_virtual);
-    let rows = waits().map(|it| {
-        let thread =
-            has_virtual.then_some(Cell::Word(if it.wait.is_virtual { "virtual" } else { "platform" }));
-        let time = if it.estimated { Cell::Uncertain(it.time_ns) } else { Cell::Time(it.time_ns) };
-        Row::new(
-            format!("{} {:?}", it.pid, it.wait),
-            &at_place(&it.place, &it.stack, it.task.as_ref()),
-            vec![time, Cell::or_missing(it.count, Cell::Count), Cell::Word(it.wait.name())]
-                .into_iter()
-                .chain(thread)
-                .collect(),
-        )
-        .about(About::Blocked(
-            it.pid,
-            it.task.clone(),
-            Site { place: it.place.clone(), wait: it.wait },
-        ))
-    });
-    let notes = [
-        (true, "~ on a virtual thread is estimated from samples of the threads."),
-        (false, "~ had too many sleeps for each to have its stack taken, so some may be another line's."),
-    ];
-    let applies =
-        |(is_virtual, _): &(bool, &str)| waits().any(|it| it.estimated && it.wait.is_virtual == *is_virtual);
-    let columns = ["TIME", "COUNT", "KIND", "THREAD"];
-    Table {
-        if_empty: no_stacks(summary, Measure::OffCpu),
-        notes: notes.into_iter().filter(applies).map(|(_, note)| note.into()).collect(),
-        ..Table::new("Blocked", "PLACE (TASK)", &columns[..3 + usize::from(has_virtual)], rows)
-    }
 }
 
 pub fn allocated_classes(summary: &Summary) -> Table {

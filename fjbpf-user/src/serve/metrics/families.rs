@@ -37,6 +37,10 @@ families! {
     PARALLELISM "pool_parallelism" "The number of workers that the pool aims to keep busy."
     QUEUED "pool_queued_tasks" "Mean depth of the queues in the last second. Estimated from readings."
 
+    THREAD_TIME "thread_seconds_total" "Time that a group of threads spent in each state. Idle waits are in none."
+    THREADS_STARTED "threads_started_total" "Threads of a group that were started."
+    WAITS "wait_seconds_total" "Time that a JVM's threads waited, by what for. Idle waits are left out."
+
     ATTACHED "jvms" "Running JVMs, by whether the agent's hooks are in place."
     JVM_CPU "jvm_cpu_seconds_total" "CPU time of the JVM's threads, by what they are for."
     COLLECTIONS "gc_collections_total" "Collections, as the JVM's MXBeans count them."

@@ -9,7 +9,7 @@ use std::fmt;
 
 use bounded::Bounded;
 use families::*;
-use fjbpf_analysis::profile::summary::{CpuSplit, Jvm, Pool, Summary, Task, Worker};
+use fjbpf_analysis::profile::summary::{CpuSplit, Jvm, Pool, Summary, Task, ThreadGroup, Worker};
 use fjbpf_model::units::{Nanos, Pid};
 use values::{Page, Update, Values, label};
 
@@ -19,6 +19,7 @@ const MOST_JVMS: usize = 100;
 /// In each JVM.
 const MOST_TASK_TYPES: usize = 100;
 const MOST_POOLS: usize = 20;
+const MOST_THREAD_GROUPS: usize = 50;
 /// In all, the worst first.
 const MOST_FINDINGS: usize = 200;
 const OTHERS: &str = "(others)";
@@ -46,6 +47,7 @@ struct OfJvm {
     undivided: Nanos,
     tasks: Bounded<String, Values, MOST_TASK_TYPES>,
     pools: Bounded<String, Values, MOST_POOLS>,
+    threads: Bounded<String, Values, MOST_THREAD_GROUPS>,
 }
 
 fn who(summary: &Summary, pid: Pid) -> Who {
@@ -82,6 +84,12 @@ impl Metrics {
             }
             for pool in summary.pools.iter().filter(|pool| pool.pid == jvm.pid) {
                 add_pool(series.pools.entry(name(&pool.name), now).at(now), pool);
+            }
+            for group in summary.threads.iter().filter(|group| group.pid == jvm.pid) {
+                add_threads(series.threads.entry(name(&group.pattern), now).at(now), group);
+            }
+            for it in summary.blocking.iter().flatten().filter(|it| it.pid == jvm.pid && !it.wait.idle) {
+                series.own.at(now).add_to(WAITS, Some(("kind", it.wait.kind.key())), Some(it.time_ns));
             }
         }
     }
@@ -163,6 +171,15 @@ fn add_task(mut values: Update, task: &Task) {
     values.add(TASK_BLOCKED, task.blocked_ns);
 }
 
+fn add_threads(mut values: Update, group: &ThreadGroup) {
+    values.add(THREADS_STARTED, group.started);
+    for (state, time) in
+        [("on_cpu", Some(group.cpu_ns)), ("runnable", group.runnable_ns), ("blocked", group.blocked_ns)]
+    {
+        values.add_to(THREAD_TIME, Some(("state", state)), time);
+    }
+}
+
 fn add_pool(mut values: Update, pool: &Pool) {
     values.add(STEALS, pool.steals);
     values.add(SUBMISSIONS, pool.submissions);
@@ -199,7 +216,9 @@ impl fmt::Display for Metrics {
             page.add(&jvm.own, &[process, container], self.now);
             let (tasks, pools) =
                 (jvm.tasks.iter().map(|it| ("task", it)), jvm.pools.iter().map(|it| ("pool", it)));
-            for (kind, (name, values)) in tasks.chain(pools) {
+            for (kind, (name, values)) in
+                tasks.chain(pools).chain(jvm.threads.iter().map(|it| ("threads", it)))
+            {
                 page.add(
                     values,
                     &[process, container, (kind, name.map_or(OTHERS, String::as_str))],

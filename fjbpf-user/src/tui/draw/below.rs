@@ -14,7 +14,7 @@ use super::columns::Columns;
 use super::theme::{self, ACCENT, ALERT, FAINT, SELECTED, STRONG};
 use crate::tui::keys;
 use crate::tui::pages::Standing;
-use crate::tui::prompt::{self, Prompt, Question};
+use crate::tui::prompt::{Prompt, Question};
 use crate::tui::state::View;
 
 const MAX_NOTES: usize = 3;
@@ -116,18 +116,20 @@ fn typing(view: &View, Prompt { question, text }: &Prompt, width: usize) -> Vec<
     let tail =
         text.char_indices().map(|(at, _)| &text[at..]).find(|tail| tail.width() <= room).unwrap_or_default();
     let input = vec![label.set_style(STRONG), tail.to_owned().into(), " ".set_style(SELECTED)];
-    let run = view.figures().map(|figures| &figures.run).filter(|_| *question == Question::Range);
-    run.into_iter().flat_map(|(length, cpu)| overview(*length, cpu, &text, width)).chain([input]).collect()
+    let chart = (*question == Question::Range).then(|| overview(view, &text, width));
+    chart.into_iter().flatten().chain([input]).collect()
 }
 
-/// The whole run's CPU over time, with the range that has been typed so far.
-fn overview(length: Nanos, cpu: &[Nanos], text: &str, width: usize) -> [Line; 2] {
-    let (from, to) = prompt::range(text, length).unwrap_or_default();
+/// The whole run over time, with the range that has been typed so far.
+fn overview(view: &View, text: &str, width: usize) -> [Line; 2] {
+    let (length, (from, to)) = (view.length(), view.range(text).unwrap_or_default());
     let place =
         |time: Nanos| (time.min(length).0 as f64 / length.0.max(1) as f64 * width as f64).round() as usize;
     let chosen = place(from)..place(to.unwrap_or(length)).max(place(from) + 1);
-    let mean = |steps: &[Nanos]| Some(steps.iter().map(|it| it.0 as f64).sum::<f64>() / steps.len() as f64);
-    let marks = sparkline(&columns(cpu, width).map(mean).collect::<Vec<_>>(), width);
+    let mean = |steps: &[u64]| Some(steps.iter().map(|it| *it as f64).sum::<f64>() / steps.len() as f64);
+    let marks =
+        view.chart().map(|amounts| sparkline(&columns(amounts, width).map(mean).collect::<Vec<_>>(), width));
+    let marks = marks.unwrap_or_else(|| "reading".into());
     let marks = marks
         .chars()
         .enumerate()

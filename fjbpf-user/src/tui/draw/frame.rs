@@ -1,6 +1,6 @@
 //! Draws what surrounds every page: the header, the tabs, the breadcrumb and the footer.
 
-use fjbpf_analysis::profile::Measure;
+use fjbpf_analysis::profile::{Frames, Measure};
 use fjbpf_model::text::{clip, duration, printable, shorten};
 use fjbpf_report::report::headline;
 use fjbpf_report::report::table::Cell;
@@ -110,12 +110,21 @@ pub fn pages(canvas: &mut Canvas, area: Rect, view: &View) {
         let measure = match view.measure {
             Measure::Cpu => " CPU ",
             Measure::OffCpu => " OFF CPU ",
+            Measure::Wall => " WALL ",
             Measure::Alloc => " EST. ALLOCATION ",
         };
-        let folded = if view.is_folded() { "folded " } else { "" };
-        pen.leave(measure.width() + folded.width() + 1)
+        let showing = view.showing();
+        let choices = [
+            (showing.folds_pool, "folded ", Action::Fold),
+            (showing.frames == Frames::All, "native ", Action::Native),
+            (showing.with_idle, "idle ", Action::Idle),
+        ];
+        let choices = choices.into_iter().filter(|(is_on, ..)| *is_on);
+        pen.leave(measure.width() + choices.clone().map(|(_, word, _)| word.width()).sum::<usize>() + 1)
             .button(measure.set_style(STRONG.not_dim()), Some(Action::Measure));
-        pen.button(folded.set_style(Style::new().not_dim()), Some(Action::Fold));
+        for (_, word, action) in choices {
+            pen.button(word.set_style(Style::new().not_dim()), Some(action));
+        }
     }
 }
 

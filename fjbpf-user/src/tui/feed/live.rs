@@ -137,14 +137,14 @@ impl Answerer<'_> {
                         let message = self.save(to).unwrap_or_else(|error| format!("Not saved: {error:#}"));
                         replies.send(Reply::Message(message))?;
                     }
-                    Note::Request(Request::Attach(_)) => {}
+                    Note::Request(Request::Attach(_) | Request::Chart(_)) => {}
                 }
             }
             if is_wanted {
                 let started = Instant::now();
                 let figures = Box::new(self.figures());
                 due = Instant::now() + REFRESH.max(started.elapsed() * REST);
-                replies.send(Reply::Figures(self.part, figures))?;
+                replies.send(Reply::Figures(self.part.clone(), figures))?;
             }
         }
         Ok(())
@@ -162,11 +162,11 @@ impl Answerer<'_> {
             let from =
                 self.part.last.map_or(Nanos(0), |last| end - last).max(run.whole.profile.range().beginning());
             let (from, first) = run.tape.seek(from);
-            let query = Part { from, ..self.part }.within(&Query::default());
+            let query = Part { from, ..self.part.clone() }.within(&Query::default());
             (Analysis::new(query), first, run.tape.starting_at(first).unwrap_or_default())
         });
         drop(run);
-        let with_task_log = first == 0 && (self.part.last, self.part.thread) == (None, None);
+        let with_task_log = first == 0 && self.part.last.is_none() && self.part.threads.is_none();
         for event in pieces.iter().flat_map(|piece| piece.events(with_task_log)) {
             analysis.apply_within(event, LIVE_LIMIT);
         }

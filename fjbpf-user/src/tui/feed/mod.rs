@@ -3,30 +3,58 @@
 pub mod live;
 pub mod recorded;
 
-use fjbpf_analysis::profile::{Figures, Query};
+use fjbpf_analysis::profile::{Figures, Measure, Query, Term};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 
 /// The choices that take reading the events again. The view makes all others from the figures that it has.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,
     /// Only this much before the end.
     pub last: Option<Nanos>,
-    pub thread: Option<Tid>,
+    pub threads: Option<Threads>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Threads {
+    One(Tid),
+    /// By its name, with a `*` for every number.
+    Group(String),
 }
 
 impl Part {
-    fn within(self, base: &Query) -> Query {
-        let threads = self.thread.map_or_else(|| base.threads.clone(), |tid| vec![tid.to_string()]);
-        Query { from: self.from, to: self.to, threads, ..base.clone() }
+    fn within(&self, base: &Query) -> Query {
+        let query = Query { from: self.from, to: self.to, ..base.clone() };
+        match self.threads.clone() {
+            None => query,
+            Some(Threads::One(tid)) => Query { threads: vec![tid.to_string()], ..query },
+            Some(Threads::Group(group)) => Query { thread_group: Some(group), ..query },
+        }
+    }
+}
+
+/// What a chart of the whole run is to show.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Charted {
+    pub measure: Measure,
+    pub with_idle: bool,
+    pub terms: Vec<Term>,
+    pub threads: Option<Threads>,
+}
+
+impl Charted {
+    pub fn within(&self, base: &Query) -> Query {
+        let whole_run = Part { threads: self.threads.clone(), ..Part::default() }.within(base);
+        self.terms.iter().cloned().fold(Query { with_idle: self.with_idle, ..whole_run }, Query::and)
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Show(Part),
+    Chart(Charted),
     Attach(Vec<Pid>),
     Reset,
     /// What has been kept of the run, up to that moment.
@@ -35,6 +63,8 @@ pub enum Request {
 
 pub enum Reply {
     Figures(Part, Box<Figures>),
+    /// The amounts in even steps.
+    Chart(Charted, Vec<u64>),
     /// From 0 to 1.
     Progress(f64),
     Message(String),

@@ -118,8 +118,12 @@ pub fn make(page: Page, choice: &Choice) -> Content {
             !matches!(page, Page::Section(Section::AllocatedClasses | Section::AllocatingPlaces))
         }
         Term::Pool(_) if page.topic() == Some(Topic::Workers) => true,
-        Term::Tasks(_) if matches!(page, Page::Section(Section::Blocked | Section::Sizes)) => true,
-        Term::Blocked { .. } if page == Page::BLOCKED => true,
+        Term::Tasks(_)
+            if matches!(page, Page::Section(Section::Blocked | Section::LongestWaits | Section::Sizes)) =>
+        {
+            true
+        }
+        Term::Blocked { .. } if page.lists_waits() => true,
         _ => page.weighs_stacks() || matches!(page, Page::TASKS | Page::PROCESSES),
     };
     let caveat = match page {
@@ -127,7 +131,7 @@ pub fn make(page: Page, choice: &Choice) -> Content {
         Page::TASKS if terms.iter().any(Term::splits_processes) => {
             Some("CPU and cycles are sampled, and filtered. The rest is of the whole type.")
         }
-        Page::TASKS if choice.trail.thread().is_some() => Some("Counts and steals are of all threads."),
+        Page::TASKS if choice.trail.threads().is_some() => Some("Counts and steals are of all threads."),
         _ => None,
     };
     content.table.notes.splice(..0, caveat.map(String::from));

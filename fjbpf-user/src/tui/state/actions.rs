@@ -1,11 +1,11 @@
 //! Decides what each action does to the view.
 
-use fjbpf_analysis::profile::{Measure, Pattern, Term};
+use fjbpf_analysis::profile::{Frames, Measure, Pattern, Term};
 use fjbpf_model::units::Nanos;
 
 use super::View;
 use crate::tui::cursor::Cursor;
-use crate::tui::feed::{Part, Request};
+use crate::tui::feed::Request;
 use crate::tui::keys::{self, Action};
 use crate::tui::page::TABS;
 use crate::tui::prompt::{self, Prompt, Question};
@@ -59,7 +59,7 @@ impl View {
                 Effect::Narrow(vec![Term::Without(vec![Pattern::search(text)])]),
                 self.page,
             ),
-            (Question::Range, _) => match prompt::range(text, self.length()) {
+            (Question::Range, _) => match self.range(text) {
                 Ok(range) => (self.part.from, self.part.to) = range,
                 Err(problem) => (self.message, self.prompt) = (Some(problem), Some(prompt)),
             },
@@ -68,11 +68,16 @@ impl View {
 
     /// The length of the whole run so far.
     pub fn length(&self) -> Nanos {
-        self.figures().map_or(Nanos(0), |figures| figures.run.0)
+        self.figures().map_or(Nanos(0), |figures| figures.length)
+    }
+
+    /// The range that the user means by this text.
+    pub fn range(&self, text: &str) -> Result<(Nanos, Option<Nanos>), String> {
+        prompt::range(text, self.length(), &self.figures().map(|it| it.clock.clone()).unwrap_or_default())
     }
 
     fn shift_time(&mut self, direction: isize) {
-        let (Part { from, to, .. }, end) = (self.part, self.length());
+        let (from, to, end) = (self.part.from, self.part.to, self.length());
         let length = to.unwrap_or(end).min(end) - from;
         if length == end {
             self.message = Some("This is the whole recording. Choose a range with t.".into());
@@ -87,7 +92,8 @@ impl View {
         let has_allocations = self.summary().is_some_and(|summary| summary.allocations.is_some());
         self.weigh_by(match self.measure {
             Measure::Cpu => Measure::OffCpu,
-            Measure::OffCpu if has_allocations => Measure::Alloc,
+            Measure::OffCpu => Measure::Wall,
+            Measure::Wall if has_allocations => Measure::Alloc,
             _ => Measure::Cpu,
         });
     }
@@ -107,7 +113,7 @@ impl View {
 
     /// Returns what the feed must do for it.
     pub fn act(&mut self, action: Action) -> Option<Request> {
-        let before = self.part;
+        let before = self.part.clone();
         self.message = None;
         let request = match self.prompt.take() {
             Some(prompt) => {
@@ -116,11 +122,11 @@ impl View {
             }
             None => self.browse(action),
         };
-        self.part.thread = self.trail.thread();
+        self.part.threads = self.trail.threads();
         if self.is_live && (self.part != before || self.frozen.is_none()) {
             self.part.to = self.frozen;
         }
-        request.or((self.part != before).then_some(Request::Show(self.part)))
+        request.or((self.part != before).then(|| Request::Show(self.part.clone())))
     }
 
     fn browse(&mut self, action: Action) -> Option<Request> {
@@ -173,8 +179,22 @@ impl View {
                 view.trail.drop_zooms();
                 view.page
             }),
+            Action::Native => self.go(|view| {
+                view.frames = if view.frames == Frames::All { Frames::Java } else { Frames::All };
+                view.trail.drop_zooms();
+                view.page
+            }),
+            Action::Idle => self.go(|view| {
+                view.with_idle = !view.with_idle;
+                view.page
+            }),
             Action::Time if self.is_live => self.part.last = self.part.last.xor(Some(LAST)),
-            Action::Time => self.prompt = ask(Question::Range),
+            Action::Time => {
+                self.prompt = ask(Question::Range);
+                // A request for a chart would end the reading that the page waits for.
+                return (self.chart().is_none() && !self.is_waiting())
+                    .then(|| Request::Chart(self.charted()));
+            }
             Action::ShiftTime(direction) => self.shift_time(direction),
             Action::Freeze => {
                 self.frozen = self

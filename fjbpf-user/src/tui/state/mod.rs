@@ -4,13 +4,13 @@ mod actions;
 mod navigation;
 
 use fjbpf_analysis::profile::summary::Summary;
-use fjbpf_analysis::profile::{Figures, Measure, Narrowed};
+use fjbpf_analysis::profile::{Figures, Frames, Measure, Narrowed, Showing, Term};
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::Start;
 use super::cursor::Cursor;
-use super::feed::{Part, Reply};
+use super::feed::{Charted, Part, Reply};
 use super::keys::{self, Mode};
 use super::offer::Offer;
 use super::page::{Page, TABS};
@@ -23,6 +23,8 @@ pub struct View {
     pub page: Page,
     pub trail: Trail,
     pub measure: Measure,
+    pub with_idle: bool,
+    frames: Frames,
     /// Until the user chooses, only trees are folded.
     fold: Option<bool>,
     /// Where in the run the figures were frozen.
@@ -31,6 +33,8 @@ pub struct View {
     pub part: Part,
     pub shown: Option<(Part, Box<Figures>)>,
     pub progress: Option<f64>,
+    /// The last chart of the whole run that the feed has made.
+    chart: Option<(Charted, Vec<u64>)>,
     pub narrowed: Option<Narrowed>,
     pub content: Content,
     /// The cursor of the page on the screen. The other pages' are kept by their depth on the trail.
@@ -54,12 +58,15 @@ impl View {
             is_live,
             page: start.page,
             trail: Trail::default(),
-            measure: start.measure,
+            measure: start.showing.measure,
+            with_idle: start.showing.with_idle,
+            frames: start.showing.frames,
             fold: None,
             frozen: None,
             part,
             shown: None,
             progress: None,
+            chart: None,
             narrowed: None,
             content: Content::waiting(),
             cursor: Cursor::sorted_by(start.page.order()),
@@ -103,6 +110,31 @@ impl View {
         self.fold.or(self.trail.method().map(|(_, folded)| folded)).unwrap_or(self.page.is_tree())
     }
 
+    /// Whoever has stepped into a part of the JVM wants its functions.
+    pub fn showing(&self) -> Showing {
+        let is_in_runtime = self.trail.terms().iter().any(|term| matches!(term, Term::Runtime(_)));
+        let frames = if is_in_runtime { Frames::All } else { self.frames };
+        Showing { measure: self.measure, with_idle: self.with_idle, frames, folds_pool: self.is_folded() }
+    }
+
+    fn charted(&self) -> Charted {
+        Charted {
+            measure: self.measure,
+            with_idle: self.with_idle,
+            terms: self.trail.terms(),
+            threads: self.trail.threads(),
+        }
+    }
+
+    /// The whole run over time, by the measure and the filters in force. `None` while the feed is reading that.
+    pub fn chart(&self) -> Option<&[u64]> {
+        let (wanted, (part, figures)) = (self.charted(), self.shown.as_ref()?);
+        if wanted.terms.is_empty() && *part == (Part { threads: wanted.threads.clone(), ..Part::default() }) {
+            return Some(figures.chart(self.showing()));
+        }
+        self.chart.as_ref().filter(|(charted, _)| *charted == wanted).map(|(_, amounts)| &amounts[..])
+    }
+
     /// The pages of this tab that there is something to show on.
     pub fn pages(&self) -> Vec<Page> {
         let has_method = self.trail.method().is_some();
@@ -115,6 +147,7 @@ impl View {
     pub fn take(&mut self, reply: Reply) -> bool {
         match reply {
             Reply::Message(message) => self.message = Some(message),
+            Reply::Chart(charted, amounts) => (self.chart, self.progress) = (Some((charted, amounts)), None),
             Reply::Progress(progress) => self.progress = Some(progress),
             Reply::Figures(part, _) if part != self.part || self.frozen.is_some() && !self.is_waiting() => {
                 return false;
@@ -136,8 +169,7 @@ impl View {
     }
 
     fn narrow(&mut self) {
-        self.narrowed =
-            self.figures().map(|it| it.narrowed(self.measure, &self.trail.terms(), self.is_folded()));
+        self.narrowed = self.figures().map(|it| it.narrowed(self.showing(), &self.trail.terms()));
         self.lay_out();
     }
 

@@ -1,18 +1,19 @@
 //! Moves among pages, and up and down the trail.
 
-use fjbpf_analysis::profile::{Measure, Pattern, Term};
+use fjbpf_analysis::profile::{Measure, Pattern, Runtime, Term};
 use fjbpf_model::text::{printable, without_packages};
 use fjbpf_report::report::table::About;
 
 use super::View;
 use crate::tui::cursor::Cursor;
+use crate::tui::feed::Threads;
 use crate::tui::page::Page;
 use crate::tui::trail::{Effect, Step};
 
 impl View {
     /// Makes a change of page or of trail, with all that follows from it.
     pub(super) fn go(&mut self, change: impl FnOnce(&mut Self) -> Page) {
-        let basis = |view: &Self| (view.measure, view.trail.terms(), view.is_folded());
+        let basis = |view: &Self| (view.showing(), view.trail.terms());
         let (before, depth, left) = (basis(self), self.trail.steps().len(), self.cursor.clone());
         self.cursors.insert((depth, self.page), left);
         self.page = change(self);
@@ -49,7 +50,8 @@ impl View {
     }
 
     pub(super) fn step(&mut self, label: &str, effect: Effect, page: Page) {
-        let is_repeated = matches!(effect, Effect::Narrow(_) | Effect::Thread(_)) && self.trail.has(&effect);
+        let is_repeated =
+            matches!(effect, Effect::Narrow(_) | Effect::Threads(..)) && self.trail.has(&effect);
         if is_repeated {
             return self.show_page(page);
         }
@@ -69,7 +71,7 @@ impl View {
             return;
         };
         self.cursor.select(&self.content, row);
-        let was_blocked = self.page == Page::BLOCKED;
+        let was_blocked = self.page.lists_waits();
         self.step(&label, effect, page);
         if was_blocked {
             self.weigh_by(Measure::OffCpu);
@@ -80,6 +82,12 @@ impl View {
     fn destination(&self, wants_callers: bool) -> Option<(String, Effect, Page)> {
         let (row, summary) = (self.cursor.selected()?, self.summary()?);
         let pool = |pid, id| summary.pools.iter().find(|it| (it.pid, it.id) == (pid, id));
+        let is_selected =
+            |it: &Runtime| self.content.table.rows[row].about == About::Method(it.name().into());
+        if let Some(runtime) = Runtime::ALL.into_iter().find(is_selected) {
+            let page = if self.page.is_tree() { self.page } else { Page::METHODS };
+            return Some((runtime.name().into(), Effect::Narrow(vec![Term::Runtime(runtime)]), page));
+        }
         Some(match self.content.table.rows[row].about.clone() {
             About::Method(name) if self.page.is_tree() && !wants_callers => {
                 let path = self.content.frames.path(row, self.trail.zoom());
@@ -123,7 +131,7 @@ impl View {
             ),
             About::Worker(pid, id, tid) => (
                 pool(pid, id)?.workers.iter().find(|it| it.tid == tid)?.name.clone(),
-                Effect::Thread(tid),
+                Effect::Threads(pid, Threads::One(tid)),
                 Page::TASKS,
             ),
             About::Task(pid, name) => {
@@ -142,6 +150,10 @@ impl View {
                     Effect::Narrow(vec![Term::Processes(vec![pid]), Term::Blocked { task, site }]),
                     Page::Tree,
                 )
+            }
+            About::Threads(pid, pattern) => {
+                let group = summary.threads.iter().find(|it| it.pid == pid && it.pattern == pattern)?;
+                (group.name.clone(), Effect::Threads(pid, Threads::Group(pattern)), Page::METHODS)
             }
             About::Nothing => return None,
         })

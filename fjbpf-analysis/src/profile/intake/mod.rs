@@ -1,20 +1,22 @@
 //! Takes each event to the aggregators: resolves its ids, classifies its stack, and asks the query whether it counts.
 
-use fjbpf_model::event::{
-    Allocation, Context, Event, HookedTime, Sample, StackId, State, StateInterval, Steal, VirtualWait,
-};
+mod intervals;
+
+use fjbpf_common::kernel::JvmThreadKind;
+use fjbpf_model::event::{Allocation, Event, HookedTime, Sample, StackId, Steal, WaitsOn};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Tid};
+use rustc_hash::FxHashMap;
 
 use super::aggregators::Totals;
 use super::attribution::Owner;
 use super::catalog::{Catalog, TaskIndex, ThreadIndex};
 use super::classifier::{Classifier, SiteIndex};
 use super::judge::StackJudge;
-use super::observed::{Blocked, Origin, Sampled, Span, WorkerState};
+use super::observed::{Origin, Sampled, jvm_thread_kind};
 use super::query::{Query, Source};
 use super::range::{self, Range, TimesDivider};
-use super::sleeps::Why;
+use super::stacks::Runtime;
 use super::trace::Traced;
 use super::weight::{Measure, Weight, add};
 
@@ -36,6 +38,10 @@ pub struct Intake {
     pub warnings: Vec<String>,
     judge: StackJudge,
     divider: TimesDivider,
+    /// Where each thread of a JVM was last seen, running or asleep. It is taken to wait for a CPU there.
+    last_seen: FxHashMap<ThreadIndex, (StackId, Owner<TaskIndex>)>,
+    /// What the sleep in the next event is on.
+    next_subject: Option<WaitsOn>,
 }
 
 impl Intake {
@@ -59,6 +65,7 @@ impl Intake {
     pub fn forget_stacks(&mut self) {
         self.catalog.forget_stacks();
         self.classifier = Classifier::default();
+        self.last_seen.clear();
         self.judge = StackJudge::new(&self.query.terms, self.catalog.stacks(), false);
     }
 
@@ -99,6 +106,7 @@ impl Intake {
             }
             Event::Sample(sample) => self.add_sample(&sample)?,
             Event::StateInterval(interval) => self.add_interval(&interval)?,
+            Event::WaitsOn(it) => self.next_subject = Some(it),
             Event::VirtualWait(wait) => self.add_virtual_wait(&wait)?,
             Event::Allocation(allocation) => self.add_allocation(&allocation)?,
             Event::Steal(steal) => self.add_steal(&steal)?,
@@ -178,7 +186,20 @@ impl Intake {
 
     fn origin(&self, thread: ThreadIndex, owner: Owner<TaskIndex>, site: Option<SiteIndex>) -> Origin {
         let pool = self.catalog.pool_of(thread).map(|(_, id)| id);
-        Origin { process: self.catalog.process_of(thread), pool, owner, site }
+        Origin { process: self.catalog.process_of(thread), pool, owner, site, is_idle: false, runtime: None }
+    }
+
+    /// The part of the JVM that a thread belongs to, if it is none of the program's.
+    fn runtime(&mut self, thread: ThreadIndex) -> Option<Runtime> {
+        self.catalog.process(self.catalog.process_of(thread)).jvm_version.as_ref()?;
+        let runtime = match jvm_thread_kind(self.catalog.thread(thread)) {
+            JvmThreadKind::Application => return None,
+            JvmThreadKind::Jit => Runtime::Compiler,
+            JvmThreadKind::Gc | JvmThreadKind::GcWorker => Runtime::Collector,
+        };
+        self.catalog.add_runtime(runtime);
+        self.judge.catch_up(self.catalog.stacks());
+        Some(runtime)
     }
 
     /// Asks the query about `count` samples, sleeps or objects, and notes what it drops or cannot judge.
@@ -196,28 +217,32 @@ impl Intake {
             pool: origin.pool,
             owner: origin.owner.map(|task| catalog.task_name(task)),
             site: origin.site.map(|site| self.classifier.site(site)),
+            runtime: origin.runtime,
         };
         let is_wanted = self.query.keeps_thread(catalog.thread(thread))
             && self.query.terms.iter().all(|term| term.keeps(&source()));
-        if is_wanted && self.judge.is_unsure(catalog.stacks(), stack) {
+        let is_shown = self.query.with_idle || !origin.is_idle;
+        if is_wanted && is_shown && self.judge.is_unsure(catalog.stacks(), stack) {
             add(&mut weights.unjudged[measure], count);
         }
         let is_kept = is_wanted && self.judge.keeps(stack);
-        weights.has_dropped[measure] |= !is_kept;
+        weights.has_dropped[measure] |= is_shown && !is_kept;
         is_kept
     }
 
     fn weigh(
         &mut self,
         measure: Measure,
-        time: Nanos,
+        span @ (time, _): (Nanos, Nanos),
         thread: ThreadIndex,
         stack: StackId,
         origin: Origin,
         weight: Weight,
     ) {
-        self.totals.weights.add(measure, stack, origin, weight);
-        self.note(Traced::Stack { measure, time, thread, stack, task: origin.owner.task(), weight });
+        self.totals.weights.add(measure, span, stack, origin, weight);
+        if self.query.with_idle || !origin.is_idle {
+            self.note(Traced::Stack { measure, time, thread, stack, task: origin.owner.task(), weight });
+        }
     }
 
     fn add_sample(&mut self, sample: &Sample) -> Result<(), Loss> {
@@ -229,10 +254,14 @@ impl Intake {
         let stride = sample.stride.map(u64::from).or_else(|| sample.cycles.checked_div(usual_cycles?));
         let weight =
             Weight { count: stride.unwrap_or(1).max(1), amount: sample.cpu.0, cycles: sample.cycles };
-        let (time, origin) = (self.range().offset(sample.time), self.origin(index, attribution.owner, None));
+        // A thread of the program's may have any name.
+        let runtime =
+            if self.catalog.stacks().node(situation.stack).has_java { None } else { self.runtime(index) };
+        let origin = Origin { runtime, ..self.origin(index, attribution.owner, None) };
+        let time = self.range().offset(sample.time);
         let is_kept = self.keeps(Measure::Cpu, index, situation.stack, origin, weight.count);
         if is_kept {
-            self.weigh(Measure::Cpu, time, index, situation.stack, origin, weight);
+            self.weigh(Measure::Cpu, (time, time), index, situation.stack, origin, weight);
         }
         let (thread, process) = (self.catalog.thread(index), self.catalog.process(situation.process));
         let stacks = self.catalog.stacks();
@@ -240,105 +269,10 @@ impl Intake {
             Sampled { sample, time, weight, situation, attribution, index, thread, process, session, stacks };
         if process.jvm_version.is_some() {
             self.totals.add_any_sample(&sampled);
+            self.last_seen.insert(index, (situation.stack, attribution.owner));
         }
         if is_kept {
             self.totals.add_sample(&sampled);
-        }
-        Ok(())
-    }
-
-    fn add_interval(&mut self, interval: &StateInterval) -> Result<(), Loss> {
-        let (thread, range) = (self.catalog.resolve_thread(interval.tid)?, self.range());
-        let cut = range.cut(interval.start, interval.end);
-        if self.query.has_range() {
-            self.divider.add_interval(thread, interval, cut);
-        }
-        let (start, end) = (range.offset(interval.start), range.offset(interval.end));
-        // Part of it may be from before a reset, or outside the range that is read.
-        let length = if self.continues_earlier_one { interval.end - interval.start } else { end - start };
-        if cut.is_empty() || length == Nanos(0) && interval.end > interval.start {
-            return Ok(());
-        }
-        let (time, count) = match interval.aggregated {
-            Some(time) if interval.end > interval.start => (
-                time.scaled(length.0 as f64 / (interval.end - interval.start).0 as f64),
-                cut.of(interval.count),
-            ),
-            aggregated => {
-                (aggregated.unwrap_or(length), if cut.holds_the_start() { interval.count } else { 0 })
-            }
-        };
-        let span @ Span { is_aggregated, .. } =
-            Span { start, end, time, count, is_aggregated: interval.aggregated.is_some() };
-        let worker_state = match interval.state {
-            State::OnCpu => WorkerState::OnCpu,
-            State::Runnable => WorkerState::Runnable,
-            State::Asleep(context) => self.add_sleep(thread, context, span)?,
-        };
-        self.totals.threads.of(thread).add_interval(worker_state, span);
-        self.note(Traced::StateInterval { thread, worker_state, start, end, time, is_aggregated });
-        Ok(())
-    }
-
-    fn add_sleep(&mut self, thread: ThreadIndex, context: Context, span: Span) -> Result<WorkerState, Loss> {
-        let situation = self.catalog.resolve_context(thread, context)?;
-        let sleep = self.classifier.sleep(&mut self.catalog, situation);
-        // A worker's join is a part of its pool's work. Any other thread's is a wait of the program's.
-        let (worker_state, waiter) = match (sleep.why, sleep.task) {
-            (Why::Stopped, _) | (Why::NeedsHeap, None) => return Ok(WorkerState::Stopped),
-            (Why::NeedsHeap, Some(task)) => {
-                self.totals.tasks.of(task).waited_for_heap += span.time;
-                return Ok(WorkerState::Stopped);
-            }
-            (Why::Joining(_), _) => (WorkerState::Joining, None),
-            (Why::Waiting(_), None) => (WorkerState::Idle, None),
-            (Why::Waiting(wait), Some(task)) => {
-                if self.catalog.process(situation.process).logs_tasks {
-                    self.totals.threads.of(thread).serial.add_wait(wait, span);
-                }
-                (WorkerState::Blocked, Some(task))
-            }
-        };
-        let pool = self.catalog.pool_of(thread);
-        let is_left_out = self.query.drops_idle && matches!(sleep.why, Why::Waiting(wait) if wait.idle);
-        let is_blocking = (waiter.is_some() || pool.is_none() && sleep.in_users_code) && !is_left_out;
-        let origin = self.origin(thread, waiter.map_or(Owner::Neither, Owner::Task), sleep.site);
-        if is_blocking && self.keeps(Measure::OffCpu, thread, situation.stack, origin, span.count) {
-            self.weigh(Measure::OffCpu, span.start, thread, sleep.shown, origin, span.weight());
-            self.totals.add_blocked(&Blocked { thread, pool, origin, span, sleep: &sleep });
-        }
-        Ok(worker_state)
-    }
-
-    fn add_virtual_wait(&mut self, wait: &VirtualWait) -> Result<(), Loss> {
-        let (thread, range) =
-            (self.catalog.virtual_threads(self.catalog.resolve_process(wait.pid)?), self.range());
-        let context = Context { stack: wait.stack, executing: None, unforked: None };
-        let situation = self.catalog.resolve_context(thread, context)?;
-        let time = if self.continues_earlier_one {
-            wait.time
-        } else {
-            range.cut_since_reset(wait.start, wait.end).of_time(wait.time)
-        };
-        let sleep = self.classifier.sleep(&mut self.catalog, situation);
-        let is_left_out = self.query.drops_idle && matches!(sleep.why, Why::Waiting(wait) if wait.idle);
-        let origin = self.origin(thread, sleep.task.map_or(Owner::Neither, Owner::Task), sleep.site);
-        // A sample of the threads does not tell how many waits there were.
-        let span = Span {
-            start: range.offset(wait.start),
-            end: range.offset(wait.end),
-            time,
-            count: 0,
-            is_aggregated: true,
-        };
-        if time > Nanos(0)
-            && sleep.site.is_some()
-            && !is_left_out
-            && self.keeps(Measure::OffCpu, thread, situation.stack, origin, 1)
-        {
-            self.weigh(Measure::OffCpu, span.start, thread, sleep.shown, origin, span.weight());
-            self.totals
-                .add_virtual_wait(&Blocked { thread, pool: None, origin, span, sleep: &sleep }, wait.grain);
         }
         Ok(())
     }
@@ -350,14 +284,8 @@ impl Intake {
         let origin = self.origin(thread, task.map_or(Owner::Neither, Owner::Task), None);
         if self.keeps(Measure::Alloc, thread, situation.stack, origin, 1) {
             let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
-            self.weigh(
-                Measure::Alloc,
-                self.range().offset(allocation.time),
-                thread,
-                situation.stack,
-                origin,
-                weight,
-            );
+            let time = self.range().offset(allocation.time);
+            self.weigh(Measure::Alloc, (time, time), thread, situation.stack, origin, weight);
             if let Some(task) = task {
                 add(&mut self.totals.tasks.of(task).allocated, allocation.bytes);
             }
