@@ -213,7 +213,8 @@ fn perfetto_has_each_workers_states_and_tasks_and_an_arrow_for_each_steal() {
     whole_and_filtered(&recording, |flags, report| {
         let trace = read("perfetto_trace.py", &export(&recording, "pftrace", flags), &[]);
         let (pool, slices) = (&report["pools"][0], &trace["slices"]);
-        assert_eq!(trace["threads"].as_object().unwrap().len(), list(&pool["workers"]).len());
+        let in_java = list(&report["threads"]).iter().filter(|group| !group["blocked_ns"].is_null());
+        assert_eq!(trace["threads"].as_object().unwrap().len() as u64, sum(in_java, "/count"));
         for worker in list(&pool["workers"]) {
             assert_eq!(trace["threads"][worker["tid"].to_string()], escaped(&worker["name"]));
             let named = |name: String| those(slices, "name", name).filter(|it| it["tid"] == worker["tid"]);
@@ -230,7 +231,8 @@ fn perfetto_has_each_workers_states_and_tasks_and_an_arrow_for_each_steal() {
                 assert_eq!(drawn, sum(list(&worker["timeline"][key]), ""), "{state} in {}", worker["tid"]);
             }
         }
-        let thinned = sum(list(slices), "/time_ns");
+        let is_workers = |slice: &&Value| list(&pool["workers"]).iter().any(|it| it["tid"] == slice["tid"]);
+        let thinned = sum(list(slices).iter().filter(is_workers), "/time_ns");
         assert!(thinned > 0 && thinned == sum(list(&pool["workers"]), "/thinned_ns"));
         for task in list(&pool["tasks"]) {
             assert_eq!(

@@ -30,8 +30,8 @@ pub use counters::Readings;
 use fjbpf_model::units::Nanos;
 use heap::HeapCaches;
 pub use heap::{
-    Census, Chunks, Count, Heap, HeapError, PlatformThread, PoolMember, PoolReading, Queue, ThreadKind,
-    Unmounted, UnmountedState,
+    Census, Chunks, Count, ExecutorLoad, Heap, HeapError, PlatformThread, PoolMember, PoolReading, Queue,
+    TaskCount, ThreadKind, Unmounted, UnmountedState,
 };
 use heap_use::Collector;
 pub use heap_use::Space;

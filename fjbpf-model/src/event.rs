@@ -14,7 +14,8 @@ mod vm;
 
 use minicbor::{Decode, Encode};
 pub use scheduler::{
-    Burst, CpuLimit, PoolTakes, Queues, Spare, State, StateInterval, ThreadTimes, VirtualWait, WaitsOn, Wakes,
+    Burst, CpuLimit, ExecutorLoad, PoolTakes, QueueLoad, Queues, Spare, State, StateInterval, ThreadTimes,
+    VirtualWait, WaitsOn, Wakes,
 };
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
@@ -89,11 +90,13 @@ pub enum Event {
     PoolTakes(#[n(0)] PoolTakes),
     #[n(29)]
     WaitsOn(#[n(0)] WaitsOn),
+    #[n(30)]
+    ExecutorLoad(#[n(0)] ExecutorLoad),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 30;
+    pub const KINDS: u32 = 31;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -120,6 +123,7 @@ impl Event {
             | Self::StateInterval(_)
             | Self::VirtualWait(_)
             | Self::WaitsOn(_)
+            | Self::ExecutorLoad(_)
             | Self::Activity(_)
             | Self::Process(_)
             | Self::Thread(_)
@@ -241,6 +245,10 @@ pub struct Process {
     #[n(12)]
     #[cbor(default)]
     pub samples_virtual_waits: bool,
+    /// Its executors are read from its heap.
+    #[n(13)]
+    #[cbor(default)]
+    pub shows_executors: bool,
 }
 
 impl Process {
@@ -273,6 +281,19 @@ pub struct Thread {
     /// The pool that it is a worker of.
     #[n(4)]
     pub pool: Option<Pool>,
+    /// The executor of another kind that it is a worker of.
+    #[n(5)]
+    pub executor: Option<Executor>,
+}
+
+/// The executors of one process that have the same name and class count as one, as do a group's event loops.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct Executor {
+    /// What its workers' names share.
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    pub class: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

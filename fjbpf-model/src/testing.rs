@@ -47,7 +47,14 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
     }));
     for tid in [Tid(41), Tid(42)] {
         let pool = Some(Pool { id: 1, name: "render".into(), parallelism: Some(2) });
-        events.push(Event::Thread(Thread { pid, tid, birth: Birth(2), name: format!("render-{tid}"), pool }));
+        events.push(Event::Thread(Thread {
+            pid,
+            tid,
+            birth: Birth(2),
+            name: format!("render-{tid}"),
+            pool,
+            executor: None,
+        }));
         let [on_cpu, runnable] = [900, 100].map(Nanos::millis);
         events.push(Event::ThreadTimes(ThreadTimes { time, tid, on_cpu, runnable, ..Default::default() }));
         for (state, start, end) in [(State::OnCpu, Nanos(0), on_cpu), (State::Runnable, on_cpu, time)] {

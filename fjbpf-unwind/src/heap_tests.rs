@@ -25,6 +25,8 @@ fn saved_heaps_give_the_workloads_threads_pools_and_waits() {
         places.sort_unstable();
         assert_eq!(found.errors, [], "{heap:?}");
         assert_eq!(Vec::from_iter(&found.places), places, "{heap:?}");
+        let load = &found.executors["java.util.concurrent.ThreadPoolExecutor"];
+        assert_eq!((load.queued, load.executed.map(|count| count.all)), (Some(2), Some(2)), "{heap:?}");
         assert!(found.threads.contains("keeper of the secret") && found.pools.contains(&3), "{heap:?}");
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! A file is as for saved stacks, with no samples. It holds only the bytes that [`read_all`] asked for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use fjbpf_hotspot::{Census, HeapError, HotSpot};
+use fjbpf_hotspot::{Census, ExecutorLoad, HeapError, HotSpot};
 use fjbpf_model::units::Nanos;
 
 use super::{RawFrame, frozen_layout, waiting};
@@ -23,6 +23,8 @@ pub struct Found {
     pub threads: BTreeSet<String>,
     /// The parallelism of each pool.
     pub pools: BTreeSet<u32>,
+    /// By their classes.
+    pub executors: BTreeMap<String, ExecutorLoad>,
     /// The workload's innermost method in each unmounted thread.
     pub places: BTreeSet<String>,
     pub errors: Vec<HeapError>,
@@ -35,6 +37,10 @@ pub fn read_all(jvm: &mut HotSpot) -> Found {
         for address in &threads {
             let thread = heap.platform_thread(*address)?;
             found.threads.insert(thread.name);
+            heap.awaited_class(*address)?;
+            if let Some((_, class)) = heap.executor_of(*address)? {
+                found.executors.insert(class, heap.executor_load(*address, 0, true)?);
+            }
             found.pools.extend(
                 thread.pool.map(|pool| heap.pool(*address, &pool.key)).transpose()?.map(|it| it.parallelism),
             );

@@ -128,7 +128,7 @@ fn dumped_stacks(version: u32, pid: u32) -> BTreeSet<Vec<String>> {
 fn check_parked(version: u32, collector: &str, options: &[&str]) {
     let workload = ready(version, collector, &[options, &["Parked"]].concat());
     let recording = observe(&workload, "1");
-    let stacks = recording.stacks(&["--off-cpu", "--lines", "--thread", "virtual threads"]);
+    let stacks = recording.stacks(&["--off-cpu", "--idle", "--lines", "--thread", "virtual threads"]);
     let shown = stacks.into_iter().map(|(stack, _)| stack.into_iter().filter(|it| !is_hidden(it)).collect());
     let dumped = dumped_stacks(version, workload.pid());
     assert_eq!(shown.collect::<BTreeSet<Vec<_>>>(), dumped, "JDK {version}, {collector}");
@@ -178,7 +178,7 @@ fn threads_that_wait_for_a_carrier_are_shown_so() {
         assert_eq!(rows[0]["task"], report["tasks"][0]["type"]);
         let text = recording.text(&[]);
         assert!(
-            text.lines().any(|line| ["~", " carrier ", " virtual  Crowded.takeTurns:"]
+            text.lines().any(|line| ["~", " carrier ", " virtual ", " Crowded.takeTurns:"]
                 .iter()
                 .all(|it| line.contains(it))),
             "{text}"

@@ -122,6 +122,10 @@ public final class Parked {
         }
         Thread.sleep(500);
         LOCK.lock();
+        ExecutorService plain = Executors.newFixedThreadPool(1, worker -> Thread.ofPlatform().daemon().unstarted(worker));
+        for (int i = 0; i < 5; i++) {
+            plain.execute(i < 2 ? Thread::yield : LOCK::lock);
+        }
         new SecretThread().start();
         synchronized (MONITOR) {
             executor.submit(() -> lock(SECRET));

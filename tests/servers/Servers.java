@@ -8,6 +8,7 @@ import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
 import java.sql.Connection;
 import java.sql.SQLException;
+import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicLong;
 import kotlin.Unit;
 import kotlinx.coroutines.BuildersKt;
@@ -20,17 +21,21 @@ import org.eclipse.jetty.server.Handler;
 import org.eclipse.jetty.server.Request;
 import org.eclipse.jetty.server.Response;
 import org.eclipse.jetty.server.Server;
+import org.eclipse.jetty.server.ServerConnector;
 import org.eclipse.jetty.util.Callback;
+import org.eclipse.jetty.util.thread.QueuedThreadPool;
 import reactor.core.publisher.Mono;
 import reactor.core.scheduler.Schedulers;
 
 /**
- * Web servers on loopback, each started as its own manual has it, with one slow line in its handler. The arguments are
- * the server and a directory for it. Each answer has the header X-Slow, with all the time in that line so far.
+ * Web servers on loopback, each started as its own manual has it, with one slow line in its handler and few threads for it. The arguments are
+ * the server and a directory for it. Each answer has the header X-Slow, with all the time in that line so far,
+ * and then all the time in the pool's queue if the server measures that.
  */
 public final class Servers {
     static final String HOST = "127.0.0.1";
     static final AtomicLong SLOW = new AtomicLong();
+    static final AtomicLong QUEUED = new AtomicLong();
 
     static String slow() {
         long start = System.nanoTime();
@@ -39,7 +44,7 @@ public final class Servers {
         } catch (InterruptedException e) {
             throw new IllegalStateException(e);
         }
-        return Long.toString(SLOW.addAndGet(System.nanoTime() - start));
+        return SLOW.addAndGet(System.nanoTime() - start) + " " + QUEUED;
     }
 
     static void ready(int port) {
@@ -68,14 +73,38 @@ public final class Servers {
         tomcat.setBaseDir(directory);
         tomcat.setPort(0);
         tomcat.getConnector().setProperty("address", HOST);
+        tomcat.getConnector().setProperty("minSpareThreads", "2");
+        tomcat.getConnector().setProperty("maxThreads", "2");
         Tomcat.addServlet(tomcat.addContext("", null), "orders", new Orders()).addMapping("/");
         tomcat.start();
         ready(tomcat.getConnector().getLocalPort());
         tomcat.getServer().await();
     }
 
+    /** Jetty queues several jobs for each request, so its clients cannot tell their time. */
+    static final class TimedPool extends QueuedThreadPool {
+        TimedPool() {
+            super(4);
+        }
+
+        @Override
+        public void execute(Runnable job) {
+            long start = System.nanoTime();
+            super.execute(() -> {
+                QUEUED.addAndGet(System.nanoTime() - start);
+                job.run();
+            });
+        }
+    }
+
     static void jetty() throws Exception {
-        Server server = new Server(new InetSocketAddress(HOST, 0));
+        QueuedThreadPool pool = new TimedPool();
+        pool.setName("jetty");
+        pool.setReservedThreads(0);
+        Server server = new Server(pool);
+        ServerConnector connector = new ServerConnector(server, 1, 1);
+        connector.setHost(HOST);
+        server.addConnector(connector);
         server.setHandler(new Handler.Abstract() {
             @Override
             public boolean handle(Request request, Response response, Callback callback) {
@@ -90,7 +119,7 @@ public final class Servers {
     }
 
     static void reactor() {
-        Mono<String> work = Mono.fromCallable(Servers::slow).subscribeOn(Schedulers.boundedElastic());
+        Mono<String> work = Mono.fromCallable(Servers::slow).subscribeOn(Schedulers.fromExecutor(Executors.newFixedThreadPool(2)));
         reactor.netty.http.server.HttpServer.create().host(HOST).port(0)
             .handle((request, response) -> work.flatMap(time -> response.header("X-Slow", time).send()))
             .bindUntilJavaShutdown(java.time.Duration.ofMinutes(1), server -> ready(server.port()));

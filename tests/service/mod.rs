@@ -1,5 +1,6 @@
 //! What the owner of a service asks: where its threads' time goes, and what they wait for.
 
+mod executors;
 mod screen;
 mod servers;
 mod single_waits;

@@ -1,35 +1,41 @@
-//! Real servers from Maven Central. An idle one shows no real wait, and a loaded one has its slow line first.
+//! Real servers from Maven Central. An idle one shows no real wait, and a loaded one has its slow line and its small pool first.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::rows;
 use crate::support::program::Program;
-use crate::support::recording::{Recording, assert_near, figure, list, number};
+use crate::support::recording::{Recording, assert_near, figure, list, number, row};
 use crate::support::{jdk, scratch, wait_until};
 
 fn jars(directory: &str) -> String {
     format!("{}/tools/{directory}/*", jdk::target_dir().display())
 }
 
-/// Returns the server's own sum of the time in its slow line.
-fn request(port: u16) -> u64 {
+/// Returns the server's own sums: of the time in its slow line, and in its queue or else 0.
+fn request(port: u16) -> (u64, u64) {
     let (mut connection, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
     connection.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
     connection.read_to_string(&mut answer).unwrap();
-    let time = answer.to_lowercase().lines().find_map(|line| line.strip_prefix("x-slow: ")?.parse().ok());
-    time.unwrap_or_else(|| panic!("{answer}"))
+    let answer = answer.to_lowercase();
+    let sums = answer.lines().find_map(|line| line.strip_prefix("x-slow: ")?.split_once(' '));
+    sums.map(|(slow, queued)| (slow.parse().unwrap(), queued.parse().unwrap()))
+        .unwrap_or_else(|| panic!("{answer}"))
 }
 
-/// Four clients make so many requests each.
-fn load(port: u16, requests: usize) -> u64 {
+/// Eight clients make so many requests each. Returns the last sums, and the time of all the requests together.
+fn load(port: u16, requests: usize) -> ((u64, u64), u64) {
+    let client = move || {
+        let start = Instant::now();
+        ((0..requests).map(|_| request(port)).max().unwrap(), start.elapsed().as_nanos() as u64)
+    };
     std::thread::scope(|scope| {
-        let clients = [(); 4].map(|()| scope.spawn(move || (0..requests).map(|_| request(port)).max()));
-        clients.into_iter().filter_map(|client| client.join().unwrap()).max().unwrap()
+        let results = [(); 8].map(|()| scope.spawn(client)).map(|client| client.join().unwrap());
+        (results.iter().map(|it| it.0).max().unwrap(), results.iter().map(|it| it.1).sum())
     })
 }
 
@@ -47,7 +53,8 @@ fn assert_idle(pid: u32) {
     assert!(stacks.is_empty() && !list(&report["blocking"]).is_empty(), "{}", stacks.join("\n"));
 }
 
-fn check(server: &str) {
+/// `small_pool` is the class of the executor that requests queue for. Returns the report.
+fn check(server: &str, small_pool: Option<&str>) -> Value {
     let (directory, source) = (scratch(), jdk::tests_dir().join("servers/Servers.java"));
     let flags =
         ["--release", "17", "-Xlint:all,-classfile,-path", "-Werror", "-cp", &jars("libraries"), "-d"];
@@ -56,28 +63,49 @@ fn check(server: &str) {
     let class_path = format!("{home}:{}", jars("libraries"));
     let mut workload = Program::start(&mut jdk::java(21, &["-cp", &class_path, "Servers", server, home]));
     let port = figure(&workload.until("ready"), "port") as u16;
-    let before = load(port, 3);
+    let (before, _) = load(port, 2);
     assert_idle(workload.pid());
 
     let recording = Recording::new();
     let recorder = recording.start(workload.pid(), &["--no-attach"]);
-    let waited = load(port, 25) - before;
+    let (after, in_all) = load(port, 20);
+    let waited = after.0 - before.0;
     Recording::stop(recorder);
     let (report, text) = (recording.report(), recording.text(&[]));
     assert!(rows(&text, "Blocked")[0].contains(" Servers.slow:"), "{text}");
     assert_near(number(&real_waits(&report).next().unwrap()["time_ns"]), waited, 10.0, server);
+    if let Some(class) = small_pool {
+        assert!(
+            rows(&text, "Executors")[0].ends_with(&format!("({})", class.rsplit('.').next().unwrap())),
+            "{text}"
+        );
+        let queued = list(&report["executors"]).iter().filter(|it| it["class"] == class);
+        let queued = queued.map(|it| number(&it["queue_wait"]["total_ns"])).sum();
+        // Otherwise it is what the clients waited beyond the slow line.
+        let expected = if after.1 > 0 { after.1 - before.1 } else { in_all - waited };
+        assert_near(queued, expected, 15.0, "the time in the queue");
+    }
+    report
 }
 
 #[test]
 #[ignore = "needs root"]
 fn tomcat_with_hikari() {
-    check("tomcat");
+    check("tomcat", Some("org.apache.tomcat.util.threads.ThreadPoolExecutor"));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn reactor_netty() {
-    check("reactor");
+    let report = check("reactor", Some("java.util.concurrent.ThreadPoolExecutor"));
+    // Each answer is handed to an event loop.
+    let loops = row(&report["executors"], "class", "io.netty.channel.epoll.EpollEventLoop");
+    assert!(
+        number(&loops["executed"]) >= 160
+            && loops["busy"].as_f64() < Some(0.5)
+            && loops["most_queued"].is_u64(),
+        "{loops}"
+    );
 }
 
 mod thorough {
@@ -86,13 +114,18 @@ mod thorough {
     #[test]
     #[ignore = "needs root"]
     fn jetty() {
-        check("jetty");
+        let report = check("jetty", Some("Servers$TimedPool"));
+        assert!(
+            number(&row(&report["executors"], "name", "jetty")["executed"]) >= 160,
+            "{}",
+            report["executors"]
+        );
     }
 
     #[test]
     #[ignore = "needs root"]
     fn kotlin_coroutines() {
-        check("coroutines");
+        check("coroutines", None);
     }
 
     fn kafka_properties(directory: &Path, [broker, controller]: [u16; 2]) -> String {

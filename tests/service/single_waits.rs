@@ -3,11 +3,12 @@
 use std::fs::File;
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
+use serde_json::Value;
 
 use super::{report, rows};
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_near, list, number, row};
-use crate::support::{fjbpf, jdk, on_every_jdk, scratch};
+use crate::support::{fjbpf, jdk, on_every_jdk, readers, scratch};
 
 /// The machine that records is not in UTC, and the one that reads is in a third zone.
 const ZONE: [&str; 2] = ["<+0530>-05:30", "-Duser.timezone=GMT+05:30"];
@@ -64,6 +65,16 @@ fn each_has_its_time_of_day_and_its_file_peer_or_lock(version: u32) {
     assert_eq!((&on_main[0]["on"], &on_main[0]["start_time"]), (&stall["on"], &stall["start_time"]));
     assert!(on_main[1..].iter().all(|it| number(&it["time_ns"]) < 100_000_000), "{on_main:?}");
     assert_near(number(&on_main[0]["time_ns"]), number(&stall["time_ns"]), 1.0, "the stall in its range");
+
+    let timeline = recording.path.with_extension("pftrace");
+    jdk::succeed(fjbpf(&["export", "-o"]).arg(&timeline).arg(&recording.path));
+    let trace = readers::read("perfetto_trace.py", &timeline, &[]);
+    let is_drawn = |it: &Value| {
+        it["name"] == "blocked" && it["place"] == stall["place"] && it["length"] == stall["time_ns"]
+    };
+    assert!(
+        trace["threads"][stall["tid"].to_string()] == "main" && list(&trace["slices"]).iter().any(is_drawn)
+    );
 
     let text = recording.text(&["-n", "20"]);
     let is_stall = |line: &&&str| {

@@ -100,7 +100,14 @@ impl Catalog {
         let (pid, tid, birth) = (self.process(process).pid, Tid(0), Birth::default());
         let entry = self.threads.entry((process, tid, birth));
         let index = entry.index();
-        entry.or_insert_with(|| Thread { pid, tid, birth, name: VIRTUAL_THREADS.into(), pool: None });
+        entry.or_insert_with(|| Thread {
+            pid,
+            tid,
+            birth,
+            name: VIRTUAL_THREADS.into(),
+            pool: None,
+            executor: None,
+        });
         ThreadIndex(index)
     }
 

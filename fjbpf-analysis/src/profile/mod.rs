@@ -40,7 +40,7 @@ use fjbpf_model::units::{Nanos, Pid};
 use intake::Intake;
 pub use judge::StackJudge;
 pub use observed::WorkerState;
-pub use query::{LastNames, Pattern, Query, Term};
+pub use query::{LastNames, Pattern, Query, Term, ThreadSet};
 pub use range::Range;
 use rows::Reading;
 pub use sleeps::{Cause, Pin, Site, Wait, WaitKind};

@@ -1,7 +1,7 @@
 //! Says which part of a run is wanted. The reading flags and the view's keys both come down to a [`Query`].
 
 use fjbpf_common::names::matches_glob;
-use fjbpf_model::event::Thread;
+use fjbpf_model::event::{Executor, Thread};
 use fjbpf_model::text::has_pattern;
 use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
@@ -20,14 +20,22 @@ pub struct Query {
     pub terms: Vec<Term>,
     /// Globs for names, or tids.
     pub threads: Vec<String>,
-    /// The name of a group of threads, with a `*` for each number. It takes the place of `threads`.
-    pub thread_group: Option<String>,
+    /// It takes the place of `threads`.
+    pub thread_set: Option<ThreadSet>,
     pub last_names: LastNames,
     /// Stacks and tables also have the waits for work or for a connection.
     pub with_idle: bool,
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,
+}
+
+/// The threads that a row of a table stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ThreadSet {
+    /// By its name, with a `*` for every number.
+    Group(String),
+    Executor(Executor),
 }
 
 /// One condition on a stack. Where it has a list, any one in the list will do.
@@ -181,6 +189,9 @@ impl Term {
                 rows.retain(|row| (&row.place, row.wait) == (&site.place, site.wait));
             }
         }
+        if let Some(rows) = &mut summary.executors {
+            rows.retain(|row| self.keeps_process(row.pid));
+        }
         summary.threads.retain(|row| self.keeps_process(row.pid));
         if let Some(rows) = &mut summary.findings {
             rows.retain(|row| self.keeps_process(row.pid));
@@ -220,8 +231,8 @@ impl Query {
         self.picks_threads() || !self.terms.iter().all(|it| matches!(it, Term::Processes(_) | Term::Tasks(_)))
     }
 
-    fn picks_threads(&self) -> bool {
-        !self.threads.is_empty() || self.thread_group.is_some()
+    pub fn picks_threads(&self) -> bool {
+        !self.threads.is_empty() || self.thread_set.is_some()
     }
 
     pub fn keeps_process(&self, pid: Pid) -> bool {
@@ -229,8 +240,9 @@ impl Query {
     }
 
     pub fn keeps_thread(&self, thread: &Thread) -> bool {
-        let is_picked = match &self.thread_group {
-            Some(group) => has_pattern(self.last_names.of(thread), group),
+        let is_picked = match &self.thread_set {
+            Some(ThreadSet::Group(group)) => has_pattern(self.last_names.of(thread), group),
+            Some(ThreadSet::Executor(executor)) => thread.executor.as_ref() == Some(executor),
             None => {
                 self.threads.is_empty() || self.threads.iter().any(|glob| self.names_thread(glob, thread))
             }

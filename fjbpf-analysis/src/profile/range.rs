@@ -20,7 +20,7 @@ pub struct Cut {
 }
 
 impl Cut {
-    const WHOLE: Self = Self { before: 0, through: 1, whole: 1 };
+    pub const WHOLE: Self = Self { before: 0, through: 1, whole: 1 };
 
     /// The range's share. Both ends are rounded alike, so no unit is lost between two ranges.
     pub fn of(self, amount: u64) -> u64 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fjbpf_common::kernel::Identity;
 use fjbpf_hotspot::PlatformThread;
-use fjbpf_model::event::Thread;
+use fjbpf_model::event::{Executor, Thread};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 
@@ -148,7 +148,14 @@ impl Threads {
         // A late report on an earlier thread with this tid must not push the present one out.
         let is_new = self.known.get(&tid).is_none_or(|known| known.thread.birth < birth);
         if is_new {
-            let thread = Arc::new(Thread { pid: self.pid, tid, birth, name: String::new(), pool: None });
+            let thread = Arc::new(Thread {
+                pid: self.pid,
+                tid,
+                birth,
+                name: String::new(),
+                pool: None,
+                executor: None,
+            });
             self.known.insert(
                 tid,
                 Known {
@@ -193,6 +200,15 @@ impl Threads {
             self.has_new_worker = true;
             known.thread = Arc::new(Thread { pool, ..(*known.thread).clone() });
         }
+    }
+
+    /// Returns whether the thread is known.
+    pub fn set_executor(&mut self, inner_tid: u32, executor: &Executor) -> bool {
+        let Some(known) = self.by_inner.get(&inner_tid).and_then(|tid| self.known.get_mut(tid)) else {
+            return false;
+        };
+        known.thread = Arc::new(Thread { executor: Some(executor.clone()), ..(*known.thread).clone() });
+        true
     }
 
     /// Returns whether the thread is known.

@@ -1,11 +1,13 @@
 //! Tells from its name what a frame means: a pool's own code, a join, a lock, an idle wait and so on.
 //!
-//! All such knowledge is in `table.rs`. A method is classified once, when it is interned, and the rules elsewhere
+//! All such knowledge is in `table.rs`, and that of executors' objects in `executors.rs`. A method is classified once, when it is interned, and the rules elsewhere
 //! look only at its [`Meaning`].
 
+mod executors;
 mod meaning;
 mod table;
 
+pub use executors::{Counted, ExecutorKind, is_part_of_an_executor};
 pub use meaning::Meaning;
 
 /// Every fork/join task extends this class.

@@ -25,6 +25,8 @@ use super::{Heap, HeapError, Result};
 const NESTED_THREADS: usize = 16;
 /// About how many are drawn of the executors, and of the platform threads that may have scopes open.
 const OWNERS: usize = 16;
+/// The first count looks at more platform threads, so that their scopes are known from the start.
+const FIRST_OWNERS: usize = 1024;
 /// Where scopes are in use, a thread in a small set may own many. So this many are drawn even from the smallest.
 const FROM_EACH_SET: f64 = 4.0;
 const MAX_NESTING: usize = 256;
@@ -164,7 +166,8 @@ impl<'a> Counting<'a, '_> {
         let landmarks = self.census.landmarks.beyond(&[ON_PLATFORM_THREAD]);
         let (known, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|thread| landmarks.contains(thread));
-        let chance = (OWNERS as f64 / others.len() as f64).min(1.0);
+        let wanted = if self.census.sizes.is_empty() { FIRST_OWNERS } else { OWNERS };
+        let chance = (wanted as f64 / others.len() as f64).min(1.0);
         let others = by_chance(others, chance, &mut self.census.random).map(|thread| (thread, 1.0 / chance));
         let mut groups = Vec::new();
         for (thread, weight) in known.into_iter().map(|thread| (thread, 1.0)).chain(others) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fjbpf_common::frameworks::is_part_of_an_executor;
 use rustc_hash::FxHashMap;
 
 use super::layout::{FieldTable, HeapLayout};
@@ -17,6 +18,7 @@ const MAX_FIELDS: u64 = 512;
 const MAX_BOOT_CLASSES: usize = 100_000;
 /// Where the data of the JVM's arrays of bytes and of shorts starts. Their length comes first.
 const ARRAY_DATA: u64 = 4;
+const STATIC: u32 = 8;
 const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 /// The classes that can be looked up by name.
@@ -31,8 +33,10 @@ pub struct Class {
     pub name: String,
     pub layout_helper: i32,
     parent: Option<Arc<Class>>,
-    /// With those of its ancestors, but only what classes of the JDK declare. Static fields are among them.
+    /// With those of its ancestors, but only what the JDK and the known executors declare. Static fields are among them.
     fields: FxHashMap<Box<str>, Slot>,
+    /// Its objects' fields of the type `Runnable`, whoever declares them.
+    pub runnables: Vec<Slot>,
 }
 
 /// Where a field is.
@@ -42,6 +46,18 @@ pub struct Slot {
     /// The first letter of its descriptor, as `I` for an int.
     pub kind: u8,
 }
+
+/// A field as its class declares it.
+struct Declared {
+    name: String,
+    descriptor: String,
+    offset: u32,
+    is_static: bool,
+}
+
+/// By their addresses, the classes that may be unloaded. Each has the addresses of its name and its constants, which
+/// tell it from a later class in the same place.
+pub type PassingClasses = FxHashMap<u64, ([u64; 2], Arc<Class>)>;
 
 /// By their addresses.
 pub type Classes = FxHashMap<u64, Arc<Class>>;
@@ -83,26 +99,47 @@ impl Heap<'_> {
         if let Some(known) = caches.iter().find_map(|cache| cache.borrow().get(&address).cloned()) {
             return Ok(known);
         }
+        let parts = [self.jvm.layout.method.class_name, self.layout.class.constants];
+        let stamp = parts.map(|part| part.read(self, address).unwrap_or(0));
+        let passing = &self.jvm.heap_caches.passing_classes;
+        let known =
+            passing.borrow().get(&address).filter(|(its, _)| *its == stamp).map(|(_, class)| class.clone());
+        let (class, lasts) =
+            known.map_or_else(|| self.read_class(address, ancestors), |class| Ok((class, false)))?;
+        let (mut cache, mut passing) = (caches[usize::from(!lasts)].borrow_mut(), passing.borrow_mut());
+        if cache.len().max(passing.len()) >= MAX_CACHED {
+            cache.clear();
+            passing.clear();
+        }
+        cache.insert(address, class.clone());
+        passing.extend((!lasts && class.layout_helper >= 0).then(|| (address, (stamp, class.clone()))));
+        Ok(class)
+    }
+
+    /// Also returns whether it lasts as long as the JVM.
+    fn read_class(&self, address: u64, ancestors: usize) -> Result<(Arc<Class>, bool)> {
         let name = self.class_name(address).ok_or(NO_CLASS)?;
         let parent = match self.jvm.layout.method.class_parent.read(self, address).ok_or(NO_CLASS)? {
             0 => None,
             parent => Some(self.class_within(parent, ancestors.checked_sub(1).ok_or(NO_CLASS)?)?),
         };
         let layout_helper = self.layout.class.layout_helper.read(self, address).ok_or(NO_CLASS)? as i32;
-        let mut fields = parent.as_ref().map(|parent| parent.fields.clone()).unwrap_or_default();
+        let (mut fields, mut runnables) =
+            parent.as_ref().map(|it| (it.fields.clone(), it.runnables.clone())).unwrap_or_default();
         let is_jdks = self.is_jdks(address, &name).ok_or(NO_CLASS)?;
-        if is_jdks {
-            fields.extend(self.declared_fields(address).ok_or(HeapError::Torn("a class's fields"))?);
+        let is_listed = is_jdks || is_part_of_an_executor(&name);
+        let declared = if layout_helper < 0 { Some(Vec::new()) } else { self.declared_fields(address) };
+        // A class of the program's may have too many fields to read.
+        let declared = declared.or((!is_listed && self.is_open()).then(Vec::new));
+        for field in declared.ok_or(HeapError::Torn("a class's fields"))? {
+            let slot = Slot { offset: field.offset, kind: field.descriptor.bytes().next().ok_or(NO_CLASS)? };
+            runnables
+                .extend((field.descriptor == "Ljava/lang/Runnable;" && !field.is_static).then_some(slot));
+            fields.extend(is_listed.then(|| (field.name.into(), slot)));
         }
         // Arrays of numbers and of the JDK's classes last too.
         let lasts = is_jdks || layout_helper < 0 && (name.len() == 2 || name.starts_with("[Ljava/"));
-        let class = Arc::new(Class { address, name, layout_helper, parent, fields });
-        let mut cache = caches[usize::from(!lasts)].borrow_mut();
-        if cache.len() >= MAX_CACHED {
-            cache.clear();
-        }
-        cache.insert(address, class.clone());
-        Ok(class)
+        Ok((Arc::new(Class { address, name, layout_helper, parent, fields, runnables }), lasts))
     }
 
     /// Whether it is in one of the JDK's core packages, and was loaded as `Thread` was. Such a class is never unloaded.
@@ -124,12 +161,17 @@ impl Heap<'_> {
         )
     }
 
-    fn declared_fields(&self, class: u64) -> Option<Vec<(Box<str>, Slot)>> {
+    fn declared_fields(&self, class: u64) -> Option<Vec<Declared>> {
         let (memory, layout) = (Paged::new(self), &self.jvm.layout);
         let constants = self.layout.class.constants.read(&memory, class)?;
         let text = |index: u32| methods::constant(&memory, layout, constants, index.into());
-        let named = |[name, descriptor, offset]: [u32; 3]| {
-            Some((text(name)?.into(), Slot { offset, kind: *text(descriptor)?.as_bytes().first()? }))
+        let named = |[name, descriptor, offset, access]: [u32; 4]| {
+            Some(Declared {
+                name: text(name)?,
+                descriptor: text(descriptor)?,
+                offset,
+                is_static: access & STATIC != 0,
+            })
         };
         let listed = match self.layout.class.fields {
             FieldTable::Array { table, count } => {
@@ -179,29 +221,29 @@ impl Heap<'_> {
     }
 }
 
-/// Each field's name and descriptor, as indices of constants, and its offset.
-fn fields_in_array(table: &[u8]) -> Vec<[u32; 3]> {
+/// Each field's name and descriptor, as indices of constants, its offset and its access flags.
+fn fields_in_array(table: &[u8]) -> Vec<[u32; 4]> {
     let field = |entry: &[u8; 12]| {
         let short = |index: usize| u32::from(u16::from_le_bytes([entry[2 * index], entry[2 * index + 1]]));
         // The offset is above two bits of tag.
-        [short(1), short(2), (short(5) << 16 | short(4)) >> 2]
+        [short(1), short(2), (short(5) << 16 | short(4)) >> 2, short(0)]
     };
     table.as_chunks().0.iter().map(field).collect()
 }
 
 /// The same. The fields that the JVM adds to a class come last, and are left out.
-fn fields_in_stream(bytes: &[u8]) -> Option<Vec<[u32; 3]>> {
+fn fields_in_stream(bytes: &[u8]) -> Option<Vec<[u32; 4]>> {
     /// Each of these flags is followed by one more number.
     const WITH_VALUE: u32 = 0b10101;
     let mut numbers = Unsigned5 { bytes, excluded: 1 };
     let (declared, _added) =
         (numbers.next().filter(|count| u64::from(*count) <= MAX_FIELDS)?, numbers.next()?);
     let field = |_| {
-        let [name, descriptor, offset, _access, flags] = [(); 5].map(|()| numbers.next());
+        let [name, descriptor, offset, access, flags] = [(); 5].map(|()| numbers.next());
         for _ in 0..(flags? & WITH_VALUE).count_ones() {
             numbers.next()?;
         }
-        Some([name?, descriptor?, offset?])
+        Some([name?, descriptor?, offset?, access?])
     };
     (0..declared).map(field).collect()
 }

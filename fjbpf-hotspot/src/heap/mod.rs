@@ -4,17 +4,20 @@
 //! reading to the next, each object's class is checked before its fields are used, and a reading is thrown away if a
 //! collection began while it was made. What must be consistent, such as a stack, is read twice.
 //!
-//! Only the JDK's classes have their fields listed, so nothing here can read a field that the program declares.
+//! Only the JDK's classes and those of a few libraries' executors have their fields listed. Of the fields that the program
+//! declares, nothing here can read any but a `Runnable`, which is followed to find a thread's executor.
 
 mod batch;
 mod census;
 mod classes;
 mod continuations;
+mod executors;
 mod landmarks;
 mod layout;
 mod locks;
 mod objects;
 mod pools;
+mod queues;
 mod sets;
 mod threads;
 mod zgc;
@@ -23,8 +26,9 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 
 pub use census::{Census, Count};
-use classes::{BootClasses, Classes};
+use classes::{BootClasses, Classes, PassingClasses};
 pub use continuations::{Chunks, Unmounted, UnmountedState};
+pub use executors::{ExecutorLoad, TaskCount};
 use layout::HeapLayout;
 pub use pools::{PoolReading, Queue};
 use rustc_hash::FxHashMap;
@@ -66,6 +70,7 @@ const NO_COLLECTOR: HeapError = HeapError::Torn("its collector");
 pub(crate) struct HeapCaches {
     layout: OnceCell<Result<HeapLayout>>,
     jdk_classes: RefCell<Classes>,
+    passing_classes: RefCell<PassingClasses>,
     boot_classes: RefCell<BootClasses>,
     thread_states: OnceCell<continuations::States>,
 }
@@ -80,7 +85,7 @@ pub struct Heap<'a> {
     began: Option<(u64, u64)>,
     /// The words of ZGC's forwarding tables that have been read. Once set, one stays as it is.
     forwarding: RefCell<FxHashMap<u64, u64>>,
-    /// These may be unloaded, and another put at the same address.
+    /// The passing classes that this reading has checked.
     other_classes: RefCell<Classes>,
     /// What the reading may still spend, counted as a walk's allowance is.
     left: Cell<u64>,

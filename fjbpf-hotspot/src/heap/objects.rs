@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fjbpf_common::kernel::{forwardee, moves};
 
-use super::classes::Class;
+use super::classes::{Class, Slot};
 use super::{Heap, HeapError, Result};
 use crate::Memory;
 
@@ -129,6 +129,12 @@ impl<'a> Object<'a> {
         Ok(self.heap.number(address, 4).ok_or(NO_OBJECT)? as i32)
     }
 
+    /// The same for a long.
+    pub fn long_afresh(&self, names: &str) -> Result<i64> {
+        let address = self.address.wrapping_add(self.class.slot(names)?.offset.into());
+        Ok(self.heap.word(address).ok_or(NO_OBJECT)?.cast_signed())
+    }
+
     /// A field of any whole-number type. `names` is as for [`Class::slot`].
     pub fn number(&self, names: &str) -> Result<i64> {
         let slot = self.class.slot(names)?;
@@ -148,6 +154,13 @@ impl<'a> Object<'a> {
             return Err(HeapError::Unknown(format!("its field {names} is no reference")));
         }
         self.number_at(slot.offset.into(), self.heap.layout.references.width.into()).map(Reference)
+    }
+
+    /// The objects in its fields of the type `Runnable`.
+    pub fn runnables(&self) -> Result<Vec<Self>> {
+        let width = self.heap.layout.references.width.into();
+        let follow = |slot: &Slot| self.heap.follow(Reference(self.number_at(slot.offset.into(), width)?));
+        self.class.runnables.iter().map(follow).filter_map(Result::transpose).collect()
     }
 
     /// The object in a field, of whatever class. `None` for null.
@@ -180,6 +193,11 @@ impl<'a> Object<'a> {
             return Err(HeapError::Torn("an array"));
         }
         self.bytes(u64::from(first) + width * which.start..u64::from(first) + width * which.end)
+    }
+
+    /// An element of an array of `int`.
+    pub fn int_at(&self, index: u64) -> Result<i32> {
+        Ok(i32::from_le_bytes(*self.elements(index..index + 1, 4)?.first_chunk().ok_or(NO_OBJECT)?))
     }
 
     /// Those of an array's elements that are not null, each with its index.

@@ -50,11 +50,7 @@ impl<'a> Heap<'a> {
     pub fn platform_thread(&'a self, java_thread: u64) -> Result<PlatformThread> {
         // Read twice, so that a string which has taken a moved name's place is never taken for the name.
         self.steady(|| {
-            let thread = self.thread_object(java_thread)?;
-            // The memory of a thread that has ended may still hold its tid, and a handle that another thread has taken over.
-            if thread.number("eetop")?.cast_unsigned() != java_thread {
-                return Err(NO_THREAD);
-            }
+            let thread = self.living_thread(java_thread)?;
             let member = |pool: Object| {
                 Ok(PoolMember {
                     key: super::pools::pool_key(&pool)?,
@@ -69,6 +65,12 @@ impl<'a> Heap<'a> {
                 pool: pool_of(&thread)?.map(member).transpose()?,
             })
         })
+    }
+
+    /// The memory of a thread that has ended may still hold its tid, and a handle that another thread has taken over.
+    pub(super) fn living_thread(&'a self, java_thread: u64) -> Result<Object<'a>> {
+        let thread = self.thread_object(java_thread)?;
+        if thread.number("eetop")?.cast_unsigned() == java_thread { Ok(thread) } else { Err(NO_THREAD) }
     }
 
     pub(super) fn thread_object(&'a self, java_thread: u64) -> Result<Object<'a>> {

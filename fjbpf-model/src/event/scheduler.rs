@@ -2,7 +2,7 @@
 
 use minicbor::{Decode, Encode};
 
-use super::{Context, StackId};
+use super::{Context, Executor, StackId};
 use crate::units::{Nanos, Pid, Tid};
 
 /// What the kernel's accounts of one of a JVM's threads rose by.
@@ -157,6 +157,35 @@ pub struct Queues {
     /// Set if the reading is from the heap, and not the agent's: the submissions taken since the last.
     #[n(8)]
     pub taken: Option<u64>,
+}
+
+/// What readings of an executor have found from `start` to `end`. What is `None` cannot be read of its kind.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct ExecutorLoad {
+    #[n(0)]
+    pub pid: Pid,
+    #[n(1)]
+    pub start: Nanos,
+    #[n(2)]
+    pub end: Nanos,
+    #[n(3)]
+    pub executor: Executor,
+    #[n(4)]
+    pub executed: Option<u64>,
+    #[n(5)]
+    pub queue: Option<QueueLoad>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct QueueLoad {
+    /// The time that tasks spent in the queue, summed over them.
+    #[n(0)]
+    pub waited: Nanos,
+    /// Its greatest depth, and its last.
+    #[n(1)]
+    pub most: u64,
+    #[n(2)]
+    pub left: u64,
 }
 
 /// What a pool's own count of the tasks that its workers took has risen by, as `getStealCount()` gives it.

@@ -21,6 +21,7 @@ pub enum List {
     Blocking,
     LongestWaits,
     Threads,
+    Executors,
     Allocations,
     Pauses,
     ClassInits,
@@ -56,6 +57,9 @@ impl List {
             }
             Self::LongestWaits => "pid tid thread task place kind on start_time start_ns time_ns open",
             Self::Threads => "pid name virtual count started cpu_ns runnable_ns blocked_ns",
+            Self::Executors => {
+                "pid name class cpu_ns most_workers busy most_queued executed rejected mean_wait_ns total_wait_ns"
+            }
             Self::Allocations => "pid task place class bytes objects",
             Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
             Self::ClassInits => "pid class self_ns total_ns count",
@@ -73,6 +77,7 @@ impl List {
             Self::Blocking => Section::Blocked,
             Self::LongestWaits => Section::LongestWaits,
             Self::Threads => Section::Threads,
+            Self::Executors => Section::Executors,
             Self::Allocations => Section::AllocatingPlaces,
             Self::Pauses => Section::Gc,
             Self::ClassInits => Section::ClassInits,
@@ -92,6 +97,10 @@ impl List {
             Self::Blocking => values(summary.blocking.as_deref().unwrap_or_default()).collect(),
             Self::LongestWaits => values(summary.longest_waits.iter().flatten()).collect(),
             Self::Threads => values(&summary.threads).collect(),
+            Self::Executors => values(summary.executors.iter().flatten())
+                .map(|row| with("mean_wait_ns", row["queue_wait"]["mean_ns"].clone())(row))
+                .map(|row| with("total_wait_ns", row["queue_wait"]["total_ns"].clone())(row))
+                .collect(),
             Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
             Self::Pauses => {
                 jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()

@@ -105,6 +105,7 @@ impl Run {
             let pool = (number > 0).then(|| Pool { id: 1, name: "pool".into(), parallelism: Some(workers) });
             let name = if number > 0 { format!("worker-{number}") } else { "main".into() };
             self.events.push(Event::Thread(Thread {
+                executor: None,
                 pid: PID,
                 tid: Tid(number),
                 birth: Birth(1),

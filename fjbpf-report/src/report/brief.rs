@@ -9,16 +9,18 @@ use fjbpf_model::units::Nanos;
 
 use super::plain::{write, write_table};
 use super::sections::Section;
+use super::table::Cell;
 
 /// A time is a trifle if it is under this share of the run, and under this length too.
 const TRIFLE: (f64, Nanos) = (0.001, Nanos::millis(10));
 const MOST_POOLS: usize = 4;
 /// In the other tables a row with little time may have a count that matters, or all the rows may be small.
-const WITH_TRIFLES: [Section; 7] = [
+const WITH_TRIFLES: [Section; 8] = [
     Section::Jvm,
     Section::Blocked,
     Section::LongestWaits,
     Section::Threads,
+    Section::Executors,
     Section::Pinned,
     Section::Gc,
     Section::ClassInits,
@@ -41,11 +43,14 @@ pub fn write_briefly(summary: &Summary, limit: usize, out: &mut dyn Write) -> io
     brief.pools.sort_by_key(|pool| Reverse(busy_time(pool)));
     brief.pools.truncate(MOST_POOLS);
 
+    // A worker that is stuck is busy, and uses no CPU.
+    let matters =
+        |cell: &Cell| cell.time() >= Some(least) || matches!(cell, Cell::Share(share) if *share >= TRIFLE.0);
     write(summary, [], limit, out)?;
     for section in Section::all() {
         let mut table = section.table(if section.is_by_pool() { &brief } else { summary });
         if WITH_TRIFLES.contains(&section) {
-            table.rows.retain(|row| row.cells.iter().any(|cell| cell.time() >= Some(least)));
+            table.rows.retain(|row| row.cells.iter().any(matters));
         }
         write_table(&table, limit, out)?;
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use fjbpf_analysis::profile::Site;
+use fjbpf_analysis::profile::{Site, ThreadSet};
 use fjbpf_model::text;
 use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid, Tid};
@@ -51,8 +51,7 @@ pub enum About {
     /// Blocked time at one site, in that task or outside any.
     Blocked(Pid, Option<String>, Site),
     Method(String),
-    /// A group of threads, by its name with a `*` for every number.
-    Threads(Pid, String),
+    Threads(Pid, ThreadSet),
 }
 
 impl Row {

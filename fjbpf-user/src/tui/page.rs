@@ -27,7 +27,7 @@ pub enum Page {
 }
 
 /// These pages come first on their tabs, in this order. Any other section follows, in the order of the report.
-const FIRST: [Page; 21] = [
+const FIRST: [Page; 22] = [
     Page::Callers,
     Page::METHODS,
     Page::Lines,
@@ -38,6 +38,7 @@ const FIRST: [Page; 21] = [
     Page::Section(Section::Sizes),
     Page::Section(Section::Depths),
     Page::TIMELINE,
+    Page::EXECUTORS,
     Page::Section(Section::Workers),
     Page::Steals,
     Page::Section(Section::Pools),
@@ -56,6 +57,7 @@ impl Page {
     pub const BLOCKED: Self = Self::Section(Section::Blocked);
     pub const TASKS: Self = Self::Section(Section::Tasks);
     pub const TIMELINE: Self = Self::Section(Section::Timeline);
+    pub const EXECUTORS: Self = Self::Section(Section::Executors);
     pub const FINDINGS: Self = Self::Section(Section::Findings);
     pub const PROCESSES: Self = Self::Section(Section::Processes);
 
@@ -93,6 +95,9 @@ impl Page {
     pub fn is_offered(self, figures: Option<&Figures>, has_method: bool) -> bool {
         match self {
             Self::Callers => has_method,
+            Self::Section(Section::Executors) => {
+                figures.is_some_and(|it| it.summary.executors.iter().flatten().next().is_some())
+            }
             Self::Section(Section::Calls) => figures.is_some_and(Figures::has_calls),
             Self::Section(Section::AllocatedClasses | Section::AllocatingPlaces) => {
                 figures.is_some_and(|it| it.summary.allocations.is_some())

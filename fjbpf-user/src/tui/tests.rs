@@ -2,7 +2,7 @@
 
 use crossterm::event::KeyCode;
 use fjbpf_analysis::analysis::Analysis;
-use fjbpf_analysis::profile::{Measure, Query, Showing};
+use fjbpf_analysis::profile::{Measure, Query, Showing, ThreadSet};
 use fjbpf_model::event::{Event, Pool, Takes, Thread};
 use fjbpf_model::testing::events;
 use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
@@ -159,8 +159,14 @@ fn a_blocked_place_opens_its_sleeps_and_a_pool_keeps_its_unsampled_types() {
 fn native_code_is_charged_to_java_until_x_and_the_compiler_opens_into_its_functions() {
     let mut all =
         events(&[("M.main M.save !write !ksys_write", 7), ("!start !Compile::Optimize", 5), ("M.main", 1)]);
-    let compiler =
-        Thread { pid: Pid(40), tid: Tid(43), birth: Birth(2), name: "C2 CompilerThread0".into(), pool: None };
+    let compiler = Thread {
+        pid: Pid(40),
+        tid: Tid(43),
+        birth: Birth(2),
+        name: "C2 CompilerThread0".into(),
+        pool: None,
+        executor: None,
+    };
     all.insert(2, Event::Thread(compiler));
     let samples =
         all.iter_mut().filter_map(|it| if let Event::Sample(sample) = it { Some(sample) } else { None });
@@ -200,7 +206,7 @@ fn a_group_opens_into_its_threads_and_the_chart_follows_the_measure_and_the_filt
     let filtered = chart(&mut screen, "t");
     assert!(filtered.1.is_empty() && ![&*off_cpu.0, "reading"].contains(&&*filtered.0), "{filtered:?}");
 
-    let threads = Some(Threads::Group("C* CompilerThre".into()));
+    let threads = Some(Threads::Set(ThreadSet::Group("C* CompilerThre".into())));
     assert_eq!(screen.press("\x1bvvvv/Compiler\n\n"), [Request::Show(Part { threads, ..Part::default() })]);
 }
 
@@ -306,6 +312,7 @@ fn a_pool_of_128_workers_fits_in_80_columns() {
     let (mut all, tid) = (events(&RENDER), |worker: u32| Tid(100 + worker));
     let pool = Some(Pool { id: 0, name: "big".into(), parallelism: Some(128) });
     let thread = |it| Thread {
+        executor: None,
         pid: Pid(40),
         tid: tid(it),
         birth: Birth(3),

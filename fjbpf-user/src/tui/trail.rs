@@ -73,7 +73,7 @@ impl Trail {
         let others = self.effects().map(|effect| match effect {
             Effect::Narrow(terms) => terms.clone(),
             // Another process may have a group of that name.
-            Effect::Threads(pid, Threads::Group(_)) => vec![Term::Processes(vec![*pid])],
+            Effect::Threads(pid, Threads::Set(_)) => vec![Term::Processes(vec![*pid])],
             _ => Vec::new(),
         });
         let method = self.method().map(|(name, _)| Term::With(vec![Pattern::Exact(name.into())]));

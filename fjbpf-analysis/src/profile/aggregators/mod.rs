@@ -1,6 +1,7 @@
 //! Adds events up. Each aggregator keeps the running totals of one subject, and knows nothing of the others.
 
 pub mod blocking;
+pub mod executors;
 pub mod gc;
 pub mod groups;
 pub mod jvms;
@@ -30,6 +31,7 @@ pub struct Totals {
     pub tasks: tasks::Tasks,
     pub threads: threads::Threads,
     pub pools: pools::Pools,
+    pub executors: executors::Executors,
     pub jvms: jvms::Jvms,
     /// The number of calls of each method that `--count` names.
     pub calls: FxHashMap<String, u64>,

@@ -45,6 +45,8 @@ pub struct ThreadTotals {
     latencies: BTreeMap<u8, u64>,
     /// The first and the last moment of its intervals.
     pub life: Option<(Nanos, Nanos)>,
+    /// The time in idle waits.
+    pub without_work: Nanos,
     pub serial: SerialTotals,
     whole: Moment,
     timeline: Timeline<Moment>,

@@ -120,6 +120,7 @@ impl Intake {
         };
         let is_idle =
             sleep.wait().is_some_and(|wait| wait.idle) || pool.is_some() && worker_state == WorkerState::Idle;
+        self.totals.threads.of(thread).without_work += if is_idle { span.time } else { Nanos(0) };
         // A worker's join is a part of its pool's work. Any other thread's is a wait of the program's.
         let is_blocking = match worker_state {
             WorkerState::Blocked => true,

@@ -15,7 +15,7 @@ use super::classifier::{Classifier, SiteIndex};
 use super::judge::StackJudge;
 use super::observed::{Origin, Sampled, jvm_thread_kind};
 use super::query::{Query, Source};
-use super::range::{self, Range, TimesDivider};
+use super::range::{self, Cut, Range, TimesDivider};
 use super::stacks::Runtime;
 use super::trace::Traced;
 use super::weight::{Measure, Weight, add};
@@ -154,6 +154,17 @@ impl Intake {
                 totals.pools.of((catalog.resolve_process(it.pid)?, it.pool)).takes.get_or_insert(0),
                 it.count,
             ),
+            Event::ExecutorLoad(it) => {
+                let cut = if self.continues_earlier_one {
+                    Cut::WHOLE
+                } else {
+                    range.cut_since_reset(it.start, it.end)
+                };
+                if !cut.is_empty() {
+                    let key = (catalog.resolve_process(it.pid)?, it.executor.clone());
+                    totals.executors.entry(key).or_default().add(&it, cut);
+                }
+            }
             Event::CpuLimit(it) => totals.jvms.of(catalog.resolve_process(it.pid)?).add_limit(&it),
             Event::Collections(it) => {
                 add(&mut totals.jvms.of(catalog.resolve_process(it.pid)?).collections, it.count)

@@ -1,6 +1,7 @@
 //! Turns the aggregators' running totals into the rows of a [`Summary`].
 
 mod allocations;
+mod executors;
 mod groups;
 mod jvms;
 mod pools;
@@ -63,6 +64,7 @@ pub fn outline(
         pools: pools::rows(reading),
         jvms: jvms::rows(reading),
         ebpf: catalog.has_ebpf(),
+        executors: executors::rows(reading),
         threads: groups::rows(reading),
         blocking: catalog.has(Measure::OffCpu).then(|| waits::blocking(reading, &places)),
         longest_waits: catalog.has_ebpf().then(|| waits::longest(reading, &places)),

@@ -166,7 +166,7 @@ fn pinned(reading: Reading, pool: &PoolTotals) -> Vec<Pinned> {
 }
 
 /// The most that were alive at once in each step.
-fn live_workers(lives: &[(Nanos, Nanos)], steps: Steps) -> Vec<u32> {
+pub fn live_workers(lives: &[(Nanos, Nanos)], steps: Steps) -> Vec<u32> {
     let mut changes: Vec<_> = lives.iter().flat_map(|(first, last)| [(*first, 1), (*last, -1)]).collect();
     changes.sort_unstable();
     let (mut changes, mut live) = (changes.into_iter().peekable(), 0);

@@ -59,6 +59,7 @@ pub struct Summary {
     pub pools: Vec<Pool>,
     pub jvms: Vec<Jvm>,
     pub threads: Vec<ThreadGroup>,
+    pub executors: Option<Vec<Executor>>,
     pub blocking: Option<Vec<Blocking>>,
     pub longest_waits: Option<Vec<LongWait>>,
     /// Tables show the idle waits too, as the stacks do.

@@ -1,4 +1,4 @@
-//! Defines the figures of a JVM's threads and of their waits.
+//! Defines the figures of a JVM's threads and executors, and of their waits.
 
 use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid, Tid};
@@ -28,6 +28,36 @@ pub struct ThreadGroup {
     /// Those that run Java code, and whose states are known over time.
     #[serde(skip)]
     pub members: Vec<(Tid, String)>,
+}
+
+/// An executor that is no fork/join pool, or several of one name and class.
+#[derive(Clone, Serialize)]
+pub struct Executor {
+    pub cpu_ns: Nanos,
+    pub pid: Pid,
+    pub name: String,
+    pub class: String,
+    /// Alive at once.
+    pub most_workers: Option<u32>,
+    /// The share of its workers' time in which they had work.
+    pub busy: Option<f64>,
+    pub most_queued: Option<u64>,
+    pub executed: Option<u64>,
+    /// No executor counts these itself, so they are not known.
+    pub rejected: Option<u64>,
+    pub queue_wait: QueueWait,
+}
+
+/// Estimated from readings of the queue's depth. Those tell nothing of single tasks, so the last three are not known.
+#[derive(Clone, Default, Serialize)]
+pub struct QueueWait {
+    /// `None` if the tasks that are left outnumber those that were run.
+    pub mean_ns: Option<Nanos>,
+    /// Of all tasks together, also those that are left.
+    pub total_ns: Option<Nanos>,
+    pub p50_ns: Option<Nanos>,
+    pub p99_ns: Option<Nanos>,
+    pub max_ns: Option<Nanos>,
 }
 
 /// Time asleep at one line of the user's code, outside GC pauses and workers' joins.

@@ -1,4 +1,4 @@
-//! Runs the thread that reads every JVM's heap: for its threads' names, its pools, its virtual threads' waits,
+//! Runs the thread that reads every JVM's heap: for its threads' names, its pools and executors, its virtual threads' waits,
 //! and what its long sleeps are on.
 //!
 //! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
@@ -6,6 +6,7 @@
 
 mod awaited;
 mod budget;
+mod executors;
 mod names;
 mod pools;
 mod waits;
@@ -19,7 +20,7 @@ use awaited::NextListing;
 use budget::Budget;
 use fjbpf_common::kernel::FrozenLayout;
 use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
-use fjbpf_model::event::Queues;
+use fjbpf_model::event::{Executor, ExecutorLoad, Queues};
 use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
 use watched::Watched;
@@ -43,6 +44,10 @@ pub enum Reading {
     Queues(String, Queues),
     /// The pool with this key has counted so many more takes by this time.
     Takes(String, Nanos, u64),
+    /// The thread with this inner tid works for that executor.
+    Worker(u32, Executor),
+    /// The event has no pid yet.
+    Load(ExecutorLoad),
     Wait(UnmountedWait),
     /// What the thread was waiting for just before `seen_at`. That is the sleep's subject only if it lasted until then.
     Awaited {
@@ -62,6 +67,7 @@ pub enum Reading {
 pub enum Lacking {
     Names,
     Pools,
+    Executors,
     FrozenFrames,
     Waits,
     /// Only for a time.

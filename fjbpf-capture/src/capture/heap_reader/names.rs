@@ -23,6 +23,7 @@ pub struct Names {
 
 struct Known {
     inner_tid: u32,
+    name: String,
     /// The key of its pool.
     pool: Option<String>,
     read_at: Nanos,
@@ -30,7 +31,29 @@ struct Known {
     is_young: bool,
 }
 
+/// A thread that has been read.
+#[derive(Clone, Copy)]
+pub struct Listed<'a> {
+    /// The address of its `JavaThread`, and its inner tid.
+    pub key: (u64, u32),
+    pub name: &'a str,
+    /// It was started after the first reading.
+    pub is_young: bool,
+}
+
 impl Names {
+    pub fn threads(&self) -> impl Iterator<Item = Listed<'_>> {
+        self.known.iter().map(|(address, it)| Listed {
+            key: (*address, it.inner_tid),
+            name: &it.name,
+            is_young: it.is_young,
+        })
+    }
+
+    pub fn is_living(&self, (address, inner_tid): (u64, u32)) -> bool {
+        self.known.get(&address).is_some_and(|known| known.inner_tid == inner_tid)
+    }
+
     pub fn has_workers(&self) -> bool {
         self.known.values().any(|thread| thread.pool.is_some())
     }
@@ -70,8 +93,16 @@ impl Names {
                     let is_young =
                         self.known.get(&address).map_or(self.began.is_some(), |known| known.is_young);
                     let pool = thread.pool.as_ref().map(|pool| pool.key.clone());
-                    self.known
-                        .insert(address, Known { inner_tid: thread.inner_tid, pool, read_at: now, is_young });
+                    self.known.insert(
+                        address,
+                        Known {
+                            inner_tid: thread.inner_tid,
+                            name: thread.name.clone(),
+                            pool,
+                            read_at: now,
+                            is_young,
+                        },
+                    );
                     self.unreadable.remove(&address);
                     out.push(Reading::Thread(address, thread));
                 }

@@ -7,12 +7,13 @@ use fjbpf_model::units::{Nanos, unique_id};
 
 use super::awaited::{Finder, NextListing};
 use super::budget::{Budget, RecentCosts};
+use super::executors::Executors;
 use super::names::Names;
 use super::pools::Pools;
 use super::waits::Waits;
 use super::{Lacking, Reading};
 use crate::capture::long_sleeps::Sleep;
-use crate::kernel::{now, thread_cpu};
+use crate::kernel::{clock_offsets, now, thread_cpu};
 use crate::process::Handle;
 
 /// A job that fails is tried again after a quarter of the time that it has failed for, within these bounds.
@@ -21,7 +22,7 @@ const RETRY_AFTER: (Nanos, Nanos) = (Nanos::millis(4), Nanos::millis(100));
 const HOPELESS_AFTER: (Nanos, Nanos) = (Nanos::millis(5000), Nanos::millis(500));
 /// The waits give way to the other jobs for no longer than this.
 const WAITS_PATIENCE: Nanos = Nanos::millis(200);
-/// The pools are read no more often than this where the waits need the budget.
+/// The pools and executors are read no more often than this where the waits need the budget.
 const POOLS_BESIDE_WAITS: Nanos = Nanos::millis(100);
 /// A random delay of up to this much keeps the readings out of step with a program that repeats itself.
 const JITTER: Nanos = Nanos::millis(10);
@@ -30,10 +31,11 @@ const JITTER: Nanos = Nanos::millis(10);
 pub enum Job {
     Names,
     Pools,
+    Executors,
     Waits,
 }
 
-const JOBS: [Job; 3] = [Job::Names, Job::Pools, Job::Waits];
+const JOBS: [Job; 4] = [Job::Names, Job::Pools, Job::Executors, Job::Waits];
 
 /// The earliest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,9 +59,10 @@ pub struct Watched {
     out: SyncSender<Reading>,
     names: Names,
     pools: Pools,
+    executors: Executors,
     waits: Waits,
     finder: Finder,
-    progress: [Progress; 3],
+    progress: [Progress; 4],
     random: fastrand::Rng,
     jitter: Nanos,
     costs: RecentCosts,
@@ -69,7 +72,9 @@ impl Watched {
     pub fn new(jvm: HotSpot, process: Handle, out: SyncSender<Reading>, now: Nanos) -> Self {
         let mut random = fastrand::Rng::with_seed(now.0 ^ unique_id());
         let (names, pools, progress, jitter, costs) = Default::default();
+        let clock_offset = clock_offsets(&process.read("timens_offsets").unwrap_or_default())[0];
         Self {
+            executors: Executors::new(clock_offset),
             jvm,
             out,
             names,
@@ -88,6 +93,7 @@ impl Watched {
             && match job {
                 Job::Names => true,
                 Job::Pools => self.names.has_workers(),
+                Job::Executors => !self.executors.is_empty(),
                 Job::Waits => self.waits.have_begun(),
             }
     }
@@ -99,7 +105,7 @@ impl Watched {
                 Job::Waits => {
                     (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
                 }
-                Job::Names | Job::Pools => budget.open_at(),
+                Job::Names | Job::Pools | Job::Executors => budget.open_at(),
             };
             Turn { at: due.max(allowed), due, job }
         };
@@ -138,20 +144,27 @@ impl Watched {
 
     fn read(&mut self, job: Job, is_last: bool) {
         let (time, mut readings) = (now(), Vec::new());
+        let least = if self.waits.have_begun() { POOLS_BESIDE_WAITS } else { Nanos(0) };
         let outcome = match job {
             Job::Names => {
-                let pause = self.names.read(&self.jvm, time, &mut readings);
+                let pause = self.names.read(&self.jvm, time, &mut readings).and_then(|pause| {
+                    self.executors.follow_threads(&self.jvm, &self.names, &mut readings).map(|()| pause)
+                });
                 if pause.is_ok() {
                     self.waits.look_for_frozen_layout(&mut self.jvm, &mut readings);
                 }
                 self.waits.look_for_virtual_threads(&self.jvm, time, &mut readings);
                 pause
             }
-            Job::Pools => {
-                let least = if self.waits.have_begun() { POOLS_BESIDE_WAITS } else { Nanos(0) };
-                self.pools
-                    .read(&self.jvm, &self.names, time, is_last, &mut readings)
-                    .map(|pause| pause.max(least))
+            Job::Pools => self
+                .pools
+                .read(&self.jvm, &self.names, time, is_last, &mut readings)
+                .map(|pause| pause.max(least)),
+            Job::Executors => {
+                let jitter = Nanos(self.random.u64(..JITTER.0));
+                self.executors
+                    .read(&self.jvm, time, is_last, &mut readings)
+                    .map(|pause| pause.max(least) + jitter)
             }
             Job::Waits => {
                 self.jitter = Nanos(self.random.u64(..JITTER.0));
@@ -180,7 +193,7 @@ impl Watched {
         out: &mut Vec<Reading>,
     ) -> Nanos {
         let progress = &mut self.progress[job as usize];
-        let lacking = |waits| [Lacking::Names, Lacking::Pools, waits][job as usize];
+        let lacking = |waits| [Lacking::Names, Lacking::Pools, Lacking::Executors, waits][job as usize];
         if let HeapError::Unknown(_) = error {
             progress.is_given_up = true;
             out.push(Reading::Shortfall(lacking(Lacking::Waits), error));

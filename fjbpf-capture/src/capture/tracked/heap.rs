@@ -1,9 +1,10 @@
 //! Takes in what the heap reader finds in a JVM.
 
 use fjbpf_hotspot::{HeapError, PlatformThread, ThreadKind};
-use fjbpf_model::event::{Event, PoolTakes, Queues};
+use fjbpf_model::event::{Event, Executor, ExecutorLoad, PoolTakes, Queues};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::Nanos;
+use rustc_hash::FxHashMap;
 
 use super::Subject;
 use crate::capture::context::CaptureContext;
@@ -19,6 +20,8 @@ use crate::process::Handle;
 pub struct HeapIntake {
     watch: Option<Watch>,
     has_tried: bool,
+    /// By their inner tids, executors' workers that the kernel has not shown yet.
+    unplaced: FxHashMap<u32, Executor>,
 }
 
 impl HeapIntake {
@@ -31,7 +34,11 @@ impl HeapIntake {
                 Reading::Thread(address, thread) => {
                     has_unknown_worker |= add_thread(subject, address, thread, now)
                 }
-                Reading::Ended(inner_tid) => subject.carriers.remove_thread(inner_tid),
+                Reading::Ended(inner_tid) => {
+                    subject.carriers.remove_thread(inner_tid);
+                    self.unplaced.remove(&inner_tid);
+                }
+                Reading::Worker(inner_tid, executor) => drop(self.unplaced.insert(inner_tid, executor)),
                 Reading::FrozenLayout(layout) => subject.carriers.set_layout(subject.info.pid, layout, maps),
                 Reading::Awaited { sleep, seen_at, name } => {
                     if let Some(known) = subject.threads.get(sleep.tid) {
@@ -47,6 +54,7 @@ impl HeapIntake {
             }
         }
         look_up_threads(subject, has_unknown_worker, now);
+        self.unplaced.retain(|inner_tid, executor| !subject.threads.set_executor(*inner_tid, executor));
         subject.carriers.tell_kernel(subject.info.pid, maps);
         if std::mem::take(&mut subject.threads.has_unnamed) {
             watch.list_threads();
@@ -71,7 +79,9 @@ impl HeapIntake {
         match jvm.and_then(|jvm| capture.heap_reader.watch(jvm, own_handle)) {
             Ok(watch) => {
                 self.watch = Some(watch);
-                subject.update(capture, |info| info.samples_virtual_waits = true);
+                subject.update(capture, |info| {
+                    (info.samples_virtual_waits, info.shows_executors) = (true, true)
+                });
             }
             Err(error) if !subject.is_dead() => {
                 subject.warn(capture, "has a heap that fjbpf cannot read", &error.into())
@@ -111,6 +121,9 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
                 subject.report(capture, [], Event::PoolTakes(PoolTakes { time, pid, pool, count }));
             }
         }
+        Reading::Load(load) if load.end >= capture.start => {
+            subject.report(capture, [], Event::ExecutorLoad(ExecutorLoad { pid, ..load }))
+        }
         // The JDK has virtual threads of its own, which poll sockets. Nobody asks where those are parked.
         Reading::Wait(wait) if wait.stack.frames.is_empty() || wait.stack.has_users_code() => {
             if !subject.info.has_virtual_threads {
@@ -129,10 +142,11 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
     let is_unknown = matches!(error, HeapError::Unknown(_));
     let (what, why) = match lacking {
         Lacking::Names => (
-            "has a heap that fjbpf cannot read, so its threads' names are cut and its pools' figures missing",
+            "has a heap that fjbpf cannot read, so its threads' names are cut and its pools' and executors' figures missing",
             error.into(),
         ),
         Lacking::Pools => ("has pools whose queues and own counts are missing", error.into()),
+        Lacking::Executors => ("has executors whose queues and counts are missing", error.into()),
         Lacking::FrozenFrames => ("has stacks of virtual threads that are cut short", error.into()),
         Lacking::Waits => ("has virtual threads whose waits are missing", error.into()),
         Lacking::SomeWaits => {
@@ -146,5 +160,8 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
     subject.warn(capture, what, &why);
     if lacking == Lacking::Waits || lacking == Lacking::Names && is_unknown {
         subject.update(capture, |info| info.samples_virtual_waits = false);
+    }
+    if lacking == Lacking::Names && is_unknown {
+        subject.update(capture, |info| info.shows_executors = false);
     }
 }

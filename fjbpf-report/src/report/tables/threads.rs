@@ -1,8 +1,9 @@
-//! Makes the tables of a JVM's threads and of their waits.
+//! Makes the tables of a JVM's threads and executors, and of their waits.
 
 use fjbpf_analysis::profile::summary::{Blocking, LongWait, Summary};
-use fjbpf_analysis::profile::{Measure, Site};
-use fjbpf_model::text::{count, printable};
+use fjbpf_analysis::profile::{Measure, Site, ThreadSet};
+use fjbpf_model::event::Executor;
+use fjbpf_model::text::{count, printable, without_packages};
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
@@ -22,7 +23,11 @@ pub fn groups(summary: &Summary) -> Table {
             if summary.jvms.len() > 1 { format!("{} (pid {})", it.name, it.pid) } else { it.name.clone() };
         Row {
             key: format!("{} {} {}", it.pid, it.is_virtual, it.pattern),
-            about: if it.is_virtual { About::Nothing } else { About::Threads(it.pid, it.pattern.clone()) },
+            about: if it.is_virtual {
+                About::Nothing
+            } else {
+                About::Threads(it.pid, ThreadSet::Group(it.pattern.clone()))
+            },
             ..Row::new("", &name, times.into_iter().chain(counts).collect())
         }
     });
@@ -34,6 +39,35 @@ pub fn groups(summary: &Summary) -> Table {
         ..Table::new("Threads", "GROUP", &["CPU", "RUNNABLE", "BLOCKED", "COUNT", "STARTED"], rows)
     }
     .or_say(blame(summary, "No thread of a HotSpot JVM has been seen."))
+}
+
+/// The one in whose queue the most time was spent comes first.
+pub fn executors(summary: &Summary) -> Table {
+    let rows = summary.executors.iter().flatten().map(|it| {
+        let cells = vec![
+            Cell::or_missing(it.queue_wait.total_ns, Cell::Uncertain),
+            Cell::or_missing(it.queue_wait.mean_ns, Cell::Uncertain),
+            Cell::or_missing(it.busy, Cell::Share),
+            Cell::or_missing(it.most_workers, |most| Cell::Count(most.into())),
+            Cell::or_missing(it.executed, Cell::Count),
+            Cell::or_missing(it.most_queued, Cell::Count),
+            Cell::Time(it.cpu_ns),
+        ];
+        let pid = if summary.jvms.len() > 1 { format!(", pid {}", it.pid) } else { String::new() };
+        let workers = ThreadSet::Executor(Executor { name: it.name.clone(), class: it.class.clone() });
+        Row::new(it.pid, &format!("{} ({}{pid})", it.name, without_packages(&it.class)), cells)
+            .about(About::Threads(it.pid, workers))
+    });
+    let columns = ["QUEUE TIME", "PER TASK", "BUSY", "WORKERS", "TASKS", "MOST QUEUED", "CPU"];
+    Table {
+        notes: vec!["~ is estimated from readings of the queue's depth.".into()],
+        ..Table::new("Executors", "EXECUTOR", &columns, rows)
+    }
+    .sorted()
+    .or_say(match summary.executors {
+        Some(_) => blame(summary, "No executor of the JDK's, Tomcat's, Jetty's or Netty's has a thread."),
+        None => "Executors are read from a JVM's heap, and this run has read none.",
+    })
 }
 
 pub fn blocking(summary: &Summary) -> Table {

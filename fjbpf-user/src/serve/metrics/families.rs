@@ -37,6 +37,11 @@ families! {
     PARALLELISM "pool_parallelism" "The number of workers that the pool aims to keep busy."
     QUEUED "pool_queued_tasks" "Mean depth of the queues in the last second. Estimated from readings."
 
+    EXECUTED "executor_tasks_total" "Tasks that an executor has run, by its own count."
+    QUEUE_TIME "executor_queue_seconds_total" "Time that tasks spent in its queue, summed over them. Estimated from readings."
+    EXECUTOR_WORKERS "executor_workers" "The most workers that were alive at once in the last second."
+    BUSY_WORKERS "executor_busy_workers" "How many of those had work, on average."
+
     THREAD_TIME "thread_seconds_total" "Time that a group of threads spent in each state. Idle waits are in none."
     THREADS_STARTED "threads_started_total" "Threads of a group that were started."
     WAITS "wait_seconds_total" "Time that a JVM's threads waited, by what for. Idle waits are left out."

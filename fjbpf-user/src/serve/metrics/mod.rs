@@ -9,7 +9,7 @@ use std::fmt;
 
 use bounded::Bounded;
 use families::*;
-use fjbpf_analysis::profile::summary::{CpuSplit, Jvm, Pool, Summary, Task, ThreadGroup, Worker};
+use fjbpf_analysis::profile::summary::{CpuSplit, Executor, Jvm, Pool, Summary, Task, ThreadGroup, Worker};
 use fjbpf_model::units::{Nanos, Pid};
 use values::{Page, Update, Values, label};
 
@@ -48,6 +48,7 @@ struct OfJvm {
     tasks: Bounded<String, Values, MOST_TASK_TYPES>,
     pools: Bounded<String, Values, MOST_POOLS>,
     threads: Bounded<String, Values, MOST_THREAD_GROUPS>,
+    executors: Bounded<String, Values, MOST_POOLS>,
 }
 
 fn who(summary: &Summary, pid: Pid) -> Who {
@@ -84,6 +85,9 @@ impl Metrics {
             }
             for pool in summary.pools.iter().filter(|pool| pool.pid == jvm.pid) {
                 add_pool(series.pools.entry(name(&pool.name), now).at(now), pool);
+            }
+            for executor in summary.executors.iter().flatten().filter(|executor| executor.pid == jvm.pid) {
+                add_executor(series.executors.entry(name(&executor.name), now).at(now), executor);
             }
             for group in summary.threads.iter().filter(|group| group.pid == jvm.pid) {
                 add_threads(series.threads.entry(name(&group.pattern), now).at(now), group);
@@ -171,6 +175,16 @@ fn add_task(mut values: Update, task: &Task) {
     values.add(TASK_BLOCKED, task.blocked_ns);
 }
 
+fn add_executor(mut values: Update, executor: &Executor) {
+    values.add(EXECUTED, executor.executed);
+    values.add(QUEUE_TIME, executor.queue_wait.total_ns);
+    values.add(EXECUTOR_WORKERS, executor.most_workers);
+    values.add(
+        BUSY_WORKERS,
+        executor.busy.zip(executor.most_workers).map(|(busy, workers)| busy * f64::from(workers)),
+    );
+}
+
 fn add_threads(mut values: Update, group: &ThreadGroup) {
     values.add(THREADS_STARTED, group.started);
     for (state, time) in
@@ -216,9 +230,11 @@ impl fmt::Display for Metrics {
             page.add(&jvm.own, &[process, container], self.now);
             let (tasks, pools) =
                 (jvm.tasks.iter().map(|it| ("task", it)), jvm.pools.iter().map(|it| ("pool", it)));
-            for (kind, (name, values)) in
-                tasks.chain(pools).chain(jvm.threads.iter().map(|it| ("threads", it)))
-            {
+            let (threads, executors) = (
+                jvm.threads.iter().map(|it| ("threads", it)),
+                jvm.executors.iter().map(|it| ("executor", it)),
+            );
+            for (kind, (name, values)) in tasks.chain(pools).chain(threads).chain(executors) {
                 page.add(
                     values,
                     &[process, container, (kind, name.map_or(OTHERS, String::as_str))],

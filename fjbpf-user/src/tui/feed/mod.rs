@@ -3,7 +3,7 @@
 pub mod live;
 pub mod recorded;
 
-use fjbpf_analysis::profile::{Figures, Measure, Query, Term};
+use fjbpf_analysis::profile::{Figures, Measure, Query, Term, ThreadSet};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 
 /// The choices that take reading the events again. The view makes all others from the figures that it has.
@@ -20,8 +20,7 @@ pub struct Part {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Threads {
     One(Tid),
-    /// By its name, with a `*` for every number.
-    Group(String),
+    Set(ThreadSet),
 }
 
 impl Part {
@@ -30,7 +29,7 @@ impl Part {
         match self.threads.clone() {
             None => query,
             Some(Threads::One(tid)) => Query { threads: vec![tid.to_string()], ..query },
-            Some(Threads::Group(group)) => Query { thread_group: Some(group), ..query },
+            Some(Threads::Set(set)) => Query { thread_set: Some(set), ..query },
         }
     }
 }

@@ -43,7 +43,11 @@ impl View {
 
     pub(super) fn show_tab(&mut self, tab: usize) {
         let is_offered = |page: &Page| page.is_offered(self.figures(), self.trail.method().is_some());
-        let page = self.last_pages[tab].into_iter().chain(Page::of_tab(tab)).find(is_offered);
+        // A service may have executors and no fork/join pool.
+        let has_no_pool = self.summary().is_some_and(|summary| summary.pools.is_empty());
+        let executors = Some(Page::EXECUTORS).filter(|page| has_no_pool && page.tab() == tab);
+        let page =
+            self.last_pages[tab].into_iter().chain(executors).chain(Page::of_tab(tab)).find(is_offered);
         if let Some(page) = page.filter(|_| tab != self.page.tab()) {
             self.show_page(page);
         }
@@ -151,10 +155,11 @@ impl View {
                     Page::Tree,
                 )
             }
-            About::Threads(pid, pattern) => {
-                let group = summary.threads.iter().find(|it| it.pid == pid && it.pattern == pattern)?;
-                (group.name.clone(), Effect::Threads(pid, Threads::Group(pattern)), Page::METHODS)
-            }
+            About::Threads(pid, set) => (
+                self.content.table.rows[row].name.clone(),
+                Effect::Threads(pid, Threads::Set(set)),
+                Page::METHODS,
+            ),
             About::Nothing => return None,
         })
     }

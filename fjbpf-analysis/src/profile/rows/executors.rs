@@ -1,0 +1,63 @@
+//! Makes the rows for the executors that are no fork/join pool.
+
+use std::collections::BTreeMap;
+
+use fjbpf_model::event::Executor;
+use fjbpf_model::units::Nanos;
+
+use super::pools::live_workers;
+use super::reading::Reading;
+use crate::profile::aggregators::threads::ThreadTotals;
+use crate::profile::catalog::{ProcessIndex, ThreadIndex};
+use crate::profile::summary::{self, QueueWait};
+
+/// `None` if no JVM's were read.
+pub fn rows(reading @ Reading { catalog, totals, query, .. }: Reading) -> Option<Vec<summary::Executor>> {
+    catalog.processes().find(|(_, known)| known.latest.shows_executors)?;
+    let mut workers: BTreeMap<_, Vec<_>> =
+        totals.executors.keys().map(|(process, it)| ((*process, it), Vec::new())).collect();
+    for (index, spent) in totals.threads.each() {
+        if let Some(executor) = &catalog.thread(index).executor {
+            workers.entry((catalog.process_of(index), executor)).or_default().push((index, spent));
+        }
+    }
+    workers.retain(|_, workers| {
+        !query.picks_threads() || workers.iter().any(|(index, _)| query.keeps_thread(catalog.thread(*index)))
+    });
+    let mut rows: Vec<_> =
+        workers.into_iter().map(|((process, it), workers)| row(reading, process, it, &workers)).collect();
+    rows.sort_by(|a, b| (b.cpu_ns, &a.name, a.pid).cmp(&(a.cpu_ns, &b.name, b.pid)));
+    Some(rows)
+}
+
+/// Its figures are of the whole executor, whatever the filters.
+fn row(
+    Reading { catalog, totals, steps, .. }: Reading,
+    process: ProcessIndex,
+    executor: &Executor,
+    workers: &[(ThreadIndex, &ThreadTotals)],
+) -> summary::Executor {
+    let sum = |of: fn(&ThreadTotals) -> Nanos| workers.iter().map(|(_, spent)| of(spent)).sum::<Nanos>();
+    let lives: Vec<_> = workers.iter().filter_map(|(_, spent)| spent.life).collect();
+    let alive: Nanos = lives.iter().map(|(first, last)| *last - *first).sum();
+    let read = totals.executors.get(&(process, executor.clone()));
+    // By Little's law. It does not hold while most of the tasks have yet to be taken.
+    let mean_ns = read
+        .and_then(|it| it.waited?.0.checked_div(it.executed.filter(|executed| *executed >= it.left_queued)?));
+    summary::Executor {
+        cpu_ns: sum(if catalog.has_ebpf() { ThreadTotals::on_cpu } else { |spent| spent.all_sampled }),
+        pid: catalog.process(process).pid,
+        name: executor.name.clone(),
+        class: executor.class.clone(),
+        most_workers: live_workers(&lives, steps).into_iter().max().filter(|_| !lives.is_empty()),
+        busy: (alive > Nanos(0)).then(|| (alive - sum(|spent| spent.without_work)).0 as f64 / alive.0 as f64),
+        most_queued: read.and_then(|it| it.most_queued),
+        executed: read.and_then(|it| it.executed),
+        rejected: None,
+        queue_wait: QueueWait {
+            mean_ns: mean_ns.map(Nanos),
+            total_ns: read.and_then(|it| it.waited),
+            ..QueueWait::default()
+        },
+    }
+}

@@ -1,0 +1,225 @@
+//! Finds a JVM's executors through their threads, and reads their queues at intervals.
+//!
+//! An executor's address changes, so it is known by its workers. Each new thread is looked at once.
+
+use fjbpf_hotspot::{Heap, HeapError, HotSpot, TaskCount};
+use fjbpf_model::event::{Executor, ExecutorLoad, QueueLoad};
+use fjbpf_model::units::{Nanos, Pid};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Reading;
+use super::names::{Listed, Names};
+use crate::capture::pools::pool_name;
+
+/// How often a queue is read while tasks pass through it, and for how long after the last.
+const EVERY: Nanos = Nanos::millis(15);
+const QUIET_AFTER: Nanos = Nanos::millis(2000);
+/// How often every executor is read, with its count of tasks, and reported.
+const REPORT_EVERY: Nanos = Nanos::millis(250);
+/// The most threads that one reading looks at, and the most executors that it reads.
+const NEW_THREADS: usize = 128;
+const EXECUTORS: usize = 32;
+/// An executor is reached through a worker, which may just have ended.
+const WORKERS_TRIED: usize = 3;
+
+/// A thread's `JavaThread` and its inner tid. Either alone may be used again.
+type ThreadKey = (u64, u32);
+
+pub struct Executors {
+    known: Vec<Known>,
+    looked_at: FxHashSet<ThreadKey>,
+    /// How far the JVM's monotonic clock is ahead of the host's.
+    clock_offset: i64,
+}
+
+struct Known {
+    executor: Executor,
+    /// Never empty.
+    workers: Vec<ThreadKey>,
+    /// All that its living workers have counted belongs to this run.
+    is_young: bool,
+    count: Option<TaskCount>,
+    /// What has not been reported is from `reported_at` to `read_at`.
+    reported_at: Nanos,
+    read_at: Option<Nanos>,
+    executed: Option<u64>,
+    queue: Option<QueueLoad>,
+    tried_at: Nanos,
+    active_at: Nanos,
+}
+
+/// A new thread, with its executor's address and class if it has one.
+type Found<'a> = (Listed<'a>, Option<(u64, String)>);
+
+impl Executors {
+    pub fn new(clock_offset: i64) -> Self {
+        Self { known: Vec::new(), looked_at: FxHashSet::default(), clock_offset }
+    }
+
+    /// Brings the executors' workers up to date. It is called after each reading of the names.
+    pub fn follow_threads(
+        &mut self,
+        jvm: &HotSpot,
+        names: &Names,
+        out: &mut Vec<Reading>,
+    ) -> Result<(), HeapError> {
+        self.looked_at.retain(|thread| names.is_living(*thread));
+        for known in &mut self.known {
+            known.workers.retain(|thread| self.looked_at.contains(thread));
+        }
+        for mut ended in self.known.extract_if(.., |known| known.workers.is_empty()) {
+            ended.report(out);
+        }
+        let new: Vec<_> =
+            names.threads().filter(|it| !self.looked_at.contains(&it.key)).take(NEW_THREADS).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let (mut found, mut places) = jvm.read_heap(|heap| self.look_at(heap, &new))?;
+        // Some libraries add to a worker's name while it runs a task.
+        found.sort_by_key(|(thread, _)| thread.name.len());
+        for (thread, executor) in found {
+            self.looked_at.insert(thread.key);
+            let Some((address, class)) = executor else { continue };
+            let place = *places.entry(address).or_insert_with(|| {
+                self.known.push(Known::new(Executor { name: pool_name(thread.name), class }));
+                self.known.len() - 1
+            });
+            let known = &mut self.known[place];
+            known.workers.push(thread.key);
+            known.is_young &= thread.is_young;
+            out.push(Reading::Worker(thread.key.1, known.executor.clone()));
+        }
+        Ok(())
+    }
+
+    /// Also gives, by their addresses, the places of the known executors that the new threads may work for.
+    fn look_at<'a>(
+        &self,
+        heap: &Heap,
+        new: &[Listed<'a>],
+    ) -> Result<(Vec<Found<'a>>, FxHashMap<u64, usize>), HeapError> {
+        let found: Vec<_> =
+            new.iter().filter_map(|it| Some((*it, heap.executor_of(it.key.0).ok()?))).collect();
+        let classes: FxHashSet<_> =
+            found.iter().filter_map(|(_, executor)| Some(&executor.as_ref()?.1)).collect();
+        let candidates =
+            self.known.iter().enumerate().filter(|(_, known)| classes.contains(&known.executor.class));
+        let place = |(place, known): (usize, &Known)| {
+            let (address, _) = known.workers.iter().find_map(|worker| heap.executor_of(worker.0).ok()?)?;
+            Some((address, place))
+        };
+        let places = candidates.filter_map(place).collect();
+        Ok((found, places))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
+    /// Returns how soon to read again.
+    pub fn read(
+        &mut self,
+        jvm: &HotSpot,
+        now: Nanos,
+        is_last: bool,
+        out: &mut Vec<Reading>,
+    ) -> Result<Nanos, HeapError> {
+        let is_to_report =
+            |known: &Known| is_last || known.read_at.is_none() || now - known.reported_at >= REPORT_EVERY;
+        let is_active = |known: &Known| now - known.active_at < QUIET_AFTER;
+        let mut due: Vec<_> = self.known.iter_mut().filter(|it| is_to_report(it) || is_active(it)).collect();
+        due.sort_by_key(|known| known.tried_at);
+        let has_more = due.len() > EXECUTORS;
+        due.truncate(if is_last { usize::MAX } else { EXECUTORS });
+        let nano_time = now.0.cast_signed().wrapping_add(self.clock_offset);
+        let read = |heap: &Heap, known: &Known| {
+            let mut workers = known.workers.iter().take(WORKERS_TRIED);
+            workers.find_map(|worker| heap.executor_load(worker.0, nano_time, is_to_report(known)).ok())
+        };
+        let loads: Vec<_> = jvm.read_heap(|heap| Ok(due.iter().map(|known| read(heap, known)).collect()))?;
+        for (known, load) in due.into_iter().zip(loads) {
+            known.tried_at = now;
+            // A collection has begun, or its workers have ended, as the next reading of the names will find.
+            let Some(load) = load else { continue };
+            let is_to_report = is_to_report(known);
+            known.add(&load, now);
+            if is_to_report {
+                known.report(out);
+            }
+        }
+        Ok(if has_more || self.known.iter().any(is_active) { EVERY } else { REPORT_EVERY })
+    }
+}
+
+impl Known {
+    fn new(executor: Executor) -> Self {
+        let (workers, count, reported_at, read_at, executed, queue, tried_at, active_at) = Default::default();
+        Self {
+            executor,
+            workers,
+            is_young: true,
+            count,
+            reported_at,
+            read_at,
+            executed,
+            queue,
+            tried_at,
+            active_at,
+        }
+    }
+
+    /// A depth stands for the time until the next is read, since nothing moves during a pause.
+    fn add(&mut self, load: &fjbpf_hotspot::ExecutorLoad, now: Nanos) {
+        let since = self.read_at.replace(now).unwrap_or_else(|| {
+            // Nothing is known yet of how busy it is.
+            (self.reported_at, self.active_at) = (now, now);
+            now
+        });
+        self.queue = load.queued.map(|depth| {
+            let QueueLoad { waited, most, left } = self.queue.unwrap_or_default();
+            QueueLoad {
+                waited: waited + (now - since).scaled(left as f64),
+                most: most.max(depth),
+                left: depth,
+            }
+        });
+        let more = load.executed.map(|count| self.advance_to(count));
+        self.executed = self.executed.into_iter().chain(more).reduce(u64::saturating_add);
+        if more > Some(0) || load.queued > Some(0) {
+            self.active_at = now;
+        }
+    }
+
+    /// Returns how many more tasks that is.
+    fn advance_to(&mut self, count: TaskCount) -> u64 {
+        let first = TaskCount { all: if self.is_young { count.by_ended } else { count.all }, ..count };
+        let last = self.count.unwrap_or(first);
+        let Some(size) = count.wraps_at else {
+            self.count = Some(TaskCount { all: last.all.max(count.all), ..count });
+            return count.all.saturating_sub(last.all);
+        };
+        self.count = Some(count);
+        // A ring that grows starts again from its beginning.
+        if last.wraps_at == Some(size) {
+            (count.all + size - last.all.min(size)) % size.max(1)
+        } else {
+            count.all
+        }
+    }
+
+    fn report(&mut self, out: &mut Vec<Reading>) {
+        let Some(end) = self.read_at else { return };
+        let (start, executor) = (std::mem::replace(&mut self.reported_at, end), self.executor.clone());
+        out.push(Reading::Load(ExecutorLoad {
+            pid: Pid(0),
+            start,
+            end,
+            executor,
+            executed: self.executed,
+            queue: self.queue,
+        }));
+        self.executed = self.executed.map(|_| 0);
+        self.queue = self.queue.map(|queue| QueueLoad { waited: Nanos(0), most: queue.left, ..queue });
+    }
+}

@@ -1,0 +1,48 @@
+//! Lists the executors that fjbpf can read from outside, and the classes whose fields that takes.
+//!
+//! Classes are named as the JVM has them, with slashes. A `*` is as in the table of frames, and allows for shaded copies.
+
+/// A kind of executor that has threads of its own, and one queue for each of its objects.
+pub struct ExecutorKind {
+    /// What each of its threads runs. It is an inner class of the executor's.
+    pub worker: &'static str,
+    /// The executor's field for its queue.
+    pub queue: &'static str,
+    pub counted: Counted,
+}
+
+/// Where the tasks that have run are counted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Counted {
+    /// As in `ThreadPoolExecutor`: by each worker, and by the executor for those that have ended.
+    ByWorkers,
+    /// By how far the head of the queue has moved.
+    ByQueue,
+}
+
+#[rustfmt::skip]
+const EXECUTORS: [ExecutorKind; 4] = [
+    ExecutorKind { worker: "java/util/concurrent/ThreadPoolExecutor$Worker", queue: "workQueue", counted: Counted::ByWorkers },
+    ExecutorKind { worker: "*org/apache/tomcat/util/threads/ThreadPoolExecutor$Worker", queue: "workQueue", counted: Counted::ByWorkers },
+    ExecutorKind { worker: "*org/eclipse/jetty/util/thread/QueuedThreadPool$Runner", queue: "_jobs", counted: Counted::ByQueue },
+    ExecutorKind { worker: "*io/netty/util/concurrent/SingleThreadEventExecutor$*", queue: "taskQueue", counted: Counted::ByQueue },
+];
+
+/// The only classes outside the JDK whose fields are listed.
+const LISTED: [&str; 5] = [
+    "*org/apache/tomcat/util/threads/ThreadPoolExecutor*",
+    "*org/eclipse/jetty/util/thread/QueuedThreadPool*",
+    "*org/eclipse/jetty/util/BlockingArrayQueue",
+    "*io/netty/util/concurrent/SingleThreadEventExecutor*",
+    "*org/jctools/queues/*",
+];
+
+impl ExecutorKind {
+    pub fn of_worker(class: &str) -> Option<&'static Self> {
+        EXECUTORS.iter().find(|kind| super::matches(kind.worker, class))
+    }
+}
+
+pub fn is_part_of_an_executor(class: &str) -> bool {
+    LISTED.iter().any(|pattern| super::matches(pattern, class))
+}
