@@ -88,6 +88,9 @@ fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -
     intervals::enter(schedule, if sleeps { SLEEPING } else { RUNNABLE }, time);
     follow_accounts(schedule, task);
     if state & TASK_DEAD != 0 && sleeps {
+        // A thread that was killed in its sleep has not been back in its own code, so its stack pointer is as it was.
+        let site = &mut schedule.asleep_at.site;
+        site.sp = if Registers::current().get(REGISTER_SP) == site.sp { site.sp } else { 0 };
         if EXITS.output(&*schedule, BPF_RB_NO_WAKEUP.into()).is_err() {
             count_lost_event();
         }

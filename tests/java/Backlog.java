@@ -63,6 +63,11 @@ public final class Backlog {
         for (int i = 0; i < 500; i++) {
             timers.schedule(Thread::yield, 1, TimeUnit.HOURS);
         }
+        ScheduledThreadPoolExecutor late = new ScheduledThreadPoolExecutor(1, Requests.named("late-"));
+        late.submit(() -> new Semaphore(0).acquireUninterruptibly());
+        for (int i = 0; i < 30_000; i++) {
+            late.schedule(Thread::yield, i % 100 == 0 ? 0 : 1, TimeUnit.HOURS);
+        }
         Load[] loads = {
             new Load("billing", fixed(2, new LinkedBlockingQueue<>(), wrapping("billing-")), 22),
             new Load("mail", fixed(3, new ArrayBlockingQueue<>(99), Requests.named("mail-")), 9),

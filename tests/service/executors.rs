@@ -1,8 +1,10 @@
 //! The JDK's executors, read from outside while the collector moves them.
 
 use super::rows;
+use crate::serve::Server;
+use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_near, figure, number, row};
-use crate::support::{collectors, jdk};
+use crate::support::{collectors, fjbpf, jdk, wait_until};
 
 fn check(version: u32, collector: &str) {
     let java = jdk::java(version, &collectors::with(collector, &["Backlog"]));
@@ -32,7 +34,14 @@ fn check(version: u32, collector: &str) {
         timers["class"] == "java.util.concurrent.ScheduledThreadPoolExecutor"
             && number(&timers["most_queued"]) <= 5
     );
-    assert!(rows(&recording.text(&[]), "Executors")[0].ends_with("billing (ThreadPoolExecutor)"));
+    // Its only worker is stuck, and 300 of its 30,000 timers are due.
+    let late = &row(&report["executors"], "name", "late")["queue_wait"];
+    assert_near(number(&late["total_ns"]), 300 * number(&report["duration_ns"]), 20.0, "late timers");
+    let text = recording.text(&[]);
+    assert!(
+        late["mean_ns"].is_null() && rows(&text, "Executors")[1].ends_with("billing (ThreadPoolExecutor)"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -43,4 +52,34 @@ fn each_has_its_workers_its_count_and_its_queue_wait() {
             check(version, collector);
         }
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_metrics_have_executors_threads_and_waits() {
+    let mut workload = Program::ready(&mut jdk::java(21, &["Backlog"]));
+    let server = Server::start(&mut fjbpf(&[
+        "serve",
+        "--listen=127.0.0.1:0",
+        "--no-attach",
+        "--pid",
+        &workload.pid().to_string(),
+    ]));
+    let (own, value) = (workload.step("done"), |series: &str| server.metric(series));
+    let tasks = figure(&own, "billing tasks") as f64;
+    wait_until("every task is counted", || {
+        value(r#"fjbpf_executor_tasks_total{process="Backlog",executor="billing"}"#) == Some(tasks)
+    });
+    let worked = figure(&own, "billing work") as f64;
+    for (series, expected) in [
+        (
+            r#"fjbpf_executor_queue_seconds_total{process="Backlog",executor="billing"}"#,
+            tasks * figure(&own, "billing wait") as f64,
+        ),
+        (r#"fjbpf_thread_seconds_total{process="Backlog",threads="billing-*",state="blocked"}"#, worked),
+        (r#"fjbpf_executor_busy_workers{process="Backlog",executor="late"}"#, 1e9),
+    ] {
+        assert_near((1e9 * value(series).unwrap()) as u64, expected as u64, 15.0, series);
+    }
+    assert!(value(r#"fjbpf_wait_seconds_total{process="Backlog",kind="sleep"}"#) > Some(worked / 1e9));
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{report, rows};
 use crate::support::program::Program;
-use crate::support::recording::{Recording, assert_near, list, number, row};
+use crate::support::recording::{Recording, Way, assert_near, list, number, row};
 use crate::support::{fjbpf, jdk, on_every_jdk, readers, scratch};
 
 /// The machine that records is not in UTC, and the one that reads is in a third zone.
@@ -91,4 +91,18 @@ fn each_has_its_time_of_day_and_its_file_peer_or_lock(version: u32) {
         in_utc.status.code() == Some(1)
             && String::from_utf8_lossy(&in_utc.stderr).contains("another time zone")
     );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_wait_that_lasts_until_the_jvm_exits_is_open() {
+    let (recording, _) = Recording::of_workload_with(
+        Way::Launched,
+        &["--no-attach"],
+        jdk::java(17, &["Incident", "/dev/null"]),
+    );
+    let waits = recording.report()["longest_waits"].take();
+    let longest = |thread: &str| list(&waits).iter().find(|it| it["thread"] == thread).unwrap();
+    let open = ["socket", "monitor", "lock", "latch", "main"].map(|thread| longest(thread)["open"] == true);
+    assert_eq!(open, [true, true, true, true, false]);
 }

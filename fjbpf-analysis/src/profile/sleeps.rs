@@ -220,14 +220,16 @@ impl Top {
     }
 
     /// The JDK also polls for a read or a connect with a timeout. That is left out, since somebody is waiting for it.
-    fn awaits_connection_or_event(&self) -> bool {
-        self.in_call(M::SELECT)
+    /// So is a select `in_task`, which is how some clients wait for a reply.
+    fn awaits_connection_or_event(&self, in_task: bool) -> bool {
+        self.in_call(M::ACCEPT)
+            || self.in_call(M::SELECT) && !in_task
             || self.calls.is_empty() && self.in_native(M::EVENT_LOOP) && self.in_native(M::POLL)
     }
 }
 
 /// With `in_task` no wait is idle, since the thread has work.
-pub fn why<'a>(mut leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, in_task: bool) -> Why {
+pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, in_task: bool) -> Why {
     let top = Top::of(leaf_to_root.clone());
     let page_fault = top.in_native(M::PAGE_FAULT);
     if top.in_native(M::VM_STOP) && !page_fault {
@@ -247,14 +249,15 @@ pub fn why<'a>(mut leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, i
     let may_be_users =
         |frame: &Classified| frame.kind == FrameKind::Gap || frame.kind.is_java() && !frame.is(M::JDK);
     let caller = leaf_to_root.clone().find(|frame| may_be_users(frame));
+    let has = |any_of| leaf_to_root.clone().any(|frame| frame.is(any_of));
     let awaits_work = match kind {
         // These hold up even a thread that is on its way to fetch work.
         WaitKind::Lock | WaitKind::ClassInit => false,
         // One of the JDK's own loops, as in a timer's thread or the finaliser.
-        _ if caller.is_none() => true,
+        _ if caller.is_none() => !has(M::RUNS_TASKS) || has(M::IDLE | M::WORK_LOOP | M::SELECT | M::ACCEPT),
         WaitKind::Vm => false,
-        WaitKind::Io if top.awaits_connection_or_event() => true,
-        _ => caller.is_some_and(|it| it.is(M::WORK_LOOP)) || leaf_to_root.any(|frame| frame.is(M::IDLE)),
+        WaitKind::Io if top.awaits_connection_or_event(has(M::RUNS_TASKS)) => true,
+        _ => caller.is_some_and(|it| it.is(M::WORK_LOOP)) || has(M::IDLE),
     };
     let wait =
         Wait { cause, kind, idle: awaits_work && !in_task && !page_fault, page_fault, is_virtual, runnable };
@@ -394,6 +397,18 @@ mod tests {
             ),
             ("kotlinx.coroutines.DefaultExecutor.run PARK", "Park idle", "Park park"),
             ("kotlinx.coroutines.DefaultExecutor.run M.resume PARK", "Park park", "Park park"),
+            ("c.ThreadPoolExecutor.runWorker sun.nio.ch.SocketDispatcher.read0 !read", "Io I/O", "Io I/O"),
+            (
+                "c.ThreadPoolExecutor.runWorker M.call sun.nio.ch.SelectorImpl.select !epoll_wait",
+                "Io I/O",
+                "Io I/O",
+            ),
+            ("c.ThreadPoolExecutor.runWorker M.loop sun.nio.ch.Net.accept !accept", "Io idle", "Io I/O"),
+            (
+                "c.ThreadPoolExecutor.runWorker java.lang.ProcessHandleImpl.waitForProcessExit0 !waitpid",
+                "Io idle",
+                "Io I/O",
+            ),
             ("M.call Driver.query !PQexec !__poll", "Io I/O", "Io I/O"),
             (
                 "c.ThreadPoolExecutor.getTask M$Queue.take c.LinkedBlockingQueue.take PARK",

@@ -184,6 +184,7 @@ impl Ledger {
             migrations: rise(&mut reported.migrations, schedule.migrations),
             parks: rise(&mut reported.parks, schedule.parks),
             starts: None,
+            died_asleep: false,
         };
         let aggregated = [state::ON_CPU, state::RUNNABLE].map(|kind| {
             let (reported, totals) =

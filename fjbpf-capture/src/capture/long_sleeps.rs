@@ -39,9 +39,12 @@ pub struct Pace {
 impl LongSleeps {
     /// A thread that waits for work or for time to pass is left out.
     pub fn add(&mut self, sleep: Sleep, stack: &UserStack, now: Nanos) {
-        let is_plain = |it: Meaning| it.intersects(Meaning::IDLE | Meaning::SELECT | Meaning::SLEEP);
+        let is_plain =
+            |it: Meaning| it.intersects(Meaning::IDLE | Meaning::SELECT | Meaning::ACCEPT | Meaning::SLEEP);
         let caller = stack.meanings().find(|it| !it.contains(Meaning::JDK));
-        if caller.is_some_and(|it| !it.contains(Meaning::WORK_LOOP)) && !stack.meanings().any(is_plain) {
+        let has_work =
+            caller.map_or_else(|| stack.has(Meaning::RUNS_TASKS), |it| !it.contains(Meaning::WORK_LOOP));
+        if has_work && !stack.meanings().any(is_plain) {
             self.ask_later(sleep, now);
         }
     }

@@ -76,7 +76,7 @@ fn next(count: &mut u32) -> u32 {
 }
 
 /// A pool has no name of its own, so it takes what its workers' names share. The kernel cuts those short.
-pub fn pool_name(worker: &str) -> String {
+fn pool_name(worker: &str) -> String {
     if worker.starts_with("ForkJoinPool.co") {
         return "ForkJoinPool.commonPool".into();
     }

@@ -97,8 +97,12 @@ bitflags::bitflags! {
         const IO = 1 << 35;
         /// In the implementation of sockets and channels.
         const SOCKET = 1 << 36;
-        /// Waits for a connection, or for any of several sockets.
+        /// Waits for any of several sockets.
         const SELECT = 1 << 37;
+        /// Waits for a connection.
+        const ACCEPT = 1 << 58;
+        /// An executor's worker runs its tasks from here.
+        const RUNS_TASKS = 1 << 59;
         /// Waits for work, and runs none itself. A thread that sleeps anywhere inside it holds nothing up.
         const IDLE = 1 << 38;
         /// Waits for work, and also runs it. Only a sleep that it calls on the JDK for itself holds nothing up.

@@ -32,8 +32,12 @@ pub const LIBRARIES: &[JavaRow] = &[
     (M::FRAMEWORK, "akka.*", ANY),
     (M::FRAMEWORK, "org.apache.pekko.*", ANY),
 
-    // Thread pools. The first row covers the JDK's, and copies of it such as Tomcat's.
+    // Thread pools. The first two rows cover the JDK's, and copies of it such as Tomcat's.
     (M::IDLE, "*ThreadPoolExecutor", &["getTask"]),
+    (M::RUNS_TASKS, "*ThreadPoolExecutor", &["runWorker"]),
+    (M::RUNS_TASKS, "org.eclipse.jetty.util.thread.QueuedThreadPool", &["runJob"]),
+    (M::IDLE, "org.eclipse.jetty.io.ManagedSelector", &["select"]),
+    (M::IDLE, "*io.netty.channel.nio.Nio*", &["select"]),
     (M::IDLE, "org.eclipse.jetty.util.thread.QueuedThreadPool$Runner", &["idleJobPoll"]),
     (M::IDLE, "org.eclipse.jetty.util.thread.ReservedThreadExecutor$ReservedThread", &["waitForTask", "reservedWait"]),
     (M::IDLE, "io.netty.util.concurrent.SingleThreadEventExecutor", &["takeTask"]),
@@ -145,7 +149,12 @@ pub const JDK: &[JavaRow] = &[
     (M::IO, "java.lang.Process*", ANY),
     (M::SOCKET, "sun.nio.ch.*", ANY),
     (M::SELECT, "*SelectorImpl", ANY),
-    (M::SELECT, "*", &["accept"]),
+    (M::SELECT, "sun.nio.ch.EPollPort$EventHandlerTask", &["poll"]),
+    (M::ACCEPT, "*", &["accept"]),
+
+    // The JDK's own loops that run as tasks of an executor.
+    (M::IDLE, "*Process*", &["waitForProcessExit*"]),
+    (M::WORK_LOOP, "sun.rmi.transport.tcp.TCPTransport", &["handleMessages"]),
 ];
 
 /// Names are matched without their leading underscores.

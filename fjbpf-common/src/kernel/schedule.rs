@@ -31,7 +31,7 @@ pub struct Schedule {
     pub budget: u64,
     /// For a GC worker: when it was last woken, and its CPU time until then.
     pub burst: [u64; 2],
-    /// Where it last went to sleep.
+    /// Where it last went to sleep. Once it has ended, the stack pointer is 0 unless it was killed in that sleep.
     pub asleep_at: SleepRegisters,
     /// One of [`detail`].
     pub detail: u64,

@@ -13,8 +13,8 @@ const SIZES: [(&str, &str); 4] = [
 ];
 const TIMERS: &str = "java/util/concurrent/ScheduledThreadPoolExecutor$DelayedWorkQueue";
 const TIMER: &str = "java/util/concurrent/ScheduledThreadPoolExecutor$ScheduledFutureTask";
-/// Beyond so many timers that are due, the rest are estimated from a sample.
-const MOST_TIMERS: u64 = 64;
+/// Of the timers that are due on one level of their queue, so many stand for the rest.
+const TIMERS_A_LEVEL: usize = 32;
 const NO_QUEUE: HeapError = HeapError::Torn("a queue");
 
 fn unknown(queue: &Object) -> HeapError {
@@ -83,18 +83,19 @@ impl<'a> Heap<'a> {
                 if timer.class.is_a(TIMER) { timer.number("time")? } else { return Err(unknown(queue)) };
             Ok(time.wrapping_sub(nano_time) <= 0)
         };
-        let (mut due, mut to_look_at) = (0, vec![0]);
-        while let Some(index) = to_look_at.pop().filter(|_| due < MOST_TIMERS) {
-            if index < size && is_due(index)? {
-                due += 1;
-                to_look_at.extend([2 * index + 1, 2 * index + 2]);
+        let (mut due, mut weight, mut level) = (0.0, 1.0, vec![0]);
+        while !level.is_empty() {
+            let mut found = Vec::new();
+            for index in level.into_iter().filter(|index| *index < size) {
+                found.extend(is_due(index)?.then_some(index));
             }
+            due += weight * found.len() as f64;
+            // The clock's last digits choose where the even steps start.
+            let (kept, start) = (found.len().min(TIMERS_A_LEVEL), nano_time.unsigned_abs() as usize);
+            weight *= found.len() as f64 / kept.max(1) as f64;
+            let parents = (0..kept).map(|step| found[(start + step * found.len() / kept) % found.len()]);
+            level = parents.flat_map(|index| [2 * index + 1, 2 * index + 2]).collect();
         }
-        if due < MOST_TIMERS {
-            return Ok(due);
-        }
-        let sample =
-            (0..MOST_TIMERS).map(|step| is_due((2 * step + 1) * size / (2 * MOST_TIMERS)).map(u64::from));
-        Ok(due.max(sample.sum::<Result<u64>>()? * size / MOST_TIMERS))
+        Ok((due.round() as u64).min(size))
     }
 }

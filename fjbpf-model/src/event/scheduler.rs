@@ -30,6 +30,10 @@ pub struct ThreadTimes {
     /// 1 in the first report of a thread that was started during the run, and otherwise 0.
     #[n(8)]
     pub starts: Option<u64>,
+    /// The thread was killed in its last sleep, as when its process exits.
+    #[n(9)]
+    #[cbor(default)]
+    pub died_asleep: bool,
 }
 
 /// A thread's stay in one state. A long one is reported in parts.

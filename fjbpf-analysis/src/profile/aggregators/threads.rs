@@ -45,6 +45,8 @@ pub struct ThreadTotals {
     latencies: BTreeMap<u8, u64>,
     /// The first and the last moment of its intervals.
     pub life: Option<(Nanos, Nanos)>,
+    /// The end of its last sleep that was reported by itself.
+    last_woken: Nanos,
     /// The time in idle waits.
     pub without_work: Nanos,
     pub serial: SerialTotals,
@@ -150,10 +152,16 @@ impl ThreadTotals {
         times.interrupted += more.interrupted;
         times.migrations = times.migrations.saturating_add(more.migrations);
         times.parks = times.parks.saturating_add(more.parks);
+        times.died_asleep |= more.died_asleep;
         times.starts = times.starts.into_iter().chain(more.starts).reduce(u64::saturating_add);
         for (bucket, count) in more.latencies {
             *self.latencies.entry(bucket).or_default() += u64::from(count);
         }
+    }
+
+    /// Whether the thread was killed in the sleep that ended then.
+    pub fn died_in_sleep_at(&self, end: Nanos) -> bool {
+        end == self.last_woken && self.times.as_ref().is_some_and(|times| times.died_asleep)
     }
 
     pub fn on_cpu(&self) -> Nanos {
@@ -174,6 +182,9 @@ impl ThreadTotals {
         Span { start, end, time, is_aggregated, .. }: Span,
     ) {
         self.life = Some(self.life.map_or((start, end), |(first, last)| (first.min(start), last.max(end))));
+        if !is_aggregated && !matches!(worker_state, WorkerState::OnCpu | WorkerState::Runnable) {
+            self.last_woken = self.last_woken.max(end);
+        }
         let add = |moment: &mut Moment, part: u64| {
             moment.states[worker_state as usize] += Nanos(part);
             moment.aggregated += Nanos(if is_aggregated { part } else { 0 });

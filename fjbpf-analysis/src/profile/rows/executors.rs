@@ -40,19 +40,22 @@ fn row(
     let sum = |of: fn(&ThreadTotals) -> Nanos| workers.iter().map(|(_, spent)| of(spent)).sum::<Nanos>();
     let lives: Vec<_> = workers.iter().filter_map(|(_, spent)| spent.life).collect();
     let alive: Nanos = lives.iter().map(|(first, last)| *last - *first).sum();
+    let busy_time = (alive > Nanos(0)).then(|| alive - sum(|spent| spent.without_work));
     let read = totals.executors.get(&(process, executor.clone()));
     // By Little's law. It does not hold while most of the tasks have yet to be taken.
-    let mean_ns = read
-        .and_then(|it| it.waited?.0.checked_div(it.executed.filter(|executed| *executed >= it.left_queued)?));
+    let mean_ns = read.and_then(|it| {
+        it.waited?.0.checked_div(it.executed().filter(|executed| *executed >= it.left_queued)?)
+    });
     summary::Executor {
         cpu_ns: sum(if catalog.has_ebpf() { ThreadTotals::on_cpu } else { |spent| spent.all_sampled }),
         pid: catalog.process(process).pid,
         name: executor.name.clone(),
         class: executor.class.clone(),
         most_workers: live_workers(&lives, steps).into_iter().max().filter(|_| !lives.is_empty()),
-        busy: (alive > Nanos(0)).then(|| (alive - sum(|spent| spent.without_work)).0 as f64 / alive.0 as f64),
+        busy: busy_time.map(|time| time.0 as f64 / alive.0 as f64),
+        busy_time,
         most_queued: read.and_then(|it| it.most_queued),
-        executed: read.and_then(|it| it.executed),
+        executed: read.and_then(|it| it.executed()),
         rejected: None,
         queue_wait: QueueWait {
             mean_ns: mean_ns.map(Nanos),

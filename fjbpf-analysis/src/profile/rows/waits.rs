@@ -49,7 +49,7 @@ pub fn blocking(
 
 /// Idle waits are never among them.
 pub fn longest(
-    reading @ Reading { catalog, steps, .. }: Reading,
+    reading @ Reading { catalog, totals, steps, .. }: Reading,
     places: &FxHashMap<PlaceKey, Place>,
 ) -> Vec<LongWait> {
     let mut waits: Vec<_> =
@@ -68,7 +68,8 @@ pub fn longest(
             task: reading.task_name(it.origin.owner.task()),
             place: site.place.clone(),
             // A wait that goes on is reported up to each tick, and the profile ends at one.
-            open: it.end == steps.duration,
+            open: it.end == steps.duration
+                || totals.threads.get(it.thread).is_some_and(|spent| spent.died_in_sleep_at(it.end)),
             on: it.subject.clone(),
             stack: catalog.stacks().names(it.stack),
         })

@@ -41,6 +41,8 @@ pub struct Executor {
     pub most_workers: Option<u32>,
     /// The share of its workers' time in which they had work.
     pub busy: Option<f64>,
+    #[serde(skip)]
+    pub busy_time: Option<Nanos>,
     pub most_queued: Option<u64>,
     pub executed: Option<u64>,
     /// No executor counts these itself, so they are not known.

@@ -4,12 +4,12 @@
 
 use fjbpf_hotspot::{Heap, HeapError, HotSpot, TaskCount};
 use fjbpf_model::event::{Executor, ExecutorLoad, QueueLoad};
+use fjbpf_model::text::without_packages;
 use fjbpf_model::units::{Nanos, Pid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reading;
 use super::names::{Listed, Names};
-use crate::capture::pools::pool_name;
 
 /// How often a queue is read while tasks pass through it, and for how long after the last.
 const EVERY: Nanos = Nanos::millis(15);
@@ -21,6 +21,7 @@ const NEW_THREADS: usize = 128;
 const EXECUTORS: usize = 32;
 /// An executor is reached through a worker, which may just have ended.
 const WORKERS_TRIED: usize = 3;
+const MOST_DORMANT: usize = 256;
 
 /// A thread's `JavaThread` and its inner tid. Either alone may be used again.
 type ThreadKey = (u64, u32);
@@ -28,6 +29,8 @@ type ThreadKey = (u64, u32);
 pub struct Executors {
     known: Vec<Known>,
     looked_at: FxHashSet<ThreadKey>,
+    /// The last counts of executors that have no worker left, and may get new ones.
+    dormant: FxHashMap<Executor, TaskCount>,
     /// How far the JVM's monotonic clock is ahead of the host's.
     clock_offset: i64,
 }
@@ -39,6 +42,10 @@ struct Known {
     /// All that its living workers have counted belongs to this run.
     is_young: bool,
     count: Option<TaskCount>,
+    /// The last count of one with its name and class, whose workers had all ended.
+    earlier: Option<TaskCount>,
+    /// Its count is a place in a ring, which is too small to be followed.
+    has_lost_count: bool,
     /// What has not been reported is from `reported_at` to `read_at`.
     reported_at: Nanos,
     read_at: Option<Nanos>,
@@ -53,7 +60,12 @@ type Found<'a> = (Listed<'a>, Option<(u64, String)>);
 
 impl Executors {
     pub fn new(clock_offset: i64) -> Self {
-        Self { known: Vec::new(), looked_at: FxHashSet::default(), clock_offset }
+        Self {
+            known: Vec::new(),
+            looked_at: FxHashSet::default(),
+            dormant: FxHashMap::default(),
+            clock_offset,
+        }
     }
 
     /// Brings the executors' workers up to date. It is called after each reading of the names.
@@ -69,6 +81,10 @@ impl Executors {
         }
         for mut ended in self.known.extract_if(.., |known| known.workers.is_empty()) {
             ended.report(out);
+            if self.dormant.len() >= MOST_DORMANT {
+                self.dormant.clear();
+            }
+            self.dormant.extend(ended.count.or(ended.earlier).map(|count| (ended.executor, count)));
         }
         let new: Vec<_> =
             names.threads().filter(|it| !self.looked_at.contains(&it.key)).take(NEW_THREADS).collect();
@@ -82,7 +98,8 @@ impl Executors {
             self.looked_at.insert(thread.key);
             let Some((address, class)) = executor else { continue };
             let place = *places.entry(address).or_insert_with(|| {
-                self.known.push(Known::new(Executor { name: pool_name(thread.name), class }));
+                let executor = Executor { name: executor_name(thread.name, &class), class };
+                self.known.push(Known::new(self.dormant.remove(&executor), executor));
                 self.known.len() - 1
             });
             let known = &mut self.known[place];
@@ -152,13 +169,28 @@ impl Executors {
     }
 }
 
+/// A worker's last number is its own, so `pool-1-thread-7` gives `pool-1-thread`, and `db-7-io` gives `db-*-io`.
+fn executor_name(worker: &str, class: &str) -> String {
+    let is_digit = |it: char| it.is_ascii_digit();
+    let (numbered, rest) = worker.split_at(worker.trim_end_matches(|it| !is_digit(it)).len());
+    let stem = numbered.trim_end_matches(is_digit);
+    let name = match (numbered, rest) {
+        ("", _) => rest.into(),
+        (_, "") => stem.trim_end_matches(['-', '_', '#', '.', ' ']).to_owned(),
+        _ => format!("{stem}*{rest}"),
+    };
+    if name.is_empty() { without_packages(class).into() } else { name }
+}
+
 impl Known {
-    fn new(executor: Executor) -> Self {
+    fn new(earlier: Option<TaskCount>, executor: Executor) -> Self {
         let (workers, count, reported_at, read_at, executed, queue, tried_at, active_at) = Default::default();
         Self {
             executor,
             workers,
             is_young: true,
+            earlier,
+            has_lost_count: false,
             count,
             reported_at,
             read_at,
@@ -185,7 +217,12 @@ impl Known {
             }
         });
         let more = load.executed.map(|count| self.advance_to(count));
-        self.executed = self.executed.into_iter().chain(more).reduce(u64::saturating_add);
+        self.executed = self
+            .executed
+            .into_iter()
+            .chain(more)
+            .reduce(u64::saturating_add)
+            .filter(|_| !self.has_lost_count);
         if more > Some(0) || load.queued > Some(0) {
             self.active_at = now;
         }
@@ -193,19 +230,21 @@ impl Known {
 
     /// Returns how many more tasks that is.
     fn advance_to(&mut self, count: TaskCount) -> u64 {
-        let first = TaskCount { all: if self.is_young { count.by_ended } else { count.all }, ..count };
-        let last = self.count.unwrap_or(first);
+        // If it is the earlier one, the workers that have come and gone since have added to that count.
+        let resumed = self.earlier.map(|earlier| earlier.all).filter(|all| *all <= count.by_ended);
+        let first = if self.is_young { resumed.unwrap_or(count.by_ended) } else { count.all };
+        let last = self.count.unwrap_or(TaskCount { all: first, ..count });
         let Some(size) = count.wraps_at else {
             self.count = Some(TaskCount { all: last.all.max(count.all), ..count });
             return count.all.saturating_sub(last.all);
         };
         self.count = Some(count);
         // A ring that grows starts again from its beginning.
-        if last.wraps_at == Some(size) {
-            (count.all + size - last.all.min(size)) % size.max(1)
-        } else {
-            count.all
-        }
+        let start = if last.wraps_at == Some(size) { last.all.min(size) } else { 0 };
+        let step = (count.all + size - start) % size.max(1);
+        // Whole turns of the ring cannot be seen. Where there are any, the steps that are left soon have every size.
+        self.has_lost_count |= step > size / 2;
+        step
     }
 
     fn report(&mut self, out: &mut Vec<Reading>) {
@@ -221,5 +260,37 @@ impl Known {
         }));
         self.executed = self.executed.map(|_| 0);
         self.queue = self.queue.map(|queue| QueueLoad { waited: Nanos(0), most: queue.left, ..queue });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn executed(earlier: Option<u64>, counts: &[(u64, u64)], wraps_at: Option<u64>) -> Option<u64> {
+        let earlier = earlier.map(|all| TaskCount { all, by_ended: 0, wraps_at });
+        let mut known = Known::new(earlier, Executor { name: String::new(), class: String::new() });
+        for &(all, by_ended) in counts {
+            let executed = Some(TaskCount { all, by_ended, wraps_at });
+            known.add(&fjbpf_hotspot::ExecutorLoad { queued: None, executed }, Nanos(0));
+        }
+        known.executed
+    }
+
+    #[test]
+    fn a_count_goes_on_over_a_time_with_no_worker_and_is_missing_once_its_ring_may_have_turned() {
+        assert_eq!(
+            [Some(40), Some(900), None].map(|it| executed(it, &[(75, 70), (80, 70)], None)),
+            [40, 10, 10].map(Some)
+        );
+        assert_eq!(executed(None, &[(30, 0), (60, 0), (10, 0)], Some(64)), Some(74));
+        assert_eq!(executed(None, &[(30, 0), (20, 0), (25, 0)], Some(64)), None);
+    }
+
+    #[test]
+    fn an_executor_has_one_name_whichever_worker_is_seen_first() {
+        let names =
+            ["pool-1-thread-12", "db-3-io", "timer", "7"].map(|worker| executor_name(worker, "java.Pool"));
+        assert_eq!(names, ["pool-1-thread", "db-*-io", "timer", "Pool"]);
     }
 }

@@ -141,7 +141,13 @@ impl SchedulerReader {
         let time = Nanos(last.since);
         subject.threads.see(&last.who, time);
         self.add_schedule(subject, last, false, capture, time);
-        subject.threads.find(&last.who, time).ledger.close(time);
+        let known = subject.threads.find(&last.who, time);
+        known.ledger.close(time);
+        if known.sleeps_in_java && last.asleep_at.site.sp != 0 {
+            let thread = known.thread.clone();
+            let times = ThreadTimes { time, tid: thread.tid, died_asleep: true, ..ThreadTimes::default() };
+            subject.report(capture, [thread], Event::ThreadTimes(times));
+        }
     }
 
     /// Reports who has woken whom since the last tick, and returns how often threads have parked.

@@ -40,7 +40,7 @@ families! {
     EXECUTED "executor_tasks_total" "Tasks that an executor has run, by its own count."
     QUEUE_TIME "executor_queue_seconds_total" "Time that tasks spent in its queue, summed over them. Estimated from readings."
     EXECUTOR_WORKERS "executor_workers" "The most workers that were alive at once in the last second."
-    BUSY_WORKERS "executor_busy_workers" "How many of those had work, on average."
+    BUSY_WORKERS "executor_busy_workers" "The mean number of workers that had work in the last second."
 
     THREAD_TIME "thread_seconds_total" "Time that a group of threads spent in each state. Idle waits are in none."
     THREADS_STARTED "threads_started_total" "Threads of a group that were started."

@@ -87,7 +87,11 @@ impl Metrics {
                 add_pool(series.pools.entry(name(&pool.name), now).at(now), pool);
             }
             for executor in summary.executors.iter().flatten().filter(|executor| executor.pid == jvm.pid) {
-                add_executor(series.executors.entry(name(&executor.name), now).at(now), executor);
+                add_executor(
+                    series.executors.entry(name(&executor.name), now).at(now),
+                    executor,
+                    summary.duration_ns,
+                );
             }
             for group in summary.threads.iter().filter(|group| group.pid == jvm.pid) {
                 add_threads(series.threads.entry(name(&group.pattern), now).at(now), group);
@@ -175,14 +179,11 @@ fn add_task(mut values: Update, task: &Task) {
     values.add(TASK_BLOCKED, task.blocked_ns);
 }
 
-fn add_executor(mut values: Update, executor: &Executor) {
+fn add_executor(mut values: Update, executor: &Executor, period: Nanos) {
     values.add(EXECUTED, executor.executed);
     values.add(QUEUE_TIME, executor.queue_wait.total_ns);
     values.add(EXECUTOR_WORKERS, executor.most_workers);
-    values.add(
-        BUSY_WORKERS,
-        executor.busy.zip(executor.most_workers).map(|(busy, workers)| busy * f64::from(workers)),
-    );
+    values.add(BUSY_WORKERS, executor.busy_time.map(|time| time.0 as f64 / period.0.max(1) as f64));
 }
 
 fn add_threads(mut values: Update, group: &ThreadGroup) {
@@ -274,6 +275,7 @@ mod tests {
             r#"fjbpf_task_cpu_seconds_total{process="Render",task="Tile"} 0.5"#,
             r#"fjbpf_steals_total{process="Render",pool="render"} 6"#,
             r#"fjbpf_worker_seconds_total{process="Render",pool="render",state="on_cpu"} 3.6"#,
+            r#"fjbpf_thread_seconds_total{process="Render",threads="render-*",state="runnable"} 0.4"#,
             r#"fjbpf_pool_parallelism{process="Render",pool="render"} 2"#,
         ] {
             assert_eq!(lines(&metrics, line), [line], "{metrics}");
