@@ -38,10 +38,7 @@ fn check(version: u32, collector: &str) {
     let late = &row(&report["executors"], "name", "late")["queue_wait"];
     assert_near(number(&late["total_ns"]), 300 * number(&report["duration_ns"]), 20.0, "late timers");
     let text = recording.text(&[]);
-    assert!(
-        late["mean_ns"].is_null() && rows(&text, "Executors")[1].ends_with("billing (ThreadPoolExecutor)"),
-        "{text}"
-    );
+    assert!(late["mean_ns"].is_null() && rows(&text, "Executors")[1].ends_with(" billing"), "{text}");
 }
 
 #[test]

@@ -75,12 +75,12 @@ fn check(server: &str, small_pool: Option<&str>) -> Value {
     assert!(rows(&text, "Blocked")[0].contains(" Servers.slow:"), "{text}");
     assert_near(number(&real_waits(&report).next().unwrap()["time_ns"]), waited, 10.0, server);
     if let Some(class) = small_pool {
-        assert!(
-            rows(&text, "Executors")[0].ends_with(&format!("({})", class.rsplit('.').next().unwrap())),
-            "{text}"
-        );
-        let queued = list(&report["executors"]).iter().filter(|it| it["class"] == class);
-        let queued = queued.map(|it| number(&it["queue_wait"]["total_ns"])).sum();
+        let is_first = |it: &&Value| {
+            rows(&text, "Executors")[0].ends_with(&format!(" {}", it["name"].as_str().unwrap()))
+        };
+        let first = list(&report["executors"]).iter().find(is_first).unwrap();
+        assert_eq!(first["class"], class, "{text}");
+        let queued = number(&first["queue_wait"]["total_ns"]);
         // Otherwise it is what the clients waited beyond the slow line.
         let expected = if after.1 > 0 { after.1 - before.1 } else { in_all - waited };
         assert_near(queued, expected, 15.0, "the time in the queue");

@@ -3,7 +3,7 @@
 use fjbpf_analysis::profile::summary::{Blocking, LongWait, Summary};
 use fjbpf_analysis::profile::{Measure, Site, ThreadSet};
 use fjbpf_model::event::Executor;
-use fjbpf_model::text::{count, printable, without_packages};
+use fjbpf_model::text::{count, printable};
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
@@ -53,9 +53,9 @@ pub fn executors(summary: &Summary) -> Table {
             Cell::or_missing(it.most_queued, Cell::Count),
             Cell::Time(it.cpu_ns),
         ];
-        let pid = if summary.jvms.len() > 1 { format!(", pid {}", it.pid) } else { String::new() };
+        let pid = if summary.jvms.len() > 1 { format!(" (pid {})", it.pid) } else { String::new() };
         let workers = ThreadSet::Executor(Executor { name: it.name.clone(), class: it.class.clone() });
-        Row::new(it.pid, &format!("{} ({}{pid})", it.name, without_packages(&it.class)), cells)
+        Row::new(format!("{} {}", it.pid, it.class), &format!("{}{pid}", it.name), cells)
             .about(About::Threads(it.pid, workers))
     });
     let columns = ["QUEUE TIME", "PER TASK", "BUSY", "WORKERS", "TASKS", "MOST QUEUED", "CPU"];
@@ -128,7 +128,8 @@ fn long_wait(it: &LongWait) -> Row {
         Cell::Word(if it.open { "open" } else { "ended" }),
     ];
     let on = it.on.as_ref().map(|on| format!(" on {on}")).unwrap_or_default();
-    let name = format!("{}{on}", at_place(&it.place, &it.stack, Some(&it.thread)));
+    // A narrow screen cuts the start of a name.
+    let name = format!("{} at {}{on}", it.thread, at_place(&it.place, &it.stack, None));
     Row::new(format!("{} {}", it.tid, it.start_ns), &name, cells).about(About::Blocked(
         it.pid,
         it.task.clone(),
@@ -168,6 +169,6 @@ pub fn longest_waits(summary: &Summary) -> Table {
             None => "Single waits are not measured without eBPF. Run fjbpf with sudo.",
         },
         notes: vec![printable(&notes).into_owned()],
-        ..Table::new("Longest waits", "PLACE (THREAD)", &["TIME", "BEGAN", "KIND", "STATE"], rows)
+        ..Table::new("Longest waits", "THREAD AT PLACE", &["TIME", "BEGAN", "KIND", "STATE"], rows)
     }
 }
