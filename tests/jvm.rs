@@ -136,6 +136,8 @@ fn a_longer_work_stride_shows_as_imbalance() {
                 "wide",
             ];
             let java = jdk::java(jdk, &[&[&*options[0], &options[1]][..], &fixed].concat());
+            // A worker that waits for a CPU through most of a short pause leaves all the work to the other.
+            let java = crate::support::wrapped(&["nice", "-n", "-20"], &java);
             let jvm = Recording::of_workload(Way::Launched, java).0.report()["jvms"][0].take();
             let phase = list(&jvm["pauses"]).iter().max_by_key(|pause| number(&pause["count"])).unwrap();
             println!("{collector}, stride {elements}: {phase}");

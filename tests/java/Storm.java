@@ -81,14 +81,17 @@ public final class Storm {
             add("napped", napped);
         }
 
+        /** The time that it then waits for a CPU is no part of the sleep. */
         static long nap() {
+            long queued = Stage.runQueueTime();
             long before = System.nanoTime();
             try {
                 Thread.sleep(12);
             } catch (InterruptedException e) {
                 throw new IllegalStateException(e);
             }
-            return System.nanoTime() - before;
+            long time = System.nanoTime() - before;
+            return Math.max(12_000_000, time - (Stage.runQueueTime() - queued));
         }
     }
 
@@ -135,6 +138,7 @@ public final class Storm {
     public static void main(String[] args) {
         ForkJoinPool pool = new ForkJoinPool(2 * PAIRS);
         accounts();
+        Stage.runQueueTime();
         Stage.pause("ready");
         List<Player> players = new ArrayList<>();
         long start = System.nanoTime();
