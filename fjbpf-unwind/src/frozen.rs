@@ -25,7 +25,7 @@ pub fn frozen_layout(jvm: &mut HotSpot) -> Result<FrozenLayout, HeapError> {
     let offset = jvm.continuation_entry_offset().or_else(|| in_stubs(jvm));
     let offset =
         offset.ok_or_else(|| HeapError::Unknown("it has no field JavaThread::_cont_entry".into()))?;
-    jvm.read_heap(|heap| heap.frozen_layout(offset))
+    jvm.frozen_layout(offset)
 }
 
 /// The Java frames in the chunks, youngest first. `None` unless they lead to the start of a continuation, or to a

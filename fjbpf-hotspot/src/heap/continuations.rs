@@ -5,7 +5,7 @@ use fjbpf_common::kernel::{FrozenLayout, MAX_FROZEN, WORDS_BELOW_SP};
 use super::classes::Class;
 use super::objects::{Object, Reference};
 use super::{Heap, HeapError, Result};
-use crate::Memory;
+use crate::{HotSpot, Memory};
 
 const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
 const CONTINUATION: &str = "jdk/internal/vm/Continuation";
@@ -66,6 +66,15 @@ pub struct Unmounted {
 impl States {
     pub fn has_ended(&self, thread: &Object) -> bool {
         thread.number("state") == Ok(self.terminated)
+    }
+}
+
+impl HotSpot {
+    /// What the kernel needs to copy frozen frames. `thread_entry` is as in the result.
+    ///
+    /// Only classes are read for it, so it can be had in the middle of a collection.
+    pub fn frozen_layout(&self, thread_entry: u32) -> Result<FrozenLayout> {
+        self.heap()?.frozen_layout(thread_entry)
     }
 }
 
@@ -137,8 +146,7 @@ impl<'a> Heap<'a> {
         chunks(&continuation.of_class(CONTINUATION)?)
     }
 
-    /// What the kernel needs to copy frozen frames. `thread_entry` is as in the result.
-    pub fn frozen_layout(&self, thread_entry: u32) -> Result<FrozenLayout> {
+    fn frozen_layout(&self, thread_entry: u32) -> Result<FrozenLayout> {
         let (continuation, chunk) = (self.needed_class(CONTINUATION)?, self.needed_class(STACK_CHUNK)?);
         if !chunk.has("bottom") {
             return Err(HeapError::Unknown(

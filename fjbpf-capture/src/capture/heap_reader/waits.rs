@@ -92,7 +92,7 @@ impl Waits {
     }
 
     /// Finds out how the kernel can copy a running virtual thread's frames. That is done before there is any, so that the
-    /// first is whole too. The JVM must have got as far as to have a thread.
+    /// first is whole too. The JVM must have started.
     pub fn look_for_frozen_layout(&mut self, jvm: &mut HotSpot, out: &mut Vec<Reading>) {
         if self.has_looked_for_layout || !jvm.may_have_virtual_threads() {
             return;

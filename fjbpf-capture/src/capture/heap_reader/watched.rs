@@ -150,7 +150,8 @@ impl Watched {
                 let pause = self.names.read(&self.jvm, time, &mut readings).and_then(|pause| {
                     self.executors.follow_threads(&self.jvm, &self.names, &mut readings).map(|()| pause)
                 });
-                if pause.is_ok() {
+                // A JVM that has a thread, or that collects, has its first classes.
+                if matches!(pause, Ok(_) | Err(HeapError::Collecting)) {
                     self.waits.look_for_frozen_layout(&mut self.jvm, &mut readings);
                 }
                 self.waits.look_for_virtual_threads(&self.jvm, time, &mut readings);
