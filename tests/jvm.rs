@@ -58,6 +58,8 @@ fn collections_and_pauses_match_the_jvms_own(jdk: u32) {
                 "Garbage",
             ],
         );
+        // A pause in which the collector waits for a CPU would have too little of its CPU time.
+        let java = crate::support::wrapped(&["nice", "-n", "-20"], &java);
         let (recording, printed) =
             Recording::of_workload([Way::Launched, Way::Late][(index + jdk as usize) % 2], java);
         let report = recording.report();

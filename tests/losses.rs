@@ -163,5 +163,5 @@ fn with_the_reader_stalled_delivered_and_lost_add_up_to_the_kernels_account() {
     let [delivered, lost] = ["total", "lost"].map(|key| number(&samples[key]));
     assert!(delivered > 0 && lost > ticks / 4, "{samples}");
     assert_near(delivered + lost, ticks, 3.0, "delivered and lost");
-    assert!(recording.text(&[]).contains(&format!("lost {}", lost / 1000)));
+    assert!(recording.text(&[]).contains(&format!("lost {} ", fjbpf_model::text::count(lost))));
 }

@@ -128,13 +128,14 @@ fn more_than_4096_frames_reach_their_root() {
 #[ignore = "needs root"]
 fn a_stack_past_the_limit_is_marked_and_counted() {
     let workload = Program::ready(&mut chain::command(25, 20_000, &[]));
-    let recording = Recording::of_pid(workload.pid(), "1", &[CLOCK[0], CLOCK[1], "--no-attach"]);
+    let recording =
+        Recording::of_pid(workload.pid(), "1", &[CLOCK[0], CLOCK[1], "-F", "7999", "--no-attach"]);
     let marked: u64 =
         recording.stacks(&[]).iter().filter(|(stack, _)| is_mark(&stack[0])).map(|it| it.1).sum();
     let report = recording.report();
     assert!(number(&row(&report["methods"], "name", "[stack too deep]")["total_ns"]) > 0);
     assert_eq!(number(&report["samples"]["total"]) - number(&report["samples"]["complete"]), marked);
-    // A mebibyte in each sample is over the budget.
+    // A mebibyte in each sample is over the budget, even if the workload gets a tenth of a CPU.
     assert!(number(&report["lowest_frequency"]) < number(&report["frequency"]));
     assert!(number(&report["samples"]["taken"]) < number(&report["samples"]["total"]));
 }

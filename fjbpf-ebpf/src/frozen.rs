@@ -1,38 +1,19 @@
 //! Copies the frames that the current virtual thread still has in the Java heap.
 //!
 //! By the time that fjbpf reads the sample, the thread may have returned to those frames, or the collector moved them.
-//!
-//! The functions here are global ones, with plain numbers for arguments. The verifier checks such a function once, and
-//! any other again for each path that leads to a call of it, which would take seconds.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
-use bytemuck::Pod;
 use fjbpf_common::arch::REGISTER_JAVA_THREAD;
 use fjbpf_common::kernel::{
-    CarrierKey, FrozenChunk, FrozenLayout, Identity, MAX_CHUNKS, MAX_FROZEN, WORDS_BELOW_SP, forwardee,
-    moves, trigger,
+    CarrierKey, FrozenChunk, FrozenLayout, Identity, MAX_CHUNKS, MAX_FROZEN, WORDS_BELOW_SP, moves, trigger,
 };
 
+use crate::heap::{follow_reference, read, references};
 use crate::maps::{CARRIERS, FROZEN_LAYOUTS, sample_ring};
 use crate::task::Registers;
 
 const SMALLEST_ROOM: u64 = 1024;
-
-/// Zero if the address cannot be read.
-#[inline(always)]
-fn read<T: Pod>(base: u64, offset: u32) -> T {
-    let mut value = core::mem::MaybeUninit::<T>::uninit();
-    // SAFETY: the helper survives any address and fills the value either way. Every bit pattern is a valid `T`.
-    unsafe {
-        bpf_probe_read_user(
-            value.as_mut_ptr().cast(),
-            size_of::<T>() as u32,
-            base.wrapping_add(offset.into()) as _,
-        );
-        value.assume_init()
-    }
-}
 
 /// Returns whether all of them are in the ring, though there may be none. `stack` is the used part of the thread's.
 #[inline(always)]
@@ -71,7 +52,13 @@ extern "C" fn copy_frozen_frames(pid_and_tid: u64, thread: u64, time: u64, sp: u
     if !(sp..top).contains(&entry) || read::<u8>(layout.is_collecting, 0) != 0 {
         return 0;
     }
-    let (mut field, mut total) = (read::<u64>(entry, layout.entry_continuation) + u64::from(layout.tail), 0);
+    // ZGC mends the references on a stack lazily. With one generation their colour tells whether it has.
+    let continuation = match references(pid).map(|it| it.moves) {
+        Some(moves::BY_ONE_TABLE) => follow_reference(pid, entry + u64::from(layout.entry_continuation)),
+        Some(_) => read(entry, layout.entry_continuation),
+        None => return 0,
+    };
+    let (mut field, mut total) = (continuation + u64::from(layout.tail), 0);
     for _ in 0..=MAX_CHUNKS {
         let chunk = follow_reference(pid, field);
         if chunk == 0 {
@@ -87,21 +74,6 @@ extern "C" fn copy_frozen_frames(pid_and_tid: u64, thread: u64, time: u64, sp: u
         field = chunk + u64::from(layout.parent);
     }
     0
-}
-
-/// The object that the field at this address refers to, or 0.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn follow_reference(pid: u32, field: u64) -> u64 {
-    let Some(FrozenLayout { references, .. }) = layout(pid) else { return 0 };
-    let reference = if references.width == 4 { read::<u32>(field, 0).into() } else { read(field, 0) };
-    let good_colour =
-        if references.moves >= moves::BY_ONE_TABLE { read(references.zgc.good_colour, 0) } else { 0 };
-    let object = references.address(reference, good_colour, |address| read(address, 0));
-    if references.moves == moves::BY_HEADER && object != 0 {
-        return forwardee(read(object, 0)).unwrap_or(object);
-    }
-    object
 }
 
 /// Returns 1, or 0 if it cannot be copied. `total` is the length of this chunk and the younger ones together.

@@ -6,8 +6,10 @@
 
 mod arch;
 mod frozen;
+mod heap;
 mod intervals;
 mod lifecycle;
+mod locks;
 mod maps;
 mod sampler;
 mod scheduler;

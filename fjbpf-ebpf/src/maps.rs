@@ -5,8 +5,8 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArra
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
 use fjbpf_common::kernel::{
-    CarrierKey, Config, CpuState, FrozenLayout, Identity, Interest, KernelEvent, MAX_PROBE_SPECS, MAX_RINGS,
-    Payload, ProbeSpec, Schedule, SlotTable, Tally, TallyKey,
+    CarrierKey, Config, CpuState, FrozenLayout, Identity, Interest, KernelEvent, LockWatches,
+    MAX_PROBE_SPECS, MAX_RINGS, Payload, ProbeSpec, References, Schedule, SlotTable, Tally, TallyKey,
 };
 
 #[unsafe(no_mangle)]
@@ -66,6 +66,14 @@ pub static CARRIERS: HashMap<CarrierKey, u64, 8192> = HashMap::new();
 /// By pid.
 #[btf_map]
 pub static FROZEN_LAYOUTS: HashMap<u32, FrozenLayout, 1024> = HashMap::new();
+
+/// By pid.
+#[btf_map]
+pub static REFERENCES: HashMap<u32, References, 1024> = HashMap::new();
+
+/// By pid, for the JVMs that have contended locks just now.
+#[btf_map]
+pub static LOCK_WATCHES: HashMap<u32, LockWatches, 256> = HashMap::new();
 
 #[inline(always)]
 pub fn now() -> u64 {

@@ -83,7 +83,8 @@ fn switch_in(task: Task, time: u64) {
 #[inline(never)]
 fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -> bool {
     let state = task.state();
-    let sleeps = !preempted && state != TASK_RUNNING;
+    // A thread that is being torn down may sleep in the kernel, with the registers of its last wait. That is no wait of the program's.
+    let sleeps = !preempted && state != TASK_RUNNING && (state & TASK_DEAD != 0 || !task.is_exiting());
     schedule.who.comm = task.comm();
     intervals::enter(schedule, if sleeps { SLEEPING } else { RUNNABLE }, time);
     follow_accounts(schedule, task);

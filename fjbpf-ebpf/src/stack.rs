@@ -6,9 +6,9 @@ use aya_ebpf::helpers::{bpf_probe_read_user, generated as bpf};
 use fjbpf_common::arch::{PAGE, REGISTER_SP};
 use fjbpf_common::kernel::{MAX_FROZEN, MAX_STACK_COPY, Payload, RING_SIZE, Sample, SlotTable, trigger};
 
-use crate::frozen;
 use crate::maps::{SLOTS, config, cpu, sample_ring};
 use crate::task::{Registers, Task, read};
+use crate::{frozen, locks};
 
 /// The most that is copied where the scheduler may be holding a lock.
 pub const MAX_COPY_UNDER_LOCK: u64 = 128 * 1024;
@@ -66,6 +66,9 @@ pub fn take<const MOST: u64>(
     sample.payload = why.payload;
     sample.who = who;
     sample.task_types = task_types;
+    if why.kind == trigger::TICK {
+        locks::read_owners(&who, &mut sample.owners);
+    }
     // SAFETY: each helper is given a field of the sample and that field's size.
     let kernel_bytes = unsafe {
         let (into, size) = (&raw mut sample.registers, size_of_val(&sample.registers));

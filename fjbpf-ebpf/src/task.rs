@@ -15,6 +15,7 @@ const MAX_CGROUP_LEVEL: i32 = 24;
 /// `struct upid` is a number and a pointer to its namespace.
 const UPID_SIZE: u32 = 16;
 const UPID_NAMESPACE: u32 = 8;
+const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// Zero if the address cannot be read.
@@ -74,6 +75,11 @@ impl Task {
     pub fn waits_for_io(self) -> u32 {
         let bit = config!(offsets.task_in_iowait);
         u32::from(read::<u8>(self.0, bit / 8) >> (bit % 8) & 1)
+    }
+
+    #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        read::<u32>(self.0, config!(offsets.task_flags)) & PF_EXITING != 0
     }
 
     #[inline(always)]

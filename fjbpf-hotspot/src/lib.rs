@@ -30,8 +30,9 @@ pub use counters::Readings;
 use fjbpf_model::units::Nanos;
 use heap::HeapCaches;
 pub use heap::{
-    Census, Chunks, Count, ExecutorLoad, Heap, HeapError, PlatformThread, PoolMember, PoolReading, Queue,
-    TaskCount, ThreadKind, Unmounted, UnmountedState,
+    Anchor, Census, Chunks, Contended, Contention, Count, ExecutorLoad, Heap, HeapError, Holding, LockKind,
+    PlatformThread, PoolMember, PoolReading, Queue, StoppedStack, TaskCount, ThreadKind, Unmounted,
+    UnmountedState, Watch, Whereabouts,
 };
 use heap_use::Collector;
 pub use heap_use::Space;

@@ -28,6 +28,7 @@ const HAS_LINES: u64 = 1;
 const ACC_STATIC: u64 = 0x8;
 const ACC_SYNCHRONIZED: u64 = 0x20;
 const ACC_BRIDGE: u64 = 0x40;
+const ACC_NATIVE: u64 = 0x100;
 const ACC_ABSTRACT: u64 = 0x400;
 
 pub struct Method {
@@ -37,6 +38,7 @@ pub struct Method {
     pub descriptor: String,
     pub meaning: Meaning,
     pub role: Option<Role>,
+    pub is_native: bool,
     /// When it was first seen on a stack.
     met: Nanos,
     /// When it was read from the JVM's memory, which is later.
@@ -222,6 +224,7 @@ impl Reader<'_> {
             read_at: met,
             meaning,
             role: self.role(address, &head, meaning, &descriptor),
+            is_native: self.fields.access.read(self.memory, address).is_some_and(|it| it & ACC_NATIVE != 0),
             descriptor,
             lines: self.lines(&head, excluded).unwrap_or_default(),
             locked: self.locked(address, &head).unwrap_or_default(),

@@ -8,10 +8,12 @@
 
 pub mod entry;
 mod excerpt;
+mod locks;
 mod scheduler;
 mod tasks;
 mod vm;
 
+pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
 use minicbor::{Decode, Encode};
 pub use scheduler::{
     Burst, CpuLimit, ExecutorLoad, PoolTakes, QueueLoad, Queues, Spare, State, StateInterval, ThreadTimes,
@@ -92,11 +94,15 @@ pub enum Event {
     WaitsOn(#[n(0)] WaitsOn),
     #[n(30)]
     ExecutorLoad(#[n(0)] ExecutorLoad),
+    #[n(31)]
+    LockWaiter(#[n(0)] LockWaiter),
+    #[n(32)]
+    RunningHolder(#[n(0)] RunningHolder),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 31;
+    pub const KINDS: u32 = 33;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -111,6 +117,8 @@ impl Event {
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })
+            | Self::LockWaiter(LockWaiter { time, .. })
+            | Self::RunningHolder(RunningHolder { time, .. })
             | Self::Collections(Collections { time, .. })
             | Self::Gauges(Gauges { time, .. })
             | Self::Allocation(Allocation { time, .. })

@@ -58,6 +58,18 @@ impl JavaFrames<'_, '_> {
         caller.ok_or(Gap::BadJavaFrame)
     }
 
+    /// The same for a thread's last Java frame. That of a native method is not at a call, but it is always fully built.
+    pub fn step_from_anchor(&mut self, at: Cursor) -> Option<Cursor> {
+        let blob = self.jvm.owns(at.pc).then(|| self.jvm.blob(at.pc, self.now))??;
+        match &blob.kind {
+            BlobKind::Compiled(compiled) if compiled.is_wrapper => {
+                add_scopes(self.frames, self.jvm.scopes(&blob, at.pc, self.now), None, false);
+                caller_at(at.sp.checked_add(blob.frame_size.max(FRAME_RECORD))?, self.stack)
+            }
+            _ => self.step(at, None).ok(),
+        }
+    }
+
     fn by_frame_pointer(&self, at: Cursor) -> Option<Cursor> {
         caller_at(at.fp.checked_add(FRAME_RECORD).filter(|sp| *sp > at.sp)?, self.stack)
     }

@@ -1,8 +1,10 @@
 //! Turns registers and a copy of a stack into frames. Pure: all else it knows comes through look-ups.
 
+mod anchored;
 mod arch;
 mod cfi;
 mod cfi_check;
+mod contended;
 mod frozen;
 #[cfg(test)]
 mod heap_tests;
@@ -19,6 +21,7 @@ mod walk;
 
 pub use arch::{Registers, ends_signal, exits};
 pub use cfi::{CallFrames, Step, UnwindSections};
+pub use contended::{Located, contended};
 use fjbpf_hotspot::{Chunks, MethodId, StubId};
 use fjbpf_model::event::FrameKind;
 pub use frozen::frozen_layout;

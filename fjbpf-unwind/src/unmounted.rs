@@ -48,7 +48,11 @@ pub fn waiting(jvm: &mut HotSpot, census: &mut Census, now: Nanos) -> Result<Wai
 }
 
 /// Without the frames that only take the thread off its carrier.
-fn stack(jvm: &mut HotSpot, Unmounted { state, chunks }: &Unmounted, now: Nanos) -> Option<Vec<RawFrame>> {
+pub fn stack(
+    jvm: &mut HotSpot,
+    Unmounted { state, chunks }: &Unmounted,
+    now: Nanos,
+) -> Option<Vec<RawFrame>> {
     if chunks.copies.is_empty() {
         return (*state == UnmountedState::Runnable).then(Vec::new);
     }

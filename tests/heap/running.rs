@@ -1,14 +1,33 @@
 //! The stacks of virtual threads that are running, most of whose frames are still in the heap.
 
-use super::{observe, ready};
-use crate::support::collectors;
+use std::time::{Duration, Instant};
+
+use super::{OBSERVING, observe, ready};
 use crate::support::program::Program;
-use crate::support::recording::{figure, list};
+use crate::support::recording::{Recording, figure, list};
+use crate::support::{collectors, wait_until};
+
+/// By the kernel's account.
+fn carriers_cpu(pid: u32) -> u64 {
+    let cpu = |thread: std::fs::DirEntry| {
+        let read = |file| std::fs::read_to_string(thread.path().join(file)).ok();
+        read("comm").filter(|name| name.starts_with("ForkJoinPool-1"))?;
+        read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(cpu).sum()
+}
 
 fn check_chain(version: u32, collector: &str, options: &[&str]) {
     let mut workload = ready(version, collector, &[options, &["Resumed"]].concat());
     let before = workload.step("ready");
-    let recording = observe(&workload, "2");
+    let recording = Recording::new();
+    let (recorder, start) = (recording.start(workload.pid(), &OBSERVING), Instant::now());
+    let used_before = carriers_cpu(workload.pid());
+    wait_until("the carriers have run", || {
+        start.elapsed() >= Duration::from_secs(2)
+            && carriers_cpu(workload.pid()) >= used_before + 1_000_000_000
+    });
+    Recording::stop(recorder);
     let after = workload.step("ready");
     assert!(figure(&after, "collections") >= figure(&before, "collections") + 4, "{after:?}");
     let chain: Vec<_> = after["chain"].split(';').collect();

@@ -1,6 +1,7 @@
 //! What the owner of a service asks: where its threads' time goes, and what they wait for.
 
 mod executors;
+mod locks;
 mod screen;
 mod servers;
 mod single_waits;

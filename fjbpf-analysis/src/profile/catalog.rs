@@ -164,7 +164,7 @@ impl Catalog {
         self.ids.tasks.get(&(process, id)).copied().ok_or(Loss::UndeclaredTaskType)
     }
 
-    fn resolve_stack(&self, id: StackId) -> Result<StackId, Loss> {
+    pub fn resolve_stack(&self, id: StackId) -> Result<StackId, Loss> {
         self.ids.stacks.get(id.0 as usize).copied().ok_or(Loss::UndeclaredStack)
     }
 

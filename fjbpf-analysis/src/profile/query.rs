@@ -189,6 +189,9 @@ impl Term {
                 rows.retain(|row| (&row.place, row.wait) == (&site.place, site.wait));
             }
         }
+        if let Some(rows) = &mut summary.locks {
+            rows.retain(|row| self.keeps_process(row.pid));
+        }
         if let Some(rows) = &mut summary.executors {
             rows.retain(|row| self.keeps_process(row.pid));
         }

@@ -64,6 +64,21 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
+    /// Whether one thread holds what the others wait for.
+    pub fn can_be_held(self) -> bool {
+        matches!(self, Self::Lock | Self::ClassInit)
+    }
+
+    /// The name that tables give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClassInit => "class init",
+            Self::Io => "I/O",
+            Self::Vm => "JVM",
+            other => other.key(),
+        }
+    }
+
     /// The name that the JSON and the metrics give it.
     pub fn key(self) -> &'static str {
         match self {
@@ -110,17 +125,8 @@ impl Wait {
             _ if self.cause == Cause::Profiler => "fjbpf",
             WaitKind::Io if self.page_fault => "I/O, page fault",
             WaitKind::Vm if self.page_fault => "JVM, page fault",
-            WaitKind::Lock => "lock",
-            WaitKind::Condition => "condition",
-            WaitKind::Permit => "permit",
-            WaitKind::Future => "future",
-            WaitKind::Queue => "queue",
-            WaitKind::ClassInit => "class init",
-            WaitKind::Sleep => "sleep",
-            WaitKind::Io => "I/O",
-            WaitKind::Vm => "JVM",
             WaitKind::Other if self.cause == Cause::Park => "park",
-            WaitKind::Other => "other",
+            kind => kind.name(),
         }
     }
 }

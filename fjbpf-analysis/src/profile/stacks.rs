@@ -210,11 +210,12 @@ impl Stacks {
         .unwrap_or(stack)
     }
 
-    /// The innermost line of the user's code. A frame with no line, such as a lambda's own class, is the last resort.
+    /// The innermost line of the user's code. A method that has no lines, as in a lambda's own class, is the last resort.
     pub fn place(&self, stack: StackId) -> Option<String> {
         let mut users =
             self.leaf_to_root(stack).filter(|frame| frame.kind.is_java() && !frame.is(Meaning::JDK));
-        let with_line = users.clone().find(|frame| frame.line.is_some());
+        let with_line =
+            users.clone().find(|frame| frame.line.is_some() || frame.is_vague && !frame.is(Meaning::LAMBDA));
         with_line.or_else(|| users.next()).map(|frame| frame.with_line())
     }
 

@@ -11,8 +11,8 @@ use crate::kernel::Maps;
 #[derive(Default)]
 pub struct Carriers {
     layout: Option<FrozenLayout>,
-    /// The address of every thread's `JavaThread`, since a scheduler of the program's own can make any a carrier.
-    java_threads: FxHashMap<u32, u64>,
+    /// The address of every thread's `JavaThread`, and its id, since a scheduler of the program's own can make any a carrier.
+    java_threads: FxHashMap<u32, (u64, u64)>,
     carriers: FxHashSet<u32>,
     /// The carriers that are new or have ended, since the kernel was last told.
     changed: Vec<u32>,
@@ -24,8 +24,14 @@ impl Carriers {
         maps.set_frozen_layout(pid, self.layout);
     }
 
-    pub fn add_thread(&mut self, inner_tid: u32, java_thread: u64) {
-        self.java_threads.insert(inner_tid, java_thread);
+    pub fn add_thread(&mut self, inner_tid: u32, java_thread: u64, id: u64) {
+        self.java_threads.insert(inner_tid, (java_thread, id));
+    }
+
+    /// The thread's `JavaThread`, its id, and whether it is a carrier.
+    pub fn describe(&self, inner_tid: u32) -> Option<(u64, u64, bool)> {
+        let (java_thread, id) = *self.java_threads.get(&inner_tid)?;
+        Some((java_thread, id, self.carriers.contains(&inner_tid)))
     }
 
     /// The thread's class or one of its stacks has shown it to be a carrier.
@@ -46,7 +52,7 @@ impl Carriers {
         for inner_tid in self.changed.drain(..) {
             maps.set_carrier(
                 CarrierKey { pid: pid.0, inner_tid },
-                self.java_threads.get(&inner_tid).copied(),
+                self.java_threads.get(&inner_tid).map(|(address, _)| *address),
             );
         }
     }
@@ -64,7 +70,7 @@ impl Carriers {
 
     /// Reads the frozen frames of a carrier that is asleep.
     pub fn frozen_frames(&self, jvm: &HotSpot, inner_tid: u32) -> Option<Chunks> {
-        let (layout, thread) =
+        let (layout, (thread, _)) =
             (self.layout.as_ref()?, self.java_threads.get(self.carriers.get(&inner_tid)?)?);
         jvm.read_heap(|heap| heap.frozen_frames(*thread, layout)).ok()
     }

@@ -8,17 +8,18 @@ use fjbpf_common::frameworks::{
     AWAITING_CARRIER, Meaning, PAGE_FAULT, PAGE_READ, UNMOUNTED, UNMOUNTED_AT_MONITOR,
 };
 use fjbpf_common::kernel::fault;
-use fjbpf_hotspot::UnmountedState;
+use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
-    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Process, Sample, Session, Spare, Stack,
-    StackId, State, StateInterval, TaskLog, TaskType, Thread, VirtualWait,
+    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Holder, Lock, LockWaiter, Process,
+    RunningHolder, Sample, Session, Spare, Stack, StackId, State, StateInterval, TaskLog, TaskType, Thread,
+    VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
 use fjbpf_unwind::{Gap, RawFrame};
 use rustc_hash::FxHashMap;
 
-use super::raw_event::{RawEvent, Trace, Trigger, UnmountedWait};
+use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Trace, Trigger, UnmountedWait};
 use super::task_records::to_entry;
 use crate::kernel::{self, Weight};
 use crate::symbols::{Symbols, UserStack};
@@ -105,6 +106,10 @@ impl Encoder {
                     let event = self.unmounted(pid, wait);
                     self.out.extend(event);
                 }
+                RawEvent::LockWaiter(pid, waiter) => {
+                    let event = self.lock_waiter(pid, waiter);
+                    self.out.extend(event);
+                }
                 RawEvent::TaskLog(log, threads, clock_offset) => {
                     let pack = |records: Vec<[u64; 2]>| {
                         records.into_iter().filter_map(|record| to_entry(record, clock_offset)).collect()
@@ -177,6 +182,9 @@ impl Encoder {
             Trigger::Sleep(interval) => {
                 Event::StateInterval(StateInterval { state: State::Asleep(context), ..interval })
             }
+            Trigger::Holds { time, pid, lock, weight } => {
+                Event::RunningHolder(RunningHolder { time, lock: self.lock(pid, &lock)?, stack, weight })
+            }
             Trigger::Spare { time } => Event::Spare(Spare { time, tid, context }),
             Trigger::Allocation { time, bytes, objects, .. } => {
                 Event::Allocation(Allocation { time, tid, context, bytes, objects })
@@ -189,34 +197,62 @@ impl Encoder {
         pid: Pid,
         UnmountedWait { start, end, state, stack, time, grain }: UnmountedWait,
     ) -> Option<Event> {
+        let stack = self.java_stack(&JavaStack { user: stack, unmounted: Some(state) })?;
+        Some(Event::VirtualWait(VirtualWait { pid, start, end, stack, time, grain }))
+    }
+
+    fn lock(&mut self, pid: Pid, lock: &RawLock) -> Option<Lock> {
+        Some(Lock { pid, class: lock.class.to_string(), awaited_at: self.java_stack(&lock.awaited_at)? })
+    }
+
+    fn lock_waiter(
+        &mut self,
+        pid: Pid,
+        RawWaiter { time, lock, stack, weight, holder }: RawWaiter,
+    ) -> Option<Event> {
+        let holder = match holder {
+            Holding::Nobody => Holder::Nobody,
+            Holding::NotFound => Holder::NotFound,
+            Holding::Running => Holder::Running,
+            Holding::At(stack) => Holder::At(self.java_stack(&stack)?),
+        };
+        let (lock, stack) = (self.lock(pid, &lock)?, self.java_stack(&stack)?);
+        Some(Event::LockWaiter(LockWaiter { time, lock, stack, weight, holder }))
+    }
+
+    fn java_stack(&mut self, stack: &JavaStack) -> Option<StackId> {
+        // No thread has the tid 0.
+        let callers = self.user_stack(Tid(0), &stack.user);
+        let Some(state) = stack.unmounted else { return callers };
         let name = match state {
             UnmountedState::Waiting => UNMOUNTED,
             UnmountedState::Blocked => UNMOUNTED_AT_MONITOR,
             UnmountedState::Runnable => AWAITING_CARRIER,
         };
-        // No thread has the tid 0.
-        let callers = self.stack(Tid(0), &Trace { user: stack, ..Trace::default() });
-        let stack =
-            self.push(callers, Place::Unmounted(state), |_| vec![Frame::new(name, FrameKind::Stub)])?;
-        Some(Event::VirtualWait(VirtualWait { pid, start, end, stack, time, grain }))
+        self.push(callers, Place::Unmounted(state), |_| vec![Frame::new(name, FrameKind::Stub)])
     }
 
-    fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
+    fn user_stack(&mut self, tid: Tid, user: &UserStack) -> Option<StackId> {
         let (mut stack, mut last) = (None, self.chunk.last.remove(&tid).unwrap_or_default());
-        for (depth, raw) in shown(&trace.user).rev().enumerate() {
+        for (depth, raw) in shown(user).rev().enumerate() {
             let place = match raw {
-                RawFrame::Java { .. } => Place::Java(trace.user.methods().id, raw),
-                RawFrame::Native { module, address } => Place::Native(trace.user.modules[module].id, address),
+                RawFrame::Java { .. } => Place::Java(user.methods().id, raw),
+                RawFrame::Native { module, address } => Place::Native(user.modules[module].id, address),
                 RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, pc),
                 RawFrame::Gap(gap) => Place::Gap(gap),
             };
             if last.get(depth).is_none_or(|(known, _)| *known != place) {
                 last.truncate(depth);
-                last.push((place.clone(), self.push(stack, place, |symbols| symbols.user(raw, &trace.user))));
+                last.push((place.clone(), self.push(stack, place, |symbols| symbols.user(raw, user))));
             }
             stack = last[depth].1;
         }
         self.chunk.last.insert(tid, last);
+        stack
+    }
+
+    fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
+        let mut stack = self.user_stack(tid, &trace.user);
         for (depth, address) in trace.kernel.iter().enumerate().rev() {
             // A return address may be the first byte of the next function.
             let address = address.wrapping_sub((depth > 0).into());

@@ -17,6 +17,7 @@ mod heap_reader;
 mod history;
 mod image;
 mod ledger;
+mod lock_watches;
 mod long_sleeps;
 mod pools;
 mod raw_event;

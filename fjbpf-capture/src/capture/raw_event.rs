@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fjbpf_hotspot::UnmountedState;
+use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{Event, Process, StateInterval, TaskLog, TaskType, Thread};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use fjbpf_unwind::Gap;
@@ -18,6 +18,7 @@ pub enum RawEvent {
     /// An event whose stack is yet to be named.
     Traced(Tid, Arc<Trace>, Trigger),
     Unmounted(Pid, UnmountedWait),
+    LockWaiter(Pid, RawWaiter),
     /// A batch of a task log, whose records are yet to be packed. The number is how far the JVM's clock is ahead.
     TaskLog(TaskLog, Vec<(Tid, Vec<[u64; 2]>)>, i64),
     /// The sampler has changed to these perf events.
@@ -35,10 +36,40 @@ pub struct UnmountedWait {
     pub grain: Nanos,
 }
 
+/// The Java frames of a thread that was not running them, read from outside.
+pub struct JavaStack {
+    pub user: UserStack,
+    /// Set for a virtual thread that has no carrier.
+    pub unmounted: Option<UnmountedState>,
+}
+
+/// A [`Lock`](fjbpf_model::event::Lock) whose stack is yet to be named.
+#[derive(Clone)]
+pub struct RawLock {
+    pub class: Arc<str>,
+    pub awaited_at: Arc<JavaStack>,
+}
+
+/// The same for a [`LockWaiter`](fjbpf_model::event::LockWaiter).
+pub struct RawWaiter {
+    pub time: Nanos,
+    pub lock: RawLock,
+    pub stack: Arc<JavaStack>,
+    pub weight: Nanos,
+    pub holder: Holding<Arc<JavaStack>>,
+}
+
 pub enum Trigger {
     Sample {
         time: Nanos,
         weight: Weight,
+    },
+    /// The thread of a sample held this lock.
+    Holds {
+        time: Nanos,
+        pid: Pid,
+        lock: RawLock,
+        weight: Nanos,
     },
     /// A sleep, whose state is yet to be set from its stack.
     Sleep(StateInterval),

@@ -8,7 +8,8 @@ use aya::Ebpf;
 use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use bytemuck::{Pod, cast};
 use fjbpf_common::kernel::{
-    CarrierKey, CpuState, FrozenLayout, Interest, KernelEvent, Schedule, SlotTable, Tally, TallyKey,
+    CarrierKey, CpuState, FrozenLayout, Interest, KernelEvent, LockWatches, References, Schedule, SlotTable,
+    Tally, TallyKey,
 };
 use fjbpf_common::meter::Meter;
 use fjbpf_model::units::{Nanos, Pid};
@@ -72,6 +73,8 @@ struct Loaded {
     slots: HashMap<MapData, u32, Bytes<{ size_of::<SlotTable>() }>>,
     carriers: HashMap<MapData, Bytes<{ size_of::<CarrierKey>() }>, u64>,
     frozen_layouts: HashMap<MapData, u32, Bytes<{ size_of::<FrozenLayout>() }>>,
+    references: HashMap<MapData, u32, Bytes<{ size_of::<References>() }>>,
+    lock_watches: HashMap<MapData, u32, Bytes<{ size_of::<LockWatches>() }>>,
 }
 
 pub(super) fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
@@ -95,6 +98,8 @@ impl Maps {
             slots: take(ebpf, "SLOTS")?,
             carriers: take(ebpf, "CARRIERS")?,
             frozen_layouts: take(ebpf, "FROZEN_LAYOUTS")?,
+            references: take(ebpf, "REFERENCES")?,
+            lock_watches: take(ebpf, "LOCK_WATCHES")?,
         };
         Ok(Self { loaded: Some(loaded), needs_survey: false })
     }
@@ -175,19 +180,35 @@ impl Maps {
 
     /// Tells the sampler the address of a carrier's `JavaThread`, or that the thread is none.
     pub fn set_carrier(&mut self, key: CarrierKey, java_thread: Option<u64>) {
-        let Some(Loaded { carriers, .. }) = &mut self.loaded else { return };
-        // Without this or the next, stacks are marked where their frozen frames would be.
-        let _ = match java_thread {
-            Some(address) => carriers.insert(cast::<_, Bytes<_>>(key), address, 0),
-            None => carriers.remove(&cast(key)),
-        };
+        if let Some(Loaded { carriers, .. }) = &mut self.loaded {
+            set(carriers, cast(key), java_thread);
+        }
     }
 
     pub fn set_frozen_layout(&mut self, pid: Pid, layout: Option<FrozenLayout>) {
-        let Some(Loaded { frozen_layouts, .. }) = &mut self.loaded else { return };
-        let _ = match layout {
-            Some(layout) => frozen_layouts.insert(pid.0, cast::<_, Bytes<_>>(layout), 0),
-            None => frozen_layouts.remove(&pid.0),
-        };
+        if let Some(Loaded { frozen_layouts, .. }) = &mut self.loaded {
+            set(frozen_layouts, pid.0, layout.map(cast));
+        }
     }
+
+    pub fn set_references(&mut self, pid: Pid, coding: Option<References>) {
+        if let Some(Loaded { references, .. }) = &mut self.loaded {
+            set(references, pid.0, coding.map(cast));
+        }
+    }
+
+    pub fn set_lock_watches(&mut self, pid: Pid, watches: Option<LockWatches>) {
+        if let Some(Loaded { lock_watches, .. }) = &mut self.loaded {
+            set(lock_watches, pid.0, watches.map(cast));
+        }
+    }
+}
+
+/// For the maps that describe heaps. If one is full, stacks are marked where their frozen frames would be, and running holders have
+/// no place.
+fn set<K: aya::Pod, V: aya::Pod>(map: &mut HashMap<MapData, K, V>, key: K, value: Option<V>) {
+    let _ = match value {
+        Some(value) => map.insert(key, value, 0),
+        None => map.remove(&key),
+    };
 }

@@ -4,7 +4,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_hotspot::MethodTable;
+use fjbpf_hotspot::{Method, MethodTable};
 use fjbpf_unwind::{Gap, ModuleId, RawFrame};
 
 use super::PerfMapSource;
@@ -63,8 +63,14 @@ impl UserStack {
         if let RawFrame::Java { method, .. } = frame { Some(self.methods()[method].meaning) } else { None }
     }
 
+    pub fn innermost_method(&self) -> Option<&Method> {
+        self.frames.iter().find_map(|frame| {
+            if let RawFrame::Java { method, .. } = frame { Some(&self.methods()[*method]) } else { None }
+        })
+    }
+
     /// What each Java frame means, leaf first.
-    pub fn meanings(&self) -> impl DoubleEndedIterator<Item = Meaning> {
+    pub fn meanings(&self) -> impl DoubleEndedIterator<Item = Meaning> + Clone {
         self.frames.iter().filter_map(|frame| self.meaning(*frame))
     }
 

@@ -5,8 +5,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::References;
-
 /// The most chunks and the most bytes that are copied of one thread's frozen frames.
 pub const MAX_CHUNKS: u32 = 32;
 pub const MAX_FROZEN: u64 = 128 * 1024;
@@ -18,7 +16,6 @@ pub const WORDS_BELOW_SP: u64 = 2;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct FrozenLayout {
-    pub references: References,
     /// The address of a byte that is set while a collection has the program stopped.
     pub is_collecting: u64,
     /// In a `JavaThread`: the pointer to the record, on its stack, of the continuation that it is running.

@@ -6,6 +6,7 @@
 mod config;
 mod events;
 mod frozen;
+mod locks;
 mod references;
 mod sample;
 mod schedule;
@@ -14,6 +15,7 @@ use bytemuck::{Pod, Zeroable};
 pub use config::*;
 pub use events::*;
 pub use frozen::*;
+pub use locks::*;
 pub use references::*;
 pub use sample::*;
 pub use schedule::*;

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Identity, Payload};
+use super::{Identity, LockOwners, Payload};
 use crate::arch::REGISTER_WORDS;
 use crate::meter::SinceTick;
 
@@ -24,6 +24,8 @@ pub struct Sample {
     pub payload: Payload,
     pub who: Identity,
     pub registers: [u64; REGISTER_WORDS],
+    /// Only a tick has these.
+    pub owners: LockOwners,
     pub stack_start: u64,
     pub stack_len: u32,
     pub flags: u32,

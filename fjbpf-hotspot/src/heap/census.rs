@@ -15,7 +15,7 @@ use fastrand::Rng;
 
 use super::batch::Batch;
 use super::classes::{CONTAINERS, FLOCK_CONTAINER, ROOT_CONTAINER};
-use super::continuations::{States, Unmounted};
+use super::continuations::{States, Unmounted, VIRTUAL_THREAD};
 use super::landmarks::{Landmarks, Sizes, Way};
 use super::objects::Object;
 use super::sets::{Member, Set};
@@ -99,12 +99,56 @@ impl Census {
         self.count_once(heap)
     }
 
+    /// About `wanted` virtual threads, each with the number that it stands for. Their frames are not read, so this costs far
+    /// less than a count.
+    pub(super) fn draw<'a>(&mut self, heap: &'a Heap<'a>, wanted: usize) -> Result<Vec<(Object<'a>, f64)>> {
+        let (mut counting, mut threads) = (self.begin(heap)?, Vec::new());
+        let (mut groups, mut least_weight) = (counting.outermost_groups()?, 1.0);
+        for _ in 0..MAX_NESTING {
+            for Drawn { member, weight, way } in
+                counting.draw(&std::mem::take(&mut groups), wanted, &mut least_weight)?
+            {
+                let Ok(Some(thread)) = heap.follow(member.reference) else { continue };
+                if thread.class.name == VIRTUAL_THREAD {
+                    groups.extend(
+                        counting.unless_torn(scopes(heap, &thread, weight, &way))?.into_iter().flatten(),
+                    );
+                    threads.push((thread, weight));
+                }
+            }
+            if groups.is_empty() {
+                break;
+            }
+        }
+        let sizes = counting.sizes;
+        (self.landmarks, self.sizes) =
+            (Landmarks::of(&sizes, threads.iter().map(|(_, weight)| weight).sum()), sizes);
+        Ok(threads)
+    }
+
+    /// The virtual thread with this id, unless it is in a scope of another virtual thread's.
+    pub(super) fn find<'a>(&mut self, heap: &'a Heap<'a>, id: u64) -> Result<Option<Object<'a>>> {
+        let hash = u64::from((id as u32 ^ (id as u32) >> 16) & i32::MAX.cast_unsigned());
+        for Group { set, .. } in self.begin(heap)?.outermost_groups()? {
+            let thread = set.find(hash)?.map(|member| heap.follow(member.reference)).transpose()?.flatten();
+            if let Some(thread) = thread
+                .filter(|it| it.class.name == VIRTUAL_THREAD && it.number("tid") == Ok(id.cast_signed()))
+            {
+                return Ok(Some(thread));
+            }
+        }
+        Ok(None)
+    }
+
+    fn begin<'a>(&mut self, heap: &'a Heap<'a>) -> Result<Counting<'a, '_>> {
+        let has_scopes = heap.boot_class(FLOCK_CONTAINER)?.is_some();
+        Ok(Counting { heap, census: self, count: Count::default(), has_scopes, sizes: Sizes::default() })
+    }
+
     fn count_once(&mut self, heap: &Heap) -> Result<Count> {
         let states = heap.states()?;
         let batch = self.batch.size();
-        let has_scopes = heap.boot_class(FLOCK_CONTAINER)?.is_some();
-        let mut counting =
-            Counting { heap, census: self, count: Count::default(), has_scopes, sizes: Sizes::default() };
+        let mut counting = self.begin(heap)?;
         let (mut groups, mut least_weight, mut threads) = (counting.outermost_groups()?, 1.0, 0.0);
         for depth in 0..MAX_NESTING {
             let wanted = if depth < 2 { batch } else { batch.min(NESTED_THREADS) };

@@ -19,6 +19,8 @@ const MAX_BOOT_CLASSES: usize = 100_000;
 /// Where the data of the JVM's arrays of bytes and of shorts starts. Their length comes first.
 const ARRAY_DATA: u64 = 4;
 const STATIC: u32 = 8;
+/// Not one of Java's access flags. It marks a field that the JVM has added to a class, whose names are among its own symbols.
+const ADDED: u32 = 1 << 31;
 const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 /// The classes that can be looked up by name.
@@ -165,7 +167,12 @@ impl Heap<'_> {
         let (memory, layout) = (Paged::new(self), &self.jvm.layout);
         let constants = self.layout.class.constants.read(&memory, class)?;
         let text = |index: u32| methods::constant(&memory, layout, constants, index.into());
+        let jvms_text = |index: u32| {
+            let symbols = self.jvm.tables.place("Symbol::_vm_symbols[0]").ok()?;
+            methods::symbol(&memory, layout, memory.word(symbols.checked_add(8 * u64::from(index))?)?)
+        };
         let named = |[name, descriptor, offset, access]: [u32; 4]| {
+            let text = |index| if access & ADDED == 0 { text(index) } else { jvms_text(index) };
             Some(Declared {
                 name: text(name)?,
                 descriptor: text(descriptor)?,
@@ -184,7 +191,9 @@ impl Heap<'_> {
                 fields_in_stream(&memory.bytes(stream.checked_add(ARRAY_DATA)?, len)?)?
             }
         };
-        listed.into_iter().map(named).collect()
+        let (added, declared): (Vec<_>, Vec<_>) =
+            listed.into_iter().partition(|[.., access]| access & ADDED != 0);
+        declared.into_iter().map(named).chain(added.into_iter().filter_map(named).map(Some)).collect()
     }
 
     /// One of [`NAMED`], if it has been loaded.
@@ -231,19 +240,19 @@ fn fields_in_array(table: &[u8]) -> Vec<[u32; 4]> {
     table.as_chunks().0.iter().map(field).collect()
 }
 
-/// The same. The fields that the JVM adds to a class come last, and are left out.
+/// The same. The fields that the JVM adds to a class come last.
 fn fields_in_stream(bytes: &[u8]) -> Option<Vec<[u32; 4]>> {
     /// Each of these flags is followed by one more number.
     const WITH_VALUE: u32 = 0b10101;
     let mut numbers = Unsigned5 { bytes, excluded: 1 };
-    let (declared, _added) =
-        (numbers.next().filter(|count| u64::from(*count) <= MAX_FIELDS)?, numbers.next()?);
-    let field = |_| {
+    let [declared, added] = [(); 2].map(|()| numbers.next().filter(|count| u64::from(*count) <= MAX_FIELDS));
+    let (declared, added) = (declared?, added?);
+    let field = |index| {
         let [name, descriptor, offset, access, flags] = [(); 5].map(|()| numbers.next());
         for _ in 0..(flags? & WITH_VALUE).count_ones() {
             numbers.next()?;
         }
-        Some([name?, descriptor?, offset?, access?])
+        Some([name?, descriptor?, offset?, if index < declared { access? & !ADDED } else { access? | ADDED }])
     };
-    (0..declared).map(field).collect()
+    (0..declared + added).map(field).collect()
 }

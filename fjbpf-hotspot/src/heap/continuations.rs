@@ -7,7 +7,7 @@ use super::objects::{Object, Reference};
 use super::{Heap, HeapError, Result};
 use crate::{HotSpot, Memory};
 
-const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
+pub(super) const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
 const CONTINUATION: &str = "jdk/internal/vm/Continuation";
 const STACK_CHUNK: &str = "jdk/internal/vm/StackChunk";
 
@@ -64,6 +64,13 @@ pub struct Unmounted {
 }
 
 impl States {
+    /// `None` if the virtual thread is not waiting off a carrier.
+    pub fn of(&self, thread: &Object) -> Result<Option<UnmountedState>> {
+        let value = thread.number("state")? & !self.suspended;
+        let state = self.values.iter().find(|(known, _)| *known == value);
+        Ok(state.ok_or(HeapError::Torn("a virtual thread in a known state"))?.1)
+    }
+
     pub fn has_ended(&self, thread: &Object) -> bool {
         thread.number("state") == Ok(self.terminated)
     }
@@ -79,7 +86,7 @@ impl HotSpot {
 }
 
 impl<'a> Heap<'a> {
-    fn needed_class(&self, name: &'static str) -> Result<std::sync::Arc<Class>> {
+    pub(super) fn needed_class(&self, name: &'static str) -> Result<std::sync::Arc<Class>> {
         let lack = || HeapError::Unknown(format!("it has no class {}", crate::dotted(name)));
         self.class(self.jvm.well_known_class(name).ok_or_else(lack)?)
     }
@@ -118,12 +125,8 @@ impl<'a> Heap<'a> {
             if thread.class.name != VIRTUAL_THREAD {
                 return Ok(None);
             }
-            let value = thread.number("state")? & !states.suspended;
-            let state = states.values.iter().find(|(known, _)| *known == value);
-            let Some(state) = state.ok_or(HeapError::Torn("a virtual thread in a known state"))?.1 else {
-                return Ok(Some((thread, None)));
-            };
-            let chunks = chunks(&thread.object("cont", CONTINUATION)?)?;
+            let Some(state) = states.of(&thread)? else { return Ok(Some((thread, None))) };
+            let chunks = frozen_chunks(&thread)?;
             Ok(Some((thread, Some(Unmounted { state, chunks }))))
         };
         // The second read finds the thread unmounted between two equal copies of its frames, so they are whole.
@@ -154,7 +157,6 @@ impl<'a> Heap<'a> {
             ));
         }
         Ok(FrozenLayout {
-            references: self.layout.references,
             is_collecting: self.layout.is_collecting,
             thread_entry,
             entry_continuation: ENTRY_CONTINUATION,
@@ -171,6 +173,21 @@ impl<'a> Heap<'a> {
 /// A chunk's words follow its fields. The low bits of their size are flags.
 fn first_word(chunk: &Class) -> u32 {
     chunk.layout_helper.cast_unsigned() & !7
+}
+
+pub(super) fn frozen_chunks(virtual_thread: &Object) -> Result<Chunks> {
+    chunks(&virtual_thread.object("cont", CONTINUATION)?)
+}
+
+/// The objects that an unmounted virtual thread has locked without a monitor. They are kept at the start of its chunk.
+pub(super) fn frozen_lock_stack(virtual_thread: &Object) -> Result<Vec<Reference>> {
+    let Some(chunk) = virtual_thread.object("cont", CONTINUATION)?.optional("tail", STACK_CHUNK)? else {
+        return Ok(Vec::new());
+    };
+    let len = if chunk.class.has("lockStackSize") { chunk.number("lockStackSize")?.max(0) } else { 0 };
+    (0..len.cast_unsigned())
+        .map(|index| chunk.reference_at(u64::from(first_word(&chunk.class)) + 8 * index))
+        .collect()
 }
 
 fn chunks(continuation: &Object) -> Result<Chunks> {

@@ -10,8 +10,10 @@
 mod batch;
 mod census;
 mod classes;
+mod contention;
 mod continuations;
 mod executors;
+mod holders;
 mod landmarks;
 mod layout;
 mod locks;
@@ -20,6 +22,7 @@ mod pools;
 mod queues;
 mod sets;
 mod threads;
+mod whereabouts;
 mod zgc;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -27,12 +30,16 @@ use std::fmt;
 
 pub use census::{Census, Count};
 use classes::{BootClasses, Classes, PassingClasses};
+pub use contention::{Contended, Contention, Holding, Watch};
 pub use continuations::{Chunks, Unmounted, UnmountedState};
 pub use executors::{ExecutorLoad, TaskCount};
+use fjbpf_common::kernel::References;
 use layout::HeapLayout;
+pub use locks::LockKind;
 pub use pools::{PoolReading, Queue};
 use rustc_hash::FxHashMap;
 pub use threads::{PlatformThread, PoolMember, ThreadKind};
+pub use whereabouts::{Anchor, StoppedStack, Whereabouts};
 
 use crate::meter::{ALLOWANCE, SYSTEM_CALL_COST};
 use crate::{HotSpot, Memory, ReadError};
@@ -103,6 +110,11 @@ impl HotSpot {
         if has_run_out { Err(HeapError::Torn("an end to the objects that it follows")) } else { result }
     }
 
+    /// What the kernel needs to follow references.
+    pub fn references(&self) -> Result<References> {
+        Ok(self.heap()?.layout.references)
+    }
+
     /// Unlike a reading, this is not checked against collections.
     fn heap(&self) -> Result<Heap<'_>> {
         let layout = match self.heap_caches.layout.get() {
@@ -157,6 +169,17 @@ impl Heap<'_> {
             let first = read()?;
             if first == read()? { Ok(first) } else { Err(HeapError::Torn("an object that stays as it is")) }
         })
+    }
+
+    /// The offset of a field of HotSpot's, or the address of a static one.
+    fn place(&self, names: &str) -> Result<u64> {
+        self.jvm.tables.place(names).map_err(|error| HeapError::Unknown(error.to_string()))
+    }
+
+    /// The value of a field of one of HotSpot's own objects.
+    fn field(&self, holder: u64, names: &'static str) -> Result<u64> {
+        let field = self.jvm.tables.field(names).map_err(|error| HeapError::Unknown(error.to_string()))?;
+        field.read(self, holder).ok_or(HeapError::Torn(names))
     }
 
     fn present_colour(&self) -> Result<u64> {

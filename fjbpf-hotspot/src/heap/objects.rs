@@ -18,7 +18,7 @@ const MAX_CHARS: u64 = 256;
 const NO_OBJECT: HeapError = HeapError::Torn("an object");
 
 /// What a field of an object or an element of an array holds, in the JVM's coding.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Reference(u64);
 
 /// An object, with a copy of its start.
@@ -40,6 +40,15 @@ impl<'a> Heap<'a> {
     pub(super) fn root(&'a self, held: u64, is_handle: bool) -> Result<Option<Object<'a>>> {
         let reference = if is_handle && held != 0 { self.word(held).ok_or(NO_OBJECT)? } else { held };
         self.object_at(self.address(reference, true)?)
+    }
+
+    /// Follows a reference on a thread's stack. Generational ZGC gives those no colour.
+    pub(super) fn object_on_stack(&'a self, reference: u64) -> Result<Option<Object<'a>>> {
+        if self.layout.references.moves == moves::BY_TWO_TABLES {
+            self.object_at(reference)
+        } else {
+            self.root(reference, false)
+        }
     }
 
     /// An object whose fields are the class's static ones.
@@ -123,16 +132,23 @@ impl<'a> Object<'a> {
         Ok(u64::from_le_bytes(bytes))
     }
 
+    pub fn address_of(&self, names: &str) -> Result<u64> {
+        Ok(self.address.wrapping_add(self.class.slot(names)?.offset.into()))
+    }
+
+    /// The first word of its header.
+    pub fn mark(&self) -> Result<u64> {
+        self.number_at(0, 8)
+    }
+
     /// An int as it is now, which may be later than the copy.
     pub fn int_afresh(&self, names: &str) -> Result<i32> {
-        let address = self.address.wrapping_add(self.class.slot(names)?.offset.into());
-        Ok(self.heap.number(address, 4).ok_or(NO_OBJECT)? as i32)
+        Ok(self.heap.number(self.address_of(names)?, 4).ok_or(NO_OBJECT)? as i32)
     }
 
     /// The same for a long.
     pub fn long_afresh(&self, names: &str) -> Result<i64> {
-        let address = self.address.wrapping_add(self.class.slot(names)?.offset.into());
-        Ok(self.heap.word(address).ok_or(NO_OBJECT)?.cast_signed())
+        Ok(self.heap.word(self.address_of(names)?).ok_or(NO_OBJECT)?.cast_signed())
     }
 
     /// A field of any whole-number type. `names` is as for [`Class::slot`].
@@ -154,6 +170,11 @@ impl<'a> Object<'a> {
             return Err(HeapError::Unknown(format!("its field {names} is no reference")));
         }
         self.number_at(slot.offset.into(), self.heap.layout.references.width.into()).map(Reference)
+    }
+
+    /// The reference in a word that is no field, as in a chunk of frames.
+    pub fn reference_at(&self, offset: u64) -> Result<Reference> {
+        self.number_at(offset, self.heap.layout.references.width.into()).map(Reference)
     }
 
     /// The objects in its fields of the type `Runnable`.

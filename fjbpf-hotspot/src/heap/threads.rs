@@ -4,7 +4,7 @@ use super::objects::Object;
 use super::{Heap, HeapError, Result};
 use crate::HotSpot;
 
-const THREAD: &str = "java/lang/Thread";
+pub(super) const THREAD: &str = "java/lang/Thread";
 const WORKER: &str = "java/util/concurrent/ForkJoinWorkerThread";
 const NO_THREAD: HeapError = HeapError::Torn("a thread");
 
@@ -71,6 +71,15 @@ impl<'a> Heap<'a> {
     pub(super) fn living_thread(&'a self, java_thread: u64) -> Result<Object<'a>> {
         let thread = self.thread_object(java_thread)?;
         if thread.number("eetop")?.cast_unsigned() == java_thread { Ok(thread) } else { Err(NO_THREAD) }
+    }
+
+    /// The virtual thread that is mounted on it, or else the thread's own object.
+    pub(super) fn running_thread(&'a self, java_thread: u64) -> Result<Object<'a>> {
+        let handle = self.field(java_thread, "JavaThread::_vthread").ok();
+        match handle.map(|handle| self.root(handle, true)).transpose()?.flatten() {
+            Some(thread) => thread.of_class(THREAD),
+            None => self.thread_object(java_thread),
+        }
     }
 
     pub(super) fn thread_object(&'a self, java_thread: u64) -> Result<Object<'a>> {

@@ -2,8 +2,8 @@
 
 use super::{
     Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, Gauges,
-    HookedTime, PoolTakes, Queues, Sample, Spare, StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Tick,
-    VirtualWait, Wakes,
+    HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spare, StateInterval, Steal, Takes,
+    TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
 
@@ -43,6 +43,8 @@ impl Event {
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })
+            | Self::LockWaiter(LockWaiter { time, .. })
+            | Self::RunningHolder(RunningHolder { time, .. })
             | Self::Collections(Collections { time, .. })
             | Self::Gauges(Gauges { time, .. })
             | Self::Allocation(Allocation { time, .. })

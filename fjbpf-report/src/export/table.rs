@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use fjbpf_analysis::profile::Measure;
-use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_analysis::profile::summary::{Lock, Summary};
 use fjbpf_model::text::{cell, printable};
 use serde::Serialize;
 use serde_json::Value;
@@ -19,6 +19,7 @@ pub enum List {
     Tasks,
     Workers,
     Blocking,
+    Locks,
     LongestWaits,
     Threads,
     Executors,
@@ -41,6 +42,14 @@ fn with(key: &'static str, value: impl Into<Value>) -> impl Fn(Value) -> Value {
     }
 }
 
+/// A row for each place where its waiters were, and for each where its holder was.
+fn places_of_lock(lock: &Lock) -> impl Iterator<Item = Value> {
+    let waiters = values(&lock.waiters).map(with("role", "waiter"));
+    let places = waiters.chain(values(lock.holders.iter().flatten()).map(with("role", "holder")));
+    let places = places.map(with("pid", lock.pid.0)).map(with("class", lock.class.clone()));
+    places.map(with("kind", lock.kind.key())).map(with("wait_ns", lock.wait_ns.0))
+}
+
 impl List {
     fn columns(self, measure: Measure) -> &'static str {
         match self {
@@ -55,6 +64,7 @@ impl List {
             Self::Blocking => {
                 "pid task place cause time_ns count kind idle estimated virtual runnable p50_ns p99_ns max_ns"
             }
+            Self::Locks => "pid class kind wait_ns role place time_ns running_ns",
             Self::LongestWaits => "pid tid thread task place kind on start_time start_ns time_ns open",
             Self::Threads => "pid name virtual count started cpu_ns runnable_ns blocked_ns",
             Self::Executors => {
@@ -75,6 +85,7 @@ impl List {
             Self::Tasks => Section::Tasks,
             Self::Workers => Section::Workers,
             Self::Blocking => Section::Blocked,
+            Self::Locks => Section::Locks,
             Self::LongestWaits => Section::LongestWaits,
             Self::Threads => Section::Threads,
             Self::Executors => Section::Executors,
@@ -95,6 +106,7 @@ impl List {
                 .flat_map(|it| values(&it.workers).map(with("pid", it.pid.0)).map(with("pool", &*it.name)))
                 .collect(),
             Self::Blocking => values(summary.blocking.as_deref().unwrap_or_default()).collect(),
+            Self::Locks => summary.locks.iter().flatten().flat_map(places_of_lock).collect(),
             Self::LongestWaits => values(summary.longest_waits.iter().flatten()).collect(),
             Self::Threads => values(&summary.threads).collect(),
             Self::Executors => values(summary.executors.iter().flatten())

@@ -15,9 +15,10 @@ use super::table::Cell;
 const TRIFLE: (f64, Nanos) = (0.001, Nanos::millis(10));
 const MOST_POOLS: usize = 4;
 /// In the other tables a row with little time may have a count that matters, or all the rows may be small.
-const WITH_TRIFLES: [Section; 8] = [
+const WITH_TRIFLES: [Section; 9] = [
     Section::Jvm,
     Section::Blocked,
+    Section::Locks,
     Section::LongestWaits,
     Section::Threads,
     Section::Executors,

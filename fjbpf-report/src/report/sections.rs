@@ -6,7 +6,7 @@
 use fjbpf_analysis::profile::summary::Summary;
 
 use super::table::Table;
-use super::tables::{graph, jvm, pools, processes, stacks, tasks, threads};
+use super::tables::{graph, jvm, locks, pools, processes, stacks, tasks, threads};
 
 /// A group of sections: a tab of the view, and a run of sections on the page. The page has them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,7 @@ pub enum Section {
     Timeline,
     Pools,
     Blocked,
+    Locks,
     LongestWaits,
     Threads,
     Executors,
@@ -57,6 +58,7 @@ const SECTIONS: &[Entry] = &[
     Entry(Section::HotSpots,         Topic::HotSpots,  "hot-spots",         "methods",            stacks::hot_spots),
     Entry(Section::Calls,            Topic::HotSpots,  "calls",             "calls",              stacks::calls),
     Entry(Section::Blocked,          Topic::HotSpots,  "blocked",           "blocked",            threads::blocking),
+    Entry(Section::Locks,            Topic::HotSpots,  "locks",             "locks",              locks::locks),
     Entry(Section::LongestWaits,     Topic::HotSpots,  "longest-waits",     "longest",            threads::longest_waits),
     Entry(Section::Threads,          Topic::HotSpots,  "threads",           "threads",            threads::groups),
     Entry(Section::Executors,        Topic::Workers,   "executors",         "executors",          threads::executors),

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use fjbpf_analysis::profile::{Site, ThreadSet};
+use fjbpf_analysis::profile::summary::Lock;
+use fjbpf_analysis::profile::{Site, ThreadSet, WaitKind};
 use fjbpf_model::text;
 use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid, Tid};
@@ -52,6 +53,24 @@ pub enum About {
     Blocked(Pid, Option<String>, Site),
     Method(String),
     Threads(Pid, ThreadSet),
+    Lock(LockName),
+}
+
+/// Finds a lock again in a later summary.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LockName {
+    pub pid: Pid,
+    pub class: Option<String>,
+    pub kind: WaitKind,
+    /// One of those where threads wait for it.
+    pub place: Option<String>,
+}
+
+impl LockName {
+    pub fn is_of(&self, lock: &Lock) -> bool {
+        (lock.pid, &lock.class, lock.kind) == (self.pid, &self.class, self.kind)
+            && lock.waiters.iter().any(|it| it.place == self.place)
+    }
 }
 
 impl Row {

@@ -4,8 +4,9 @@
 mod x86_64;
 
 pub(crate) use native::{
-    CfiUnwinder, FRAME_RECORD, LOCALS_SLOT, METHOD_SLOT, Machine, Milestone, SENDER_SP_SLOT, WORD,
-    ends_in_call, next_points, return_address_slot, saved_fp_slot, thread_field_put_in_sp,
+    CALL_RECORD_SLOT, CfiUnwinder, FRAME_RECORD, LOCALS_SLOT, METHOD_SLOT, Machine, Milestone,
+    SENDER_SP_SLOT, WORD, ends_in_call, next_points, return_address_slot, saved_fp_slot,
+    thread_field_put_in_sp,
 };
 pub use native::{Registers, ends_signal, exits};
 #[cfg(target_arch = "x86_64")]

@@ -19,6 +19,8 @@ pub const TABS: [(&str, Option<Topic>); 7] = [
 pub enum Page {
     Section(Section),
     Callers,
+    /// One lock's holders and waiters.
+    Lock,
     Lines,
     Steals,
     Flame,
@@ -26,12 +28,21 @@ pub enum Page {
     Tree,
 }
 
+/// Whether the user has drilled down to one of these.
+#[derive(Clone, Copy)]
+pub struct Opened {
+    pub method: bool,
+    pub lock: bool,
+}
+
 /// These pages come first on their tabs, in this order. Any other section follows, in the order of the report.
-const FIRST: [Page; 22] = [
+const FIRST: [Page; 24] = [
     Page::Callers,
+    Page::Lock,
     Page::METHODS,
     Page::Lines,
     Page::BLOCKED,
+    Page::Section(Section::Locks),
     Page::Section(Section::LongestWaits),
     Page::Section(Section::Threads),
     Page::TASKS,
@@ -69,7 +80,7 @@ impl Page {
     pub fn topic(self) -> Option<Topic> {
         match self {
             Self::Section(section) => Some(section.topic()),
-            Self::Callers | Self::Lines => Some(Topic::HotSpots),
+            Self::Callers | Self::Lock | Self::Lines => Some(Topic::HotSpots),
             Self::Steals => Some(Topic::Workers),
             Self::Flame | Self::Inverted | Self::Tree => None,
         }
@@ -83,6 +94,7 @@ impl Page {
         match self {
             Self::Section(section) => section.short_name(),
             Self::Callers => "callers and callees",
+            Self::Lock => "holders",
             Self::Lines => "lines",
             Self::Steals => "steals",
             Self::Flame => "flame",
@@ -92,9 +104,10 @@ impl Page {
     }
 
     /// A page that most runs have nothing for is left out of its tab until there is something.
-    pub fn is_offered(self, figures: Option<&Figures>, has_method: bool) -> bool {
+    pub fn is_offered(self, figures: Option<&Figures>, opened: Opened) -> bool {
         match self {
-            Self::Callers => has_method,
+            Self::Callers => opened.method,
+            Self::Lock => opened.lock,
             Self::Section(Section::Executors) => {
                 figures.is_some_and(|it| it.summary.executors.iter().flatten().next().is_some())
             }
@@ -133,7 +146,7 @@ impl Page {
     /// The column that it is sorted by at first, where 0 is the name.
     pub fn order(self) -> Option<usize> {
         match self {
-            Self::Flame | Self::Inverted | Self::Tree => None,
+            Self::Flame | Self::Inverted | Self::Tree | Self::Lock | Self::Section(Section::Locks) => None,
             Self::Steals
             | Self::Section(Section::Timeline | Section::Workers | Section::Scheduling | Section::Depths) => {
                 Some(0)

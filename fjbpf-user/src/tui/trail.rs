@@ -2,9 +2,10 @@
 
 use fjbpf_analysis::profile::{Pattern, Term};
 use fjbpf_model::units::Pid;
+use fjbpf_report::report::table::LockName;
 
 use super::feed::Threads;
-use super::page::Page;
+use super::page::{Opened, Page};
 
 #[derive(Default)]
 pub struct Trail(Vec<Step>);
@@ -26,6 +27,8 @@ pub enum Effect {
         name: String,
         folded: bool,
     },
+    /// Only the latest step to a lock applies.
+    Lock(LockName),
     /// Some threads of one process.
     Threads(Pid, Threads),
     /// The path of methods to a frame. It lasts while the user stays with that tree.
@@ -62,6 +65,14 @@ impl Trail {
         self.effects().find_map(|it| {
             if let Effect::Method { name, folded } = it { Some((&**name, *folded)) } else { None }
         })
+    }
+
+    pub fn lock(&self) -> Option<&LockName> {
+        self.effects().find_map(|it| if let Effect::Lock(name) = it { Some(name) } else { None })
+    }
+
+    pub fn opened(&self) -> Opened {
+        Opened { method: self.method().is_some(), lock: self.lock().is_some() }
     }
 
     pub fn threads(&self) -> Option<Threads> {

@@ -5,6 +5,7 @@ pub mod executors;
 pub mod gc;
 pub mod groups;
 pub mod jvms;
+pub mod locks;
 pub mod pools;
 pub mod quality;
 pub mod recompiling;
@@ -27,6 +28,7 @@ pub struct Totals {
     pub weights: weights::Weights,
     pub blocking: blocking::Blocking,
     pub waits: waits::Waits,
+    pub locks: locks::Locks,
     pub groups: groups::Groups,
     pub tasks: tasks::Tasks,
     pub threads: threads::Threads,

@@ -1,6 +1,7 @@
 //! Takes each event to the aggregators: resolves its ids, classifies its stack, and asks the query whether it counts.
 
 mod intervals;
+mod locks;
 
 use fjbpf_common::kernel::JvmThreadKind;
 use fjbpf_model::event::{Allocation, Event, HookedTime, Sample, StackId, Steal, WaitsOn};
@@ -108,6 +109,8 @@ impl Intake {
             Event::StateInterval(interval) => self.add_interval(&interval)?,
             Event::WaitsOn(it) => self.next_subject = Some(it),
             Event::VirtualWait(wait) => self.add_virtual_wait(&wait)?,
+            Event::LockWaiter(waiter) => self.add_lock_waiter(waiter)?,
+            Event::RunningHolder(holder) => self.add_running_holder(holder)?,
             Event::Allocation(allocation) => self.add_allocation(&allocation)?,
             Event::Steal(steal) => self.add_steal(&steal)?,
             Event::HookedTime(more) => self.add_hooked_time(&more)?,

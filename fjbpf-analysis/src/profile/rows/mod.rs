@@ -4,6 +4,7 @@ mod allocations;
 mod executors;
 mod groups;
 mod jvms;
+mod locks;
 mod pools;
 mod reading;
 mod tasks;
@@ -68,6 +69,7 @@ pub fn outline(
         threads: groups::rows(reading),
         blocking: catalog.has(Measure::OffCpu).then(|| waits::blocking(reading, &places)),
         longest_waits: catalog.has_ebpf().then(|| waits::longest(reading, &places)),
+        locks: catalog.has(Measure::OffCpu).then(|| locks::rows(reading)),
         with_idle: query.with_idle,
         blocking_grain: totals.blocking.grain(),
         allocations: catalog.has(Measure::Alloc).then(|| allocations::allocations(reading)),

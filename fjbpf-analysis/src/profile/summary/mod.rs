@@ -4,6 +4,7 @@
 
 mod graph;
 mod jvms;
+mod locks;
 mod pools;
 mod threads;
 
@@ -14,6 +15,7 @@ use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid};
 pub use graph::*;
 pub use jvms::*;
+pub use locks::{Lock, LockHolder, LockWaiters};
 pub use pools::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -62,6 +64,7 @@ pub struct Summary {
     pub executors: Option<Vec<Executor>>,
     pub blocking: Option<Vec<Blocking>>,
     pub longest_waits: Option<Vec<LongWait>>,
+    pub locks: Option<Vec<Lock>>,
     /// Tables show the idle waits too, as the stacks do.
     #[serde(skip)]
     pub with_idle: bool,

@@ -1,5 +1,5 @@
 //! Runs the thread that reads every JVM's heap: for its threads' names, its pools and executors, its virtual threads' waits,
-//! and what its long sleeps are on.
+//! its locks' holders, and what its long sleeps are on.
 //!
 //! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
 //! more to read, each is read less often.
@@ -7,6 +7,7 @@
 mod awaited;
 mod budget;
 mod executors;
+mod locks;
 mod names;
 mod pools;
 mod waits;
@@ -18,15 +19,16 @@ use std::time::Duration;
 
 use awaited::NextListing;
 use budget::Budget;
-use fjbpf_common::kernel::FrozenLayout;
+use fjbpf_common::kernel::{FrozenLayout, References, ThreadOffsets};
 use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
 use fjbpf_model::event::{Executor, ExecutorLoad, Queues};
 use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
 use watched::Watched;
 
+use super::lock_watches::WatchedLock;
 use super::long_sleeps::{Pace, Sleep};
-use super::raw_event::UnmountedWait;
+use super::raw_event::{RawWaiter, UnmountedWait};
 use crate::kernel::{now, thread_cpu};
 use crate::process::Handle;
 
@@ -39,6 +41,7 @@ pub enum Reading {
     Thread(u64, PlatformThread),
     /// The thread with this inner tid has ended.
     Ended(u32),
+    References(References),
     FrozenLayout(FrozenLayout),
     /// The pool with this key. The event has no pid and no id yet.
     Queues(String, Queues),
@@ -49,6 +52,9 @@ pub enum Reading {
     /// The event has no pid yet.
     Load(ExecutorLoad),
     Wait(UnmountedWait),
+    LockWaiter(RawWaiter),
+    /// The locks that the sampler is to watch from now on.
+    Watches(ThreadOffsets, Vec<WatchedLock>),
     /// What the thread was waiting for just before `seen_at`. That is the sleep's subject only if it lasted until then.
     Awaited {
         sleep: Sleep,
@@ -68,6 +74,7 @@ pub enum Lacking {
     Names,
     Pools,
     Executors,
+    Holders,
     FrozenFrames,
     Waits,
     /// Only for a time.
@@ -80,6 +87,8 @@ enum Order {
     Watch(u64, Box<Watched>),
     ListThreads(u64),
     Ask(u64, Sleep),
+    /// The threads with these inner tids may be waiting for locks.
+    Suspect(u64, Vec<u32>),
     Forget(u64),
     /// Read all of each JVM now, whatever the budget, and then answer. The flag says that the run is ending.
     ReadAll(bool, Sender<()>),
@@ -134,6 +143,10 @@ impl Watch {
         let _ = self.orders.send(Order::ListThreads(self.id));
     }
 
+    pub fn suspect(&self, inner_tids: Vec<u32>) {
+        let _ = self.orders.send(Order::Suspect(self.id, inner_tids));
+    }
+
     pub fn ask_about(&self, sleep: Sleep) {
         let _ = self.orders.send(Order::Ask(self.id, sleep));
     }
@@ -170,6 +183,11 @@ fn run(orders: &Receiver<Order>) {
             Ok(Order::ListThreads(id)) => {
                 if let Some(jvm) = jvms.get_mut(&id) {
                     jvm.hasten_names(now());
+                }
+            }
+            Ok(Order::Suspect(id, inner_tids)) => {
+                if let Some(jvm) = jvms.get_mut(&id) {
+                    jvm.suspect(inner_tids, now());
                 }
             }
             Ok(Order::Ask(id, sleep)) => {

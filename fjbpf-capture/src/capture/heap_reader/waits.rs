@@ -9,6 +9,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_hotspot::{Census, HeapError, HotSpot, MethodTable, UnmountedState};
 use fjbpf_model::units::Nanos;
 use fjbpf_unwind::{RawFrame, Waiting};
@@ -27,6 +28,9 @@ const SHARED_BY: usize = 24;
 const TURN: Nanos = Nanos::millis(50);
 /// Cached code and methods are dropped when no stack has held them for this long.
 const CACHED_FOR: Nanos = Nanos::millis(30_000);
+
+/// A lock's own method is within this many frames of the park.
+const CALLS_INTO_A_LOCK: usize = 10;
 
 type Stacks = FxHashMap<(UnmountedState, Vec<RawFrame>), f64>;
 
@@ -107,6 +111,17 @@ impl Waits {
 
     pub fn has_reading(&self) -> bool {
         !self.held.is_empty()
+    }
+
+    /// Whether the last reading found one.
+    pub fn has_waiter_for_lock(&self) -> bool {
+        let takes_lock = |frame: &RawFrame| matches!(frame, RawFrame::Java { method, .. } if self.methods[*method].meaning.intersects(Meaning::LOCK | Meaning::ACQUIRE));
+        let mut stacks = self.held.front().into_iter().flat_map(Stacks::keys);
+        stacks.any(|(state, frames)| match state {
+            UnmountedState::Blocked => true,
+            UnmountedState::Waiting => frames.iter().take(CALLS_INTO_A_LOCK).any(takes_lock),
+            UnmountedState::Runnable => false,
+        })
     }
 
     /// Nothing is known of the time up to now.

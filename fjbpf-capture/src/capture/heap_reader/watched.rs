@@ -8,6 +8,7 @@ use fjbpf_model::units::{Nanos, unique_id};
 use super::awaited::{Finder, NextListing};
 use super::budget::{Budget, RecentCosts};
 use super::executors::Executors;
+use super::locks::Locks;
 use super::names::Names;
 use super::pools::Pools;
 use super::waits::Waits;
@@ -20,10 +21,12 @@ use crate::process::Handle;
 const RETRY_AFTER: (Nanos, Nanos) = (Nanos::millis(4), Nanos::millis(100));
 /// A job that has failed for this long is reported. At the end of a run, less will do.
 const HOPELESS_AFTER: (Nanos, Nanos) = (Nanos::millis(5000), Nanos::millis(500));
-/// The waits give way to the other jobs for no longer than this.
+/// The samples of waits and of locks give way to the other jobs for no longer than this.
 const WAITS_PATIENCE: Nanos = Nanos::millis(200);
 /// The pools and executors are read no more often than this where the waits need the budget.
 const POOLS_BESIDE_WAITS: Nanos = Nanos::millis(100);
+/// The most of a CPU that the locks take: as a rule, and where the waits need the budget.
+const LOCKS_SHARE: (f64, f64) = (0.006, 0.003);
 /// A random delay of up to this much keeps the readings out of step with a program that repeats itself.
 const JITTER: Nanos = Nanos::millis(10);
 
@@ -32,10 +35,11 @@ pub enum Job {
     Names,
     Pools,
     Executors,
+    Locks,
     Waits,
 }
 
-const JOBS: [Job; 4] = [Job::Names, Job::Pools, Job::Executors, Job::Waits];
+const JOBS: [Job; 5] = [Job::Names, Job::Pools, Job::Executors, Job::Locks, Job::Waits];
 
 /// The earliest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,9 +64,11 @@ pub struct Watched {
     names: Names,
     pools: Pools,
     executors: Executors,
+    locks: Locks,
     waits: Waits,
+    has_sent_references: bool,
     finder: Finder,
-    progress: [Progress; 4],
+    progress: [Progress; JOBS.len()],
     random: fastrand::Rng,
     jitter: Nanos,
     costs: RecentCosts,
@@ -79,6 +85,8 @@ impl Watched {
             out,
             names,
             pools,
+            locks: Locks::new(random.u64(..)),
+            has_sent_references: false,
             waits: Waits::new(random.u64(..), now),
             finder: Finder::new(process),
             progress,
@@ -94,6 +102,7 @@ impl Watched {
                 Job::Names => true,
                 Job::Pools => self.names.has_workers(),
                 Job::Executors => !self.executors.is_empty(),
+                Job::Locks => self.locks.has_work(),
                 Job::Waits => self.waits.have_begun(),
             }
     }
@@ -102,7 +111,7 @@ impl Watched {
         let turn = |job: Job| {
             let due = self.progress[job as usize].due;
             let allowed = match job {
-                Job::Waits => {
+                Job::Locks | Job::Waits => {
                     (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
                 }
                 Job::Names | Job::Pools | Job::Executors => budget.open_at(),
@@ -116,6 +125,12 @@ impl Watched {
         let Progress { due, failing_since, .. } = &mut self.progress[Job::Names as usize];
         if failing_since.is_none() {
             *due = now.min(*due);
+        }
+    }
+
+    pub fn suspect(&mut self, inner_tids: Vec<u32>, now: Nanos) {
+        for inner_tid in inner_tids {
+            self.locks.suspect(inner_tid, now);
         }
     }
 
@@ -152,6 +167,12 @@ impl Watched {
                 });
                 // A JVM that has a thread, or that collects, has its first classes.
                 if matches!(pause, Ok(_) | Err(HeapError::Collecting)) {
+                    if !self.has_sent_references
+                        && let Ok(references) = self.jvm.references()
+                    {
+                        readings.push(Reading::References(references));
+                        self.has_sent_references = true;
+                    }
                     self.waits.look_for_frozen_layout(&mut self.jvm, &mut readings);
                 }
                 self.waits.look_for_virtual_threads(&self.jvm, time, &mut readings);
@@ -167,9 +188,20 @@ impl Watched {
                     .read(&self.jvm, time, is_last, &mut readings)
                     .map(|pause| pause.max(least) + jitter)
             }
+            Job::Locks => {
+                let jitter = Nanos(self.random.u64(..JITTER.0));
+                let share = if self.waits.have_begun() { LOCKS_SHARE.1 } else { LOCKS_SHARE.0 };
+                self.locks
+                    .read(&mut self.jvm, &self.names, time, share, &mut readings)
+                    .map(|pause| pause + jitter)
+            }
             Job::Waits => {
                 self.jitter = Nanos(self.random.u64(..JITTER.0));
-                self.waits.read(&mut self.jvm, time, is_last, &mut readings).map(|pause| pause + self.jitter)
+                let pause = self.waits.read(&mut self.jvm, time, is_last, &mut readings);
+                if pause.is_ok() && self.waits.has_waiter_for_lock() {
+                    self.locks.suspect_virtual_threads(time);
+                }
+                pause.map(|pause| pause + self.jitter)
             }
         };
         let pause = match outcome {
@@ -194,7 +226,9 @@ impl Watched {
         out: &mut Vec<Reading>,
     ) -> Nanos {
         let progress = &mut self.progress[job as usize];
-        let lacking = |waits| [Lacking::Names, Lacking::Pools, Lacking::Executors, waits][job as usize];
+        let lacking = |waits| {
+            [Lacking::Names, Lacking::Pools, Lacking::Executors, Lacking::Holders, waits][job as usize]
+        };
         if let HeapError::Unknown(_) = error {
             progress.is_given_up = true;
             out.push(Reading::Shortfall(lacking(Lacking::Waits), error));

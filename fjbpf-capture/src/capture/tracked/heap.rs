@@ -39,6 +39,8 @@ impl HeapIntake {
                     self.unplaced.remove(&inner_tid);
                 }
                 Reading::Worker(inner_tid, executor) => drop(self.unplaced.insert(inner_tid, executor)),
+                Reading::References(references) => maps.set_references(subject.info.pid, Some(references)),
+                Reading::Watches(offsets, list) => subject.locks.set(subject.info.pid, offsets, list, maps),
                 Reading::FrozenLayout(layout) => subject.carriers.set_layout(subject.info.pid, layout, maps),
                 Reading::Awaited { sleep, seen_at, name } => {
                     if let Some(known) = subject.threads.get(sleep.tid) {
@@ -58,6 +60,9 @@ impl HeapIntake {
         subject.carriers.tell_kernel(subject.info.pid, maps);
         if std::mem::take(&mut subject.threads.has_unnamed) {
             watch.list_threads();
+        }
+        if !subject.locks.suspects.is_empty() {
+            watch.suspect(std::mem::take(&mut subject.locks.suspects));
         }
         let Subject { long_sleeps, threads, .. } = subject;
         let mut goes_on =
@@ -94,7 +99,7 @@ impl HeapIntake {
 /// Returns whether it is a worker that the kernel has not shown yet.
 fn add_thread(subject: &mut Subject, address: u64, thread: PlatformThread, now: Nanos) -> bool {
     let (inner_tid, is_worker) = (thread.inner_tid, thread.pool.is_some());
-    subject.carriers.add_thread(inner_tid, address);
+    subject.carriers.add_thread(inner_tid, address, thread.java_id);
     if thread.kind == ThreadKind::Carrier {
         subject.carriers.mark(inner_tid);
     }
@@ -132,6 +137,10 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
             subject.declare(capture, []);
             capture.raw_events.push(RawEvent::Unmounted(pid, wait));
         }
+        Reading::LockWaiter(waiter) if waiter.time >= capture.start => {
+            subject.declare(capture, []);
+            capture.raw_events.push(RawEvent::LockWaiter(pid, waiter));
+        }
         Reading::Torn(count) if !subject.is_dead() => capture.losses.add(Loss::TornHeapRead, count),
         Reading::Shortfall(lacking, error) if !subject.is_dead() => warn(lacking, error, subject, capture),
         _ => {}
@@ -147,6 +156,7 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
         ),
         Lacking::Pools => ("has pools whose queues and own counts are missing", error.into()),
         Lacking::Executors => ("has executors whose queues and counts are missing", error.into()),
+        Lacking::Holders => ("has locks whose holders are missing", error.into()),
         Lacking::FrozenFrames => ("has stacks of virtual threads that are cut short", error.into()),
         Lacking::Waits => ("has virtual threads whose waits are missing", error.into()),
         Lacking::SomeWaits => {

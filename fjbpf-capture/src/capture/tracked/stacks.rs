@@ -15,6 +15,7 @@ use super::Subject;
 use crate::arch::TRAP_LEN;
 use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
+use crate::capture::lock_watches::{SampledThread, WatchedLock};
 use crate::capture::long_sleeps;
 use crate::capture::raw_event::{Trace, Trigger};
 use crate::kernel::{self, Audit, Discrepancy, Weight};
@@ -98,8 +99,13 @@ impl StackReader {
         let slot = if sample.task_types == 0 { known.steady_slot() } else { sample.task_types };
         self.audit.add_sample(weight.cpu);
         let kernel = sample.kernel.iter().take(sample.kernel_len as usize).copied().collect();
-        let trace = Trace { kernel, ..trace(subject, tid, user, slot, capture, time) };
-        subject.report_traced(capture, tid, Arc::new(trace), Trigger::Sample { time, weight });
+        let trace = Arc::new(Trace { kernel, ..trace(subject, tid, user, slot, capture, time) });
+        subject.report_traced(capture, tid, trace.clone(), Trigger::Sample { time, weight });
+        for WatchedLock { lock, waiters, .. } in held_locks(subject, sample, &trace.user) {
+            let holds =
+                Trigger::Holds { time, pid: subject.info.pid, lock, weight: weight.cpu.scaled(waiters) };
+            subject.report_traced(capture, tid, trace.clone(), holds);
+        }
     }
 
     /// Keeps the stack of a sleep that has begun, for when the scheduler reports its end.
@@ -197,9 +203,22 @@ impl StackReader {
     }
 }
 
+/// The contended locks that a sample's thread held. In a native method it is left out, since the heap reader sees it there.
+fn held_locks(subject: &Subject, sample: &Sample, stack: &UserStack) -> Vec<WatchedLock> {
+    let is_wanted = sample.owners.generation != 0 && stack.innermost_method().is_some_and(|it| !it.is_native);
+    let Some((java_thread, id, is_carrier)) =
+        is_wanted.then(|| subject.carriers.describe(sample.who.inner_tid)).flatten()
+    else {
+        return Vec::new();
+    };
+    let stack = sample.stack_start..sample.stack_start.saturating_add(sample.stack_len.into());
+    subject.locks.held(&sample.owners, &SampledThread { java_thread, id, is_carrier, stack })
+}
+
 fn keep_sleep(subject: &mut Subject, who: &Identity, (since, site): (Nanos, Site), trace: Trace, now: Nanos) {
     let sleep = long_sleeps::Sleep { tid: Tid(who.tid), inner_tid: who.inner_tid, since };
     subject.long_sleeps.add(sleep, &trace.user, now);
+    subject.locks.note_sleep(who.inner_tid, &trace.user, now);
     subject.threads.find(who, now).ledger.add_stack(since, site, Arc::new(trace));
 }
 

@@ -10,6 +10,7 @@ use crate::capture::attachment::Attachment;
 use crate::capture::carriers::Carriers;
 use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
+use crate::capture::lock_watches::Watches;
 use crate::capture::long_sleeps::LongSleeps;
 use crate::capture::raw_event::{RawEvent, Trace, Trigger};
 use crate::capture::threads::{self, Threads};
@@ -32,6 +33,7 @@ pub struct Subject {
     pub threads: Threads,
     pub carriers: Carriers,
     pub long_sleeps: LongSleeps,
+    pub locks: Watches,
     pub attachment: Attachment,
     pub exited: Option<Nanos>,
 }
@@ -62,6 +64,7 @@ impl Subject {
             threads: Threads::new(pid),
             carriers: Carriers::default(),
             long_sleeps: LongSleeps::default(),
+            locks: Watches::default(),
             attachment: Attachment::default(),
             exited: None,
         }
@@ -100,7 +103,7 @@ impl Subject {
     ) {
         self.image_id = Some(who.image);
         self.image = Image::default();
-        self.carriers.release(self.info.pid, maps);
+        self.release_heap(maps);
         self.attachment.restart(self.info.pid, maps, now);
         let name = self.handle.as_ref().and_then(Handle::name).unwrap_or_else(|| threads::comm(who));
         // A runtime puts a container's first process in its cgroup before that calls `exec`.
@@ -156,6 +159,7 @@ impl Subject {
     /// Drops what has not been used for a while, and looks whether the JVM has begun to use virtual threads.
     pub fn tidy(&mut self, capture: &mut CaptureContext, time: Nanos) {
         self.threads.tidy(time, self.handle.as_ref());
+        self.locks.tidy(time);
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);
             if !self.info.has_virtual_threads && jvm.has_virtual_threads() {
@@ -164,9 +168,18 @@ impl Subject {
         }
     }
 
+    /// Clears up what the kernel has been told of its heap.
+    fn release_heap(&mut self, maps: &mut Maps) {
+        self.carriers.release(self.info.pid, maps);
+        self.locks.release(self.info.pid, maps);
+        if self.info.jvm_version.is_some() {
+            maps.set_references(self.info.pid, None);
+        }
+    }
+
     /// Clears up what the kernel holds for the process.
     pub fn forget(mut self, maps: &mut Maps) {
-        self.carriers.release(self.info.pid, maps);
+        self.release_heap(maps);
         self.attachment.release(self.info.pid, maps);
     }
 

@@ -2,6 +2,7 @@
 
 pub mod graph;
 pub mod jvm;
+pub mod locks;
 pub mod losses;
 pub mod pools;
 pub mod processes;
@@ -16,7 +17,7 @@ pub use stacks::{abridge, call_tree};
 const SPARKLINE: usize = 32;
 
 /// A line of the user's code, or failing that the stack's leaf, and what it belongs to.
-fn at_place(place: &Option<String>, stack: &[String], owner: Option<&String>) -> String {
+pub fn at_place(place: &Option<String>, stack: &[String], owner: Option<&String>) -> String {
     let place = place.as_ref().or(stack.last()).map_or("", |place| place);
     owner.map_or(place.into(), |owner| format!("{place} ({owner})"))
 }

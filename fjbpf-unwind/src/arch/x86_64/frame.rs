@@ -26,6 +26,8 @@ pub const FRAME_RECORD: u64 = 2 * WORD;
 pub const SENDER_SP_SLOT: u64 = WORD;
 pub const METHOD_SLOT: u64 = 3 * WORD;
 pub const LOCALS_SLOT: u64 = 7 * WORD;
+/// In the frame through which the JVM calls Java, this far below the frame pointer is the address of the call's record.
+pub const CALL_RECORD_SLOT: u64 = 6 * WORD;
 
 pub fn return_address_slot(callers_sp: u64) -> u64 {
     callers_sp - WORD

@@ -45,6 +45,7 @@ families! {
     THREAD_TIME "thread_seconds_total" "Time that a group of threads spent in each state. Idle waits are in none."
     THREADS_STARTED "threads_started_total" "Threads of a group that were started."
     WAITS "wait_seconds_total" "Time that a JVM's threads waited, by what for. Idle waits are left out."
+    LOCK_WAITS "lock_wait_seconds_total" "Time that threads waited for locks of one class, or for a class to be initialised."
 
     ATTACHED "jvms" "Running JVMs, by whether the agent's hooks are in place."
     JVM_CPU "jvm_cpu_seconds_total" "CPU time of the JVM's threads, by what they are for."

@@ -20,6 +20,9 @@ const MOST_JVMS: usize = 100;
 const MOST_TASK_TYPES: usize = 100;
 const MOST_POOLS: usize = 20;
 const MOST_THREAD_GROUPS: usize = 50;
+const MOST_LOCKS: usize = 20;
+/// The class of a lock whose waits no sample has met.
+const UNKNOWN: &str = "(unknown)";
 /// In all, the worst first.
 const MOST_FINDINGS: usize = 200;
 const OTHERS: &str = "(others)";
@@ -49,6 +52,7 @@ struct OfJvm {
     pools: Bounded<String, Values, MOST_POOLS>,
     threads: Bounded<String, Values, MOST_THREAD_GROUPS>,
     executors: Bounded<String, Values, MOST_POOLS>,
+    locks: Bounded<String, Values, MOST_LOCKS>,
 }
 
 fn who(summary: &Summary, pid: Pid) -> Who {
@@ -95,6 +99,11 @@ impl Metrics {
             }
             for group in summary.threads.iter().filter(|group| group.pid == jvm.pid) {
                 add_threads(series.threads.entry(name(&group.pattern), now).at(now), group);
+            }
+            for lock in summary.locks.iter().flatten().filter(|it| it.pid == jvm.pid && it.kind.can_be_held())
+            {
+                let class = name(lock.class.as_deref().unwrap_or(UNKNOWN));
+                series.locks.entry(class, now).at(now).add(LOCK_WAITS, Some(lock.wait_ns));
             }
             for it in summary.blocking.iter().flatten().filter(|it| it.pid == jvm.pid && !it.wait.idle) {
                 series.own.at(now).add_to(WAITS, Some(("kind", it.wait.kind.key())), Some(it.time_ns));
@@ -235,7 +244,8 @@ impl fmt::Display for Metrics {
                 jvm.threads.iter().map(|it| ("threads", it)),
                 jvm.executors.iter().map(|it| ("executor", it)),
             );
-            for (kind, (name, values)) in tasks.chain(pools).chain(threads).chain(executors) {
+            let locks = jvm.locks.iter().map(|it| ("lock", it));
+            for (kind, (name, values)) in tasks.chain(pools).chain(threads).chain(executors).chain(locks) {
                 page.add(
                     values,
                     &[process, container, (kind, name.map_or(OTHERS, String::as_str))],

@@ -2,6 +2,7 @@
 
 mod calls;
 mod flame;
+mod lock;
 mod tasks;
 mod workers;
 
@@ -108,6 +109,7 @@ pub fn make(page: Page, choice: &Choice) -> Content {
     let mut content = match page {
         Page::Section(it) => section(it, choice),
         Page::Callers => calls::callers_and_callees(choice),
+        Page::Lock => lock::holders_and_waiters(choice),
         Page::Lines => calls::lines(choice).into(),
         Page::Steals => workers::steals(summary),
         Page::Flame | Page::Inverted => flame::graph(choice, page == Page::Inverted),

@@ -137,9 +137,8 @@ impl View {
 
     /// The pages of this tab that there is something to show on.
     pub fn pages(&self) -> Vec<Page> {
-        let has_method = self.trail.method().is_some();
         Page::of_tab(self.page.tab())
-            .filter(|page| *page == self.page || page.is_offered(self.figures(), has_method))
+            .filter(|page| *page == self.page || page.is_offered(self.figures(), self.trail.opened()))
             .collect()
     }
 

@@ -42,7 +42,7 @@ impl View {
     }
 
     pub(super) fn show_tab(&mut self, tab: usize) {
-        let is_offered = |page: &Page| page.is_offered(self.figures(), self.trail.method().is_some());
+        let is_offered = |page: &Page| page.is_offered(self.figures(), self.trail.opened());
         // A service may have executors and no fork/join pool.
         let has_no_pool = self.summary().is_some_and(|summary| summary.pools.is_empty());
         let executors = Some(Page::EXECUTORS).filter(|page| has_no_pool && page.tab() == tab);
@@ -160,6 +160,7 @@ impl View {
                 Effect::Threads(pid, Threads::Set(set)),
                 Page::METHODS,
             ),
+            About::Lock(name) => (self.content.table.rows[row].name.clone(), Effect::Lock(name), Page::Lock),
             About::Nothing => return None,
         })
     }

@@ -1,0 +1,156 @@
+//! Samples a JVM's contended locks at intervals, while it has any.
+//!
+//! Looking at every thread would cost too much. So the collector names the *suspects*: the threads that it has seen go to sleep for what
+//! may be a lock.
+
+use std::sync::Arc;
+
+use fjbpf_common::kernel::{MAX_WATCHED_LOCKS, ThreadOffsets};
+use fjbpf_hotspot::{Contended, Contention, HeapError, Holding, HotSpot};
+use fjbpf_model::units::Nanos;
+use fjbpf_unwind::Located;
+use rustc_hash::FxHashMap;
+
+use super::Reading;
+use super::names::Names;
+use crate::capture::lock_watches::WatchedLock;
+use crate::capture::raw_event::{JavaStack, RawLock, RawWaiter};
+use crate::kernel::thread_cpu;
+use crate::symbols::UserStack;
+
+/// The time between two samples: while waiters are found, and at most while none are.
+const EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(80));
+/// It is made longer, up to this, where samples are dear.
+const LONGEST_PAUSE: Nanos = Nanos::millis(400);
+/// A thread is suspected, and a lock watched, for this long after the last sign of a wait.
+const SUSPECTED_FOR: Nanos = Nanos::millis(3000);
+const WATCHED_FOR: Nanos = Nanos::millis(1000);
+
+pub struct Locks {
+    contention: Contention,
+    /// By their inner tids, with the time of the last sign. The address of the `JavaThread` is added when it is known.
+    suspects: FxHashMap<u32, (Option<u64>, Nanos)>,
+    /// The last sign of a virtual thread that has left its carrier for a lock.
+    virtual_sign: Option<Nanos>,
+    /// Each with the time at which it was last seen contended, the latest first.
+    watched: Vec<(WatchedLock, Nanos)>,
+    offsets: Option<ThreadOffsets>,
+    read_at: Nanos,
+    pause: Nanos,
+}
+
+impl Locks {
+    pub fn new(seed: u64) -> Self {
+        let (suspects, virtual_sign, watched, offsets, read_at) = Default::default();
+        Self {
+            contention: Contention::with_seed(seed),
+            suspects,
+            virtual_sign,
+            watched,
+            offsets,
+            read_at,
+            pause: EVERY.0,
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.suspects.is_empty() || self.virtual_sign.is_some() || !self.watched.is_empty()
+    }
+
+    pub fn suspect(&mut self, inner_tid: u32, now: Nanos) {
+        self.suspects.entry(inner_tid).or_default().1 = now;
+    }
+
+    pub fn suspect_virtual_threads(&mut self, now: Nanos) {
+        self.virtual_sign = Some(now);
+    }
+
+    /// Returns how soon to read again, so as to keep to this share of a CPU.
+    pub fn read(
+        &mut self,
+        jvm: &mut HotSpot,
+        names: &Names,
+        now: Nanos,
+        share: f64,
+        out: &mut Vec<Reading>,
+    ) -> Result<Nanos, HeapError> {
+        let before = thread_cpu();
+        self.suspects.retain(|inner_tid, (address, sign)| match address {
+            Some(address) => names.is_living((*address, *inner_tid)),
+            None => {
+                *address = names.java_thread(*inner_tid);
+                address.is_some() || now - *sign < SUSPECTED_FOR
+            }
+        });
+        self.virtual_sign.take_if(|sign| now - *sign > SUSPECTED_FOR);
+        let (suspects, mut waits) =
+            (self.suspects.values().filter_map(|(address, _)| *address).collect(), FxHashMap::default());
+        let (locks, offsets) = jvm.read_heap(|heap| {
+            let note = |thread, is_waiting| _ = waits.insert(thread, is_waiting);
+            let locks = self.contention.sample(heap, suspects, self.virtual_sign.is_some(), note)?;
+            Ok((locks, self.offsets.map_or_else(|| heap.thread_offsets(), Ok)?))
+        })?;
+        self.suspects.retain(|_, (address, sign)| match address.and_then(|it| waits.get(&it)) {
+            Some(true) => {
+                *sign = now;
+                true
+            }
+            Some(false) => now - *sign < SUSPECTED_FOR,
+            None => true,
+        });
+
+        let locks = fjbpf_unwind::contended(jvm, locks, now);
+        self.pause = if locks.is_empty() { self.pause.scaled(1.5).min(EVERY.1) } else { EVERY.0 };
+        let covers = (now - std::mem::replace(&mut self.read_at, now)).min(LONGEST_PAUSE);
+        let mut has_changed = self.watched.extract_if(.., |(_, seen)| now - *seen > WATCHED_FOR).count() > 0;
+        for lock in locks {
+            has_changed |= self.add(jvm, lock, (now, covers), out);
+        }
+        self.offsets = Some(offsets);
+        out.extend(
+            has_changed
+                .then(|| Reading::Watches(offsets, self.watched.iter().map(|(it, _)| it.clone()).collect())),
+        );
+        Ok(self.pause.max((thread_cpu() - before).scaled(1.0 / share).min(LONGEST_PAUSE)))
+    }
+
+    /// Returns whether the list of watched locks has changed.
+    fn add(
+        &mut self,
+        jvm: &HotSpot,
+        found: Contended<Located>,
+        (time, covers): (Nanos, Nanos),
+        out: &mut Vec<Reading>,
+    ) -> bool {
+        let stack = |Located { frames, unmounted }| {
+            Arc::new(JavaStack {
+                user: UserStack { frames, methods: Some(jvm.methods().clone()), ..UserStack::default() },
+                unmounted,
+            })
+        };
+        let holder = match found.holding {
+            Holding::Nobody => Holding::Nobody,
+            Holding::NotFound => Holding::NotFound,
+            Holding::Running => Holding::Running,
+            Holding::At(place) => Holding::At(stack(place)),
+        };
+        let count = found.waiters.iter().map(|(_, weight)| weight).sum();
+        let waiters: Vec<_> =
+            found.waiters.into_iter().map(|(place, weight)| (stack(place), covers.scaled(weight))).collect();
+        let lock = RawLock { class: found.class.into(), awaited_at: waiters[0].0.clone() };
+        let waiter =
+            |(stack, weight)| RawWaiter { time, lock: lock.clone(), stack, weight, holder: holder.clone() };
+        out.extend(waiters.into_iter().map(waiter).map(Reading::LockWaiter));
+
+        let mut has_changed = false;
+        for watch in found.watches {
+            let is_same =
+                |(it, _): &mut (WatchedLock, Nanos)| it.watch.addresses.owner == watch.addresses.owner;
+            let known = self.watched.extract_if(.., is_same).next();
+            has_changed |= known.is_none_or(|(known, _)| (known.watch, known.waiters) != (watch, count));
+            self.watched.truncate(MAX_WATCHED_LOCKS - 1);
+            self.watched.insert(0, (WatchedLock { watch, lock: lock.clone(), waiters: count }, time));
+        }
+        has_changed
+    }
+}
