@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use fjbpf_common::agent::{self, Caller, Counter};
+use fjbpf_common::agent::{self, Caller, Counter, Slot};
 use fjbpf_common::task_log;
 
 /// Java source for the numbers that the hooks share with Rust. javac copies them to where they are used, so the
@@ -16,6 +16,9 @@ fn numbers() -> String {
         ("VALUE_AT", task_log::VALUE_AT as usize),
         ("KEY_AT", task_log::KEY_AT as usize),
         ("MAX_SLOTS", agent::MAX_SLOTS),
+        ("MAX_TYPES", agent::MAX_TYPES),
+        ("ORIGINS", agent::ORIGINS),
+        ("ORIGIN_AT", offset_of!(Slot, origin)),
         ("MAX_METHODS", agent::MAX_METHODS),
         ("CALL_STRIPES", agent::CALL_STRIPES),
         ("EXECUTED_AT", offset_of!(Counter, executed)),

@@ -33,7 +33,8 @@ fn check(subject: &'static str, if_not: Verdict, outcome: Result<impl Into<Strin
 /// Each part is judged by trying it, since a distribution's kernel may have more than its version says.
 pub fn machine() -> Vec<Check> {
     // With no process listed, nothing is sampled.
-    let sampling = Sampling { scope: Scope::Listed, counter: None, frequency: 499, allocations: true };
+    let sampling =
+        Sampling { scope: Scope::Listed, counter: None, frequency: 499, stacks_for: Some("--alloc") };
     let plain = Kernel::without_ebpf(&sampling).map(|kernel| kernel.sampler.events);
     let (without_ebpf, meanwhile) = match plain {
         Ok(_) => (Verdict::Limited, ". Meanwhile plain perf events are used, with no workers' states or GC"),

@@ -27,6 +27,9 @@ pub const MAX_SLOTS: usize = 16 * 1024;
 pub const MAX_TYPES: usize = 4 * 1024;
 pub const MAX_COUNTERS: usize = 128 * 1024;
 pub const MAX_PAIRS: usize = 64 * 1024;
+pub const MAX_EXECUTORS: usize = 1024;
+/// The entries in each of the hooks' two tables of origins.
+pub const ORIGINS: usize = 256 * 1024;
 pub const NOTES: usize = 8 * 1024;
 pub const READINGS: usize = 4 * 1024;
 /// The most that the perf map takes where `/tmp` is held in memory, which counts against the JVM's cgroup.
@@ -39,6 +42,9 @@ pub mod extra {
     pub const ALLOCATIONS: u32 = 1;
     pub const EXACT: u32 = 2;
     pub const CALLS: u32 = 4;
+    /// Times and labels the tasks of executors that are no fork/join pool.
+    pub const EXECUTORS: u32 = 8;
+    pub const ORIGINS: u32 = 16;
 }
 
 #[repr(C)]
@@ -55,6 +61,7 @@ pub struct Shared {
     pub notes: [ThreadNote; NOTES],
     /// A ring too.
     pub readings: [Reading; READINGS],
+    pub executors: [ExecutorCounts; MAX_EXECUTORS],
     pub calls: Calls,
     pub spared: Spared,
     pub names: Names,
@@ -175,6 +182,7 @@ pub struct Header {
     pub types_used: AtomicU32,
     pub counters_used: AtomicU32,
     pub pairs_used: AtomicU32,
+    pub executors_used: AtomicU32,
     pub notes_written: AtomicU64,
     pub readings_written: AtomicU64,
     /// Facts dropped because a table was full.
@@ -184,13 +192,15 @@ pub struct Header {
     pub globs: Text<MAX_GLOBS>,
 }
 
-/// What one thread is running. The sampler reads both fields as one word.
+/// What one thread is running. The sampler reads all of its fields at once.
 #[repr(C, align(64))]
 pub struct Slot {
     /// The low half is the type being executed. The high half is the type last unforked within that
     /// execution, whose body is probably being called directly.
     pub task_types: AtomicU32,
     pub tid: AtomicU32,
+    /// With [`extra::ORIGINS`]: the id of the stack that submitted the running task, or 0.
+    pub origin: AtomicU32,
 }
 
 const _: () = assert!(size_of::<Slot>() == SlotTable::SLOT_SIZE);
@@ -233,6 +243,35 @@ pub struct Pair {
     pub victim: AtomicU64,
     /// Odd while the pair is being given to other threads.
     pub generation: AtomicU32,
+}
+
+/// What one executor's hooks have counted. The counts only rise, also when the entry passes to another executor.
+#[repr(C, align(64))]
+pub struct ExecutorCounts {
+    /// The executor's identity hash.
+    pub key: AtomicU32,
+    /// The Java id of one of its threads, or 0.
+    pub worker: AtomicU64,
+    pub rejected: AtomicU64,
+    /// The tasks that were taken, and whose submission the hooks had not seen.
+    pub untimed: AtomicU64,
+    /// The others' nanoseconds in the queue: their sum, and their number by [`wait_bucket`].
+    pub waited: AtomicU64,
+    pub waits: [AtomicU32; WAIT_BUCKETS],
+}
+
+/// Each doubling has 16 buckets, up to two hours.
+pub const WAIT_BUCKETS: usize = 16 * 40;
+
+pub fn wait_bucket(nanos: u64) -> usize {
+    let shift = (nanos | 16).ilog2() - 4;
+    ((16 * u64::from(shift) + (nanos >> shift)) as usize).min(WAIT_BUCKETS - 1)
+}
+
+/// The middle of a bucket, which is within about 3% of all that is in it.
+pub fn wait_in_bucket(bucket: usize) -> u64 {
+    let shift = (bucket / 16).saturating_sub(1);
+    ((2 * (bucket - 16 * shift) as u64 + 1) << shift) / 2
 }
 
 /// A Java thread, described when hooks go in, when it starts, and when it first meets a hook.
@@ -287,6 +326,14 @@ impl<const N: usize> Text<N> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wait_is_near_the_middle_of_its_bucket() {
+        for nanos in (0..3000).map(|step| 1.01_f64.powi(step) as u64).take_while(|nanos| *nanos < 1 << 43) {
+            assert!(wait_in_bucket(wait_bucket(nanos)).abs_diff(nanos) <= nanos / 32, "{nanos}");
+        }
+        assert_eq!(wait_bucket(u64::MAX), WAIT_BUCKETS - 1);
+    }
 
     #[test]
     fn text_is_cut_between_characters() {

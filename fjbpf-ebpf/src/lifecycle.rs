@@ -16,7 +16,7 @@ pub fn sched_process_fork(ctx: RawTracePointContext) -> i32 {
         // A pool's spare threads are explained by the stacks that started them.
         if let Some(pid) = parent.pid().filter(|pid| is_scheduled(*pid)) {
             let spawn = stack::Trigger { kind: trigger::SPAWN, time: now(), payload: [0; 4] };
-            stack::take::<{ stack::MAX_COPY_UNDER_LOCK }>(&ctx, parent, pid, &spawn, true);
+            stack::take::<{ stack::MAX_COPY_UNDER_LOCK }, false>(&ctx, parent, pid, &spawn, true);
         }
     } else if parent.pid().and_then(interest).is_some_and(|parent| parent.flags & Interest::CHILDREN != 0)
         && let Some(pid) = child.pid()

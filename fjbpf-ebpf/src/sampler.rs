@@ -35,7 +35,7 @@ pub fn sample(ctx: PerfEventContext) -> u32 {
     let payload = bytemuck::cast(state.meter.tick(time, cycles, counted));
     let tick = Trigger { kind: trigger::TICK, time, payload };
     if let Some((task, pid)) = current_target()
-        && !stack::take::<MAX_STACK_COPY>(&ctx, task, pid, &tick, !is_entering_kernel(&ctx))
+        && !stack::take::<MAX_STACK_COPY, true>(&ctx, task, pid, &tick, !is_entering_kernel(&ctx))
     {
         state.samples_lost += 1;
         if config!(verbose) != 0 {

@@ -59,7 +59,7 @@ pub fn sleep_stack(ctx: RawTracePointContext) -> i32 {
     if let Some([time @ (1..), pid, fault]) = cpu_state().map(|cpu| core::mem::take(&mut cpu.sleeper)) {
         let payload = bytemuck::cast(Sleep { fault: fault as u32, unused: [0; 7] });
         let sleep = Trigger { kind: trigger::SLEEP, time, payload };
-        stack::take::<{ stack::MAX_COPY_UNDER_LOCK }>(&ctx, Task::current(), pid as u32, &sleep, true);
+        stack::take::<{ stack::MAX_COPY_UNDER_LOCK }, false>(&ctx, Task::current(), pid as u32, &sleep, true);
     }
     0
 }
@@ -113,8 +113,8 @@ fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -
     }
     schedule.burst[0] = 0;
     save_sleep_registers(schedule, task, Registers::current());
-    let task_types = stack::running_task_types(schedule.who.pid, schedule.who.inner_tid);
-    schedule.asleep_at.site.task_types = task_types.unwrap_or(0);
+    let running = stack::running_task(schedule.who.pid, schedule.who.inner_tid);
+    schedule.asleep_at.site.task_types = running.map_or(0, |[task_types, _]| task_types);
     schedule.detail == detail::ONE_BY_ONE || intervals::site_needs_stack(schedule, time)
 }
 

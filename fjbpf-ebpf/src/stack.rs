@@ -4,7 +4,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::{bpf_probe_read_user, generated as bpf};
 use fjbpf_common::arch::{PAGE, REGISTER_SP};
-use fjbpf_common::kernel::{MAX_FROZEN, MAX_STACK_COPY, Payload, RING_SIZE, Sample, SlotTable, trigger};
+use fjbpf_common::kernel::{MAX_FROZEN, MAX_STACK_COPY, Payload, RING_SIZE, Sample, SlotTable};
 
 use crate::maps::{SLOTS, config, cpu, sample_ring};
 use crate::task::{Registers, Task, read};
@@ -29,7 +29,7 @@ pub struct Trigger {
 
 /// Copies at most `MOST` bytes, and none unless it `has_registers` to start from. Returns whether the ring had room.
 #[inline(always)]
-pub fn take<const MOST: u64>(
+pub fn take<const MOST: u64, const IS_TICK: bool>(
     ctx: &impl EbpfContext,
     task: Task,
     pid: u32,
@@ -37,7 +37,7 @@ pub fn take<const MOST: u64>(
     has_registers: bool,
 ) -> bool {
     let who = task.identity(pid);
-    let task_types = running_task_types(pid, who.inner_tid).unwrap_or(0);
+    let [task_types, origin] = running_task(pid, who.inner_tid).unwrap_or_default();
     let registers = Registers::current();
     let sp = registers.get(REGISTER_SP);
     let top = top(task, sp).filter(|_| has_registers);
@@ -66,7 +66,8 @@ pub fn take<const MOST: u64>(
     sample.payload = why.payload;
     sample.who = who;
     sample.task_types = task_types;
-    if why.kind == trigger::TICK {
+    sample.origin = origin;
+    if IS_TICK {
         locks::read_owners(&who, &mut sample.owners);
     }
     // SAFETY: each helper is given a field of the sample and that field's size.
@@ -74,11 +75,7 @@ pub fn take<const MOST: u64>(
         let (into, size) = (&raw mut sample.registers, size_of_val(&sample.registers));
         bpf::bpf_probe_read_kernel(into.cast(), size as u32, registers.0 as _);
         let (into, size) = (&raw mut sample.kernel, size_of_val(&sample.kernel));
-        if why.kind == trigger::TICK {
-            bpf::bpf_get_stack(ctx.as_ptr(), into.cast(), size as u32, 0)
-        } else {
-            0
-        }
+        if IS_TICK { bpf::bpf_get_stack(ctx.as_ptr(), into.cast(), size as u32, 0) } else { 0 }
     };
     sample.kernel_len = kernel_bytes.max(0) as u32 / 8;
     match top {
@@ -133,16 +130,17 @@ fn copy_stack(into: *mut u8, room: u64, sp: u64, top: u64) -> (u64, u32) {
     (first_page, (top - first_page).min(room) as u32)
 }
 
+/// The task types and the origin in the thread's slot.
 #[inline(always)]
-pub fn running_task_types(pid: u32, inner_tid: u32) -> Option<u32> {
+pub fn running_task(pid: u32, inner_tid: u32) -> Option<[u32; 2]> {
     // SAFETY: a map value stays readable until the program ends, and the helper survives any address.
-    let [task_types, tid] = unsafe {
+    let [task_types, tid, origin] = unsafe {
         let table = *SLOTS.get_ptr(pid)?;
         let entry = table.index + 2 * (inner_tid as usize % SlotTable::INDEX_LEN) as u64;
         let slot = bpf_probe_read_user(entry as *const u16).ok()?;
-        bpf_probe_read_user((table.slots + u64::from(slot) * SlotTable::SLOT_SIZE as u64) as *const [u32; 2])
+        bpf_probe_read_user((table.slots + u64::from(slot) * SlotTable::SLOT_SIZE as u64) as *const [u32; 3])
             .ok()?
     };
     // The thread may have no slot, or share its place in the index with another.
-    (tid == inner_tid).then_some(task_types)
+    (tid == inner_tid).then_some([task_types, origin])
 }

@@ -4,7 +4,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_attach_cookie, bpf_probe_read_user};
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
-use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, trigger};
+use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec};
 
 use crate::maps::{PROBES, SCHEDULES, notify, now};
 use crate::stack;
@@ -46,11 +46,11 @@ pub fn probe(ctx: ProbeContext) -> u32 {
 
 /// Reports them with the stack.
 #[uprobe]
-pub fn allocation(ctx: ProbeContext) -> u32 {
+pub fn probe_stack(ctx: ProbeContext) -> u32 {
     if let Some(spec) = spec(&ctx)
         && let Some((task, pid)) = current_target()
-        && let allocation = (stack::Trigger { kind: trigger::ALLOCATION, time: now(), payload: values(spec) })
-        && !stack::take::<MAX_STACK_COPY>(&ctx, task, pid, &allocation, true)
+        && let why = (stack::Trigger { kind: spec.kind, time: now(), payload: values(spec) })
+        && !stack::take::<MAX_STACK_COPY, false>(&ctx, task, pid, &why, true)
     {
         crate::maps::count_lost_event();
     }

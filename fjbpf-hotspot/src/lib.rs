@@ -31,8 +31,8 @@ use fjbpf_model::units::Nanos;
 use heap::HeapCaches;
 pub use heap::{
     Anchor, Census, Chunks, Contended, Contention, Count, ExecutorLoad, Heap, HeapError, Holding, LockKind,
-    PlatformThread, PoolMember, PoolReading, Queue, StoppedStack, TaskCount, ThreadKind, Unmounted,
-    UnmountedState, Watch, Whereabouts,
+    PlatformThread, PoolMember, PoolReading, Queue, StoppedStack, THREAD_PER_TASK, TaskCount, ThreadKind,
+    Unmounted, UnmountedState, Watch, Whereabouts,
 };
 use heap_use::Collector;
 pub use heap_use::Space;

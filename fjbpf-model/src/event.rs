@@ -16,8 +16,8 @@ mod vm;
 pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
 use minicbor::{Decode, Encode};
 pub use scheduler::{
-    Burst, CpuLimit, ExecutorLoad, PoolTakes, QueueLoad, Queues, Spare, State, StateInterval, ThreadTimes,
-    VirtualWait, WaitsOn, Wakes,
+    Burst, CpuLimit, ExecutorLoad, ExecutorTasks, PoolTakes, QueueLoad, Queues, Spare, State, StateInterval,
+    ThreadTimes, VirtualWait, WaitsOn, Wakes,
 };
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
@@ -98,11 +98,13 @@ pub enum Event {
     LockWaiter(#[n(0)] LockWaiter),
     #[n(32)]
     RunningHolder(#[n(0)] RunningHolder),
+    #[n(33)]
+    ExecutorTasks(#[n(0)] ExecutorTasks),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 33;
+    pub const KINDS: u32 = 34;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -132,6 +134,7 @@ impl Event {
             | Self::VirtualWait(_)
             | Self::WaitsOn(_)
             | Self::ExecutorLoad(_)
+            | Self::ExecutorTasks(_)
             | Self::Activity(_)
             | Self::Process(_)
             | Self::Thread(_)
@@ -257,6 +260,13 @@ pub struct Process {
     #[n(13)]
     #[cbor(default)]
     pub shows_executors: bool,
+    /// The agent times their tasks, and counts those that they reject.
+    #[n(14)]
+    #[cbor(default)]
+    pub times_executors: bool,
+    #[n(15)]
+    #[cbor(default)]
+    pub keeps_origins: bool,
 }
 
 impl Process {
@@ -448,6 +458,9 @@ pub struct Context {
     /// The type last unforked within that execution.
     #[n(2)]
     pub unforked: Option<TaskTypeId>,
+    /// The stack that submitted the running task. It stands on its own submitter's, with a `[submitted]` frame between.
+    #[n(3)]
+    pub origin: Option<StackId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

@@ -94,7 +94,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
         let sample = Sample {
             time,
             tid: Tid(41),
-            context: Context { stack, executing, unforked: None },
+            context: Context { stack, executing, unforked: None, origin: None },
             complete: true,
             cpu,
             cycles: 3_000_000,

@@ -11,10 +11,12 @@ use jni::refs::Global;
 use jni::{AttachConfig, Env, JavaVM, jni_str};
 
 use crate::allocations::Allocations;
+use crate::executors::Executors;
 use crate::hook_classes::RegisterNatives;
 use crate::hooks::Hooks;
 use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
+use crate::origins::Origins;
 use crate::perf_map::{Detail, PerfMap, has_unsafe_code_events};
 use crate::program_sites::Wishes;
 use crate::slots::Slots;
@@ -63,6 +65,8 @@ pub struct Agent {
     pub jvmti: Jvmti,
     pub shared: &'static Shared,
     pub allocations: Allocations,
+    pub executors: Executors,
+    pub origins: Origins,
     pub hooks: Hooks,
     pub map: PerfMap,
     pub notes: Notes,
@@ -104,6 +108,8 @@ impl Agent {
             jvmti,
             shared,
             allocations: Allocations::default(),
+            executors: Executors::new(shared),
+            origins: Origins::default(),
             hooks: Hooks::new(jvmti, java_version, shared, live, natives),
             map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
             notes: Notes::new(shared),
@@ -190,9 +196,11 @@ impl Agent {
         let globs = header.globs.bytes().filter(|_| wanted & extra::CALLS != 0).collect::<Vec<_>>();
         let globs = String::from_utf8_lossy(&globs).lines().map(String::from).collect();
         let wishes = Wishes { bodies: wanted & extra::EXACT != 0, globs };
-        self.hooks.install(env, wishes)?;
+        self.executors.forget_all();
+        self.origins.begin();
+        self.hooks.install(env, wishes, wanted)?;
         self.end_extras();
-        header.granted.store(wanted & (extra::EXACT | extra::CALLS), SeqCst);
+        header.granted.store(wanted & !extra::ALLOCATIONS, SeqCst);
         if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok() {
             header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
         }
@@ -204,7 +212,10 @@ impl Agent {
         self.end_extras();
         task_log::give_up(&self.shared.log);
         let header = &self.shared.header;
-        self.hooks.remove(env, header.no_room_to_unhook_for.load(SeqCst) != header.hooked_for.load(SeqCst))
+        let has_room = header.no_room_to_unhook_for.load(SeqCst) != header.hooked_for.load(SeqCst);
+        let removed = self.hooks.remove(env, has_room);
+        self.executors.forget_all();
+        removed
     }
 
     fn end_map(&self) {

@@ -83,28 +83,18 @@ impl Sites<'_> {
 
     fn before_returns(&mut self, opcode: u8, arguments: &[u8], name: &str, descriptor: &str) -> Result<()> {
         let code = self.hook(arguments, name, descriptor)?;
-        for at in self.method.instructions.iter().filter(|at| at.opcode() == opcode) {
-            self.edits.around(at, &code, &[]);
-        }
+        self.edits.before_each(self.method, opcode, &code);
         Ok(())
     }
 
     fn calls(&self, name: &str) -> bool {
-        let mut members =
-            self.method.instructions.iter().filter_map(|at| self.pool.member(at.member()?).ok());
-        members.any(|member| member.name == name.as_bytes())
+        self.method.uses_of(name, self.pool).next().is_some()
     }
 
     /// `code` follows each read of the field, with the field's holder beneath the value.
     fn after_reads(&mut self, field: &str, code: &[u8]) {
-        for at in self.method.instructions.iter().filter(|at| at.opcode() == op::GETFIELD) {
-            if at
-                .member()
-                .and_then(|index| self.pool.member(index).ok())
-                .is_some_and(|it| it.name == field.as_bytes())
-            {
-                self.edits.around(at, &[op::DUP], code);
-            }
+        for at in self.method.uses_of(field, self.pool).filter(|at| at.opcode() == op::GETFIELD) {
+            self.edits.around(at, &[op::DUP], code);
         }
     }
 

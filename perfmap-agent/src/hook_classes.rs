@@ -17,7 +17,7 @@ macro_rules! classes {
 
 const NATIVES: &str = "fjbpf/agent/Natives2";
 const QUEUES: &str = "java/util/concurrent/FjbpfQueues2";
-const CLASSES: [(&str, &[u8]); 12] = classes![
+const CLASSES: [(&str, &[u8]); 14] = classes![
     "fjbpf/agent/Natives2",
     "java/util/concurrent/FjbpfFields2",
     "java/util/concurrent/FjbpfSlot2",
@@ -29,6 +29,8 @@ const CLASSES: [(&str, &[u8]); 12] = classes![
     "java/util/concurrent/FjbpfExact2",
     "java/util/concurrent/FjbpfCalls2",
     "java/util/concurrent/FjbpfProgram2",
+    "java/util/concurrent/FjbpfOrigins2",
+    "java/util/concurrent/FjbpfExecutors2",
     "java/util/concurrent/FjbpfHooks2"
 ];
 

@@ -6,10 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use anyhow::{Result, anyhow};
-use fjbpf_common::agent::{MAX_SPARED, Shared};
+use fjbpf_common::agent::{MAX_SPARED, Shared, extra};
 use jni::objects::{JClass, JObject};
+use jni::refs::Global;
 use jni::{Env, jni_sig, jni_str};
 
+use crate::executor_classes::ExecutorClasses;
 use crate::hook_classes::{HookClasses, RegisterNatives};
 use crate::jvm::{Event, Jvmti};
 use crate::long_calls::Tasks;
@@ -34,6 +36,7 @@ pub struct Hooks {
     classes: OnceLock<Result<HookClasses, String>>,
     shared: &'static Shared,
     pool: PoolClasses,
+    executors: ExecutorClasses,
     program: ProgramSites,
     /// The agent was loaded late, and has replaced no class yet.
     has_yet_to_replace: AtomicBool,
@@ -56,21 +59,23 @@ impl Hooks {
             classes: OnceLock::new(),
             shared,
             pool: PoolClasses::new(java_version),
+            executors: ExecutorClasses::default(),
             program: ProgramSites::new(shared),
             has_yet_to_replace: is_late.into(),
             is_gateway_open: false.into(),
         }
     }
 
-    pub fn install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
-        let installed = self.try_install(env, wishes).map_err(|error| explain(env, error));
+    /// `extras` are from [`extra`].
+    pub fn install(&self, env: &mut Env, wishes: Wishes, extras: u32) -> Result<()> {
+        let installed = self.try_install(env, wishes, extras).map_err(|error| explain(env, error));
         if installed.is_err() {
             let _ = self.remove(env, true);
         }
         installed
     }
 
-    fn try_install(&self, env: &mut Env, wishes: Wishes) -> Result<()> {
+    fn try_install(&self, env: &mut Env, wishes: Wishes, extras: u32) -> Result<()> {
         let define = || {
             HookClasses::define(env, self.jvmti, self.register_natives)
                 .map_err(|error| format!("{:#}", explain(env, error)))
@@ -80,10 +85,14 @@ impl Hooks {
 
         // From here on, a class gets its hooks as it is loaded, and needs no replacing. The event stays on, so that
         // the hooks survive another agent's retransformation.
-        *lock(&self.pool.purpose) = if wishes.bodies { Purpose::Logging } else { Purpose::Counting };
+        let [executors, origins] = [extra::EXECUTORS, extra::ORIGINS].map(|flag| extras & flag != 0);
+        self.executors.are_wanted.store(executors, SeqCst);
+        // Listed before the hooks load any, since those then need no replacing.
+        let loaded_executors = self.outdated_executors(env)?;
+        *lock(&self.pool.purpose) = Purpose { counts: true, logs: wishes.bodies, origins };
         self.jvmti.enable(Event::ClassFileLoadHook, true)?;
-        let arguments = [wishes.bodies.into(), (!self.pool.replaces_pool()).into()];
-        env.call_static_method(&classes.hooks, jni_str!("begin"), jni_sig!("(ZZ)V"), &arguments)?;
+        let arguments = [wishes.bodies, !self.pool.replaces_pool(), executors, origins].map(Into::into);
+        env.call_static_method(&classes.hooks, jni_str!("begin"), jni_sig!("(ZZZZ)V"), &arguments)?;
 
         // Threads are described first, so that no steal names one that the profiler has not heard of.
         self.jvmti.enable(Event::ThreadStart, true)?;
@@ -93,6 +102,7 @@ impl Hooks {
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
         self.update_pool(env)?;
+        self.update_executors(&loaded_executors);
         self.shared.header.counting_for.store(self.shared.header.owner.load(SeqCst), Release);
 
         // Replacing a class erases its breakpoints.
@@ -113,7 +123,8 @@ impl Hooks {
         let Some(Ok(classes)) = self.classes.get() else { return Ok(()) };
         self.jvmti.enable(Event::ThreadStart, false)?;
         env.call_static_method(&classes.hooks, jni_str!("end"), jni_sig!("()V"), &[])?;
-        *lock(&self.pool.purpose) = Purpose::Nothing;
+        *lock(&self.pool.purpose) = Purpose::default();
+        self.executors.are_wanted.store(false, SeqCst);
         if !has_room {
             *lock(&self.program.wishes) = Wishes::default();
             return Ok(());
@@ -122,6 +133,7 @@ impl Hooks {
             self.update_program(env, classes, Wishes::default()).map_err(|error| explain(env, error));
         if self.java_version >= KEEPS_CODE_SINCE || !self.has_yet_to_replace.load(SeqCst) {
             self.update_pool(env)?;
+            self.update_executors(&self.outdated_executors(env)?);
         }
         self.jvmti.enable(Event::ClassFileLoadHook, self.pool.has_hooks())?;
         restored.map(drop)
@@ -130,6 +142,7 @@ impl Hooks {
     /// The patched form of a class, if it has one.
     pub fn transform(&self, name: &str, is_boot: bool, bytes: &[u8]) -> Option<Vec<u8>> {
         let pool = if is_boot { self.pool.patch(name, bytes) } else { None };
+        let pool = pool.or_else(|| self.executors.patch(name, bytes));
         let program = self.program.patch(name, pool.as_deref().unwrap_or(bytes));
         program.inspect_err(|_| self.count_loss()).ok().flatten().or(pool)
     }
@@ -189,6 +202,22 @@ impl Hooks {
             classes.retain(|(name, _)| outdated.contains(name));
             self.replace(&classes.iter().map(|(_, class)| class).collect::<Vec<_>>())
         })
+    }
+
+    fn outdated_executors(&self, env: &mut Env) -> Result<Vec<Global<JClass<'static>>>> {
+        env.with_local_frame(16, |env| {
+            expect_many_references(env);
+            let classes = self.executors.outdated(env, self.jvmti)?;
+            classes.iter().map(|class| Ok(env.new_global_ref(class)?)).collect()
+        })
+    }
+
+    /// If one cannot be linked, all stay as they are. They are then only observed, or keep hooks that are switched off.
+    fn update_executors(&self, classes: &[Global<JClass<'static>>]) {
+        let is_done = self.replace(&classes.iter().map(|class| &**class).collect::<Vec<_>>()).is_ok();
+        if is_done && !self.executors.are_wanted.load(SeqCst) {
+            self.executors.have_hooks.store(false, SeqCst);
+        }
     }
 
     /// Gives the program's classes the hooks that are wished for, and no others. Returns those that it spared.

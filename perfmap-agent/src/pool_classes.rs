@@ -6,23 +6,21 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::classfile::Class;
-use crate::{exact_sites, lock, sites};
+use crate::{exact_sites, lock, origin_sites, sites};
 
-/// What the hooks are in for.
+/// What the hooks are in for: all of them, or those in one class.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Purpose {
-    #[default]
-    Nothing,
-    Counting,
-    /// The task log of `--exact` too.
-    Logging,
+pub struct Purpose {
+    pub counts: bool,
+    /// The task log of `--exact`.
+    pub logs: bool,
+    pub origins: bool,
 }
 
-/// The hooks in one class.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Form {
-    counts: bool,
-    logs: bool,
+fn classes() -> impl Iterator<Item = &'static str> {
+    exact_sites::CLASSES
+        .into_iter()
+        .chain(origin_sites::classes().filter(|name| !exact_sites::CLASSES.contains(name)))
 }
 
 pub struct PoolClasses {
@@ -30,7 +28,7 @@ pub struct PoolClasses {
     pub purpose: Mutex<Purpose>,
     /// Each class's present form. This is right for as long as the JVM shows the agent every class that it loads or
     /// replaces.
-    forms: Mutex<HashMap<&'static str, Form>>,
+    forms: Mutex<HashMap<&'static str, Purpose>>,
     /// Why the last class offered for patching was left as it was.
     pub refusal: Mutex<Option<anyhow::Error>>,
 }
@@ -40,20 +38,21 @@ impl PoolClasses {
         Self { java_version, purpose: Mutex::default(), forms: Mutex::default(), refusal: Mutex::default() }
     }
 
-    fn wanted(&self, name: &str) -> Form {
+    fn wanted(&self, name: &str) -> Purpose {
         let purpose = *lock(&self.purpose);
-        Form {
-            counts: purpose != Purpose::Nothing && sites::classes(self.java_version).contains(&name),
-            logs: purpose == Purpose::Logging,
+        Purpose {
+            counts: purpose.counts && sites::classes(self.java_version).contains(&name),
+            logs: purpose.logs && exact_sites::CLASSES.contains(&name),
+            origins: purpose.origins && origin_sites::classes().any(|it| it == name),
         }
     }
 
     /// The patched form of a class of the boot loader, if it has one.
     pub fn patch(&self, name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
-        let name = exact_sites::CLASSES.into_iter().find(|known| *known == name)?;
+        let name = classes().find(|known| *known == name)?;
         let form = self.wanted(name);
         lock(&self.forms).remove(name);
-        if form == Form::default() {
+        if form == Purpose::default() {
             return None;
         }
         let patched =
@@ -62,13 +61,16 @@ impl PoolClasses {
         Some(patched)
     }
 
-    fn try_patch(&self, name: &str, bytes: &[u8], form: Form) -> Result<Vec<u8>> {
+    fn try_patch(&self, name: &str, bytes: &[u8], form: Purpose) -> Result<Vec<u8>> {
         let mut class = Class::parse(bytes)?;
         if form.counts {
             sites::patch(name, &mut class, self.java_version)?;
         }
         if form.logs {
             exact_sites::patch(name, &mut class)?;
+        }
+        if form.origins {
+            origin_sites::patch(name, &mut class)?;
         }
         class.to_bytes()
     }
@@ -78,7 +80,7 @@ impl PoolClasses {
         let is_outdated =
             |name: &&str| lock(&self.forms).get(name).copied().unwrap_or_default() != self.wanted(name);
         let may_replace = |name: &&str| *name != sites::POOL || self.replaces_pool();
-        exact_sites::CLASSES.into_iter().filter(is_outdated).filter(may_replace).collect()
+        classes().filter(is_outdated).filter(may_replace).collect()
     }
 
     /// Where workers steal inside `runWorker`, `ForkJoinPool` itself gets hooks only as it is loaded.

@@ -75,15 +75,11 @@ fn task_sites(method: &Method, pool: &mut Pool) -> Result<Edits> {
         }
         b"tryUnfork" => {
             let code = [&[op::ALOAD_0][..], &call(pool, HOOKS, "unforked", "(ZTask)Z")?].concat();
-            for at in each(op::IRETURN) {
-                edits.around(at, &code, &[]);
-            }
+            edits.before_each(method, op::IRETURN, &code);
         }
         b"pollTask" => {
             let code = [&[op::DUP][..], &call(pool, TAKES, "polled", "(Task)V")?].concat();
-            for at in each(op::ARETURN) {
-                edits.around(at, &code, &[]);
-            }
+            edits.before_each(method, op::ARETURN, &code);
         }
         _ => {}
     }
@@ -126,8 +122,6 @@ fn helping_sites(method: &Method, pool: &mut Pool, edits: &mut Edits) -> Result<
         _ => return Ok(()),
     };
     let code = [&[argument][..], &call(pool, TAKES, hook, descriptor)?].concat();
-    for at in method.instructions.iter().filter(|at| at.opcode() == exit) {
-        edits.around(at, &code, &[]);
-    }
+    edits.before_each(method, exit, &code);
     Ok(())
 }

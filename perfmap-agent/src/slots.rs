@@ -45,6 +45,7 @@ impl Slots {
         let (slot, tid) =
             (&self.shared.slots[usize::from(index)], rustix::thread::gettid().as_raw_pid() as u32);
         slot.task_types.store(0, Relaxed);
+        slot.origin.store(0, Relaxed);
         slot.tid.store(tid, Relaxed);
         self.shared.slot_index[tid as usize % self.shared.slot_index.len()].store(index, Relaxed);
         Some(index)

@@ -1,7 +1,10 @@
+import java.util.Queue;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.LinkedTransferQueue;
+import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadFactory;
@@ -15,7 +18,7 @@ public final class Backlog {
     static final class Load extends Thread {
         final ThreadPoolExecutor executor;
         final int inFlight;
-        final AtomicLong waited = new AtomicLong();
+        final Queue<Long> waits = new ConcurrentLinkedQueue<>();
         final AtomicLong worked = new AtomicLong();
         long tasks;
 
@@ -29,19 +32,31 @@ public final class Backlog {
         @Override
         public void run() {
             Semaphore room = new Semaphore(inFlight);
+            Queue<Long> submitted = new ConcurrentLinkedQueue<>();
+            // One object serves for all the tasks, so nothing but their order tells them apart.
+            Runnable task = () -> {
+                long start = System.nanoTime();
+                waits.add(start - submitted.remove());
+                java.util.concurrent.locks.LockSupport.parkNanos(20_000_000);
+                worked.addAndGet(System.nanoTime() - start);
+                room.release();
+            };
             for (long end = Stage.after(4); Stage.before(end); tasks++) {
                 room.acquireUninterruptibly();
-                long queued = System.nanoTime();
-                executor.execute(() -> {
-                    long start = System.nanoTime();
-                    waited.addAndGet(start - queued);
-                    java.util.concurrent.locks.LockSupport.parkNanos(20_000_000);
-                    worked.addAndGet(System.nanoTime() - start);
-                    room.release();
-                });
+                submitted.add(System.nanoTime());
+                executor.execute(task);
             }
             room.acquireUninterruptibly(inFlight);
-            System.out.println(getName() + " tasks=" + tasks + "\n" + getName() + " wait=" + waited.get() / tasks + "\n" + getName() + " work=" + worked);
+            long[] sorted = waits.stream().mapToLong(Long::longValue).sorted().toArray();
+            print("tasks", tasks);
+            print("work", worked.get());
+            print("wait", java.util.Arrays.stream(sorted).sum() / tasks);
+            print("p50", sorted[(sorted.length - 1) / 2]);
+            print("max", sorted[sorted.length - 1]);
+        }
+
+        void print(String figure, long value) {
+            System.out.println(getName() + " " + figure + "=" + value);
         }
     }
 
@@ -68,6 +83,8 @@ public final class Backlog {
         for (int i = 0; i < 30_000; i++) {
             late.schedule(Thread::yield, i % 100 == 0 ? 0 : 1, TimeUnit.HOURS);
         }
+        ThreadPoolExecutor full = fixed(1, new ArrayBlockingQueue<>(3), Requests.named("full-"));
+        full.submit(() -> new Semaphore(0).acquireUninterruptibly());
         Load[] loads = {
             new Load("billing", fixed(2, new LinkedBlockingQueue<>(), wrapping("billing-")), 22),
             new Load("mail", fixed(3, new ArrayBlockingQueue<>(99), Requests.named("mail-")), 9),
@@ -86,6 +103,15 @@ public final class Backlog {
         for (Load load : loads) {
             load.start();
         }
+        int rejected = 0;
+        for (int i = 0; i < 40; i++) {
+            try {
+                full.execute(Thread::yield);
+            } catch (RejectedExecutionException e) {
+                rejected++;
+            }
+        }
+        System.out.println("rejected=" + rejected);
         for (Load load : loads) {
             load.join();
         }

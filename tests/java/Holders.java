@@ -128,13 +128,13 @@ public final class Holders {
 
     static void insideRunning() {
         long x = Stage.sink | 1;
-        for (long i = 0; i < 60_000; i++) x ^= (x << 13) + (x >>> 7) + i;
+        for (int i = 0; i < 60_000; i++) x ^= (x << 13) + (x >>> 7) + i;
         Stage.sink = x;
     }
 
     static void outsideRunning() {
         long x = Stage.sink | 1;
-        for (long i = 0; i < 90_000; i++) x ^= (x << 13) + (x >>> 7) + i;
+        for (int i = 0; i < 90_000; i++) x ^= (x << 13) + (x >>> 7) + i;
         Stage.sink = x;
     }
 

@@ -3,6 +3,7 @@ import com.zaxxer.hikari.HikariDataSource;
 import jakarta.servlet.http.HttpServlet;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
+import java.io.File;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.InetSocketAddress;
@@ -37,6 +38,21 @@ public final class Servers {
     static final AtomicLong SLOW = new AtomicLong();
     static final AtomicLong QUEUED = new AtomicLong();
 
+    static final class Cache {
+        static final Cache SHARED = new Cache();
+
+        synchronized String refresh() {
+            return slow();
+        }
+    }
+
+    static File locked;
+
+    /** Once the directory has a file named "locked", the slow line is under a lock. */
+    static String answer() {
+        return locked.exists() ? Cache.SHARED.refresh() : slow();
+    }
+
     static String slow() {
         long start = System.nanoTime();
         try {
@@ -59,7 +75,7 @@ public final class Servers {
         protected void doGet(HttpServletRequest request, HttpServletResponse response) throws IOException {
             try (Connection connection = DATABASE.getConnection()) {
                 connection.createStatement().execute("select 1");
-                response.setHeader("X-Slow", slow());
+                response.setHeader("X-Slow", answer());
             } catch (SQLException e) {
                 throw new IOException(e);
             }
@@ -108,7 +124,7 @@ public final class Servers {
         server.setHandler(new Handler.Abstract() {
             @Override
             public boolean handle(Request request, Response response, Callback callback) {
-                response.getHeaders().put("X-Slow", slow());
+                response.getHeaders().put("X-Slow", answer());
                 callback.succeeded();
                 return true;
             }
@@ -119,7 +135,7 @@ public final class Servers {
     }
 
     static void reactor() {
-        Mono<String> work = Mono.fromCallable(Servers::slow).subscribeOn(Schedulers.fromExecutor(Executors.newFixedThreadPool(2)));
+        Mono<String> work = Mono.fromCallable(Servers::answer).subscribeOn(Schedulers.fromExecutor(Executors.newFixedThreadPool(2)));
         reactor.netty.http.server.HttpServer.create().host(HOST).port(0)
             .handle((request, response) -> work.flatMap(time -> response.header("X-Slow", time).send()))
             .bindUntilJavaShutdown(java.time.Duration.ofMinutes(1), server -> ready(server.port()));
@@ -129,7 +145,7 @@ public final class Servers {
         HttpServer server = HttpServer.create(new InetSocketAddress(HOST, 0), 0);
         server.createContext("/", exchange -> BuildersKt.launch(GlobalScope.INSTANCE, Dispatchers.getIO(), CoroutineStart.DEFAULT, (scope, rest) -> {
             try (exchange) {
-                exchange.getResponseHeaders().add("X-Slow", slow());
+                exchange.getResponseHeaders().add("X-Slow", answer());
                 exchange.sendResponseHeaders(200, -1);
             } catch (IOException e) {
                 throw new UncheckedIOException(e);
@@ -143,6 +159,7 @@ public final class Servers {
     }
 
     public static void main(String[] args) throws Exception {
+        locked = new File(args[1], "locked");
         switch (args[0]) {
             case "tomcat" -> tomcat(args[1]);
             case "jetty" -> jetty();

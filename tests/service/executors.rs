@@ -4,7 +4,7 @@ use super::rows;
 use crate::serve::Server;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, Way, assert_near, figure, number, row};
-use crate::support::{collectors, fjbpf, jdk, wait_until};
+use crate::support::{collectors, fjbpf, jdk, on_every_jdk, wait_until};
 
 fn check(version: u32, collector: &str) {
     let java = jdk::java(version, &collectors::with(collector, &["Backlog"]));
@@ -47,6 +47,61 @@ fn each_has_its_workers_its_count_and_its_queue_wait() {
     for version in jdk::VERSIONS {
         for collector in collectors::to_test(version, &[(8, "parallel"), (17, "zgc"), (25, "g1")]) {
             check(version, collector);
+        }
+    }
+}
+
+fn the_agent_times_labels_and_counts_their_tasks(version: u32) {
+    let (recording, own) = Recording::of_workload_with(
+        Way::Late,
+        &["--attach"],
+        jdk::java(version, &["-Xverify:all", "Backlog"]),
+    );
+    let report = recording.report();
+    let (mut tasks, mut workers) = (0, 0);
+    for name in ["billing", "mail", "timers", "roomy", "transfer"] {
+        let (executor, own) =
+            (row(&report["executors"], "name", name), |key| figure(&own, &format!("{name} {key}")));
+        assert!(executor["queue_wait"]["estimated"] == false && executor["rejected"] == 0, "{executor}");
+        (tasks, workers) = (tasks + own("tasks"), workers + number(&executor["most_workers"]));
+        // Its waits are so short that the workload's own steps around them count.
+        if name == "roomy" {
+            assert!(number(&executor["queue_wait"]["mean_ns"]) <= own("wait"), "{executor}");
+            continue;
+        }
+        for (key, figure, percent) in
+            [("mean_ns", "wait", 2.0), ("p50_ns", "p50", 5.0), ("max_ns", "max", 5.0)]
+        {
+            assert_near(
+                number(&executor["queue_wait"][key]),
+                own(figure),
+                percent,
+                &format!("JDK {version}, {name}, {key}"),
+            );
+        }
+    }
+    assert_eq!(row(&report["executors"], "name", "full")["rejected"], figure(&own, "rejected"));
+    // A worker that was waiting when the hooks went in takes its first task unseen.
+    let task = row(&report["tasks"], "type", "Backlog$Load.lambda$run$0");
+    assert!((tasks - workers..=tasks).contains(&number(&task["count"])), "{tasks}: {task}");
+    assert_near(number(&task["blocked_ns"]), 20_000_000 * number(&task["count"]), 15.0, "the tasks' sleeps");
+}
+
+on_every_jdk!(the_agent_times_labels_and_counts_their_tasks[8, 21]);
+
+#[test]
+#[ignore = "needs root"]
+fn one_that_starts_a_thread_for_each_task_has_those_that_are_alive() {
+    for version in [21, 25] {
+        let workload = Program::ready(&mut jdk::java(version, &["PerTask"]));
+        let report = Recording::of_pid(workload.pid(), "700ms", &["--no-attach"]).report();
+        for (name, threads) in [("thread per task", 3000), ("request", 70), ("upload", 5)] {
+            let executor = row(&report["executors"], "name", name);
+            let are_missing = ["cpu_ns", "executed", "busy"].iter().all(|key| executor[key].is_null());
+            assert!(
+                executor["most_workers"] == threads && executor["most_queued"] == 0 && are_missing,
+                "{executor}"
+            );
         }
     }
 }

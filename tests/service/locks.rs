@@ -43,8 +43,10 @@ fn held_in<'a>(report: &'a Value, (waiter, class): (&str, &str), holder: &str, w
 fn check(version: u32, collector: &str, threads: &str, flags: &[&str]) {
     let what = &format!("JDK {version}, {collector}, {threads} {flags:?}");
     // A thread that waits for a class keeps its carrier, as one at a monitor does before JDK 24.
-    let words =
-        collectors::with(collector, &["-Djdk.virtualThreadScheduler.parallelism=12", "Holders", threads]);
+    let carriers = "-Djdk.virtualThreadScheduler.parallelism=12";
+    // Without the agent, a loop that is inlined may be taken for its caller's.
+    let not_inlined = "-XX:CompileCommand=dontinline,Holders::*Running";
+    let words = collectors::with(collector, &[carriers, not_inlined, "Holders", threads]);
     let mut workload = Program::ready(&mut jdk::java(version, &words));
 
     let stuck = Recording::of_pid(workload.pid(), "700ms", flags);

@@ -2,6 +2,7 @@
 
 mod executors;
 mod locks;
+mod origins;
 mod screen;
 mod servers;
 mod single_waits;

@@ -1,4 +1,4 @@
-//! Real servers from Maven Central. An idle one shows no real wait, and a loaded one has its slow line and its small pool first.
+//! Real servers from Maven Central. An idle one shows no real wait, and a loaded one has its slow line, its small pool and its lock first.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -44,8 +44,8 @@ fn real_waits(report: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// A thread that does its housekeeping may meet a lock or a page fault, so a trace of waiting is allowed.
-fn assert_idle(pid: u32) {
-    let report = Recording::of_pid(pid, "1500ms", &["--no-attach"]).report();
+fn assert_idle(pid: u32, flag: &str) {
+    let report = Recording::of_pid(pid, "1500ms", &[flag]).report();
     let lasting: Vec<_> = real_waits(&report)
         .filter(|row| number(&row["time_ns"]) > number(&report["duration_ns"]) / 20)
         .collect();
@@ -53,8 +53,19 @@ fn assert_idle(pid: u32) {
     assert!(stacks.is_empty() && !list(&report["blocking"]).is_empty(), "{}", stacks.join("\n"));
 }
 
-/// `small_pool` is the class of the executor that requests queue for. Returns the report.
-fn check(server: &str, small_pool: Option<&str>) -> Value {
+/// Returns the recording, the time in the slow line, and that in the queue.
+fn record_load(workload: &Program, port: u16, flag: &str, requests: usize) -> (Recording, u64, u64) {
+    let ((before, _), recording) = (load(port, 1), Recording::new());
+    let recorder = recording.start(workload.pid(), &[flag]);
+    let (after, in_all) = load(port, requests);
+    Recording::stop(recorder);
+    let waited = after.0 - before.0;
+    // Unless the server tells, it is what the clients waited beyond the slow line.
+    (recording, waited, if after.1 > 0 { after.1 - before.1 } else { in_all - waited })
+}
+
+/// `small_pool` is the class of the executor that requests queue for. Returns the reports without the agent and with it.
+fn check(server: &str, small_pool: Option<&str>) -> [Value; 2] {
     let (directory, source) = (scratch(), jdk::tests_dir().join("servers/Servers.java"));
     let flags =
         ["--release", "17", "-Xlint:all,-classfile,-path", "-Werror", "-cp", &jars("libraries"), "-d"];
@@ -63,29 +74,48 @@ fn check(server: &str, small_pool: Option<&str>) -> Value {
     let class_path = format!("{home}:{}", jars("libraries"));
     let mut workload = Program::start(&mut jdk::java(21, &["-cp", &class_path, "Servers", server, home]));
     let port = figure(&workload.until("ready"), "port") as u16;
-    let (before, _) = load(port, 2);
-    assert_idle(workload.pid());
+    load(port, 2);
+    assert_idle(workload.pid(), "--no-attach");
 
-    let recording = Recording::new();
-    let recorder = recording.start(workload.pid(), &["--no-attach"]);
-    let (after, in_all) = load(port, 20);
-    let waited = after.0 - before.0;
-    Recording::stop(recorder);
-    let (report, text) = (recording.report(), recording.text(&[]));
-    assert!(rows(&text, "Blocked")[0].contains(" Servers.slow:"), "{text}");
-    assert_near(number(&real_waits(&report).next().unwrap()["time_ns"]), waited, 10.0, server);
-    if let Some(class) = small_pool {
-        let is_first = |it: &&Value| {
-            rows(&text, "Executors")[0].ends_with(&format!(" {}", it["name"].as_str().unwrap()))
-        };
-        let first = list(&report["executors"]).iter().find(is_first).unwrap();
-        assert_eq!(first["class"], class, "{text}");
-        let queued = number(&first["queue_wait"]["total_ns"]);
-        // Otherwise it is what the clients waited beyond the slow line.
-        let expected = if after.1 > 0 { after.1 - before.1 } else { in_all - waited };
-        assert_near(queued, expected, 15.0, "the time in the queue");
-    }
-    report
+    let reports = ["--no-attach", "--attach"].map(|flag| {
+        let (recording, waited, queued) = record_load(&workload, port, flag, 20);
+        let (report, text) = (recording.report(), recording.text(&[]));
+        assert!(rows(&text, "Blocked")[0].contains(" Servers.slow:"), "{text}");
+        let slow =
+            real_waits(&report).filter(|it| is_at(it, "Servers.slow:")).map(|it| number(&it["time_ns"]));
+        assert_near(slow.sum(), waited, 10.0, server);
+        if let Some(class) = small_pool {
+            let is_first = |it: &&Value| {
+                rows(&text, "Executors")[0].ends_with(&format!(" {}", it["name"].as_str().unwrap()))
+            };
+            let first = list(&report["executors"]).iter().find(is_first).unwrap();
+            assert_eq!(first["class"], class, "{text}");
+            assert_near(number(&first["queue_wait"]["total_ns"]), queued, 15.0, "the time in the queue");
+            if flag == "--attach" {
+                assert!(first["queue_wait"]["estimated"] == false && first["rejected"] == 0, "{first}");
+                let timed = number(&first["queue_wait"]["mean_ns"]) * number(&first["executed"]);
+                assert_near(timed, queued, 15.0, "the time in the queue, by the agent");
+                assert!(real_waits(&report).next().unwrap()["task"].is_string(), "{text}");
+            }
+        }
+        report
+    });
+    assert_idle(workload.pid(), "--attach");
+
+    std::fs::write(directory.path().join("locked"), "").unwrap();
+    let (recording, ..) = record_load(&workload, port, "--no-attach", 4);
+    assert_locked(&recording, "Servers$Cache", "Servers.slow:");
+    reports
+}
+
+fn is_at(row: &Value, place: &str) -> bool {
+    row["place"].as_str().is_some_and(|it| it.starts_with(place))
+}
+
+fn assert_locked(recording: &Recording, class: &str, holder: &str) {
+    let (first, text) = (recording.report()["locks"][0].take(), recording.text(&[]));
+    assert!(first["class"] == class && is_at(&first["holders"][0], holder), "{first}");
+    assert!(rows(&text, "Locks")[0].contains(class) && rows(&text, "Locks")[1].contains(holder), "{text}");
 }
 
 #[test]
@@ -97,7 +127,7 @@ fn tomcat_with_hikari() {
 #[test]
 #[ignore = "needs root"]
 fn reactor_netty() {
-    let report = check("reactor", Some("java.util.concurrent.ThreadPoolExecutor"));
+    let [report, with_agent] = check("reactor", Some("java.util.concurrent.ThreadPoolExecutor"));
     // Each answer is handed to an event loop.
     let loops = row(&report["executors"], "class", "io.netty.channel.epoll.EpollEventLoop");
     assert!(
@@ -106,6 +136,8 @@ fn reactor_netty() {
             && loops["most_queued"].is_u64(),
         "{loops}"
     );
+    let loops = row(&with_agent["executors"], "class", "io.netty.channel.epoll.EpollEventLoop");
+    assert!(loops["queue_wait"]["estimated"] == false && loops["queue_wait"]["p99_ns"].is_u64(), "{loops}");
 }
 
 mod thorough {
@@ -114,7 +146,7 @@ mod thorough {
     #[test]
     #[ignore = "needs root"]
     fn jetty() {
-        let report = check("jetty", Some("Servers$TimedPool"));
+        let [report, _] = check("jetty", Some("Servers$TimedPool"));
         assert!(
             number(&row(&report["executors"], "name", "jetty")["executed"]) >= 160,
             "{}",
@@ -156,6 +188,6 @@ mod thorough {
         let broker = Program::start(&mut java(&["kafka.Kafka"]));
         wait_until("the broker listens", || TcpStream::connect(("127.0.0.1", ports[0])).is_ok());
         std::thread::sleep(Duration::from_secs(3));
-        assert_idle(broker.pid());
+        assert_idle(broker.pid(), "--no-attach");
     }
 }

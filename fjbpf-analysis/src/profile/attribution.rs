@@ -60,11 +60,13 @@ pub struct Attribution<T> {
     pub is_direct: bool,
     /// Nothing told which of the types that share that `compute()` it was called on.
     pub is_guess: bool,
+    /// The task is not a fork/join pool's. It may be a loop that waits for work itself.
+    pub is_executors: bool,
 }
 
 impl<T> From<Owner<T>> for Attribution<T> {
     fn from(owner: Owner<T>) -> Self {
-        Self { owner, is_direct: false, is_guess: false }
+        Self { owner, is_direct: false, is_guess: false, is_executors: false }
     }
 }
 
@@ -105,6 +107,10 @@ pub fn attribute<'a>(
             let innermost = pools.find(|frame| frame.is(Meaning::SCAN | Meaning::QUEUE_OR_RUN));
             let is_scanning = innermost.is_some_and(|frame| frame.is(Meaning::SCAN));
             return if is_scanning { Owner::Scanning } else { Owner::Pool }.into();
+        } else if frame.is(Meaning::RUNS_TASKS)
+            && let Some(slot) = executing
+        {
+            return Attribution { is_executors: true, ..Owner::Task(slot.name.into()).into() };
         }
         called_back |= !frame.is(Meaning::JDK) || frame.is(Meaning::COMPLETION_CALLBACK);
         above.push(frame);
@@ -136,7 +142,12 @@ fn in_user_body<'a>(
         with_this_body(executing).or_else(subclass)
     };
     let name = known.or(with_this_body(executing)).unwrap_or(class);
-    Attribution { owner: Owner::Task(name.into()), is_direct: direct, is_guess: direct && known.is_none() }
+    Attribution {
+        owner: Owner::Task(name.into()),
+        is_direct: direct,
+        is_guess: direct && known.is_none(),
+        is_executors: false,
+    }
 }
 
 /// An adapter, a future, a stream or a library's task, or the `exec()` that is about to call a user's `compute()`.

@@ -140,6 +140,11 @@ impl Catalog {
         self.interner.add_mark(stack, state)
     }
 
+    /// Puts a task's stack on top of the one that submitted it.
+    pub fn join_stacks(&mut self, submitter: StackId, stack: StackId) -> StackId {
+        self.interner.join(submitter, stack)
+    }
+
     pub fn add_runtime(&mut self, runtime: Runtime) {
         self.interner.add_runtime(runtime);
     }

@@ -52,17 +52,17 @@ impl Classifier {
         situation: Situation,
         through_pool: bool,
     ) -> Attribution<TaskIndex> {
-        if !catalog.stacks().node(situation.stack).may_be_tasks {
+        if !catalog.stacks().node(situation.stack).may_be_tasks && situation.slots[0].is_none() {
             return Owner::Neither.into();
         }
         *self.owners.entry((situation, through_pool)).or_insert_with(|| {
             let slot = |task| Slot { name: catalog.task_name(task), body: catalog.body(task) };
             let [executing, unforked] = situation.slots.map(|task| task.map(slot));
             let frames = catalog.stacks().leaf_to_root(situation.stack);
-            let Attribution { owner, is_direct, is_guess } =
+            let Attribution { owner, is_direct, is_guess, is_executors } =
                 attribution::attribute(frames, executing, unforked, through_pool);
             let owner = owner.map(Cow::into_owned).map(|name| catalog.task_named(situation.process, name));
-            Attribution { owner, is_direct, is_guess }
+            Attribution { owner, is_direct, is_guess, is_executors }
         })
     }
 
@@ -70,10 +70,11 @@ impl Classifier {
         if let Some(known) = self.sleeps.get(&situation) {
             return known.clone();
         }
-        let task = self.attribute(catalog, situation, true).owner.task();
+        let Attribution { owner, is_executors, .. } = self.attribute(catalog, situation, true);
         let frames = catalog.stacks().leaf_to_root(situation.stack);
-        let why = sleeps::why(frames.clone(), task.is_some());
+        let why = sleeps::why(frames.clone(), owner.task().is_some() && !is_executors);
         let wait = why.wait();
+        let task = owner.task().filter(|_| !wait.is_some_and(|wait| wait.idle));
         // An unmounted thread's stack lacks the pool's frames that show a mounted one to be a task.
         let is_unmounted_task = task.is_none() && wait.is_some_and(|wait| wait.is_virtual && !wait.idle);
         let own_code = is_unmounted_task

@@ -158,6 +158,11 @@ impl Profile {
         self.intake.totals.weights.chart(measure, self.query().with_idle, Steps::covering(self.duration()))
     }
 
+    /// Whether any JVM's agent kept who submitted its tasks.
+    pub fn has_origins(&self) -> bool {
+        self.intake.catalog.processes().any(|(_, known)| known.latest.keeps_origins)
+    }
+
     pub fn site(&self, site: SiteIndex) -> &Site {
         self.intake.classifier.site(site)
     }

@@ -25,6 +25,8 @@ pub struct Query {
     pub last_names: LastNames,
     /// Stacks and tables also have the waits for work or for a connection.
     pub with_idle: bool,
+    /// No stack is joined to its submitter's, even if the run has those.
+    pub without_origins: bool,
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use fjbpf_common::frameworks::Meaning;
+use fjbpf_common::frameworks::{Meaning, SUBMITTED};
 use fjbpf_model::event::{Frame, FrameId, FrameKind, Stack, StackId};
 use rustc_hash::FxHashMap;
 
@@ -124,6 +124,7 @@ pub struct Interner {
     frames: FxHashMap<Arc<Frame>, FrameId>,
     nodes: FxHashMap<Stack, StackId>,
     marks: FxHashMap<&'static str, FrameId>,
+    joined: FxHashMap<(StackId, StackId), StackId>,
 }
 
 impl Default for Stacks {
@@ -154,6 +155,22 @@ impl Interner {
         let frame = known.unwrap_or_else(|| self.add_frame(Frame::new(name, FrameKind::Stub)));
         self.marks.insert(name, frame);
         self.add_stack(Stack { callers, frame })
+    }
+
+    /// Puts a stack on top of its submitter's, with a frame between that says so.
+    pub fn join(&mut self, submitter: StackId, stack: StackId) -> StackId {
+        if let Some(known) = self.joined.get(&(submitter, stack)) {
+            return *known;
+        }
+        let frames: Vec<_> =
+            self.stacks.upwards(stack).map(|(id, _)| self.stacks.node(id).stack.frame).collect();
+        let mark = self.add_mark(Some(submitter), SUBMITTED);
+        let joined = frames
+            .into_iter()
+            .rev()
+            .fold(mark, |callers, frame| self.add_stack(Stack { callers: Some(callers), frame }));
+        self.joined.insert((submitter, stack), joined);
+        joined
     }
 
     pub fn add_runtime(&mut self, runtime: Runtime) {

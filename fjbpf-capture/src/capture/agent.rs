@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use anyhow::{Context, Result, bail};
 use fjbpf_common::agent::{LEASE, extra};
-use fjbpf_common::kernel::KernelEvent;
+use fjbpf_common::kernel::{KernelEvent, trigger};
 use fjbpf_model::event::TaskType;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId};
 use rustc_hash::FxHashMap;
@@ -55,7 +55,7 @@ impl Agent {
             // Steals are counted without the probe too. The report then says that none was timed.
             self.probe = Some(probe(sources.pid, library, kernel, extras).unwrap_or_else(|error| {
                 log::debug!("no probes in the agent: {error:#}");
-                self.unprobed = extra::ALLOCATIONS;
+                self.unprobed = extra::ALLOCATIONS | extra::ORIGINS;
                 Probe::default()
             }));
         }
@@ -106,8 +106,14 @@ fn probe(pid: Pid, library: Opened, kernel: &mut Kernel, extras: &Extras) -> Res
         usdt.sites("fjbpf:steal", Action::Notify(KernelEvent::STEAL), &[0, 1]).context("no steal probe")?;
     if extras.flags & extra::ALLOCATIONS != 0 {
         sites.extend(
-            usdt.sites("fjbpf:allocation", Action::Allocation, &[0, 1, 2, 3])
+            usdt.sites("fjbpf:allocation", Action::Stack(trigger::ALLOCATION), &[0, 1, 2, 3])
                 .context("no allocation probe")?,
+        );
+    }
+    if extras.flags & extra::ORIGINS != 0 {
+        sites.extend(
+            usdt.sites("fjbpf:submit", Action::Stack(trigger::SUBMISSION), &[0])
+                .context("no submit probe")?,
         );
     }
     kernel.probe(pid, &library, &sites)

@@ -155,7 +155,10 @@ impl Attachment {
     ) -> Result<()> {
         let Some(process) = sources.process else { return Ok(()) };
         let advanced = self.load(process, image, sources.now, request).and_then(|()| {
-            self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel, &request.extras))
+            // An agent that was loaded unasked touches no more than it came for.
+            let executors = if self.wish == Attach::All { extra::EXECUTORS } else { 0 };
+            let extras = || Extras { flags: request.extras.flags | executors, ..request.extras.clone() };
+            self.agent().map_or(Ok(()), |agent| agent.advance(sources, kernel, &extras()))
         });
         let Err(error) = advanced else { return Ok(()) };
         self.release(sources.pid, &mut kernel.maps);

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use fjbpf_common::frameworks::{
-    AWAITING_CARRIER, Meaning, PAGE_FAULT, PAGE_READ, UNMOUNTED, UNMOUNTED_AT_MONITOR,
+    AWAITING_CARRIER, Meaning, PAGE_FAULT, PAGE_READ, SUBMITTED, UNMOUNTED, UNMOUNTED_AT_MONITOR,
 };
 use fjbpf_common::kernel::fault;
 use fjbpf_hotspot::{Holding, UnmountedState};
@@ -19,7 +19,7 @@ use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
 use fjbpf_unwind::{Gap, RawFrame};
 use rustc_hash::FxHashMap;
 
-use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Trace, Trigger, UnmountedWait};
+use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Submitter, Trace, Trigger, UnmountedWait};
 use super::task_records::to_entry;
 use crate::kernel::{self, Weight};
 use crate::symbols::{Symbols, UserStack};
@@ -48,6 +48,8 @@ struct Chunk {
     places: FxHashMap<Place, Vec<FrameId>>,
     frames: FxHashMap<Frame, FrameId>,
     stacks: FxHashMap<Stack, StackId>,
+    /// By their addresses, which holding them keeps from being used again.
+    submitters: FxHashMap<usize, (Arc<Submitter>, Option<StackId>)>,
     /// Each thread's last stack, from its root. The next one mostly starts the same way.
     last: FxHashMap<Tid, Vec<(Place, Option<StackId>)>>,
 }
@@ -64,6 +66,7 @@ enum Place {
     Fault(u32),
     Unmounted(UnmountedState),
     Gap(Gap),
+    Submitted,
     Class(Arc<str>),
 }
 
@@ -164,7 +167,8 @@ impl Encoder {
         let stack = stack.or_else(|| self.push(None, Place::Kernel(0), |symbols| vec![symbols.kernel(0)]))?;
         let [executing, unforked] =
             [&trace.executing, &trace.unforked].map(|it| Some(self.task_type(it.as_ref()?)));
-        let context = Context { stack, executing, unforked };
+        let origin = trace.origin.as_ref().and_then(|origin| self.submitter(tid, origin.get()?));
+        let context = Context { stack, executing, unforked, origin };
         Some(match trigger {
             Trigger::Sample { time, weight: Weight { cpu, cycles, stride, cycles_are_estimated } } => {
                 let complete = !trace.user.has_gap();
@@ -232,15 +236,27 @@ impl Encoder {
         self.push(callers, Place::Unmounted(state), |_| vec![Frame::new(name, FrameKind::Stub)])
     }
 
+    fn submitter(&mut self, tid: Tid, submitter: &Arc<Submitter>) -> Option<StackId> {
+        if let Some((_, known)) = self.chunk.submitters.get(&Arc::as_ptr(submitter).addr()) {
+            return *known;
+        }
+        let mut stack = submitter.earlier.as_ref().and_then(|earlier| self.submitter(tid, earlier));
+        if stack.is_some() {
+            stack = self.push(stack, Place::Submitted, |_| vec![Frame::new(SUBMITTED, FrameKind::Stub)]);
+        }
+        for raw in shown(&submitter.stack).rev() {
+            stack = self.push(stack, place(tid, raw, &submitter.stack), |symbols| {
+                symbols.user(raw, &submitter.stack)
+            });
+        }
+        self.chunk.submitters.insert(Arc::as_ptr(submitter).addr(), (submitter.clone(), stack));
+        stack
+    }
+
     fn user_stack(&mut self, tid: Tid, user: &UserStack) -> Option<StackId> {
         let (mut stack, mut last) = (None, self.chunk.last.remove(&tid).unwrap_or_default());
         for (depth, raw) in shown(user).rev().enumerate() {
-            let place = match raw {
-                RawFrame::Java { .. } => Place::Java(user.methods().id, raw),
-                RawFrame::Native { module, address } => Place::Native(user.modules[module].id, address),
-                RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, pc),
-                RawFrame::Gap(gap) => Place::Gap(gap),
-            };
+            let place = place(tid, raw, user);
             if last.get(depth).is_none_or(|(known, _)| *known != place) {
                 last.truncate(depth);
                 last.push((place.clone(), self.push(stack, place, |symbols| symbols.user(raw, user))));
@@ -294,6 +310,16 @@ impl Encoder {
             });
         }
         callers
+    }
+}
+
+/// `tid` is any thread of the stack's process.
+fn place(tid: Tid, raw: RawFrame, stack: &UserStack) -> Place {
+    match raw {
+        RawFrame::Java { .. } => Place::Java(stack.methods().id, raw),
+        RawFrame::Native { module, address } => Place::Native(stack.modules[module].id, address),
+        RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, pc),
+        RawFrame::Gap(gap) => Place::Gap(gap),
     }
 }
 

@@ -19,6 +19,7 @@ mod image;
 mod ledger;
 mod lock_watches;
 mod long_sleeps;
+mod origins;
 mod pools;
 mod raw_event;
 mod recompilation;

@@ -1,6 +1,6 @@
 //! Defines what the collector hands to the encoder.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{Event, Process, StateInterval, TaskLog, TaskType, Thread};
@@ -94,6 +94,16 @@ pub struct Trace {
     pub user: UserStack,
     pub executing: Option<Arc<TaskType>>,
     pub unforked: Option<Arc<TaskType>>,
+    pub origin: Option<Origin>,
+}
+
+/// Where a task was submitted. It is empty until that stack has been read, and for good if it was lost.
+pub type Origin = Arc<OnceLock<Arc<Submitter>>>;
+
+pub struct Submitter {
+    pub stack: UserStack,
+    /// Set if it was a task itself.
+    pub earlier: Option<Arc<Submitter>>,
 }
 
 impl Trace {

@@ -9,10 +9,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use anyhow::Result;
 use fjbpf_common::agent::{Calls, MEMFD_NAME, NEVER_COUNTED, NOTES, Name, READINGS, Shared, Text, UNCLAIMED};
 use fjbpf_common::kernel::SlotTable;
-use fjbpf_model::event::{Counts, Queues};
+use fjbpf_model::event::{Counts, Executor, ExecutorTasks, Queues};
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId};
 use rustix::thread::futex;
 
+use super::executor_counts::ExecutorReader;
 use super::shared_memory::SharedMemory;
 use super::task_log::{LogReader, Records};
 use crate::process::Handle;
@@ -85,6 +86,7 @@ pub struct Link {
     counters: Vec<Counts>,
     /// Each pair's generation and count.
     pairs: Vec<(u32, u64)>,
+    executors: ExecutorReader,
     log: LogReader,
     /// Each counted method's calls, and whether it has been reported.
     calls: Vec<(u64, bool)>,
@@ -124,6 +126,7 @@ impl Link {
             readings_read: 0,
             counters: Vec::new(),
             pairs: Vec::new(),
+            executors: ExecutorReader::default(),
             log: LogReader::default(),
             calls: Vec::new(),
             agent_lost: 0,
@@ -197,6 +200,7 @@ impl Link {
     fn skip_counts(&mut self) {
         let _ =
             (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings(), self.new_calls());
+        self.executors.skip(&self.shared);
         for (_, is_reported) in &mut self.calls {
             *is_reported = false;
         }
@@ -349,6 +353,14 @@ impl Link {
             }
         }
         new
+    }
+
+    /// See [`ExecutorReader::read`].
+    pub fn new_executor_tasks(
+        &mut self,
+        executor_of: impl Fn(u64) -> Option<Executor>,
+    ) -> Vec<ExecutorTasks> {
+        self.executors.read(&self.shared, executor_of)
     }
 
     /// The calls of each counted method. A method is reported at least once, even if it is never called.

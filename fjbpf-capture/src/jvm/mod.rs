@@ -2,6 +2,7 @@
 
 mod archive_options;
 pub mod attach;
+mod executor_counts;
 pub mod libjvm;
 pub mod library;
 mod link;

@@ -55,7 +55,8 @@ pub struct Sampling {
     pub scope: Scope,
     pub counter: Option<Counter>,
     pub frequency: u32,
-    pub allocations: bool,
+    /// The flag, if one was given, for which probes must take stacks.
+    pub stacks_for: Option<&'static str>,
 }
 
 /// Dropping it detaches everything.
@@ -112,15 +113,16 @@ impl Kernel {
             "/proc belongs to another PID namespace; mount this one's, as `unshare --mount-proc` does"
         );
         let is_allowed = check_rights().and_then(|()| if force_ebpf { Ok(()) } else { hazard::check() });
-        let cause =
-            match is_allowed.and_then(|()| Programs::load(&sampling.scope, &cpus()?, sampling.allocations)) {
-                Ok(loaded) => return Ok((Self::with_ebpf(loaded, &sampling)?, None)),
-                Err(cause) => cause,
-            };
+        let cause = match is_allowed
+            .and_then(|()| Programs::load(&sampling.scope, &cpus()?, sampling.stacks_for.is_some()))
+        {
+            Ok(loaded) => return Ok((Self::with_ebpf(loaded, &sampling)?, None)),
+            Err(cause) => cause,
+        };
         if cause.is::<NoRights>() && !matches!(sampling.scope, Scope::Listed) {
             return Err(cause);
-        } else if sampling.allocations {
-            return Err(cause.context("--alloc needs eBPF"));
+        } else if let Some(flag) = sampling.stacks_for {
+            return Err(cause.context(format!("{flag} needs eBPF")));
         }
         let warning = match cause.is::<NoRights>() {
             true => format!("with no rights for eBPF, {WITHOUT_EBPF}; sudo gives those"),
@@ -131,7 +133,7 @@ impl Kernel {
 
     /// Nothing is sampled until it is [started](Self::start).
     pub fn load(sampling: &Sampling) -> Result<Self> {
-        Self::with_ebpf(Programs::load(&sampling.scope, &cpus()?, sampling.allocations)?, sampling)
+        Self::with_ebpf(Programs::load(&sampling.scope, &cpus()?, sampling.stacks_for.is_some())?, sampling)
     }
 
     fn with_ebpf(

@@ -20,8 +20,8 @@ use crate::process::ElfFile;
 pub enum Action {
     /// Sends a kernel event of this kind, with the arguments.
     Notify(u32),
-    /// Takes the stack, with the arguments.
-    Allocation,
+    /// Takes the stack, with this trigger and the arguments.
+    Stack(u32),
     CountPark,
 }
 
@@ -29,7 +29,7 @@ impl Action {
     fn program(self) -> &'static str {
         match self {
             Self::Notify(_) => "probe",
-            Self::Allocation => "allocation",
+            Self::Stack(_) => "probe_stack",
             Self::CountPark => "park",
         }
     }
@@ -67,10 +67,10 @@ pub(super) struct Prober {
 
 impl Prober {
     /// Must come before any map is taken out of `ebpf`.
-    pub(super) fn load(ebpf: &mut Ebpf, allocations: bool) -> Result<Self> {
+    pub(super) fn load(ebpf: &mut Ebpf, takes_stacks: bool) -> Result<Self> {
         let needed = [Action::Notify(0), Action::CountPark]
             .into_iter()
-            .chain(allocations.then_some(Action::Allocation));
+            .chain(takes_stacks.then_some(Action::Stack(0)));
         let names: Vec<_> = needed.map(Action::program).collect();
         let multi = multi_probe::Programs::load(load::OBJECT, ebpf, &names);
         if multi.is_none() {
@@ -83,7 +83,7 @@ impl Prober {
     }
 
     fn cookie(&mut self, site: &ProbeSite) -> Result<u64> {
-        let kind = if let Action::Notify(kind) = site.action { kind } else { 0 };
+        let kind = if let Action::Notify(kind) | Action::Stack(kind) = site.action { kind } else { 0 };
         let mut spec = ProbeSpec { kind, ..Default::default() };
         for (place, argument) in spec.arguments.iter_mut().zip(&site.arguments) {
             *place = *argument;

@@ -33,11 +33,11 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn load(scope: &Scope, cpus: &[u32], allocations: bool) -> Result<(Self, Maps, Rings, Perf)> {
+    pub fn load(scope: &Scope, cpus: &[u32], takes_stacks: bool) -> Result<(Self, Maps, Rings, Perf)> {
         refusals::check_rights()?;
         let verbose = log::log_enabled!(log::Level::Debug);
         let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
-        let prober = Prober::load(&mut ebpf, allocations)?;
+        let prober = Prober::load(&mut ebpf, takes_stacks)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
         load::programs(&mut ebpf, &btf)?;
         let sampler = load::program::<PerfEvent>(&mut ebpf, "sample")?.fd()?.as_fd().try_clone_to_owned()?;

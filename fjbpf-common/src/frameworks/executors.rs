@@ -46,3 +46,31 @@ impl ExecutorKind {
 pub fn is_part_of_an_executor(class: &str) -> bool {
     LISTED.iter().any(|pattern| super::matches(pattern, class))
 }
+
+/// The ways in which the agent hooks an executor's class. Its `executor_sites.rs` has the methods for each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hooked {
+    JdkPool,
+    /// A copy of that, which may queue a task after it has refused it.
+    TomcatPool,
+    /// The worker of either.
+    Worker,
+    JettyPool,
+    NettyLoop,
+}
+
+#[rustfmt::skip]
+const HOOKED: [(&str, Hooked); 6] = [
+    ("java/util/concurrent/ThreadPoolExecutor", Hooked::JdkPool),
+    ("java/util/concurrent/ThreadPoolExecutor$Worker", Hooked::Worker),
+    ("*org/apache/tomcat/util/threads/ThreadPoolExecutor", Hooked::TomcatPool),
+    ("*org/apache/tomcat/util/threads/ThreadPoolExecutor$Worker", Hooked::Worker),
+    ("*org/eclipse/jetty/util/thread/QueuedThreadPool", Hooked::JettyPool),
+    ("*io/netty/util/concurrent/SingleThreadEventExecutor", Hooked::NettyLoop),
+];
+
+impl Hooked {
+    pub fn of(class: &str) -> Option<Self> {
+        HOOKED.iter().find(|(pattern, _)| super::matches(pattern, class)).map(|(_, way)| *way)
+    }
+}

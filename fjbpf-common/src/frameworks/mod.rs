@@ -7,7 +7,7 @@ mod executors;
 mod meaning;
 mod table;
 
-pub use executors::{Counted, ExecutorKind, is_part_of_an_executor};
+pub use executors::{Counted, ExecutorKind, Hooked, is_part_of_an_executor};
 pub use meaning::Meaning;
 
 /// Every fork/join task extends this class.
@@ -25,6 +25,8 @@ pub const AWAITING_CARRIER: &str = "[waiting for a carrier]";
 /// In wall-clock time, these stand on top of a thread that was runnable, and of one that the JVM had stopped.
 pub const AWAITING_CPU: &str = "[waiting for a CPU]";
 pub const STOPPED: &str = "[stopped by the JVM]";
+/// Stands between the stack that submitted a task and the one that runs it.
+pub const SUBMITTED: &str = "[submitted]";
 
 /// Whether a dotted class name belongs to the JDK rather than to the user's program.
 pub fn is_jdk_class(name: &str) -> bool {

@@ -36,6 +36,7 @@ pub const LIBRARIES: &[JavaRow] = &[
     (M::IDLE, "*ThreadPoolExecutor", &["getTask"]),
     (M::RUNS_TASKS, "*ThreadPoolExecutor", &["runWorker"]),
     (M::RUNS_TASKS, "org.eclipse.jetty.util.thread.QueuedThreadPool", &["runJob"]),
+    (M::RUNS_TASKS, "*io.netty.util.concurrent.AbstractEventExecutor", &["safeExecute", "runTask"]),
     (M::IDLE, "org.eclipse.jetty.io.ManagedSelector", &["select"]),
     (M::IDLE, "*io.netty.channel.nio.Nio*", &["select"]),
     (M::IDLE, "org.eclipse.jetty.util.thread.QueuedThreadPool$Runner", &["idleJobPoll"]),
@@ -93,6 +94,7 @@ pub const JDK: &[JavaRow] = &[
 
     // The agent.
     (M::HOOK, "java.util.concurrent.Fjbpf*", ANY),
+    (M::HOOK, "fjbpf.agent.*", &["origin"]),
     (M::POOL_GLUE, "java.util.concurrent.Fjbpf*", NO_CONSTRUCTOR),
     (M::EXEC_WRAPPER, "java.util.concurrent.FjbpfHooks*", ANY),
     (M::PROFILER_WAIT, "fjbpf.agent.*", &["nextChunk"]),

@@ -31,6 +31,8 @@ pub struct Sample {
     pub flags: u32,
     /// What the thread's slot in the agent held, or 0.
     pub task_types: u32,
+    pub origin: u32,
+    pub padding: u32,
     pub kernel_len: u32,
     pub kernel: [u64; MAX_KERNEL_FRAMES],
 }
@@ -49,6 +51,7 @@ impl Sample {
             trigger::TICK => Cause::Tick(bytemuck::cast(self.payload)),
             trigger::SLEEP => Cause::Sleep(bytemuck::cast(self.payload)),
             trigger::ALLOCATION => Cause::Allocation(bytemuck::cast(self.payload)),
+            trigger::SUBMISSION => Cause::Submission(bytemuck::cast(self.payload)),
             _ => Cause::Spawn,
         }
     }
@@ -62,6 +65,7 @@ pub mod trigger {
     pub const ALLOCATION: u32 = 3;
     /// The record is no sample, but a [`FrozenChunk`](crate::kernel::FrozenChunk).
     pub const FROZEN: u32 = 4;
+    pub const SUBMISSION: u32 = 5;
 }
 
 /// A sample's trigger with its payload, decoded.
@@ -73,6 +77,16 @@ pub enum Cause {
     /// The thread is starting another.
     Spawn,
     Allocation(Allocation),
+    Submission(Submission),
+}
+
+/// The arguments of the agent's `fjbpf:submit` probe: the thread is handing a task on.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Submission {
+    /// The id that the stack is to have.
+    pub origin: u64,
+    pub unused: [u64; 3],
 }
 
 #[repr(C)]

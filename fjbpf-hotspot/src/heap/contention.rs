@@ -62,16 +62,15 @@ impl Contention {
         Self { random: Rng::with_seed(seed), search: Search::with_seed(seed) }
     }
 
-    /// `suspects` are the `JavaThread`s that may be waiting. Each one that is looked at is passed to `note`, with whether it is.
+    /// `suspects` are the `JavaThread`s that may be waiting, in the order to look at them. Each one that is looked at is passed to `note`, with whether it is.
     pub fn sample<'a>(
         &mut self,
         heap: &'a Heap<'a>,
-        mut suspects: Vec<u64>,
+        suspects: Vec<u64>,
         with_virtual: bool,
         mut note: impl FnMut(u64, bool),
     ) -> Result<Vec<Contended>> {
         let mut locks = Waiters::new();
-        self.random.shuffle(&mut suspects);
         add_waiters(&mut locks, suspects.into_iter().map(|it| (it, 1.0)).collect(), |thread| {
             let lock = heap.awaited_lock(*thread);
             note(*thread, matches!(lock, Ok(Some(_))));
@@ -85,7 +84,9 @@ impl Contention {
             let mut drawn = self.search.census.draw(heap, LOOKED_AT)?;
             self.random.shuffle(&mut drawn);
             add_waiters(&mut locks, drawn, |thread| {
-                let afresh = || heap.object_at(thread.address)?.ok_or(HeapError::Torn(THREAD))?.of_class(VIRTUAL_THREAD);
+                let afresh = || {
+                    heap.object_at(thread.address)?.ok_or(HeapError::Torn(THREAD))?.of_class(VIRTUAL_THREAD)
+                };
                 let thread = afresh()?;
                 let Some(lock) = heap.awaited_lock_of_unmounted(&thread)? else { return Ok(None) };
                 let place = heap.whereabouts_of(&thread, WAITERS_STACK)?;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use fjbpf_common::frameworks::{Counted, ExecutorKind};
 
+use super::classes::CONTAINERS;
 use super::objects::Object;
 use super::{Heap, HeapError, Result};
 use crate::dotted;
@@ -11,6 +12,9 @@ use crate::dotted;
 /// A thread's factory may wrap the worker in objects of its own. So many are looked at.
 const MOST_WRAPPERS: usize = 12;
 const MOST_WORKERS: u64 = 1 << 16;
+pub const THREAD_PER_TASK: &str = "java/util/concurrent/ThreadPerTaskExecutor";
+/// Every executor is among the JDK's containers of threads. So many of those are looked at.
+const MOST_CONTAINERS: usize = 64;
 const NO_WORKER: HeapError = HeapError::Torn("an executor's worker");
 
 #[derive(Debug, PartialEq)]
@@ -49,6 +53,30 @@ impl<'a> Heap<'a> {
             };
             Ok(ExecutorLoad { queued, executed })
         })
+    }
+
+    /// The executors that start a thread for each task: what each calls its threads, and how many of them are alive.
+    pub fn thread_per_task_executors(&'a self) -> Result<Vec<(Option<String>, u64)>> {
+        let Some(containers) = self.boot_class(CONTAINERS)? else { return Ok(Vec::new()) };
+        let Some(registry) = self.set(&self.statics(containers)?, "CONTAINER_REGISTRY")? else {
+            return Ok(Vec::new());
+        };
+        let mut found = Vec::new();
+        for member in registry.first_members(MOST_CONTAINERS)? {
+            let weak = self.follow(member.reference)?.ok_or(HeapError::Torn("a container"))?;
+            let container = weak.of_class("java/lang/ref/Reference")?.any("referent")?;
+            let Some(executor) = container.filter(|it| it.class.name == THREAD_PER_TASK) else { continue };
+            let factory =
+                executor.optional("factory", "java/lang/ThreadBuilders$BaseThreadFactory").unwrap_or(None);
+            let name = factory
+                .map(|factory| factory.any("name"))
+                .transpose()?
+                .flatten()
+                .map(Object::text)
+                .transpose()?;
+            found.push((name, self.size_of_set(&executor, "threads")?));
+        }
+        Ok(found)
     }
 
     fn executor(&'a self, java_thread: u64) -> Result<Option<(Object<'a>, &'static ExecutorKind)>> {

@@ -32,7 +32,7 @@ pub use census::{Census, Count};
 use classes::{BootClasses, Classes, PassingClasses};
 pub use contention::{Contended, Contention, Holding, Watch};
 pub use continuations::{Chunks, Unmounted, UnmountedState};
-pub use executors::{ExecutorLoad, TaskCount};
+pub use executors::{ExecutorLoad, THREAD_PER_TASK, TaskCount};
 use fjbpf_common::kernel::References;
 use layout::HeapLayout;
 pub use locks::LockKind;

@@ -54,6 +54,25 @@ impl<'a> Heap<'a> {
             Some(table.len()?).filter(|len| len.is_power_of_two()).ok_or(HeapError::Torn("a set's table"))?;
         Ok(Some(Set { heap: self, table, len }))
     }
+
+    /// How many members the set in a field has, by its own count. Threads that change it at once each add to a cell of their own.
+    pub(super) fn size_of_set(&'a self, holder: &Object<'a>, field: &str) -> Result<u64> {
+        let keys = holder.object(field, "java/util/concurrent/ConcurrentHashMap$KeySetView")?;
+        let count = || {
+            let map = keys.object("map", "java/util/concurrent/ConcurrentHashMap")?;
+            let (mut size, cells) = (map.number("baseCount")?, map.any("counterCells")?);
+            for (_, cell) in
+                cells.map(|it| it.references(0..it.len()?.min(WHOLE))).transpose()?.unwrap_or_default()
+            {
+                let cell = self.follow(cell)?.ok_or(HeapError::Torn("a set's count"))?;
+                size = size.saturating_add(
+                    cell.of_class("java/util/concurrent/ConcurrentHashMap$CounterCell")?.number("value")?,
+                );
+            }
+            Ok(size.max(0).cast_unsigned())
+        };
+        self.retry(count)
+    }
 }
 
 impl Set<'_> {
@@ -70,6 +89,12 @@ impl Set<'_> {
             bins.extend(self.table.references(first..first + run)?);
         }
         Ok(Window { bins, scale: (stretch / run) as f64 })
+    }
+
+    /// About `most` of them, if it has more.
+    pub fn first_members(&self, most: usize) -> Result<Vec<Member>> {
+        let bins = self.table.references(0..self.len.min(WHOLE))?;
+        Ok(bins.into_iter().take(most).map(|bin| self.members(bin)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// The member that has this hash.

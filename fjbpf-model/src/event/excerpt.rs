@@ -1,9 +1,9 @@
 //! Makes a part of a run stand alone, or follow on from another.
 
 use super::{
-    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, Gauges,
-    HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spare, StateInterval, Steal, Takes,
-    TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
+    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, ExecutorTasks,
+    Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spare, StateInterval, Steal,
+    Takes, TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
 
@@ -53,6 +53,7 @@ impl Event {
             Self::StateInterval(StateInterval { start, end, .. })
             | Self::VirtualWait(VirtualWait { start, end, .. })
             | Self::ExecutorLoad(ExecutorLoad { start, end, .. })
+            | Self::ExecutorTasks(ExecutorTasks { start, end, .. })
             | Self::Burst(Burst { start, end, .. })
             | Self::Activity(Activity { start, end, .. }) => (*start, *end) = (moved(*start), moved(*end)),
             Self::TaskLog(log) => {

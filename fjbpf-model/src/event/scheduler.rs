@@ -178,6 +178,32 @@ pub struct ExecutorLoad {
     pub executed: Option<u64>,
     #[n(5)]
     pub queue: Option<QueueLoad>,
+    /// For one that starts a thread for each task: how many were alive. Those threads do not name it.
+    #[n(6)]
+    pub threads: Option<u64>,
+}
+
+/// What the agent's hooks have counted in an executor from `start` to `end`.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct ExecutorTasks {
+    #[n(0)]
+    pub pid: Pid,
+    #[n(1)]
+    pub start: Nanos,
+    #[n(2)]
+    pub end: Nanos,
+    #[n(3)]
+    pub executor: Executor,
+    #[n(4)]
+    pub rejected: u64,
+    /// The tasks that were taken, and whose submission the hooks had not seen.
+    #[n(5)]
+    pub untimed: u64,
+    /// The others' time in the queue: its sum, and how many waited for about each length.
+    #[n(6)]
+    pub waited: Nanos,
+    #[n(7)]
+    pub waits: Vec<(Nanos, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]

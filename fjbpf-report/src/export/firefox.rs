@@ -162,7 +162,7 @@ mod tests {
     #[test]
     fn an_allocation_too_large_for_one_weight_keeps_its_bytes() {
         let (mut profile, bytes) = (profile(&[("M.main", 1)]), 5_000_000_000);
-        let context = Context { stack: StackId(0), executing: None, unforked: None };
+        let context = Context { stack: StackId(0), executing: None, unforked: None, origin: None };
         profile.keep_trace();
         profile.apply(Event::Allocation(Allocation {
             time: Nanos(1),

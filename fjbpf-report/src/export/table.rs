@@ -42,6 +42,14 @@ fn with(key: &'static str, value: impl Into<Value>) -> impl Fn(Value) -> Value {
     }
 }
 
+/// Brings the figures of an executor's `queue_wait` up beside its others.
+fn with_waits(mut executor: Value) -> Value {
+    for figure in ["mean", "total", "p50", "p99", "max"] {
+        executor[format!("{figure}_wait_ns")] = executor["queue_wait"][format!("{figure}_ns")].take();
+    }
+    executor
+}
+
 /// A row for each place where its waiters were, and for each where its holder was.
 fn places_of_lock(lock: &Lock) -> impl Iterator<Item = Value> {
     let waiters = values(&lock.waiters).map(with("role", "waiter"));
@@ -68,7 +76,7 @@ impl List {
             Self::LongestWaits => "pid tid thread task place kind on start_time start_ns time_ns open",
             Self::Threads => "pid name virtual count started cpu_ns runnable_ns blocked_ns",
             Self::Executors => {
-                "pid name class cpu_ns most_workers busy most_queued executed rejected mean_wait_ns total_wait_ns"
+                "pid name class cpu_ns most_workers busy most_queued executed rejected mean_wait_ns total_wait_ns p50_wait_ns p99_wait_ns max_wait_ns"
             }
             Self::Allocations => "pid task place class bytes objects",
             Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
@@ -109,10 +117,7 @@ impl List {
             Self::Locks => summary.locks.iter().flatten().flat_map(places_of_lock).collect(),
             Self::LongestWaits => values(summary.longest_waits.iter().flatten()).collect(),
             Self::Threads => values(&summary.threads).collect(),
-            Self::Executors => values(summary.executors.iter().flatten())
-                .map(|row| with("mean_wait_ns", row["queue_wait"]["mean_ns"].clone())(row))
-                .map(|row| with("total_wait_ns", row["queue_wait"]["total_ns"].clone())(row))
-                .collect(),
+            Self::Executors => values(summary.executors.iter().flatten()).map(with_waits).collect(),
             Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
             Self::Pauses => {
                 jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()

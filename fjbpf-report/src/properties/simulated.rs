@@ -135,7 +135,7 @@ impl Run {
     fn context(&self, stack: u32, task: Option<(usize, u32)>) -> Context {
         let frames: usize = STACKS[..=stack as usize].iter().map(|it| it.split(' ').count()).sum();
         let executing = task.filter(|_| self.is_hooked).map(|(place, _)| TaskTypeId(place as u32 + 2));
-        Context { stack: StackId(frames as u32 - 1), executing, unforked: None }
+        Context { stack: StackId(frames as u32 - 1), executing, unforked: None, origin: None }
     }
 
     fn simulate(&mut self, workers: u32, random: &mut Rng) {

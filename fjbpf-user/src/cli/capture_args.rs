@@ -55,7 +55,7 @@ pub struct CaptureArgs {
     /// [default: cpu-clock]
     #[arg(short, long, value_parser = counters())]
     event: Option<Counter>,
-    /// Load the agent into every JVM that has room, to count tasks and steals [default for a command, and with
+    /// Load the agent into every JVM that has room, to count and time tasks [default for a command, and with
     /// --pid once the JVM has fork/join workers]
     #[arg(long, conflicts_with = "no_attach")]
     attach: bool,
@@ -68,6 +68,9 @@ pub struct CaptureArgs {
     /// Sample allocations too, on JDK 11 and later; this loads the agent
     #[arg(long, conflicts_with = "no_attach")]
     alloc: bool,
+    /// Keep who submitted each task, and show that stack under the task's; this loads the agent
+    #[arg(long, conflicts_with = "no_attach")]
+    origins: bool,
     /// Log every task and dependency, for sizes, work and span; this loads the agent
     #[arg(long, conflicts_with = "no_attach")]
     exact: bool,
@@ -88,6 +91,7 @@ impl CaptureArgs {
         }
         let asked = [
             (self.alloc, extra::ALLOCATIONS),
+            (self.origins, extra::ORIGINS),
             (self.exact, extra::EXACT),
             (!self.count.is_empty(), extra::CALLS),
         ];

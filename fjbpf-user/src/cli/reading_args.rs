@@ -27,6 +27,9 @@ pub struct ReadingArgs {
     /// Weigh stacks by the bytes that they allocated
     #[arg(long)]
     alloc: bool,
+    /// Put the stack that submitted each task under the task's own
+    #[arg(long)]
+    origins: bool,
     /// Keep only stacks with a matching frame (* stops at a dot, ** does not)
     #[arg(long, value_name = "GLOB", value_parser = glob)]
     include: Vec<String>,
@@ -77,7 +80,14 @@ impl ReadingArgs {
             wrong_usage("--from must be before --to");
         }
         let (threads, from) = (self.thread.clone(), from.unwrap_or_default());
-        let query = Query { threads, from, to, with_idle: self.idle, ..Query::default() };
+        let query = Query {
+            threads,
+            from,
+            to,
+            with_idle: self.idle,
+            without_origins: !self.origins,
+            ..Query::default()
+        };
         query
             .and(Term::With(Pattern::globs(&self.include)))
             .and(Term::Without(Pattern::globs(&self.exclude)))
@@ -133,6 +143,10 @@ impl ReadingArgs {
         ensure!(
             !self.alloc || profile.has(Measure::Alloc),
             "{shown} has no allocations; record again with --alloc, on JDK 11 or later"
+        );
+        ensure!(
+            !self.origins || profile.has_origins(),
+            "{shown} has no origins; record again with --origins"
         );
         ensure!(
             !(self.off_cpu || self.wall) || profile.has(Measure::OffCpu),

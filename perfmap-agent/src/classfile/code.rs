@@ -78,10 +78,10 @@ impl<'a> Instruction<'a> {
         self.bytes[0]
     }
 
-    /// The constant that a field access or a virtual call refers to.
+    /// The constant that a field access or a call refers to.
     pub fn member(&self) -> Option<u16> {
         match *self.bytes {
-            [op::GETFIELD | op::PUTFIELD | op::INVOKEVIRTUAL, high, low] => {
+            [op::GETFIELD | op::PUTFIELD | op::INVOKEVIRTUAL | op::INVOKESTATIC, high, low] => {
                 Some(u16::from_be_bytes([high, low]))
             }
             _ => None,
@@ -122,6 +122,12 @@ impl Edits {
     /// A jump to the instruction lands on `before`.
     pub fn around(&mut self, at: &Instruction, before: &[u8], after: &[u8]) {
         self.by_offset.insert(at.offset, Edit { before: before.into(), drop: false, after: after.into() });
+    }
+
+    pub fn before_each(&mut self, method: &Method, opcode: u8, code: &[u8]) {
+        for at in method.instructions.iter().filter(|at| at.opcode() == opcode) {
+            self.around(at, code, &[]);
+        }
     }
 
     pub fn replace(&mut self, at: &Instruction, code: &[u8]) {

@@ -31,6 +31,14 @@ pub struct Method<'a> {
     pub instructions: &'a [Instruction<'a>],
 }
 
+impl<'a> Method<'a> {
+    /// Its instructions that call a method of this name, or that read or write such a field.
+    pub fn uses_of(&self, name: &str, pool: &Pool) -> impl Iterator<Item = &'a Instruction<'a>> {
+        let is_named = move |index| pool.member(index).is_ok_and(|member| member.name == name.as_bytes());
+        self.instructions.iter().filter(move |at| at.member().is_some_and(is_named))
+    }
+}
+
 impl<'a> Class<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader::new(bytes);

@@ -86,6 +86,12 @@ impl Pool {
         })
     }
 
+    /// Whether any code refers to that class's field or method.
+    pub fn names_member(&self, class: &str, name: &str) -> bool {
+        let mut members = (0..=u16::MAX).zip(&self.entries).filter_map(|(index, _)| self.member(index).ok());
+        members.any(|member| (member.class, member.name) == (class.as_bytes(), name.as_bytes()))
+    }
+
     pub fn methods(&self) -> impl Iterator<Item = Member<'_>> {
         (0..=u16::MAX)
             .zip(&self.entries)

@@ -30,6 +30,12 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("logBroken"), jni_str!("()V"), log_broken as *mut c_void),
         (jni_str!("threadClock"), jni_str!("()J"), thread_clock as *mut c_void),
         (jni_str!("callCounts"), jni_str!("()J"), call_counts as *mut c_void),
+        (jni_str!("origin"), jni_str!("(I)I"), origin as *mut c_void),
+        (jni_str!("origins"), jni_str!("()J"), origins as *mut c_void),
+        (jni_str!("submitted"), jni_str!("(III)V"), submitted as *mut c_void),
+        (jni_str!("withdrawn"), jni_str!("(IIJ)V"), withdrawn as *mut c_void),
+        (jni_str!("taken"), jni_str!("(IIJJ)I"), taken as *mut c_void),
+        (jni_str!("missed"), jni_str!("(I)V"), missed as *mut c_void),
         (
             jni_str!("describe"),
             jni_str!("(JJZLjava/lang/String;Ljava/lang/Object;I)V"),
@@ -128,6 +134,30 @@ extern "system" fn thread_clock(_: *mut JNIEnv, _: jclass) -> i64 {
 
 extern "system" fn call_counts(_: *mut JNIEnv, _: jclass) -> i64 {
     guard(0, || Some(agent()?.shared.calls.counts.as_ptr() as i64))
+}
+
+extern "system" fn origin(_: *mut JNIEnv, _: jclass, kind: u32) -> u32 {
+    guard(0, || agent()?.origins.of_this_stack(kind))
+}
+
+extern "system" fn origins(_: *mut JNIEnv, _: jclass) -> u64 {
+    guard(0, || Some(agent()?.origins.tables()))
+}
+
+extern "system" fn submitted(_: *mut JNIEnv, _: jclass, executor: u32, task: u32, origin: u32) {
+    guard((), || agent().map(|agent| agent.executors.submitted(executor, task, origin)));
+}
+
+extern "system" fn withdrawn(_: *mut JNIEnv, _: jclass, executor: u32, task: u32, worker: i64) {
+    guard((), || agent().map(|agent| agent.executors.withdrawn(executor, task, worker.try_into().ok())));
+}
+
+extern "system" fn taken(_: *mut JNIEnv, _: jclass, executor: u32, task: u32, worker: u64, late: i64) -> u32 {
+    guard(0, || agent()?.executors.taken(executor, task, worker, late.try_into().ok()))
+}
+
+extern "system" fn missed(_: *mut JNIEnv, _: jclass, executor: u32) {
+    guard((), || agent().map(|agent| agent.executors.missed(executor)));
 }
 
 unsafe extern "system" fn describe(

@@ -41,7 +41,7 @@ impl Tasks {
     }
 
     pub fn add_sample(&mut self, sampled: &Sampled) {
-        let Attribution { owner, is_direct, is_guess } = sampled.attribution;
+        let Attribution { owner, is_direct, is_guess, .. } = sampled.attribution;
         let Some(task) = owner.task().map(|task| self.of(task)) else { return };
         let is_counted = sampled.process.hooked;
         let is_unlabelled = sampled.situation.slots == [None; 2] && !sampled.session.without_ebpf;

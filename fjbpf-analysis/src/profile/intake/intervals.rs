@@ -99,7 +99,10 @@ impl Intake {
         subject: Option<String>,
     ) -> Result<(WorkerState, Option<SiteIndex>), Loss> {
         let situation = self.catalog.resolve_context(thread, context)?;
-        let sleep = self.classifier.sleep(&mut self.catalog, situation);
+        let mut sleep = self.classifier.sleep(&mut self.catalog, situation);
+        let submitter = self.submitter(context)?;
+        let whole = self.joined(submitter, situation.stack);
+        sleep.shown = self.joined(submitter, sleep.shown);
         let (pool, owner) = (self.catalog.pool_of(thread), sleep.task.map_or(Owner::Neither, Owner::Task));
         self.last_seen.insert(thread, (sleep.shown, owner));
         self.totals.groups.note_java_thread(thread);
@@ -136,8 +139,7 @@ impl Intake {
         }
         let waiter = if worker_state == WorkerState::Blocked { owner } else { Owner::Neither };
         let origin = Origin { is_idle, ..self.origin(thread, waiter, sleep.site) };
-        let is_kept =
-            self.weigh_if_kept(Measure::OffCpu, thread, [situation.stack, sleep.shown], origin, span);
+        let is_kept = self.weigh_if_kept(Measure::OffCpu, thread, [whole, sleep.shown], origin, span);
         if is_kept {
             // The JVM's own monitors mean nothing to the user.
             let is_the_jvms =
@@ -151,7 +153,7 @@ impl Intake {
     pub(super) fn add_virtual_wait(&mut self, wait: &VirtualWait) -> Result<(), Loss> {
         let (thread, range) =
             (self.catalog.virtual_threads(self.catalog.resolve_process(wait.pid)?), self.range());
-        let context = Context { stack: wait.stack, executing: None, unforked: None };
+        let context = Context { stack: wait.stack, executing: None, unforked: None, origin: None };
         let situation = self.catalog.resolve_context(thread, context)?;
         let time = if self.continues_earlier_one {
             wait.time

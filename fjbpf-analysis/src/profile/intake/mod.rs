@@ -4,12 +4,13 @@ mod intervals;
 mod locks;
 
 use fjbpf_common::kernel::JvmThreadKind;
-use fjbpf_model::event::{Allocation, Event, HookedTime, Sample, StackId, Steal, WaitsOn};
+use fjbpf_model::event::{Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn};
 use fjbpf_model::loss::Loss;
-use fjbpf_model::units::{Nanos, Tid};
+use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use super::aggregators::Totals;
+use super::aggregators::executors::ExecutorTotals;
 use super::attribution::Owner;
 use super::catalog::{Catalog, TaskIndex, ThreadIndex};
 use super::classifier::{Classifier, SiteIndex};
@@ -158,14 +159,13 @@ impl Intake {
                 it.count,
             ),
             Event::ExecutorLoad(it) => {
-                let cut = if self.continues_earlier_one {
-                    Cut::WHOLE
-                } else {
-                    range.cut_since_reset(it.start, it.end)
-                };
-                if !cut.is_empty() {
-                    let key = (catalog.resolve_process(it.pid)?, it.executor.clone());
-                    totals.executors.entry(key).or_default().add(&it, cut);
+                if let Some((totals, cut)) = self.executor(it.pid, &it.executor, (it.start, it.end))? {
+                    totals.add(&it, cut);
+                }
+            }
+            Event::ExecutorTasks(it) => {
+                if let Some((totals, cut)) = self.executor(it.pid, &it.executor, (it.start, it.end))? {
+                    totals.add_tasks(&it, cut);
                 }
             }
             Event::CpuLimit(it) => totals.jvms.of(catalog.resolve_process(it.pid)?).add_limit(&it),
@@ -190,6 +190,35 @@ impl Intake {
             Event::Calls(_) | Event::TaskLog(_) | Event::End => {}
         }
         Ok(())
+    }
+
+    /// Its totals, and the part of a period that lies in the range. `None` if no part does.
+    fn executor(
+        &mut self,
+        pid: Pid,
+        executor: &Executor,
+        (start, end): (Nanos, Nanos),
+    ) -> Result<Option<(&mut ExecutorTotals, Cut)>, Loss> {
+        let cut =
+            if self.continues_earlier_one { Cut::WHOLE } else { self.range().cut_since_reset(start, end) };
+        let key = (self.catalog.resolve_process(pid)?, executor.clone());
+        Ok((!cut.is_empty()).then(|| (self.totals.executors.entry(key).or_default(), cut)))
+    }
+
+    /// The stack as it is weighed and filtered: on top of its submitter's, if it has one and that is wanted.
+    fn joined(&mut self, origin: Option<StackId>, stack: StackId) -> StackId {
+        let Some(origin) = origin else { return stack };
+        let joined = self.catalog.join_stacks(origin, stack);
+        self.judge.catch_up(self.catalog.stacks());
+        joined
+    }
+
+    fn submitter(&self, context: Context) -> Result<Option<StackId>, Loss> {
+        context
+            .origin
+            .filter(|_| !self.query.without_origins)
+            .map(|it| self.catalog.resolve_stack(it))
+            .transpose()
     }
 
     fn note(&mut self, traced: Traced) {
@@ -273,9 +302,11 @@ impl Intake {
             if self.catalog.stacks().node(situation.stack).has_java { None } else { self.runtime(index) };
         let origin = Origin { runtime, ..self.origin(index, attribution.owner, None) };
         let time = self.range().offset(sample.time);
-        let is_kept = self.keeps(Measure::Cpu, index, situation.stack, origin, weight.count);
+        let submitter = self.submitter(sample.context)?;
+        let stack = self.joined(submitter, situation.stack);
+        let is_kept = self.keeps(Measure::Cpu, index, stack, origin, weight.count);
         if is_kept {
-            self.weigh(Measure::Cpu, (time, time), index, situation.stack, origin, weight);
+            self.weigh(Measure::Cpu, (time, time), index, stack, origin, weight);
         }
         let (thread, process) = (self.catalog.thread(index), self.catalog.process(situation.process));
         let stacks = self.catalog.stacks();
@@ -283,7 +314,7 @@ impl Intake {
             Sampled { sample, time, weight, situation, attribution, index, thread, process, session, stacks };
         if process.jvm_version.is_some() {
             self.totals.add_any_sample(&sampled);
-            self.last_seen.insert(index, (situation.stack, attribution.owner));
+            self.last_seen.insert(index, (stack, attribution.owner));
         }
         if is_kept {
             self.totals.add_sample(&sampled);
@@ -296,10 +327,11 @@ impl Intake {
         let situation = self.catalog.resolve_context(thread, allocation.context)?;
         let task = self.classifier.attribute(&mut self.catalog, situation, true).owner.task();
         let origin = self.origin(thread, task.map_or(Owner::Neither, Owner::Task), None);
-        if self.keeps(Measure::Alloc, thread, situation.stack, origin, 1) {
+        let stack = self.joined(self.submitter(allocation.context)?, situation.stack);
+        if self.keeps(Measure::Alloc, thread, stack, origin, 1) {
             let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
             let time = self.range().offset(allocation.time);
-            self.weigh(Measure::Alloc, (time, time), thread, situation.stack, origin, weight);
+            self.weigh(Measure::Alloc, (time, time), thread, stack, origin, weight);
             if let Some(task) = task {
                 add(&mut self.totals.tasks.of(task).allocated, allocation.bytes);
             }

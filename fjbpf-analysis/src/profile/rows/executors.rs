@@ -6,7 +6,8 @@ use fjbpf_model::event::Executor;
 use fjbpf_model::units::Nanos;
 
 use super::pools::live_workers;
-use super::reading::Reading;
+use super::reading::{MOST_ESTIMATED, Reading};
+use crate::profile::aggregators::executors::Timed;
 use crate::profile::aggregators::threads::ThreadTotals;
 use crate::profile::catalog::{ProcessIndex, ThreadIndex};
 use crate::profile::summary::{self, QueueWait};
@@ -46,21 +47,42 @@ fn row(
     let mean_ns = read.and_then(|it| {
         it.waited?.0.checked_div(it.executed().filter(|executed| *executed >= it.left_queued)?)
     });
+    let (total_ns, threads) = (read.and_then(|it| it.waited), read.and_then(|it| it.most_threads));
+    let timed = read.and_then(|it| it.timed.as_ref());
+    let queue_wait = match timed.filter(|timed| has_nearly_all(timed, total_ns, steps.duration)) {
+        Some(timed) => QueueWait {
+            estimated: false,
+            mean_ns: Some(timed.waited.scaled(1.0 / timed.tasks())),
+            total_ns,
+            p50_ns: timed.percentile(0.5),
+            p99_ns: timed.percentile(0.99),
+            max_ns: timed.percentile(1.0),
+        },
+        None => QueueWait { estimated: true, mean_ns: mean_ns.map(Nanos), total_ns, ..QueueWait::default() },
+    };
+    let cpu =
+        if catalog.has_ebpf() { ThreadTotals::on_cpu } else { |spent: &ThreadTotals| spent.all_sampled };
     summary::Executor {
-        cpu_ns: sum(if catalog.has_ebpf() { ThreadTotals::on_cpu } else { |spent| spent.all_sampled }),
+        cpu_ns: threads.is_none().then(|| sum(cpu)),
         pid: catalog.process(process).pid,
         name: executor.name.clone(),
         class: executor.class.clone(),
-        most_workers: live_workers(&lives, steps).into_iter().max().filter(|_| !lives.is_empty()),
+        most_workers: threads
+            .map(|it| it.try_into().unwrap_or(u32::MAX))
+            .or(live_workers(&lives, steps).into_iter().max().filter(|_| !lives.is_empty())),
         busy: busy_time.map(|time| time.0 as f64 / alive.0 as f64),
         busy_time,
         most_queued: read.and_then(|it| it.most_queued),
         executed: read.and_then(|it| it.executed()),
-        rejected: None,
-        queue_wait: QueueWait {
-            mean_ns: mean_ns.map(Nanos),
-            total_ns: read.and_then(|it| it.waited),
-            ..QueueWait::default()
-        },
+        rejected: timed.map(|it| it.rejected),
+        queue_wait,
     }
+}
+
+/// Whether the tasks that the agent has timed stand for the executor. Those that were queued before it came are not among them,
+/// and nor are those that are stuck there. `in_queue` is their time by the readings.
+fn has_nearly_all(timed: &Timed, in_queue: Option<Nanos>, duration: Nanos) -> bool {
+    // Readings can be off by about half a task.
+    let is_accounted_for = in_queue.is_none_or(|all| all <= timed.waited.scaled(2.0) + duration.scaled(0.5));
+    timed.tasks() > 0.0 && timed.untimed as f64 <= MOST_ESTIMATED * timed.tasks() && is_accounted_for
 }

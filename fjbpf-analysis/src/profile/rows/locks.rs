@@ -75,7 +75,7 @@ impl Spread {
 impl Sampled {
     fn of(locks: &Locks, stacks: &Stacks) -> Self {
         let (mut sampled, mut places) = (Self::default(), FxHashMap::default());
-        let mut place = |stack: StackId| places.entry(stack).or_insert_with(|| stacks.place(stack)).clone();
+        let mut place = |stack: StackId| places.entry(stack).or_insert_with(|| place_of_wait(stacks, stack)).clone();
         for (key, seen) in locks {
             let own = (key.process, Some(key.class.clone()), place(key.awaited_at));
             for ((stack, holder), time) in seen.waiters.iter().filter(|(_, time)| **time > Nanos(0)) {
@@ -128,6 +128,15 @@ impl Sampled {
     }
 }
 
+/// Where all the code is the JDK's, it is the line that takes the lock. Those locks would otherwise be one.
+fn place_of_wait(stacks: &Stacks, stack: StackId) -> Place {
+    stacks.place(stack).or_else(|| {
+        let java: Vec<_> = stacks.leaf_to_root(stack).filter(|frame| frame.kind.is_java()).collect();
+        let in_lock = java.iter().rposition(|frame| frame.is(Meaning::LOCK | Meaning::ACQUIRE));
+        java.get(in_lock.map_or(0, |outermost| outermost + 1)).map(|frame| frame.with_line())
+    })
+}
+
 /// The JDK's class whose method the program called in order to wait.
 fn called_class(stacks: &Stacks, stack: StackId, kind: WaitKind) -> Option<String> {
     let meaning = match kind {
@@ -159,11 +168,8 @@ pub fn rows(Reading { catalog, totals, classifier, .. }: Reading) -> Vec<Lock> {
                 WaitKind::Permit | WaitKind::Queue | WaitKind::Future | WaitKind::Condition
             );
         let is_wanted = is_at_something && !origin.is_idle && !site.wait.runnable;
-        is_wanted.then_some((
-            (origin.process, &site.place, site.wait.kind, site.wait.is_virtual),
-            stack,
-            weight,
-        ))
+        let place = || site.place.clone().or_else(|| place_of_wait(stacks, stack));
+        is_wanted.then(|| ((origin.process, place(), site.wait.kind, site.wait.is_virtual), stack, weight))
     });
     let mut locks = BTreeMap::<(Use, WaitKind), Sums>::new();
     for ((process, place, kind, is_virtual), stack, weight) in group(sleeps) {
@@ -174,7 +180,7 @@ pub fn rows(Reading { catalog, totals, classifier, .. }: Reading) -> Vec<Lock> {
                 (process, called_class(stacks, stack, kind), place.clone().filter(|_| kind.can_be_held()));
             let key = if kind.can_be_held() { sampled.lock_of(&key).clone() } else { key };
             let sums = locks.entry((key, kind)).or_default();
-            sums.add_waiters(place, stack, time, is_virtual);
+            sums.add_waiters(&place, stack, time, is_virtual);
             sums.unexplained += time;
             continue;
         };
@@ -182,7 +188,7 @@ pub fn rows(Reading { catalog, totals, classifier, .. }: Reading) -> Vec<Lock> {
         for (lock, holder, weight) in seen {
             let (lock, time) = (sampled.lock_of(lock), time * weight / all);
             let sums = locks.entry((lock.clone(), kind)).or_default();
-            sums.add_waiters(place, stack, time, is_virtual);
+            sums.add_waiters(&place, stack, time, is_virtual);
             sums.add_holder(*holder, sampled.running.contains_key(lock), time);
         }
     }

@@ -33,7 +33,8 @@ pub struct ThreadGroup {
 /// An executor that is no fork/join pool, or several of one name and class.
 #[derive(Clone, Serialize)]
 pub struct Executor {
-    pub cpu_ns: Nanos,
+    /// `None` for one that starts a thread for each task.
+    pub cpu_ns: Option<Nanos>,
     pub pid: Pid,
     pub name: String,
     pub class: String,
@@ -45,17 +46,19 @@ pub struct Executor {
     pub busy_time: Option<Nanos>,
     pub most_queued: Option<u64>,
     pub executed: Option<u64>,
-    /// No executor counts these itself, so they are not known.
+    /// Only the agent counts these.
     pub rejected: Option<u64>,
     pub queue_wait: QueueWait,
 }
 
-/// Estimated from readings of the queue's depth. Those tell nothing of single tasks, so the last three are not known.
 #[derive(Clone, Default, Serialize)]
 pub struct QueueWait {
+    /// The mean is from readings of the queue's depth, and not from the agent. Those tell nothing of single tasks, so the last
+    /// three are not known.
+    pub estimated: bool,
     /// `None` if the tasks that are left outnumber those that were run.
     pub mean_ns: Option<Nanos>,
-    /// Of all tasks together, also those that are left.
+    /// Of all tasks together, also those that are left. It is always from the readings.
     pub total_ns: Option<Nanos>,
     pub p50_ns: Option<Nanos>,
     pub p99_ns: Option<Nanos>,

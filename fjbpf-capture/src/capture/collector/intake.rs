@@ -65,6 +65,7 @@ impl Collector {
             }
         }
         for Tracked { subject, vm, .. } in self.processes.by_pid.values_mut() {
+            subject.origins.settle();
             vm.read_gauges(subject, &mut self.capture, time, false);
         }
         self.kernel.flush_log();
@@ -97,6 +98,7 @@ impl Collector {
             _ if !is_wanted => {}
             Cause::Sleep(sleep) => stacks.add_sleep(subject, taken, sleep, capture),
             Cause::Spawn => stacks.add_spawn(subject, taken, capture),
+            Cause::Submission(submission) => stacks.add_submission(subject, taken, submission, capture)?,
             Cause::Allocation(allocation) => stacks.add_allocation(subject, taken, allocation, capture)?,
         }
         Ok(())

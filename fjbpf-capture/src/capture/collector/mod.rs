@@ -78,9 +78,11 @@ impl Collector {
             Rlimit { current: usual_limit.maximum, ..usual_limit },
         );
 
-        let allocations = plan.extras.flags & extra::ALLOCATIONS != 0;
+        let flags = [(extra::ALLOCATIONS, "--alloc"), (extra::ORIGINS, "--origins")];
+        let stacks_for =
+            flags.into_iter().find(|(extra, _)| plan.extras.flags & extra != 0).map(|(_, flag)| flag);
         let scope = plan.target.scope();
-        let sampling = Sampling { scope, counter: plan.counter, frequency: plan.frequency, allocations };
+        let sampling = Sampling { scope, counter: plan.counter, frequency: plan.frequency, stacks_for };
         let (kernel, shortfall) = Kernel::best(sampling, plan.force_ebpf)?;
         let side_band = match plan.target {
             Target::Processes(_) => None,

@@ -257,6 +257,7 @@ impl Known {
             executor,
             executed: self.executed,
             queue: self.queue,
+            threads: None,
         }));
         self.executed = self.executed.map(|_| 0);
         self.queue = self.queue.map(|queue| QueueLoad { waited: Nanos(0), most: queue.left, ..queue });

@@ -22,14 +22,17 @@ use crate::symbols::UserStack;
 const EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(80));
 /// It is made longer, up to this, where samples are dear.
 const LONGEST_PAUSE: Nanos = Nanos::millis(400);
+/// Up to so many suspects each get their first look without that delay.
+const FEW: usize = 32;
 /// A thread is suspected, and a lock watched, for this long after the last sign of a wait.
 const SUSPECTED_FOR: Nanos = Nanos::millis(3000);
 const WATCHED_FOR: Nanos = Nanos::millis(1000);
 
 pub struct Locks {
     contention: Contention,
-    /// By their inner tids, with the time of the last sign. The address of the `JavaThread` is added when it is known.
-    suspects: FxHashMap<u32, (Option<u64>, Nanos)>,
+    /// By their inner tids.
+    suspects: FxHashMap<u32, Suspect>,
+    random: fastrand::Rng,
     /// The last sign of a virtual thread that has left its carrier for a lock.
     virtual_sign: Option<Nanos>,
     /// Each with the time at which it was last seen contended, the latest first.
@@ -39,11 +42,21 @@ pub struct Locks {
     pause: Nanos,
 }
 
+#[derive(Default)]
+struct Suspect {
+    /// Of its `JavaThread`, once that is known.
+    address: Option<u64>,
+    /// The last sign of a wait.
+    sign: Nanos,
+    looked_at: Option<Nanos>,
+}
+
 impl Locks {
     pub fn new(seed: u64) -> Self {
         let (suspects, virtual_sign, watched, offsets, read_at) = Default::default();
         Self {
             contention: Contention::with_seed(seed),
+            random: fastrand::Rng::with_seed(seed),
             suspects,
             virtual_sign,
             watched,
@@ -58,7 +71,7 @@ impl Locks {
     }
 
     pub fn suspect(&mut self, inner_tid: u32, now: Nanos) {
-        self.suspects.entry(inner_tid).or_default().1 = now;
+        self.suspects.entry(inner_tid).or_default().sign = now;
     }
 
     pub fn suspect_virtual_threads(&mut self, now: Nanos) {
@@ -75,7 +88,7 @@ impl Locks {
         out: &mut Vec<Reading>,
     ) -> Result<Nanos, HeapError> {
         let before = thread_cpu();
-        self.suspects.retain(|inner_tid, (address, sign)| match address {
+        self.suspects.retain(|inner_tid, Suspect { address, sign, .. }| match address {
             Some(address) => names.is_living((*address, *inner_tid)),
             None => {
                 *address = names.java_thread(*inner_tid);
@@ -83,20 +96,22 @@ impl Locks {
             }
         });
         self.virtual_sign.take_if(|sign| now - *sign > SUSPECTED_FOR);
+        // They take turns, so that a few samples meet every lock.
+        let turn = |it: &Suspect| Some((it.looked_at, self.random.u32(..), it.address?));
+        let mut turns: Vec<_> = self.suspects.values().filter_map(turn).collect();
+        turns.sort_unstable();
         let (suspects, mut waits) =
-            (self.suspects.values().filter_map(|(address, _)| *address).collect(), FxHashMap::default());
+            (turns.into_iter().map(|(.., address)| address).collect(), FxHashMap::default());
         let (locks, offsets) = jvm.read_heap(|heap| {
             let note = |thread, is_waiting| _ = waits.insert(thread, is_waiting);
             let locks = self.contention.sample(heap, suspects, self.virtual_sign.is_some(), note)?;
             Ok((locks, self.offsets.map_or_else(|| heap.thread_offsets(), Ok)?))
         })?;
-        self.suspects.retain(|_, (address, sign)| match address.and_then(|it| waits.get(&it)) {
-            Some(true) => {
-                *sign = now;
-                true
-            }
-            Some(false) => now - *sign < SUSPECTED_FOR,
-            None => true,
+        self.suspects.retain(|_, suspect| {
+            let Some(is_waiting) = suspect.address.and_then(|it| waits.get(&it)) else { return true };
+            suspect.looked_at = Some(now);
+            suspect.sign = if *is_waiting { now } else { suspect.sign };
+            now - suspect.sign < SUSPECTED_FOR
         });
 
         let locks = fjbpf_unwind::contended(jvm, locks, now);
@@ -111,6 +126,12 @@ impl Locks {
             has_changed
                 .then(|| Reading::Watches(offsets, self.watched.iter().map(|(it, _)| it.clone()).collect())),
         );
+        // A hung JVM's locks are wanted at once. The reader's budget still holds.
+        let are_new = self.suspects.len() <= FEW
+            && self.suspects.values().any(|it| it.address.is_some() && it.looked_at.is_none());
+        if are_new {
+            return Ok(EVERY.0);
+        }
         Ok(self.pause.max((thread_cpu() - before).scaled(1.0 / share).min(LONGEST_PAUSE)))
     }
 

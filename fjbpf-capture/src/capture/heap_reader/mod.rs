@@ -10,6 +10,7 @@ mod executors;
 mod locks;
 mod names;
 mod pools;
+mod thread_per_task;
 mod waits;
 mod watched;
 

@@ -11,6 +11,7 @@ use super::executors::Executors;
 use super::locks::Locks;
 use super::names::Names;
 use super::pools::Pools;
+use super::thread_per_task::ThreadPerTask;
 use super::waits::Waits;
 use super::{Lacking, Reading};
 use crate::capture::long_sleeps::Sleep;
@@ -64,6 +65,7 @@ pub struct Watched {
     names: Names,
     pools: Pools,
     executors: Executors,
+    thread_per_task: ThreadPerTask,
     locks: Locks,
     waits: Waits,
     has_sent_references: bool,
@@ -85,6 +87,7 @@ impl Watched {
             out,
             names,
             pools,
+            thread_per_task: ThreadPerTask::default(),
             locks: Locks::new(random.u64(..)),
             has_sent_references: false,
             waits: Waits::new(random.u64(..), now),
@@ -175,6 +178,9 @@ impl Watched {
                     }
                     self.waits.look_for_frozen_layout(&mut self.jvm, &mut readings);
                 }
+                if pause.is_ok() {
+                    self.thread_per_task.read(&self.jvm, time, &mut readings);
+                }
                 self.waits.look_for_virtual_threads(&self.jvm, time, &mut readings);
                 pause
             }
@@ -213,7 +219,7 @@ impl Watched {
         };
         self.progress[job as usize].due = time + pause;
         // If nobody is listening, an order to forget this JVM is on its way.
-        let _ = readings.into_iter().try_for_each(|reading| self.out.send(reading));
+        readings.into_iter().all(|reading| self.out.send(reading).is_ok());
     }
 
     /// Returns how long to leave the job.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fjbpf_common::arch::{REGISTER_PC, REGISTER_SP};
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_common::kernel::{Allocation, Identity, Sample, Schedule, Site, Sleep};
+use fjbpf_common::kernel::{Allocation, Identity, Sample, Schedule, Site, Sleep, Submission};
 use fjbpf_hotspot::Chunks;
 use fjbpf_model::event::Process;
 use fjbpf_model::loss::Loss;
@@ -99,7 +99,8 @@ impl StackReader {
         let slot = if sample.task_types == 0 { known.steady_slot() } else { sample.task_types };
         self.audit.add_sample(weight.cpu);
         let kernel = sample.kernel.iter().take(sample.kernel_len as usize).copied().collect();
-        let trace = Arc::new(Trace { kernel, ..trace(subject, tid, user, slot, capture, time) });
+        let origin = subject.origins.get(sample.origin);
+        let trace = Arc::new(Trace { kernel, origin, ..trace(subject, tid, user, slot, capture, time) });
         subject.report_traced(capture, tid, trace.clone(), Trigger::Sample { time, weight });
         for WatchedLock { lock, waiters, .. } in held_locks(subject, sample, &trace.user) {
             let holds =
@@ -119,7 +120,8 @@ impl StackReader {
         let (sample, time) = (taken.sample, taken.time());
         let tid = subject.threads.see(&sample.who, time).thread.tid;
         let user = unwind(subject, taken.registers(), taken.stack(), capture, time);
-        let trace = Trace { fault, ..trace(subject, tid, user, sample.task_types, capture, time) };
+        let origin = subject.origins.get(sample.origin);
+        let trace = Trace { fault, origin, ..trace(subject, tid, user, sample.task_types, capture, time) };
         let site = Site { sp: sample.registers[REGISTER_SP], task_types: sample.task_types, fault };
         keep_sleep(subject, &sample.who, (time, site), trace, time);
     }
@@ -129,8 +131,21 @@ impl StackReader {
         if let Ok((tid, trace)) = java_trace(subject, taken, capture)
             && trace.user.has(Meaning::COMPENSATION)
         {
-            subject.report_traced(capture, tid, trace, Trigger::Spare { time: taken.time() });
+            subject.report_traced(capture, tid, Arc::new(trace), Trigger::Spare { time: taken.time() });
         }
+    }
+
+    /// A thread is handing a task on.
+    pub fn add_submission(
+        &self,
+        subject: &mut Subject,
+        taken: Taken,
+        submission: Submission,
+        capture: &mut CaptureContext,
+    ) -> Result<(), Loss> {
+        let (_, trace) = java_trace(subject, taken, capture)?;
+        subject.origins.add(submission.origin as u32, trace.user, trace.origin);
+        Ok(())
     }
 
     pub fn add_allocation(
@@ -151,7 +166,7 @@ impl StackReader {
         subject.report_traced(
             capture,
             tid,
-            trace,
+            Arc::new(trace),
             Trigger::Allocation { time: taken.time(), class, bytes, objects },
         );
         Ok(())
@@ -259,14 +274,15 @@ fn java_trace(
     subject: &mut Subject,
     taken: Taken,
     capture: &mut CaptureContext,
-) -> Result<(Tid, Arc<Trace>), Loss> {
+) -> Result<(Tid, Trace), Loss> {
     let time = taken.time();
     let tid = subject.threads.see(&taken.sample.who, time).thread.tid;
     let mut user = unwind(subject, taken.registers(), taken.stack(), capture, time);
     let innermost =
         user.frames.iter().position(|frame| matches!(frame, RawFrame::Java { .. } | RawFrame::Gap(_)));
     user.frames.drain(..innermost.ok_or(Loss::StackOutsideJava)?);
-    Ok((tid, Arc::new(trace(subject, tid, user, taken.sample.task_types, capture, time))))
+    let origin = subject.origins.get(taken.sample.origin);
+    Ok((tid, Trace { origin, ..trace(subject, tid, user, taken.sample.task_types, capture, time) }))
 }
 
 /// Adds to a stack what the thread's `slot` in the agent held, and notes what the stack shows of the thread.

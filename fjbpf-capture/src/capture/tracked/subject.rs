@@ -12,6 +12,7 @@ use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
 use crate::capture::lock_watches::Watches;
 use crate::capture::long_sleeps::LongSleeps;
+use crate::capture::origins::Origins;
 use crate::capture::raw_event::{RawEvent, Trace, Trigger};
 use crate::capture::threads::{self, Threads};
 use crate::kernel::{self, Maps};
@@ -34,6 +35,7 @@ pub struct Subject {
     pub carriers: Carriers,
     pub long_sleeps: LongSleeps,
     pub locks: Watches,
+    pub origins: Origins,
     pub attachment: Attachment,
     pub exited: Option<Nanos>,
 }
@@ -65,6 +67,7 @@ impl Subject {
             carriers: Carriers::default(),
             long_sleeps: LongSleeps::default(),
             locks: Watches::default(),
+            origins: Origins::default(),
             attachment: Attachment::default(),
             exited: None,
         }
@@ -102,7 +105,7 @@ impl Subject {
         now: Nanos,
     ) {
         self.image_id = Some(who.image);
-        self.image = Image::default();
+        (self.image, self.origins) = Default::default();
         self.release_heap(maps);
         self.attachment.restart(self.info.pid, maps, now);
         let name = self.handle.as_ref().and_then(Handle::name).unwrap_or_else(|| threads::comm(who));
@@ -160,6 +163,7 @@ impl Subject {
     pub fn tidy(&mut self, capture: &mut CaptureContext, time: Nanos) {
         self.threads.tidy(time, self.handle.as_ref());
         self.locks.tidy(time);
+        self.origins.tidy(time);
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);
             if !self.info.has_virtual_threads && jvm.has_virtual_threads() {

@@ -43,22 +43,32 @@ pub fn groups(summary: &Summary) -> Table {
 
 /// The one in whose queue the most time was spent comes first.
 pub fn executors(summary: &Summary) -> Table {
+    let has_timed = summary.executors.iter().flatten().any(|it| it.rejected.is_some());
     let rows = summary.executors.iter().flatten().map(|it| {
-        let cells = vec![
+        let mut cells = vec![
             Cell::or_missing(it.queue_wait.total_ns, Cell::Uncertain),
-            Cell::or_missing(it.queue_wait.mean_ns, Cell::Uncertain),
+            Cell::or_missing(
+                it.queue_wait.mean_ns,
+                if it.queue_wait.estimated { Cell::Uncertain } else { Cell::Time },
+            ),
             Cell::or_missing(it.busy, Cell::Share),
             Cell::or_missing(it.most_workers, |most| Cell::Count(most.into())),
             Cell::or_missing(it.executed, Cell::Count),
             Cell::or_missing(it.most_queued, Cell::Count),
-            Cell::Time(it.cpu_ns),
+            Cell::or_missing(it.cpu_ns, Cell::Time),
         ];
+        if has_timed {
+            cells.splice(2..2, [Cell::or_missing(it.queue_wait.p99_ns, Cell::Time)]);
+            cells.splice(6..6, [Cell::or_missing(it.rejected, Cell::Count)]);
+        }
         let pid = if summary.jvms.len() > 1 { format!(" (pid {})", it.pid) } else { String::new() };
         let workers = ThreadSet::Executor(Executor { name: it.name.clone(), class: it.class.clone() });
         Row::new(format!("{} {}", it.pid, it.class), &format!("{}{pid}", it.name), cells)
             .about(About::Threads(it.pid, workers))
     });
-    let columns = ["QUEUE TIME", "PER TASK", "BUSY", "WORKERS", "TASKS", "MOST QUEUED", "CPU"];
+    let mut columns =
+        vec!["QUEUE TIME", "PER TASK", "P99", "BUSY", "WORKERS", "TASKS", "REJECTED", "MOST QUEUED", "CPU"];
+    columns.retain(|column| has_timed || !["P99", "REJECTED"].contains(column));
     Table {
         notes: vec!["~ is estimated from readings of the queue's depth.".into()],
         ..Table::new("Executors", "EXECUTOR", &columns, rows)

@@ -38,6 +38,7 @@ families! {
     QUEUED "pool_queued_tasks" "Mean depth of the queues in the last second. Estimated from readings."
 
     EXECUTED "executor_tasks_total" "Tasks that an executor has run, by its own count."
+    REJECTED "executor_rejected_total" "Tasks that it has refused. Exact."
     QUEUE_TIME "executor_queue_seconds_total" "Time that tasks spent in its queue, summed over them. Estimated from readings."
     EXECUTOR_WORKERS "executor_workers" "The most workers that were alive at once in the last second."
     BUSY_WORKERS "executor_busy_workers" "The mean number of workers that had work in the last second."

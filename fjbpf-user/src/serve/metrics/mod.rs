@@ -190,6 +190,7 @@ fn add_task(mut values: Update, task: &Task) {
 
 fn add_executor(mut values: Update, executor: &Executor, period: Nanos) {
     values.add(EXECUTED, executor.executed);
+    values.add(REJECTED, executor.rejected);
     values.add(QUEUE_TIME, executor.queue_wait.total_ns);
     values.add(EXECUTOR_WORKERS, executor.most_workers);
     values.add(BUSY_WORKERS, executor.busy_time.map(|time| time.0 as f64 / period.0.max(1) as f64));

@@ -1,6 +1,7 @@
 //! Moves among pages, and up and down the trail.
 
-use fjbpf_analysis::profile::{Measure, Pattern, Runtime, Term};
+use fjbpf_analysis::profile::summary::Executor;
+use fjbpf_analysis::profile::{Measure, Pattern, Runtime, Term, ThreadSet};
 use fjbpf_model::text::{printable, without_packages};
 use fjbpf_report::report::table::About;
 
@@ -155,11 +156,20 @@ impl View {
                     Page::Tree,
                 )
             }
-            About::Threads(pid, set) => (
-                self.content.table.rows[row].name.clone(),
-                Effect::Threads(pid, Threads::Set(set)),
-                Page::METHODS,
-            ),
+            About::Threads(pid, set) => {
+                // Only the agent tells an executor's tasks apart.
+                let is_timed = |it: &Executor| {
+                    it.pid == pid
+                        && it.rejected.is_some()
+                        && matches!(&set, ThreadSet::Executor(key) if key.name == it.name)
+                };
+                let page = if summary.executors.iter().flatten().any(is_timed) {
+                    Page::TASKS
+                } else {
+                    Page::METHODS
+                };
+                (self.content.table.rows[row].name.clone(), Effect::Threads(pid, Threads::Set(set)), page)
+            }
             About::Lock(name) => (self.content.table.rows[row].name.clone(), Effect::Lock(name), Page::Lock),
             About::Nothing => return None,
         })

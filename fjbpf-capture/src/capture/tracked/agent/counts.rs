@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fjbpf_common::kernel::{self, KernelEvent};
-use fjbpf_model::event::{Event, Queues, Steal, Takes, TaskCounts, Thread};
+use fjbpf_model::event::{Event, ExecutorTasks, Queues, Steal, Takes, TaskCounts, Thread};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::Nanos;
 
@@ -16,6 +16,7 @@ use crate::jvm::Take;
 pub struct CountReader {
     /// The takes whose threads were not known at the last tick.
     unplaced: Vec<Take>,
+    reported_at: Nanos,
     has_warned_of_lost_counts: bool,
 }
 
@@ -63,12 +64,23 @@ impl CountReader {
         let Some(agent) = subject.attachment.agent().filter(|agent| agent.link.holds_lease()) else { return };
         let (counts, takes, lost) =
             (agent.link.new_counts(), agent.link.new_takes(), agent.link.new_losses());
+        let executors = agent.link.new_executor_tasks(|id| subject.threads.by_java_id(id)?.executor.clone());
         agent.link.beat();
         capture.losses.add(Loss::AgentTableFull, lost);
         if lost > 0 && !std::mem::replace(&mut self.has_warned_of_lost_counts, true) {
-            let why =
-                anyhow::anyhow!("it has more threads, task types or methods than the agent has room for");
+            let why = anyhow::anyhow!(
+                "it has more threads, task types, executors or methods than the agent has room for"
+            );
             subject.warn(capture, "has counts that are missing or too low", &why);
+        }
+        let (pid, start) =
+            (subject.info.pid, std::mem::replace(&mut self.reported_at, time).max(capture.start));
+        for tasks in executors {
+            subject.report(
+                capture,
+                [],
+                Event::ExecutorTasks(ExecutorTasks { pid, start, end: time, ..tasks }),
+            );
         }
         for (id, counts) in counts {
             if let Some(task_type) = subject.declare_type(capture, id.0) {

@@ -103,10 +103,13 @@ impl Hooks {
     fn note_all_hooks(&mut self, subject: &mut Subject, capture: &mut CaptureContext, now: Nanos) {
         let Some(link) = subject.attachment.agent().map(|agent| &agent.link) else { return };
         let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
+        let [times_executors, keeps_origins] =
+            [extra::EXECUTORS, extra::ORIGINS].map(|it| link.granted() & it != 0);
         capture.has_hooked = true;
         let class = |method: &String| method.rsplit_once('.').map_or("", |(class, _)| class).to_owned();
         subject.update(capture, |info| {
             info.samples_allocations = samples_allocations;
+            (info.times_executors, info.keeps_origins) = (times_executors, keeps_origins);
             info.is_debugged = spared.for_debugger;
             info.spared_classes = spared.methods.iter().map(class).collect();
         });
@@ -117,6 +120,13 @@ impl Hooks {
         if capture.request.extras.flags & extra::ALLOCATIONS != 0 && !samples_allocations {
             let why = anyhow!("that takes JDK 11 or later, and no other agent that samples them");
             subject.warn(capture, "has no allocations sampled", &why);
+        }
+        if capture.request.extras.flags & extra::ORIGINS != 0 && !keeps_origins {
+            subject.warn(
+                capture,
+                "has no origins",
+                &anyhow!("the kernel refused a probe in its agent; run fjbpf with sudo"),
+            );
         }
         explain_spared(subject, capture, &spared);
     }

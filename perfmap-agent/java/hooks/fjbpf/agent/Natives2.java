@@ -43,6 +43,24 @@ public final class Natives2 {
 
     public static native long callCounts();
 
+    /** The id of a stack that stands for this one, or 0. Tasks of one kind may share it. */
+    public static native int origin(int kind);
+
+    /** The address of the two tables of origins. */
+    public static native long origins();
+
+    /** Executors and tasks are named by their identity hashes. */
+    public static native void submitted(int executor, int task, int origin);
+
+    /** With a worker's id or 0, the task was rejected. With -1, it was removed. */
+    public static native void withdrawn(int executor, int task, long worker);
+
+    /** Returns the task's origin. A timer passes how late it is, and any other task -1. */
+    public static native int taken(int executor, int task, long worker, long late);
+
+    /** A worker has a task that no hook saw it take. */
+    public static native void missed(int executor);
+
     public static native void describe(
             long id, long vmThread, boolean current, String name, Object pool, int parallelism);
 }

@@ -1,5 +1,7 @@
 package java.util.concurrent;
 
+import static java.util.Objects.requireNonNull;
+
 import fjbpf.stub.Unsafe;
 
 /**
@@ -32,6 +34,15 @@ final class FjbpfFields2 {
     private static final long SOURCE = offset(load(QUEUE), "source");
     private static final long TAKES = offset(load(QUEUE), "nsteals");
 
+    private static final long STATE = offset(VIRTUAL, "state");
+    /** VirtualThread.STARTED. */
+    private static final int STARTED = 1;
+
+    private static final Class<?> TIMER = load("java.util.concurrent.ScheduledThreadPoolExecutor$ScheduledFutureTask");
+    private static final long DUE = offset(TIMER, "time");
+    private static final long WORKERS = offset(ThreadPoolExecutor.class, "workers");
+    private static final long WORKERS_THREAD = offset(load("java.util.concurrent.ThreadPoolExecutor$Worker"), "thread");
+
     static final boolean COMPLETE =
             ID > 0 && VM_THREAD > 0 && POOL > 0 && OWNER > 0 && TAKES > 0 && (VIRTUAL == null || CARRIER > 0);
 
@@ -44,6 +55,30 @@ final class FjbpfFields2 {
     /** Whether `holder` has a virtual thread in hand for some other purpose than to run it, as its timers do. */
     static boolean holdsWithoutRunning(Object holder, Object held) {
         return held.getClass() == VIRTUAL && CONTINUES > 0 && U.getReference(held, CONTINUES) != holder;
+    }
+
+    /** Whether a virtual thread has been started, and is yet to run. */
+    static boolean isStarting(Thread virtual) {
+        return STATE > 0 && U.getIntVolatile(virtual, STATE) == STARTED;
+    }
+
+    /** How long ago a scheduled task was due, or -1 for any other. */
+    static long lateness(Object task) {
+        return task.getClass() == TIMER && DUE > 0 ? Math.max(0, System.nanoTime() - U.getLong(task, DUE)) : -1;
+    }
+
+    /** The id of one of an executor's threads, or 0. Its set of them is read without its lock. */
+    static long anyWorker(Object executor) {
+        try {
+            if (executor instanceof ThreadPoolExecutor && WORKERS > 0 && WORKERS_THREAD > 0) {
+                for (Object worker : (Iterable<?>) U.getReference(executor, WORKERS)) {
+                    return id((Thread) requireNonNull(U.getReference(requireNonNull(worker), WORKERS_THREAD)));
+                }
+            }
+        } catch (RuntimeException changedMeanwhile) {
+            // Its next take tells.
+        }
+        return 0;
     }
 
     /** 0 if it is fixed. */

@@ -23,7 +23,7 @@ public final class FjbpfHooks2 {
     private FjbpfHooks2() {}
 
     /** Runs before the hooks do anything, so that no class is first initialised inside one. */
-    static void begin(boolean exact, boolean poolUnpatched) {
+    static void begin(boolean exact, boolean poolUnpatched, boolean executors, boolean origins) {
         if (!FjbpfFields2.COMPLETE) {
             throw new UnsupportedOperationException("this JDK's ForkJoinPool has an unknown layout");
         }
@@ -33,6 +33,8 @@ public final class FjbpfHooks2 {
         FjbpfExact2.initialise(poolUnpatched);
         FjbpfCalls2.initialise();
         FjbpfTakes2.begin();
+        FjbpfOrigins2.begin(origins);
+        FjbpfExecutors2.isOn = executors;
         isExact = exact;
         isOn = true;
     }
@@ -40,6 +42,8 @@ public final class FjbpfHooks2 {
     static void end() {
         isOn = false;
         isExact = false;
+        FjbpfOrigins2.isOn = false;
+        FjbpfExecutors2.isOn = false;
         FjbpfSlot2.dropLogs();
     }
 
@@ -52,6 +56,7 @@ public final class FjbpfHooks2 {
         FjbpfSlot2 slot = null;
         int outer = 0;
         boolean helps = false;
+        boolean hasOrigin = false;
         FjbpfLog2 log = null;
         int floor = -1;
         int outcome = DONE | THREW;
@@ -69,6 +74,10 @@ public final class FjbpfHooks2 {
                 outer = mine.running();
                 mine.setRunning(type);
                 slot = mine;
+                if (FjbpfOrigins2.isOn) {
+                    FjbpfOrigins2.enter(mine, task, type, outer == 0);
+                    hasOrigin = true;
+                }
             }
             if (isExact) {
                 floor = FjbpfExact2.began(task, type);
@@ -90,6 +99,9 @@ public final class FjbpfHooks2 {
                 if (slot != null) {
                     slot.setRunning(outer);
                     slot.mayHelp = helps;
+                    if (hasOrigin) {
+                        slot.leaveOrigin();
+                    }
                 }
             } catch (Throwable ignored) {
                 // The enclosing execution restores the slot.

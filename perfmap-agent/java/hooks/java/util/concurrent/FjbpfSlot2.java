@@ -3,6 +3,7 @@ package java.util.concurrent;
 import static java.util.concurrent.FjbpfFields2.U;
 import static java.util.concurrent.FjbpfNumbers.EXECUTED_AT;
 import static java.util.concurrent.FjbpfNumbers.MAX_SLOTS;
+import static java.util.concurrent.FjbpfNumbers.ORIGIN_AT;
 
 import fjbpf.agent.Natives2;
 import fjbpf.stub.DontInline;
@@ -28,6 +29,13 @@ final class FjbpfSlot2 {
     boolean mayHelp;
     long advancedOwner;
     FjbpfLog2 log;
+    /** It has taken a task from an executor, and is yet to start it. */
+    boolean hasTaken;
+
+    /** The origins of the tasks that enclose the running one. Those beyond its length are not kept. */
+    private final int[] outerOrigins = new int[32];
+
+    private int originDepth;
 
     /** The last class that is a type by itself. It is held weakly, so that it can unload. */
     private FjbpfTypes2 lastClass;
@@ -85,6 +93,8 @@ final class FjbpfSlot2 {
             slot.polled = null;
             slot.takes = -1;
             slot.log = null;
+            slot.hasTaken = false;
+            slot.resetOrigin(0);
             slot.threadId = id;
             FjbpfHooks2.describe(thread);
         }
@@ -99,6 +109,31 @@ final class FjbpfSlot2 {
     /** A release store, or the compiler could drop it as overwritten. */
     void setRunning(int types) {
         U.putIntRelease(null, address, types);
+    }
+
+    int origin() {
+        return U.getInt(null, address + ORIGIN_AT);
+    }
+
+    void resetOrigin(int origin) {
+        originDepth = 0;
+        U.putIntRelease(null, address + ORIGIN_AT, origin);
+    }
+
+    /** With 0, the task has none of its own, and is taken for a part of the enclosing one. */
+    void enterOrigin(int origin) {
+        if (originDepth++ < outerOrigins.length) {
+            outerOrigins[originDepth - 1] = origin();
+            if (origin != 0) {
+                U.putIntRelease(null, address + ORIGIN_AT, origin);
+            }
+        }
+    }
+
+    void leaveOrigin() {
+        if (originDepth > 0 && --originDepth < outerOrigins.length) {
+            U.putIntRelease(null, address + ORIGIN_AT, outerOrigins[originDepth]);
+        }
     }
 
     /** Returns the task's type. */

@@ -67,6 +67,21 @@ final class FjbpfTypes2 extends WeakReference<Class<?>> {
         return id != 0 ? id : type.id(task);
     }
 
+    /** The type of any executor's task. It is 0 if that is all the JDK's own code. */
+    static int label(Object task) {
+        return inside(task, MAX_WRAPPING);
+    }
+
+    /** The virtual thread that a task mounts, or null. The task holds a lambda, which holds the thread. */
+    static Thread continued(Object task) {
+        long[] fields = forClass(task.getClass()).wrapped;
+        Object code = fields != null && fields.length == 1 ? U.getReference(task, fields[0]) : null;
+        fields = code == null ? null : forClass(code.getClass()).wrapped;
+        Object held = fields != null && fields.length == 1 ? U.getReference(code, fields[0]) : null;
+        boolean mounts = held instanceof Thread && FjbpfFields2.isVirtual((Thread) held) && !FjbpfFields2.holdsWithoutRunning(code, held);
+        return mounts ? (Thread) held : null;
+    }
+
     /** The type of the first of the user's objects in this one, or else of a library's, or 0. */
     static int inside(Object object, int depth) {
         FjbpfTypes2 type = forClass(object.getClass());

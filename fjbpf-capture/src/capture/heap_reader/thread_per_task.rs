@@ -1,0 +1,48 @@
+//! Reads a JVM's executors that start a thread for each task. They have no queue, and keep no count.
+
+use std::collections::BTreeMap;
+
+use fjbpf_hotspot::{HotSpot, THREAD_PER_TASK, dotted};
+use fjbpf_model::event::{Executor, ExecutorLoad, QueueLoad};
+use fjbpf_model::units::{Nanos, Pid};
+
+use super::Reading;
+
+const EVERY: Nanos = Nanos::millis(200);
+/// It stands for those whose threads have no name, or get it from a factory of the program's own.
+const UNNAMED: &str = "thread per task";
+
+#[derive(Default)]
+pub struct ThreadPerTask {
+    read_at: Nanos,
+}
+
+impl ThreadPerTask {
+    /// A reading that fails is left out.
+    pub fn read(&mut self, jvm: &HotSpot, now: Nanos, out: &mut Vec<Reading>) {
+        if !jvm.may_have_virtual_threads() || now - self.read_at < EVERY {
+            return;
+        }
+        let Ok(found) = jvm.read_heap(|heap| heap.thread_per_task_executors()) else { return };
+        self.read_at = now;
+        let mut alive = BTreeMap::<_, u64>::new();
+        for (prefix, threads) in found.into_iter().filter(|(_, threads)| *threads > 0) {
+            let name = prefix.as_deref().unwrap_or_default().trim_end_matches(['-', '_', '#', '.', ' ']);
+            let sum = alive.entry(if name.is_empty() { UNNAMED } else { name }.to_owned()).or_default();
+            *sum = sum.saturating_add(threads);
+        }
+        out.extend(alive.into_iter().map(|(name, threads)| {
+            let (executor, queue) =
+                (Executor { name, class: dotted(THREAD_PER_TASK) }, Some(QueueLoad::default()));
+            Reading::Load(ExecutorLoad {
+                pid: Pid(0),
+                start: now,
+                end: now,
+                executor,
+                executed: None,
+                queue,
+                threads: Some(threads),
+            })
+        }));
+    }
+}

@@ -1,0 +1,44 @@
+//! Tracks the executors' classes, which may be a library's, and so be loaded many times and under other names.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::Result;
+use fjbpf_common::frameworks::Hooked;
+use jni::Env;
+use jni::objects::JClass;
+
+use crate::classfile::Class;
+use crate::executor_sites;
+use crate::jvm::Jvmti;
+
+#[derive(Default)]
+pub struct ExecutorClasses {
+    pub are_wanted: AtomicBool,
+    /// Some may have hooks in them.
+    pub have_hooks: AtomicBool,
+}
+
+impl ExecutorClasses {
+    /// The patched form of a class, if it has one. A version of a library that is not as expected keeps its own, and is only observed.
+    pub fn patch(&self, name: &str, bytes: &[u8]) -> Option<Vec<u8>> {
+        let way = self.are_wanted.load(SeqCst).then(|| Hooked::of(name))??;
+        let mut class = Class::parse(bytes).ok()?;
+        executor_sites::patch(name, way, &mut class).ok()?;
+        self.have_hooks.store(true, SeqCst);
+        class.to_bytes().ok()
+    }
+
+    /// Those that must be replaced, for all to be as they are wanted.
+    pub fn outdated<'local>(&self, env: &mut Env<'local>, jvmti: Jvmti) -> Result<Vec<JClass<'local>>> {
+        if !self.are_wanted.load(SeqCst) && !self.have_hooks.load(SeqCst) {
+            return Ok(Vec::new());
+        }
+        let is_hooked = |class: &JClass| {
+            jvmti
+                .class_name(class)
+                .is_ok_and(|name| !name.starts_with('[') && Hooked::of(&name.replace('.', "/")).is_some())
+        };
+        Ok(jvmti.loaded_classes(env)?.into_iter().filter(is_hooked).collect())
+    }
+}
