@@ -134,6 +134,22 @@ public final class Programs {
         CompletableFuture.allOf(all).join();
     }
 
+    /** Tasks of two microseconds, which one thread submits to a ThreadPoolExecutor. */
+    static Callable<Long> inExecutor(int tasks) {
+        Executor executor = Executors.newFixedThreadPool(Runtime.getRuntime().availableProcessors());
+        return () -> {
+            CountDownLatch done = new CountDownLatch(tasks);
+            for (int i = 0; i < tasks; i++) {
+                executor.execute(() -> {
+                    work(2 * MICRO);
+                    done.countDown();
+                });
+            }
+            done.await();
+            return (long) tasks;
+        };
+    }
+
     /** Each thread runs twice, with a yield between. */
     static Callable<Long> virtualThreads(int threads) throws ReflectiveOperationException {
         Executor executor = (Executor) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
@@ -193,6 +209,8 @@ public final class Programs {
                     futures(1_000);
                     return 2_000L;
                 };
+            case "executor":
+                return inExecutor(5_000);
             case "virtual":
                 return virtualThreads(5_000);
             default:

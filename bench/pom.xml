@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- What the benchmarks run beside fjbpf: a peer, and three libraries that use fork/join pools. -->
+<!-- What the benchmarks run beside fjbpf: a peer, three libraries that use fork/join pools, and the parts of a web service. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>fjbpf</groupId>
@@ -26,6 +26,21 @@
       <groupId>org.apache.pekko</groupId>
       <artifactId>pekko-actor_2.13</artifactId>
       <version>1.1.3</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.tomcat.embed</groupId>
+      <artifactId>tomcat-embed-core</artifactId>
+      <version>11.0.29</version>
+    </dependency>
+    <dependency>
+      <groupId>com.zaxxer</groupId>
+      <artifactId>HikariCP</artifactId>
+      <version>7.1.0</version>
+    </dependency>
+    <dependency>
+      <groupId>com.h2database</groupId>
+      <artifactId>h2</artifactId>
+      <version>2.3.232</version>
     </dependency>
   </dependencies>
 </project>

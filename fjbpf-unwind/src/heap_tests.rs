@@ -25,6 +25,8 @@ fn saved_heaps_give_the_workloads_threads_pools_and_waits() {
         places.sort_unstable();
         assert_eq!(found.errors, [], "{heap:?}");
         assert_eq!(Vec::from_iter(&found.places), places, "{heap:?}");
+        let locks = ["java.lang.StringBuilder", "java.util.concurrent.locks.ReentrantLock"];
+        assert_eq!(Vec::from_iter(&found.locks), locks[usize::from(version < 24)..], "{heap:?}");
         let load = &found.executors["java.util.concurrent.ThreadPoolExecutor"];
         assert_eq!((load.queued, load.executed.map(|count| count.all)), (Some(2), Some(2)), "{heap:?}");
         assert!(found.threads.contains("keeper of the secret") && found.pools.contains(&3), "{heap:?}");
@@ -81,7 +83,7 @@ fn property_any_heap_gives_a_reading_that_ends_quickly() {
         let reads = Arc::new(AtomicU64::new(0));
         let memory = Counted(Forged(tape.clone(), forged.into(), filler), reads.clone());
         read_all(&mut jvm.for_another_thread(Box::new(memory)));
-        // That is less than a second's worth, for three readings, one of them with two counts, and a walk.
+        // That is less than a second's worth, for four readings, one of them with two counts, and their walks.
         assert!(reads.load(Relaxed) < 800_000);
     });
 }

@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use fjbpf_hotspot::{Census, ExecutorLoad, HeapError, HotSpot};
+use fjbpf_hotspot::{Census, Contention, ExecutorLoad, HeapError, Holding, HotSpot};
 use fjbpf_model::units::Nanos;
 
-use super::{RawFrame, frozen_layout, waiting};
+use super::{RawFrame, contended, frozen_layout, waiting};
 
 /// Each has a way of its own to store a reference. The names are those of `tests/support/collectors.rs`.
 pub const HEAPS: [(u32, &str); 4] = [(21, "zgc"), (21, "shenandoah"), (25, "zgc"), (25, "compact_headers")];
@@ -27,6 +27,8 @@ pub struct Found {
     pub executors: BTreeMap<String, ExecutorLoad>,
     /// The workload's innermost method in each unmounted thread.
     pub places: BTreeSet<String>,
+    /// The classes of the contended locks whose holders were found.
+    pub locks: BTreeSet<String>,
     pub errors: Vec<HeapError>,
 }
 
@@ -48,6 +50,23 @@ pub fn read_all(jvm: &mut HotSpot) -> Found {
         Ok(())
     });
     found.errors.extend(outcome.err().into_iter().chain(frozen_layout(jvm).err()));
+    let contention = jvm.read_heap(|heap| {
+        heap.thread_offsets()?;
+        heap.thread_per_task_executors()?;
+        let mut contention = Contention::with_seed(0);
+        (0..4)
+            .map(|_| contention.sample(heap, threads.clone(), true, |_, _| {}))
+            .collect::<Result<Vec<_>, _>>()
+    });
+    match contention {
+        Ok(samples) => {
+            let locks = contended(jvm, samples.into_iter().flatten().collect(), Nanos(0));
+            found.locks.extend(
+                locks.into_iter().filter(|it| matches!(it.holding, Holding::At(_))).map(|it| it.class),
+            );
+        }
+        Err(error) => found.errors.push(error),
+    }
     match waiting(jvm, &mut Census::with_seed(0), Nanos(0)) {
         Ok(waiting) => {
             let name = |frame: &RawFrame| match frame {

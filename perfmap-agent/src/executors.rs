@@ -103,11 +103,11 @@ impl Executors {
     }
 
     pub fn submitted(&self, key: u32, task: u32, origin: u32) {
-        let is_full = self.queued.load(Relaxed) >= MAX_QUEUED;
-        if is_full {
+        let is_full = || self.queued.load(Relaxed) >= MAX_QUEUED;
+        if is_full() {
             self.make_room();
         }
-        let time = now();
+        let (is_full, time) = (is_full(), now());
         self.with(key, |executor, _| {
             // A policy may discard tasks unseen, and their entries would keep all later ones out.
             if is_full && executor.queue.len() >= MAX_QUEUED / 2 {

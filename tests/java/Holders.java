@@ -223,7 +223,7 @@ public final class Holders {
         Stage.pause("slept");
 
         for (Kind kind : kinds(2, read)) {
-            end = Stage.after(0.8 * length);
+            end = Stage.after(kind.name.equals("initialised") ? 1 : 1 + 0.7 * length);
             join(contend(kind, Holders::insideRunning, Holders::outsideRunning, 100_000));
         }
         Stage.pause("done");

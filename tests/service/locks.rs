@@ -46,7 +46,9 @@ fn check(version: u32, collector: &str, threads: &str, flags: &[&str]) {
     let carriers = "-Djdk.virtualThreadScheduler.parallelism=12";
     // Without the agent, a loop that is inlined may be taken for its caller's.
     let not_inlined = "-XX:CompileCommand=dontinline,Holders::*Running";
-    let words = collectors::with(collector, &[carriers, not_inlined, "Holders", threads]);
+    let mut words = collectors::with(collector, &[carriers, not_inlined, "Holders", threads]);
+    // A lock that is moved a hundred times a second cannot be watched by the sampler.
+    words.retain(|word| !word.ends_with("Heuristics=aggressive"));
     let mut workload = Program::ready(&mut jdk::java(version, &words));
 
     let stuck = Recording::of_pid(workload.pid(), "700ms", flags);

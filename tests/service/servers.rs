@@ -16,6 +16,14 @@ fn jars(directory: &str) -> String {
     format!("{}/tools/{directory}/*", jdk::target_dir().display())
 }
 
+/// Returns the class path.
+fn compile(class: &str, libraries: &str, into: &Path) -> String {
+    let source = jdk::tests_dir().join(format!("servers/{class}.java"));
+    let flags = ["--release", "17", "-Xlint:all,-classfile,-path", "-Werror", "-cp", &jars(libraries), "-d"];
+    jdk::succeed(jdk::tool(21, "javac").args(flags).arg(into).arg(source));
+    format!("{}:{}", into.display(), jars(libraries))
+}
+
 /// Returns the server's own sums: of the time in its slow line, and in its queue or else 0.
 fn request(port: u16) -> (u64, u64) {
     let (mut connection, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
@@ -66,12 +74,9 @@ fn record_load(workload: &Program, port: u16, flag: &str, requests: usize) -> (R
 
 /// `small_pool` is the class of the executor that requests queue for. Returns the reports without the agent and with it.
 fn check(server: &str, small_pool: Option<&str>) -> [Value; 2] {
-    let (directory, source) = (scratch(), jdk::tests_dir().join("servers/Servers.java"));
-    let flags =
-        ["--release", "17", "-Xlint:all,-classfile,-path", "-Werror", "-cp", &jars("libraries"), "-d"];
-    jdk::succeed(jdk::tool(21, "javac").args(flags).arg(directory.path()).arg(source));
-    let home = directory.path().to_str().unwrap();
-    let class_path = format!("{home}:{}", jars("libraries"));
+    let directory = scratch();
+    let (home, class_path) =
+        (directory.path().to_str().unwrap(), compile("Servers", "libraries", directory.path()));
     let mut workload = Program::start(&mut jdk::java(21, &["-cp", &class_path, "Servers", server, home]));
     let port = figure(&workload.until("ready"), "port") as u16;
     load(port, 2);
@@ -164,6 +169,8 @@ mod thorough {
         format!(
             "process.roles=broker,controller
             node.id=1
+            num.io.threads=2
+            authorizer.class.name=SlowAuthorizer
             listeners=PLAINTEXT://127.0.0.1:{broker},CONTROLLER://127.0.0.1:{controller}
             controller.listener.names=CONTROLLER
             controller.quorum.voters=1@127.0.0.1:{controller}
@@ -172,22 +179,68 @@ mod thorough {
         )
     }
 
+    /// Eight clients each ask so many times for a topic's metadata. Returns the time of all the requests together.
+    fn describe_topic(port: u16, topic: &str, requests: usize) -> u64 {
+        // Version 4 of the request, with no client's name, one topic, and no wish to create that.
+        let head = [0, 3, 0, 4, 0, 0, 0, 1, 255, 255, 0, 0, 0, 1, 0, topic.len() as u8];
+        let body = [&head, topic.as_bytes(), &[0]].concat();
+        let request = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
+        let client = || {
+            let (mut connection, start) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), Instant::now());
+            for _ in 0..requests {
+                let mut len = [0; 4];
+                connection.write_all(&request).and_then(|()| connection.read_exact(&mut len)).unwrap();
+                connection.read_exact(&mut vec![0; u32::from_be_bytes(len) as usize]).unwrap();
+            }
+            start.elapsed().as_nanos() as u64
+        };
+        std::thread::scope(|scope| {
+            [(); 8].map(|()| scope.spawn(client)).map(|it| it.join().unwrap()).iter().sum()
+        })
+    }
+
     #[test]
     #[ignore = "needs root"]
-    fn an_idle_kafka_broker() {
+    fn a_kafka_broker() {
         let ports = [(); 2]
             .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|it| it.local_addr().unwrap().port());
         let directory = scratch();
         let file = directory.path().join("server.properties");
         std::fs::write(&file, kafka_properties(directory.path(), ports)).unwrap();
+        let class_path = compile("SlowAuthorizer", "kafka", directory.path());
         let java = |words: &[&str]| {
-            jdk::java(21, &[&["-cp", &jars("kafka")], words, &[file.to_str().unwrap()]].concat())
+            jdk::java(21, &[&["-cp", &class_path], words, &[file.to_str().unwrap()]].concat())
         };
         jdk::succeed(&mut java(&["kafka.tools.StorageTool", "format", "-t", "MkU3OEVBNTcwNTJENDM2Qk", "-c"]));
         let broker = Program::start(&mut java(&["kafka.Kafka"]));
         wait_until("the broker listens", || TcpStream::connect(("127.0.0.1", ports[0])).is_ok());
         std::thread::sleep(Duration::from_secs(3));
         assert_idle(broker.pid(), "--no-attach");
+
+        let record = |topic: &str, requests| {
+            describe_topic(ports[0], topic, 1);
+            let recording = Recording::new();
+            let recorder = recording.start(broker.pid(), &["--no-attach"]);
+            let in_all = describe_topic(ports[0], topic, requests);
+            Recording::stop(recorder);
+            (recording, in_all)
+        };
+        let (recording, in_all) = record("slow", 20);
+        let (report, text, slow) = (recording.report(), recording.text(&[]), 160 * 40_000_000);
+        assert!(rows(&text, "Blocked")[0].contains(" SlowAuthorizer.slow:"), "{text}");
+        assert_near(number(&real_waits(&report).next().unwrap()["time_ns"]), slow, 10.0, "Kafka");
+        let handlers = row(&report["executors"], "class", "kafka.network.RequestChannel");
+        assert!(
+            rows(&text, "Executors")[0].ends_with("request-handler") && number(&handlers["executed"]) >= 160,
+            "{text}"
+        );
+        assert_near(
+            number(&handlers["queue_wait"]["total_ns"]),
+            in_all - slow,
+            15.0,
+            "the time in Kafka's queue",
+        );
+        assert_locked(&record("locked", 4).0, "SlowAuthorizer", "SlowAuthorizer.slow:");
     }
 }

@@ -168,8 +168,7 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         let building = scope.spawn(|| build_tests(filter.is_none()));
         prepare_tools(filter.is_none()).and(building.join().expect("building does not panic"))
     })?;
-    if thorough
-        || filter.is_some_and(|filter| "service::servers::thorough::an_idle_kafka_broker".contains(filter))
+    if thorough || filter.is_some_and(|filter| "service::servers::thorough::a_kafka_broker".contains(filter))
     {
         install::java_libraries("kafka")?;
     }

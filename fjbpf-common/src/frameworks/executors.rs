@@ -4,8 +4,9 @@
 
 /// A kind of executor that has threads of its own, and one queue for each of its objects.
 pub struct ExecutorKind {
-    /// What each of its threads runs. It is an inner class of the executor's.
+    /// What each of its threads runs, and that class's field for the executor.
     pub worker: &'static str,
+    pub executor: &'static str,
     /// The executor's field for its queue.
     pub queue: &'static str,
     pub counted: Counted,
@@ -20,16 +21,22 @@ pub enum Counted {
     ByQueue,
 }
 
+/// An inner class's field for the object that it belongs to.
+const OUTER: &str = "this$0";
+
 #[rustfmt::skip]
-const EXECUTORS: [ExecutorKind; 4] = [
-    ExecutorKind { worker: "java/util/concurrent/ThreadPoolExecutor$Worker", queue: "workQueue", counted: Counted::ByWorkers },
-    ExecutorKind { worker: "*org/apache/tomcat/util/threads/ThreadPoolExecutor$Worker", queue: "workQueue", counted: Counted::ByWorkers },
-    ExecutorKind { worker: "*org/eclipse/jetty/util/thread/QueuedThreadPool$Runner", queue: "_jobs", counted: Counted::ByQueue },
-    ExecutorKind { worker: "*io/netty/util/concurrent/SingleThreadEventExecutor$*", queue: "taskQueue", counted: Counted::ByQueue },
+const EXECUTORS: [ExecutorKind; 5] = [
+    ExecutorKind { worker: "java/util/concurrent/ThreadPoolExecutor$Worker", executor: OUTER, queue: "workQueue", counted: Counted::ByWorkers },
+    ExecutorKind { worker: "*org/apache/tomcat/util/threads/ThreadPoolExecutor$Worker", executor: OUTER, queue: "workQueue", counted: Counted::ByWorkers },
+    ExecutorKind { worker: "*org/eclipse/jetty/util/thread/QueuedThreadPool$Runner", executor: OUTER, queue: "_jobs", counted: Counted::ByQueue },
+    ExecutorKind { worker: "*io/netty/util/concurrent/SingleThreadEventExecutor$*", executor: OUTER, queue: "taskQueue", counted: Counted::ByQueue },
+    ExecutorKind { worker: "kafka/server/KafkaRequestHandler", executor: "requestChannel", queue: "requestQueue", counted: Counted::ByQueue },
 ];
 
 /// The only classes outside the JDK whose fields are listed.
-const LISTED: [&str; 5] = [
+const LISTED: [&str; 7] = [
+    "kafka/server/KafkaRequestHandler",
+    "kafka/network/RequestChannel",
     "*org/apache/tomcat/util/threads/ThreadPoolExecutor*",
     "*org/eclipse/jetty/util/thread/QueuedThreadPool*",
     "*org/eclipse/jetty/util/BlockingArrayQueue",

@@ -87,9 +87,9 @@ impl<'a> Heap<'a> {
         for _ in 0..MOST_WRAPPERS {
             let Some(object) = to_look_at.pop_front() else { break };
             if let Some(kind) =
-                ExecutorKind::of_worker(&object.class.name).filter(|_| object.class.has("this$0"))
+                ExecutorKind::of_worker(&object.class.name).filter(|kind| object.class.has(kind.executor))
             {
-                return Ok(Some((object.any("this$0")?.ok_or(NO_WORKER)?, kind)));
+                return Ok(Some((object.any(kind.executor)?.ok_or(NO_WORKER)?, kind)));
             }
             to_look_at.extend(object.runnables()?);
         }

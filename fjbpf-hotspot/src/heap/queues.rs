@@ -58,7 +58,14 @@ impl<'a> Heap<'a> {
 
     /// For the queues that show it by the place of their head.
     pub(super) fn taken_from(&self, queue: &Object) -> Result<TaskCount> {
-        if !queue.class.has("_indexes") {
+        if queue.class.is_a("java/util/concurrent/ArrayBlockingQueue") {
+            let (head, ring) = (queue.number("takeIndex")?, queue.any("items")?.ok_or(NO_QUEUE)?);
+            return Ok(TaskCount {
+                all: head.try_into().map_err(|_| NO_QUEUE)?,
+                by_ended: 0,
+                wraps_at: Some(ring.len()?),
+            });
+        } else if !queue.class.has("_indexes") {
             return indices(queue).map(|[_, all]| TaskCount { all, by_ended: 0, wraps_at: None });
         }
         // Jetty keeps the two ends of its ring in one array, each at the end of a half of it.

@@ -270,6 +270,27 @@ impl Run {
                 time: waited,
                 grain: STEP,
             }));
+            for _ in 0..random.u32(..4) {
+                let mut stack = |among: &[u32]| self.context(among[random.usize(..among.len())], None).stack;
+                let [awaited_at, waiter, held_at] = [&[1, 4][..], &[1, 4], &[0, 2, 3, 8]].map(&mut stack);
+                let lock = Lock { pid, class: ["A", "B"][random.usize(..2)].into(), awaited_at };
+                let holder = [Holder::Nobody, Holder::NotFound, Holder::Running, Holder::At(held_at)]
+                    [random.usize(..4)];
+                let (time, weight) = (start + length, Nanos(random.u64(..period.0)));
+                self.events.push(Event::LockWaiter(LockWaiter {
+                    time,
+                    lock: lock.clone(),
+                    stack: waiter,
+                    weight,
+                    holder,
+                }));
+                self.events.extend(random.bool().then_some(Event::RunningHolder(RunningHolder {
+                    time,
+                    lock,
+                    stack: held_at,
+                    weight,
+                })));
+            }
             let stop = Activity {
                 tid: Tid(0),
                 kind: ActivityKind::Safepoint,
@@ -386,6 +407,25 @@ fn property_no_share_is_above_the_cpus_and_no_part_above_its_whole() {
                 assert!([wait.p50_ns, wait.p99_ns, wait.max_ns, Some(wait.time_ns)].is_sorted());
             }
             assert!(it.longest_waits.iter().flatten().all(|wait| wait.start_ns + wait.time_ns <= length));
+            // Each row is rounded to a nanosecond.
+            let at_locks = it
+                .blocking
+                .iter()
+                .flatten()
+                .filter(|wait| wait.wait.kind.can_be_held())
+                .map(|wait| wait.time_ns.0);
+            let locks = || it.locks.iter().flatten().filter(|lock| lock.kind.can_be_held());
+            assert!(at_locks.sum::<u64>().abs_diff(locks().map(|lock| lock.wait_ns.0).sum()) < 10);
+            for lock in locks().filter(|lock| lock.holders.is_some()) {
+                let parts = lock
+                    .holders
+                    .iter()
+                    .flatten()
+                    .map(|it| it.time_ns)
+                    .chain(lock.free_ns)
+                    .chain(lock.unexplained_ns);
+                assert!(parts.sum::<Nanos>().0.abs_diff(lock.wait_ns.0) < 10);
+            }
             if let Some(stops) = &jvm.safepoints {
                 assert!(stops.max_reaching_ns <= stops.reaching_ns && stops.reaching_ns <= stops.total_ns);
                 assert!(jvm.gc_pause_ns <= Some(stops.total_ns) && stops.total_ns <= length);

@@ -207,7 +207,7 @@ fn a_group_opens_into_its_threads_and_the_chart_follows_the_measure_and_the_filt
     assert!(filtered.1.is_empty() && ![&*off_cpu.0, "reading"].contains(&&*filtered.0), "{filtered:?}");
 
     let threads = Some(Threads::Set(ThreadSet::Group("C* CompilerThre".into())));
-    assert_eq!(screen.press("\x1bvvvv/Compiler\n\n"), [Request::Show(Part { threads, ..Part::default() })]);
+    assert_eq!(screen.press("\x1bvvvvv/Compiler\n\n"), [Request::Show(Part { threads, ..Part::default() })]);
 }
 
 const RENDER: [(&str, usize); 3] =

@@ -13,6 +13,7 @@ mod recorder;
 mod room;
 mod sample_cost;
 mod series;
+mod service;
 mod setup;
 mod slowdown;
 mod speedup;
@@ -58,6 +59,8 @@ enum Benchmark {
     SampleCost,
     /// Fork/join programs when profiled and afterwards, against never profiled
     Slowdown,
+    /// What the default settings cost a loaded web service
+    Service,
     /// Speed before, during and after each way of profiling, for short tasks and for one that never returns
     Aftermath,
     /// What attaching takes of Metaspace, heap, code cache, memory, threads and descriptors
@@ -99,6 +102,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
     match benchmark {
         Benchmark::SampleCost => sample_cost::run(bench)?,
         Benchmark::Slowdown => slowdown::run(bench)?,
+        Benchmark::Service => service::run(bench)?,
         Benchmark::Aftermath => aftermath::run(bench)?,
         Benchmark::Room => room::run(bench)?,
         Benchmark::Footprint if args.in_namespace => system_wide::measure(bench)?,

@@ -48,11 +48,16 @@ impl Bench {
         let files = fs::read_dir(workspace().join("bench"))?.flatten().map(|entry| entry.path());
         let mut javac = Command::new(self.tool("javac"));
         javac
-            .args(["-Xlint:all", "-Werror", "-cp"])
+            .args(["-Xlint:all,-classfile,-path", "-Werror", "-cp"])
             .arg(self.class_path())
             .arg("-d")
             .arg(self.file("classes"));
-        printed(javac.args(files.filter(|path| path.extension().is_some_and(|it| it == "java")))).map(drop)
+        // Tomcat needs JDK 17.
+        let is_wanted = |path: &PathBuf| {
+            path.extension().is_some_and(|it| it == "java")
+                && (self.jdk >= 17 || !path.ends_with("Shop.java"))
+        };
+        printed(javac.args(files.filter(is_wanted))).map(drop)
     }
 
     /// For another xtask, which is to measure with what this one has prepared.

@@ -2,7 +2,7 @@
 //! JVM](super::twins).
 //!
 //! Each program has JVMs of its own. They are first compared untouched, which shows the noise. Then each round
-//! attaches fjbpf at its usual rate, and measures again after it has detached. The rounds with `--exact` come
+//! attaches fjbpf at its usual rate, and measures again after it has detached. The rounds with `--origins` and `--exact` come
 //! last. A task's size is the time that passed for each, times the CPUs, and so includes the pool's share.
 //! Empty tasks are also counted by async-profiler's instrumentation and JFR's method timing, in new JVMs.
 
@@ -23,9 +23,10 @@ enum Tasks {
     FromOneMicro,
     FromTenMicros,
     Virtual,
+    InExecutor,
 }
 
-const PROGRAMS: [(&str, Tasks); 10] = [
+const PROGRAMS: [(&str, Tasks); 11] = [
     ("empty", Tasks::Empty),
     ("steal-storm", Tasks::Tiny),
     ("recursive", Tasks::FromOneMicro),
@@ -36,6 +37,7 @@ const PROGRAMS: [(&str, Tasks); 10] = [
     ("streams", Tasks::FromTenMicros),
     ("futures", Tasks::FromTenMicros),
     ("virtual", Tasks::Virtual),
+    ("executor", Tasks::InExecutor),
 ];
 
 #[derive(Default)]
@@ -43,6 +45,7 @@ struct Measured {
     before: Pairs,
     attached: Pairs,
     detached: Pairs,
+    origins: Pairs,
     exact: Pairs,
 }
 
@@ -66,6 +69,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!("{program:<12} before      {}", it.before.ratio());
         println!("{program:<12} attached    {}{goal}", it.attached.ratio());
         println!("{program:<12} detached    {}", it.detached.ratio());
+        println!("{program:<12} --origins   {}", it.origins.ratio());
         detached.push(it.detached.ratio());
         if matches!(tasks, Tasks::FromOneMicro | Tasks::FromTenMicros) {
             attached.push(it.attached.ratio());
@@ -111,6 +115,9 @@ fn measure(bench: &Bench, program: &str, tasks: Tasks) -> Result<Measured> {
     let counted =
         report["tasks"].as_array().into_iter().flatten().any(|task| task["count"].as_u64() > Some(0));
     ensure!(counted, "fjbpf counted no task of {program}, so its hooks were not measured");
+    for _ in 0..bench.rounds(ROUNDS) {
+        twins.recorded(&["--origins"], &exact_file, &mut it.origins)?;
+    }
     if matches!(tasks, Tasks::Empty | Tasks::FromTenMicros) {
         for _ in 0..bench.rounds(ROUNDS) {
             twins.recorded(&["--exact"], &exact_file, &mut it.exact)?;

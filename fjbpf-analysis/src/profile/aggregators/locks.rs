@@ -19,6 +19,8 @@ pub struct Sightings {
     /// By the waiter's stack.
     pub waiters: FxHashMap<(StackId, Holder), Nanos>,
     pub running_holders: FxHashMap<StackId, Nanos>,
+    /// How many samples those are.
+    pub running_samples: u64,
 }
 
 pub type Locks = FxHashMap<LockKey, Sightings>;

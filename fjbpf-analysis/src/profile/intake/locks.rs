@@ -26,7 +26,9 @@ impl Intake {
     pub(super) fn add_running_holder(&mut self, holder: RunningHolder) -> Result<(), Loss> {
         let stack = self.catalog.resolve_stack(holder.stack)?;
         let stack = self.catalog.stacks().java_part(stack).unwrap_or(stack);
-        *self.sightings(holder.lock)?.running_holders.entry(stack).or_default() += holder.weight;
+        let sightings = self.sightings(holder.lock)?;
+        *sightings.running_holders.entry(stack).or_default() += holder.weight;
+        sightings.running_samples += 1;
         Ok(())
     }
 }

@@ -19,6 +19,9 @@ use crate::profile::stacks::Stacks;
 use crate::profile::summary::{Lock, LockHolder, LockWaiters};
 use crate::profile::weight::{Measure, group};
 
+/// Fewer samples of a lock's running holders do not tell where most of the time went.
+const LEAST_RUNNING_SAMPLES: u64 = 8;
+
 type Place = Option<String>;
 /// A class of lock, at a place where threads wait for it.
 type Use = (ProcessIndex, Option<String>, Place);
@@ -75,7 +78,8 @@ impl Spread {
 impl Sampled {
     fn of(locks: &Locks, stacks: &Stacks) -> Self {
         let (mut sampled, mut places) = (Self::default(), FxHashMap::default());
-        let mut place = |stack: StackId| places.entry(stack).or_insert_with(|| place_of_wait(stacks, stack)).clone();
+        let mut place =
+            |stack: StackId| places.entry(stack).or_insert_with(|| place_of_wait(stacks, stack)).clone();
         for (key, seen) in locks {
             let own = (key.process, Some(key.class.clone()), place(key.awaited_at));
             for ((stack, holder), time) in seen.waiters.iter().filter(|(_, time)| **time > Nanos(0)) {
@@ -91,9 +95,11 @@ impl Sampled {
                 }
             }
         }
+        let mut samples = BTreeMap::<Use, u64>::new();
         for (key, seen) in locks {
             let lock =
                 sampled.lock_of(&(key.process, Some(key.class.clone()), place(key.awaited_at))).clone();
+            *samples.entry(lock.clone()).or_default() += seen.running_samples;
             for (stack, time) in seen.running_holders.iter().filter(|(_, time)| **time > Nanos(0)) {
                 sampled.running.entry(lock.clone()).or_default().add(*stack, time.0 as f64);
             }
@@ -104,6 +110,7 @@ impl Sampled {
                     time.0 as f64;
             }
         }
+        sampled.running.retain(|lock, _| samples[lock] >= LEAST_RUNNING_SAMPLES);
         sampled
     }
 

@@ -162,7 +162,7 @@ impl Hooks {
             self.is_said_to_be_observed = true;
             let why = anyhow!(
                 "it has no fork/join workers so far, virtual threads' carriers aside; --attach would add exact \
-                 counts and steals from the first task or virtual thread on"
+                 counts and steals from the first task or virtual thread on, and time its executors' tasks"
             );
             subject.warn(capture, "is observed without the agent", &why);
         }
