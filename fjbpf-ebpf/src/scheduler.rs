@@ -113,8 +113,10 @@ fn switch_out(schedule: &mut Schedule, task: Task, preempted: bool, time: u64) -
     }
     schedule.burst[0] = 0;
     save_sleep_registers(schedule, task, Registers::current());
-    let running = stack::running_task(schedule.who.pid, schedule.who.inner_tid);
-    schedule.asleep_at.site.task_types = running.map_or(0, |[task_types, _]| task_types);
+    let [task_types, origin] =
+        stack::running_task(schedule.who.pid, schedule.who.inner_tid).unwrap_or_default();
+    schedule.asleep_at.site.task_types = task_types;
+    schedule.asleep_at.origin = origin.into();
     schedule.detail == detail::ONE_BY_ONE || intervals::site_needs_stack(schedule, time)
 }
 
@@ -161,6 +163,7 @@ fn save_sleep_registers(schedule: &mut Schedule, task: Task, registers: Register
         fp: registers.get(REGISTER_FP),
         stack_top: stack::top(task, sp).unwrap_or(sp),
         site: Site { sp, task_types: 0, fault },
+        origin: 0,
     };
 }
 

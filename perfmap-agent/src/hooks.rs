@@ -87,10 +87,10 @@ impl Hooks {
         // the hooks survive another agent's retransformation.
         let [executors, origins] = [extra::EXECUTORS, extra::ORIGINS].map(|flag| extras & flag != 0);
         self.executors.are_wanted.store(executors, SeqCst);
-        // Listed before the hooks load any, since those then need no replacing.
-        let loaded_executors = self.outdated_executors(env)?;
         *lock(&self.pool.purpose) = Purpose { counts: true, logs: wishes.bodies, origins };
         self.jvmti.enable(Event::ClassFileLoadHook, true)?;
+        // Listed before the hooks load any, since those then need no replacing.
+        let loaded_executors = self.outdated_executors(env)?;
         let arguments = [wishes.bodies, !self.pool.replaces_pool(), executors, origins].map(Into::into);
         env.call_static_method(&classes.hooks, jni_str!("begin"), jni_sig!("(ZZZZ)V"), &arguments)?;
 
@@ -214,9 +214,8 @@ impl Hooks {
 
     /// If one cannot be linked, all stay as they are. They are then only observed, or keep hooks that are switched off.
     fn update_executors(&self, classes: &[Global<JClass<'static>>]) {
-        let is_done = self.replace(&classes.iter().map(|class| &**class).collect::<Vec<_>>()).is_ok();
-        if is_done && !self.executors.are_wanted.load(SeqCst) {
-            self.executors.have_hooks.store(false, SeqCst);
+        if self.replace(&classes.iter().map(|class| &**class).collect::<Vec<_>>()).is_ok() {
+            self.executors.note_replaced();
         }
     }
 

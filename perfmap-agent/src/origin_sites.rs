@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::classfile::{Class, Edits, Method, Pool, op};
+use crate::classfile::{Class, Edits, Instruction, Method, Pool, op};
 use crate::sites::{POOL, QUEUE, call};
 
 const HOOKS: &str = "java/util/concurrent/FjbpfOrigins2";
@@ -14,17 +14,16 @@ const SELF_RUNNING: [&str; 3] = [
     "java/util/concurrent/CompletableFuture$AsyncSupply",
     "java/util/concurrent/CompletableFuture$AsyncRun",
 ];
-/// Every stage that has code of the program's extends this. It is submitted by being made too.
-const STAGE: &str = "java/util/concurrent/CompletableFuture$UniCompletion";
+const FUTURE: &str = "java/util/concurrent/CompletableFuture";
 /// These run stages.
 const FIRING: [&str; 3] = [
-    "java/util/concurrent/CompletableFuture",
+    FUTURE,
     "java/util/concurrent/CompletableFuture$Completion",
     "java/util/concurrent/CompletableFuture$CoCompletion",
 ];
 
 pub fn classes() -> impl Iterator<Item = &'static str> {
-    [QUEUE, POOL, STAGE].into_iter().chain(SELF_RUNNING).chain(FIRING)
+    [QUEUE, POOL].into_iter().chain(SELF_RUNNING).chain(FIRING)
 }
 
 pub fn patch(name: &str, class: &mut Class) -> Result<()> {
@@ -48,7 +47,7 @@ fn sites(class: &str, method: &Method, pool: &mut Pool) -> Result<Edits> {
         (QUEUE, b"push") | (POOL, b"externalPush") => {
             edits.prologue(&hook(pool, &[op::ALOAD_1], "pushed", "(Task)V")?)
         }
-        (_, b"<init>") if class == STAGE || SELF_RUNNING.contains(&class) => {
+        (_, b"<init>") if SELF_RUNNING.contains(&class) => {
             edits.before_each(method, op::RETURN, &hook(pool, &[op::ALOAD_0], "made", ON_TASK)?)
         }
         (_, b"run" | b"runAndReset") if SELF_RUNNING.contains(&class) => {
@@ -64,7 +63,24 @@ fn sites(class: &str, method: &Method, pool: &mut Pool) -> Result<Edits> {
                 edits.around(at, &entering, &left);
             }
         }
+        (FUTURE, _) => {
+            // The new stage is left on the operand stack.
+            let made = hook(pool, &[op::DUP], "made", ON_TASK)?;
+            for at in method.uses_of("<init>", pool).filter(|at| makes_stage(at, pool)) {
+                edits.around(at, &[], &made);
+            }
+        }
         _ => {}
     }
     Ok(edits)
+}
+
+/// Whether it calls the constructor of a stage that has code of the program's. Such a stage is submitted by being made too.
+fn makes_stage(call: &Instruction, pool: &Pool) -> bool {
+    let Some(constructor) = call.member().and_then(|index| pool.member(index).ok()) else { return false };
+    let [class, descriptor] = [constructor.class, constructor.descriptor].map(String::from_utf8_lossy);
+    ["$Uni", "$Bi", "$Or"]
+        .iter()
+        .any(|kind| class.strip_prefix(FUTURE).is_some_and(|it| it.starts_with(kind)))
+        && ["Ljava/util/function/", "Ljava/lang/Runnable;"].iter().any(|code| descriptor.contains(code))
 }

@@ -141,7 +141,7 @@ impl Catalog {
     }
 
     /// Puts a task's stack on top of the one that submitted it.
-    pub fn join_stacks(&mut self, submitter: StackId, stack: StackId) -> StackId {
+    pub fn join_stacks(&mut self, submitter: StackId, stack: StackId) -> Option<StackId> {
         self.interner.join(submitter, stack)
     }
 

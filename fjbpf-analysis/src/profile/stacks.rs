@@ -15,6 +15,8 @@ pub struct MethodId(pub u32);
 pub const POOL: MethodId = MethodId(0);
 /// Twice what the unwinder keeps.
 const MAX_DEPTH: u16 = 32 << 10;
+/// Each submitter has a copy of its tasks' stacks, so a small recording could ask for any number. These take about 150 MB.
+const MAX_JOINED_NODES: usize = 4 << 20;
 const POOL_NAME: &str = "[fork/join pool]";
 
 /// A part of the JVM that has threads of its own. People are shown each as one row.
@@ -125,6 +127,7 @@ pub struct Interner {
     nodes: FxHashMap<Stack, StackId>,
     marks: FxHashMap<&'static str, FrameId>,
     joined: FxHashMap<(StackId, StackId), StackId>,
+    joined_nodes: usize,
 }
 
 impl Default for Stacks {
@@ -157,11 +160,14 @@ impl Interner {
         self.add_stack(Stack { callers, frame })
     }
 
-    /// Puts a stack on top of its submitter's, with a frame between that says so.
-    pub fn join(&mut self, submitter: StackId, stack: StackId) -> StackId {
+    /// Puts a stack on top of its submitter's, with a frame between that says so. `None` once too many have been joined.
+    pub fn join(&mut self, submitter: StackId, stack: StackId) -> Option<StackId> {
         if let Some(known) = self.joined.get(&(submitter, stack)) {
-            return *known;
+            return Some(*known);
+        } else if self.joined_nodes >= MAX_JOINED_NODES {
+            return None;
         }
+        let before = self.stacks.nodes.len();
         let frames: Vec<_> =
             self.stacks.upwards(stack).map(|(id, _)| self.stacks.node(id).stack.frame).collect();
         let mark = self.add_mark(Some(submitter), SUBMITTED);
@@ -170,7 +176,8 @@ impl Interner {
             .rev()
             .fold(mark, |callers, frame| self.add_stack(Stack { callers: Some(callers), frame }));
         self.joined.insert((submitter, stack), joined);
-        joined
+        self.joined_nodes += self.stacks.nodes.len() - before;
+        Some(joined)
     }
 
     pub fn add_runtime(&mut self, runtime: Runtime) {

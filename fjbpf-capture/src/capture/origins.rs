@@ -4,24 +4,23 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock, Weak};
 
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_model::units::Nanos;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::raw_event::{Origin, Submitter};
 use crate::symbols::UserStack;
 
-/// An id is forgotten once no stack has named it for between one and two times this long.
-const KEPT_FOR: Nanos = Nanos::millis(30_000);
-/// The agent gives out fewer in that time.
+/// When so many ids have been named, or so many stacks added, those that were not named meanwhile are forgotten.
 const MOST_IDS: usize = 1 << 15;
+const MOST_STACKS: usize = 1 << 12;
 /// A task that submits its own successor would make an endless chain. A longer one keeps only its first and its last link.
 const MOST_LINKS: usize = 6;
 
 #[derive(Default)]
 pub struct Origins {
-    /// Those that have been named since `turned_at`, and those of the period before.
+    /// Those that have been named in this period, and in the one before.
     ids: [FxHashMap<u32, Origin>; 2],
-    turned_at: Nanos,
+    /// How many different stacks have been added in this period.
+    added: usize,
     new: Vec<(u32, UserStack, Option<Origin>)>,
     /// By a hash of their frames and their own submitters. Most ids are of a few stacks.
     distinct: FxHashMap<u64, Weak<Submitter>>,
@@ -30,8 +29,8 @@ pub struct Origins {
 impl Origins {
     /// Each CPU has a ring of its own, so a task's sample may be read just before its submitter's. That is filled in afterwards.
     pub fn get(&mut self, id: u32) -> Option<Origin> {
-        if self.ids[0].len() >= MOST_IDS {
-            self.turn(self.turned_at);
+        if self.ids[0].len() >= MOST_IDS || self.added >= MOST_STACKS {
+            self.begin_period();
         }
         let [recent, earlier] = &mut self.ids;
         (id != 0).then(|| recent.entry(id).or_insert_with(|| earlier.remove(&id).unwrap_or_default()).clone())
@@ -59,7 +58,7 @@ impl Origins {
         stack.frames.drain(..hooks);
         let mut earlier = own.as_deref().and_then(OnceLock::get).cloned();
         let chain: Vec<_> = std::iter::successors(earlier.clone(), |it| it.earlier.clone()).collect();
-        if chain.len() + 1 >= MOST_LINKS {
+        if chain.len() >= MOST_LINKS {
             earlier = chain.last().cloned();
         }
         let key = (&stack.frames, stack.methods.as_ref().map(|it| it.id), earlier.as_ref().map(Arc::as_ptr));
@@ -68,19 +67,14 @@ impl Origins {
             .upgrade()
             .filter(|it| it.stack.frames == stack.frames)
             .unwrap_or_else(|| Arc::new(Submitter { stack, earlier }));
+        self.added += usize::from(Arc::strong_count(&submitter) == 1);
         *known = Arc::downgrade(&submitter);
         self.get(id).map(|origin| origin.set(submitter));
     }
 
-    pub fn tidy(&mut self, now: Nanos) {
-        if now - self.turned_at >= KEPT_FOR {
-            self.turn(now);
-        }
-    }
-
-    fn turn(&mut self, now: Nanos) {
+    fn begin_period(&mut self) {
         self.ids[1] = std::mem::take(&mut self.ids[0]);
         self.distinct.retain(|_, submitter| submitter.strong_count() > 0);
-        self.turned_at = now;
+        self.added = 0;
     }
 }

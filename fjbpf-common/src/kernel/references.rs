@@ -70,15 +70,7 @@ impl References {
     /// The same for a reference that is never compressed, as those that the JVM keeps outside the heap are.
     #[inline(always)]
     pub fn address_of_wide(&self, reference: u64, good_colour: u64, word: impl Fn(u64) -> u64) -> u64 {
-        let zgc = &self.zgc;
-        let (address, tables) = match self.moves {
-            moves::BY_ONE_TABLE => {
-                let is_old = zgc.is_marked_earlier(reference, good_colour);
-                (zgc.in_own_view(reference), if is_old { zgc.tables[0] } else { 0 })
-            }
-            moves::BY_TWO_TABLES => zgc.decode(reference, good_colour, &word),
-            _ => return reference,
-        };
+        let (zgc, (address, tables)) = (&self.zgc, self.decode(reference, good_colour, &word));
         if tables == 0 || address == 0 {
             return address;
         }
@@ -86,6 +78,28 @@ impl References {
             Some(offset) if self.moves == moves::BY_ONE_TABLE => zgc.in_view_of_moves(offset),
             Some(offset) => address & !zgc.offset_mask | offset,
             None => address,
+        }
+    }
+
+    /// Whether ZGC is to move the object in its present phase, and has not yet.
+    pub fn awaits_move(&self, reference: u64, good_colour: u64, word: impl Fn(u64) -> u64) -> bool {
+        let (address, tables) = self.decode(reference, good_colour, &word);
+        tables != 0
+            && self.zgc.table(tables, address, &word) != 0
+            && self.zgc.forward(tables, address, &word).is_none()
+    }
+
+    /// The address in a wide reference, and the forwarding tables that may have a newer one, or 0.
+    #[inline(always)]
+    fn decode(&self, reference: u64, good_colour: u64, word: &impl Fn(u64) -> u64) -> (u64, u64) {
+        let zgc = &self.zgc;
+        match self.moves {
+            moves::BY_ONE_TABLE => {
+                let is_old = zgc.is_marked_earlier(reference, good_colour);
+                (zgc.in_own_view(reference), if is_old { zgc.tables[0] } else { 0 })
+            }
+            moves::BY_TWO_TABLES => zgc.decode(reference, good_colour, word),
+            _ => (reference, 0),
         }
     }
 }

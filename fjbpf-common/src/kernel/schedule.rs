@@ -75,6 +75,8 @@ pub struct SleepRegisters {
     pub fp: u64,
     pub stack_top: u64,
     pub site: Site,
+    /// See [`Slot::origin`](crate::agent::Slot::origin).
+    pub origin: u64,
 }
 
 /// A thread that sleeps twice at one site nearly always has the same stack both times.

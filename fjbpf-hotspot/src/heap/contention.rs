@@ -180,7 +180,8 @@ fn watches<'a>(heap: &'a Heap<'a>, lock: &Lock<'a>, holder: Option<u64>) -> Resu
                 (at(*class, INITIALISING_THREAD)?, at(*class, "InstanceKlass::_init_state")?);
             Ok(vec![plain(owner, [owner, 0], (guard, word(guard)?))?])
         }
-        Lock::Synchronizer(object) if object.class.is_a(OWNABLE) && object.class.has("tail") => {
+        Lock::Synchronizer(_, reference) if heap.may_move_unseen(*reference) => Ok(Vec::new()),
+        Lock::Synchronizer(object, _) if object.class.is_a(OWNABLE) && object.class.has("tail") => {
             let queue = [object.address_of("head")?, object.address_of("tail")?];
             let (guard, guard_value) = guard_of(heap, object)?;
             let named = [EXCLUSIVE_OWNER, FIRST_READER]
@@ -197,24 +198,28 @@ fn watches<'a>(heap: &'a Heap<'a>, lock: &Lock<'a>, holder: Option<u64>) -> Resu
                     Ok(Watch { addresses, present: None })
                 });
             let reader = holder
-                .filter(|_| object.class.has(FIRST_READER))
+                .filter(|_| object.class.has(FIRST_READER) && !is_zgc(heap))
                 .map(|it| heap.running_thread(it))
                 .transpose()?;
             let count = reader.map(|reader| read_count(heap, object, &reader)).transpose()?.flatten();
             named.chain(count.map(|it| plain(it.address_of("count")?, queue, guard_of(heap, &it)?))).collect()
         }
-        Lock::Synchronizer(_) => Ok(Vec::new()),
+        Lock::Synchronizer(..) => Ok(Vec::new()),
     }
 }
 
-/// A word that changes when the object is moved, and its value. Every collector but ZGC writes over the old copy's header.
+fn is_zgc(heap: &Heap) -> bool {
+    heap.layout.references.moves >= moves::BY_ONE_TABLE
+}
+
+/// A word that changes when the object is moved, and its value. Every collector but ZGC writes over the old copy's header. ZGC moves it
+/// only in a later phase, unless it [may do so now](Heap::may_move_unseen).
 fn guard_of(heap: &Heap, object: &Object) -> Result<(u64, u64)> {
-    let references = &heap.layout.references;
-    if references.moves >= moves::BY_ONE_TABLE {
-        Ok((references.zgc.good_colour, heap.good_colour))
+    Ok(if is_zgc(heap) {
+        (heap.layout.references.zgc.good_colour, heap.good_colour)
     } else {
-        Ok((object.address, object.mark()?))
-    }
+        (object.address, object.mark()?)
+    })
 }
 
 impl Heap<'_> {

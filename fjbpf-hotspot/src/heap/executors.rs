@@ -34,6 +34,14 @@ pub struct TaskCount {
     pub wraps_at: Option<u64>,
 }
 
+#[derive(Default)]
+pub struct ThreadPerTaskExecutors {
+    /// What each calls its threads, and how many of them are alive.
+    pub found: Vec<(Option<String>, u64)>,
+    /// The JVM has too many executors for all to be looked at.
+    pub is_cut: bool,
+}
+
 impl<'a> Heap<'a> {
     /// The executor's address, which tells it from others during this reading, and its class.
     pub fn executor_of(&'a self, java_thread: u64) -> Result<Option<(u64, String)>> {
@@ -55,14 +63,16 @@ impl<'a> Heap<'a> {
         })
     }
 
-    /// The executors that start a thread for each task: what each calls its threads, and how many of them are alive.
-    pub fn thread_per_task_executors(&'a self) -> Result<Vec<(Option<String>, u64)>> {
-        let Some(containers) = self.boot_class(CONTAINERS)? else { return Ok(Vec::new()) };
-        let Some(registry) = self.set(&self.statics(containers)?, "CONTAINER_REGISTRY")? else {
-            return Ok(Vec::new());
+    /// The executors that start a thread for each task.
+    pub fn thread_per_task_executors(&'a self) -> Result<ThreadPerTaskExecutors> {
+        let Some(containers) = self.boot_class(CONTAINERS)? else {
+            return Ok(ThreadPerTaskExecutors::default());
         };
-        let mut found = Vec::new();
-        for member in registry.first_members(MOST_CONTAINERS)? {
+        let Some(registry) = self.set(&self.statics(containers)?, "CONTAINER_REGISTRY")? else {
+            return Ok(ThreadPerTaskExecutors::default());
+        };
+        let (mut found, members) = (Vec::new(), registry.first_members(MOST_CONTAINERS + 1)?);
+        for member in &members {
             let weak = self.follow(member.reference)?.ok_or(HeapError::Torn("a container"))?;
             let container = weak.of_class("java/lang/ref/Reference")?.any("referent")?;
             let Some(executor) = container.filter(|it| it.class.name == THREAD_PER_TASK) else { continue };
@@ -76,7 +86,7 @@ impl<'a> Heap<'a> {
                 .transpose()?;
             found.push((name, self.size_of_set(&executor, "threads")?));
         }
-        Ok(found)
+        Ok(ThreadPerTaskExecutors { found, is_cut: members.len() > MOST_CONTAINERS })
     }
 
     fn executor(&'a self, java_thread: u64) -> Result<Option<(Object<'a>, &'static ExecutorKind)>> {

@@ -63,8 +63,8 @@ impl Search {
                 thread => Holder::Platform(thread),
             }),
             Lock::Monitor(monitor, object) => self.of_monitor(heap, *monitor, object),
-            Lock::Synchronizer(object) if object.class.is_a(OWNABLE) => self.of_synchronizer(heap, object),
-            Lock::Synchronizer(_) => Ok(Holder::NotFound),
+            Lock::Synchronizer(object, _) if object.class.is_a(OWNABLE) => self.of_synchronizer(heap, object),
+            Lock::Synchronizer(..) => Ok(Holder::NotFound),
         }
     }
 

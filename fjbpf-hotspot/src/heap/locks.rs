@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::continuations::UnmountedState;
 use super::layout::Header;
-use super::objects::Object;
+use super::objects::{Object, Reference};
 use super::{Heap, HeapError, Result};
 use crate::{Memory, dotted};
 
@@ -30,8 +30,8 @@ const NO_MONITOR: HeapError = HeapError::Torn("a monitor");
 pub(super) enum Lock<'a> {
     /// The address of the JVM's record, and the object that it belongs to.
     Monitor(u64, Object<'a>),
-    /// The state of a lock of `java.util.concurrent`, or of one that is built on it.
-    Synchronizer(Object<'a>),
+    /// The state of a lock of `java.util.concurrent`, or of one that is built on it, and the reference that led to it.
+    Synchronizer(Object<'a>, Reference),
     /// The address of the class.
     Initialiser(u64),
 }
@@ -48,7 +48,7 @@ impl Lock<'_> {
     pub fn address(&self) -> u64 {
         match self {
             Self::Monitor(address, _) | Self::Initialiser(address) => *address,
-            Self::Synchronizer(object) => object.address,
+            Self::Synchronizer(object, _) => object.address,
         }
     }
 
@@ -59,7 +59,7 @@ impl Lock<'_> {
     pub fn kind(&self) -> LockKind {
         match self {
             Self::Monitor(..) => LockKind::Monitor,
-            Self::Synchronizer(_) => LockKind::Synchronizer,
+            Self::Synchronizer(..) => LockKind::Synchronizer,
             Self::Initialiser(_) => LockKind::Initialiser,
         }
     }
@@ -88,7 +88,7 @@ impl<'a> Heap<'a> {
         }
         let thread = self.running_thread(java_thread)?;
         match thread.any("parkBlocker")? {
-            Some(blocker) => Ok(as_lock(blocker)),
+            Some(blocker) => as_lock(&thread, blocker),
             None if status(&self.thread_object(java_thread)?)? == RUNNABLE => {
                 self.awaited_initialiser(java_thread)
             }
@@ -99,7 +99,9 @@ impl<'a> Heap<'a> {
     /// The lock that a virtual thread has left its carrier for.
     pub(super) fn awaited_lock_of_unmounted(&'a self, thread: &Object<'a>) -> Result<Option<Lock<'a>>> {
         match self.states()?.of(thread)? {
-            Some(UnmountedState::Waiting) => Ok(thread.any("parkBlocker")?.and_then(as_lock)),
+            Some(UnmountedState::Waiting) => {
+                thread.any("parkBlocker")?.map_or(Ok(None), |blocker| as_lock(thread, blocker))
+            }
             Some(UnmountedState::Blocked) if thread.class.has("objectWaiter") => {
                 let record = self
                     .words(thread.number("objectWaiter")?.cast_unsigned(), 8 * (WAITERS_THREAD as u64 + 2));
@@ -162,19 +164,19 @@ impl<'a> Heap<'a> {
                 Ok(format!("{}.class", dotted(&class.name)))
             }
             Lock::Monitor(_, object) => Ok(dotted(&object.class.name)),
-            Lock::Synchronizer(object) => Ok(dotted(outer_class(&object.class.name))),
+            Lock::Synchronizer(object, _) => Ok(dotted(outer_class(&object.class.name))),
             Lock::Initialiser(class) => Ok(dotted(&self.class(*class)?.name)),
         }
     }
 }
 
 /// Semaphores and latches are built as locks are, but nobody holds them.
-fn as_lock(blocker: Object) -> Option<Lock> {
+fn as_lock<'a>(thread: &Object, blocker: Object<'a>) -> Result<Option<Lock<'a>>> {
     let name = outer_class(&blocker.class.name);
     let is_lock = name == "java/util/concurrent/locks/StampedLock"
         || blocker.class.is_a(OWNABLE)
             && !["java/util/concurrent/Semaphore", "java/util/concurrent/CountDownLatch"].contains(&name);
-    is_lock.then_some(Lock::Synchronizer(blocker))
+    Ok(is_lock.then_some(Lock::Synchronizer(blocker, thread.reference("parkBlocker")?)))
 }
 
 fn status(thread: &Object) -> Result<i64> {

@@ -42,6 +42,17 @@ impl<'a> Heap<'a> {
         self.object_at(self.address(reference, true)?)
     }
 
+    /// Whether ZGC may move the object at any moment, and leave no sign of that where it is now.
+    pub(super) fn may_move_unseen(&self, Reference(reference): Reference) -> bool {
+        let references = &self.layout.references;
+        match self.layout.jdk_11_zgc {
+            Some(_) => references.zgc.is_marked_earlier(reference, self.good_colour),
+            None => {
+                references.awaits_move(reference, self.good_colour, |address| self.word(address).unwrap_or(0))
+            }
+        }
+    }
+
     /// Follows a reference on a thread's stack. Generational ZGC gives those no colour.
     pub(super) fn object_on_stack(&'a self, reference: u64) -> Result<Option<Object<'a>>> {
         if self.layout.references.moves == moves::BY_TWO_TABLES {

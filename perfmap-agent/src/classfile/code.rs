@@ -29,6 +29,7 @@ pub mod op {
     pub const GETFIELD: u8 = 0xb4;
     pub const PUTFIELD: u8 = 0xb5;
     pub const INVOKEVIRTUAL: u8 = 0xb6;
+    pub const INVOKESPECIAL: u8 = 0xb7;
     pub const INVOKESTATIC: u8 = 0xb8;
     pub const ATHROW: u8 = 0xbf;
     pub const WIDE: u8 = 0xc4;
@@ -81,9 +82,11 @@ impl<'a> Instruction<'a> {
     /// The constant that a field access or a call refers to.
     pub fn member(&self) -> Option<u16> {
         match *self.bytes {
-            [op::GETFIELD | op::PUTFIELD | op::INVOKEVIRTUAL | op::INVOKESTATIC, high, low] => {
-                Some(u16::from_be_bytes([high, low]))
-            }
+            [
+                op::GETFIELD | op::PUTFIELD | op::INVOKEVIRTUAL | op::INVOKESPECIAL | op::INVOKESTATIC,
+                high,
+                low,
+            ] => Some(u16::from_be_bytes([high, low])),
             _ => None,
         }
     }

@@ -38,6 +38,7 @@ pub struct Intake {
     /// All up to here has been reported.
     pub end: Nanos,
     pub warnings: Vec<String>,
+    has_too_many_origins: bool,
     judge: StackJudge,
     divider: TimesDivider,
     /// Where each thread of a JVM was last seen, running or asleep. It is taken to wait for a CPU there.
@@ -210,7 +211,10 @@ impl Intake {
         let Some(origin) = origin else { return stack };
         let joined = self.catalog.join_stacks(origin, stack);
         self.judge.catch_up(self.catalog.stacks());
-        joined
+        if joined.is_none() && !std::mem::replace(&mut self.has_too_many_origins, true) {
+            self.warnings.push("some stacks lack their origins, since there are too many different ones; read a shorter range".into());
+        }
+        joined.unwrap_or(stack)
     }
 
     fn submitter(&self, context: Context) -> Result<Option<StackId>, Loss> {

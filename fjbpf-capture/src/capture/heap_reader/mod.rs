@@ -75,6 +75,8 @@ pub enum Lacking {
     Names,
     Pools,
     Executors,
+    /// Some of the executors that start a thread for each task.
+    ThreadPerTask,
     Holders,
     FrozenFrames,
     Waits,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fjbpf_hotspot::{HotSpot, THREAD_PER_TASK, dotted};
+use fjbpf_hotspot::{HeapError, HotSpot, THREAD_PER_TASK, dotted};
 use fjbpf_model::event::{Executor, ExecutorLoad, QueueLoad};
 use fjbpf_model::units::{Nanos, Pid};
 
-use super::Reading;
+use super::{Lacking, Reading};
 
 const EVERY: Nanos = Nanos::millis(200);
 /// It stands for those whose threads have no name, or get it from a factory of the program's own.
@@ -15,6 +15,7 @@ const UNNAMED: &str = "thread per task";
 #[derive(Default)]
 pub struct ThreadPerTask {
     read_at: Nanos,
+    has_reported_cut: bool,
 }
 
 impl ThreadPerTask {
@@ -23,10 +24,16 @@ impl ThreadPerTask {
         if !jvm.may_have_virtual_threads() || now - self.read_at < EVERY {
             return;
         }
-        let Ok(found) = jvm.read_heap(|heap| heap.thread_per_task_executors()) else { return };
+        let Ok(executors) = jvm.read_heap(|heap| heap.thread_per_task_executors()) else { return };
         self.read_at = now;
+        if executors.is_cut
+            && !executors.found.is_empty()
+            && !std::mem::replace(&mut self.has_reported_cut, true)
+        {
+            out.push(Reading::Shortfall(Lacking::ThreadPerTask, HeapError::Torn("an end to its executors")));
+        }
         let mut alive = BTreeMap::<_, u64>::new();
-        for (prefix, threads) in found.into_iter().filter(|(_, threads)| *threads > 0) {
+        for (prefix, threads) in executors.found.into_iter().filter(|(_, threads)| *threads > 0) {
             let name = prefix.as_deref().unwrap_or_default().trim_end_matches(['-', '_', '#', '.', ' ']);
             let sum = alive.entry(if name.is_empty() { UNNAMED } else { name }.to_owned()).or_default();
             *sum = sum.saturating_add(threads);

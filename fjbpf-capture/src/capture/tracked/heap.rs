@@ -156,6 +156,10 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
         ),
         Lacking::Pools => ("has pools whose queues and own counts are missing", error.into()),
         Lacking::Executors => ("has executors whose queues and counts are missing", error.into()),
+        Lacking::ThreadPerTask => (
+            "has more threads in its thread-per-task executors than are shown",
+            anyhow::anyhow!("it has more executors than fjbpf looks at"),
+        ),
         Lacking::Holders => ("has locks whose holders are missing", error.into()),
         Lacking::FrozenFrames => ("has stacks of virtual threads that are cut short", error.into()),
         Lacking::Waits => ("has virtual threads whose waits are missing", error.into()),

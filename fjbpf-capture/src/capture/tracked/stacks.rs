@@ -195,8 +195,12 @@ impl StackReader {
         let registers = Registers::at(Cursor { pc: at.pc, sp: at.site.sp, fp: at.fp });
         // The thread is still in these methods, so this stack is not late.
         let user = unwind(subject, registers, stack, capture, kernel::now());
-        let trace =
-            Trace { fault: at.site.fault, ..trace(subject, tid, user, at.site.task_types, capture, now) };
+        let origin = subject.origins.get(at.origin as u32);
+        let trace = Trace {
+            fault: at.site.fault,
+            origin,
+            ..trace(subject, tid, user, at.site.task_types, capture, now)
+        };
         keep_sleep(subject, &schedule.who, (Nanos(schedule.since), at.site), trace, now);
         Ok(())
     }

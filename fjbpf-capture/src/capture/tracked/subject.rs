@@ -163,7 +163,6 @@ impl Subject {
     pub fn tidy(&mut self, capture: &mut CaptureContext, time: Nanos) {
         self.threads.tidy(time, self.handle.as_ref());
         self.locks.tidy(time);
-        self.origins.tidy(time);
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);
             if !self.info.has_virtual_threads && jvm.has_virtual_threads() {

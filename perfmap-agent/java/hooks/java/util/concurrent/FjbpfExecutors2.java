@@ -60,6 +60,7 @@ public final class FjbpfExecutors2 {
             if (!FjbpfFields2.isVirtual(thread)) {
                 FjbpfSlot2 slot = FjbpfSlot2.of(thread);
                 slot.hasTaken = true;
+                slot.isInExecutor = true;
                 slot.resetOrigin(origin);
                 int type = FjbpfTypes2.label(task);
                 slot.setRunning(type);
@@ -93,8 +94,7 @@ public final class FjbpfExecutors2 {
         try {
             FjbpfSlot2 slot = FjbpfSlot2.known(Thread.currentThread());
             if (slot != null) {
-                slot.setRunning(0);
-                slot.resetOrigin(0);
+                slot.leaveExecutorsTask();
             }
         } catch (Throwable ignored) {
             // Its next task sets the slot.

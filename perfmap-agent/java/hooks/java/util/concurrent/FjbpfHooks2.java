@@ -33,6 +33,7 @@ public final class FjbpfHooks2 {
         FjbpfExact2.initialise(poolUnpatched);
         FjbpfCalls2.initialise();
         FjbpfTakes2.begin();
+        FjbpfSlot2.forgetExecutorsTasks();
         FjbpfOrigins2.begin(origins);
         FjbpfExecutors2.isOn = executors;
         isExact = exact;

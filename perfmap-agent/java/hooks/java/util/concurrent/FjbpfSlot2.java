@@ -31,6 +31,8 @@ final class FjbpfSlot2 {
     FjbpfLog2 log;
     /** It has taken a task from an executor, and is yet to start it. */
     boolean hasTaken;
+    /** Its task type was set by an executor's hook. Unlike the pool's, that may be gone when the task ends. */
+    boolean isInExecutor;
 
     /** The origins of the tasks that enclose the running one. Those beyond its length are not kept. */
     private final int[] outerOrigins = new int[32];
@@ -59,6 +61,21 @@ final class FjbpfSlot2 {
                 slot.log = null;
             }
         }
+    }
+
+    /** Before the hooks are switched on, since earlier ones may have come off in the middle of a task. */
+    static void forgetExecutorsTasks() {
+        for (FjbpfSlot2 slot : BY_INDEX) {
+            if (slot != null && slot.isInExecutor) {
+                slot.leaveExecutorsTask();
+            }
+        }
+    }
+
+    void leaveExecutorsTask() {
+        isInExecutor = false;
+        setRunning(0);
+        resetOrigin(0);
     }
 
     /** Throws if the table is full, which the agent has then counted as a loss. */
@@ -94,6 +111,7 @@ final class FjbpfSlot2 {
             slot.takes = -1;
             slot.log = null;
             slot.hasTaken = false;
+            slot.isInExecutor = false;
             slot.resetOrigin(0);
             slot.threadId = id;
             FjbpfHooks2.describe(thread);
