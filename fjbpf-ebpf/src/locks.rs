@@ -44,9 +44,11 @@ extern "C" fn lock_owner(pid: u32, index: u64, generation: u64) -> u64 {
     let lock = &watches.locks[index as usize % MAX_WATCHED_LOCKS];
     // A read that fails is slow.
     let end = |address| if address == 0 { 0 } else { read::<u32>(address, 0) };
+    let has_changed = |[address, value]: [u64; 2]| read::<u64>(address, 0) != value;
     if lock.owner == 0
         || end(lock.queue[0]) == end(lock.queue[1])
-        || read::<u64>(lock.guard, 0) != lock.guard_value
+        || has_changed(lock.guards[0])
+        || has_changed(lock.guards[1])
     {
         return 0;
     } else if lock.is_reference == 0 {

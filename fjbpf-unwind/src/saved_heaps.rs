@@ -53,14 +53,11 @@ pub fn read_all(jvm: &mut HotSpot) -> Found {
     let contention = jvm.read_heap(|heap| {
         heap.thread_offsets()?;
         heap.thread_per_task_executors()?;
-        let mut contention = Contention::with_seed(0);
-        (0..4)
-            .map(|_| contention.sample(heap, threads.clone(), true, |_, _| {}))
-            .collect::<Result<Vec<_>, _>>()
+        Contention::with_seed(0).sample(heap, threads.clone(), true, true, |_, _| {})
     });
     match contention {
-        Ok(samples) => {
-            let locks = contended(jvm, samples.into_iter().flatten().collect(), Nanos(0));
+        Ok(locks) => {
+            let locks = contended(jvm, locks, Nanos(0));
             found.locks.extend(
                 locks.into_iter().filter(|it| matches!(it.holding, Holding::At(_))).map(|it| it.class),
             );

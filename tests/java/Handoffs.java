@@ -9,10 +9,11 @@ import java.util.concurrent.Future;
 import java.util.concurrent.RecursiveAction;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 
 /**
- * Hands work on in each way that the JDK has. What a method "submitX" hands on runs in "workX". The last two submit tens of thousands
+ * Hands work on in each way that the JDK has. What a method "submitX" hands on runs in "workX". The floods submit tens of thousands
  * of small tasks a second.
  */
 @SuppressWarnings("serial")
@@ -39,6 +40,9 @@ public final class Handoffs {
     static void workVirtual() { Stage.burn(LONG); }
     static void workFlood() { Stage.burn(SHORT); }
     static void workPoolFlood() { Stage.burn(SHORT); }
+    static void workLeft() { Stage.burn(SHORT); }
+    static void workRight() { Stage.burn(SHORT); }
+    static void workNap() { LockSupport.parkNanos(30_000_000); }
 
     static final class Halves extends RecursiveAction {
         final int depth;
@@ -159,11 +163,38 @@ public final class Handoffs {
         done.await();
     }
 
+    static CompletableFuture<Void> submitLeft(CompletableFuture<Void> before) {
+        return before.thenRunAsync(Handoffs::workLeft, POOL);
+    }
+
+    static CompletableFuture<Void> submitRight(CompletableFuture<Void> before) {
+        return before.thenRunAsync(Handoffs::workRight, POOL);
+    }
+
+    /** Only their code tells these stages apart. */
+    static void stageFlood() throws Exception {
+        CompletableFuture<Void> first = new CompletableFuture<>();
+        CompletableFuture<Void> last = first;
+        for (int i = 0; i < 200; i++) last = submitRight(submitLeft(last));
+        CountDownLatch done = new CountDownLatch(1);
+        last.thenRun(done::countDown);
+        first.complete(null);
+        done.await();
+    }
+
+    /** Its worker has just slept too often for each sleep to have its stack taken. */
+    static void submitNap() throws Exception {
+        FIXED.submit(() -> {
+            for (int i = 0; i < 100; i++) LockSupport.parkNanos(1000);
+            workNap();
+        }).get();
+    }
+
     public static void main(String[] args) throws Exception {
         List<Way> ways = new ArrayList<>();
         for (Way way : new Way[] {
             Handoffs::submitFork, Handoffs::submitStream, Handoffs::submitExecute, Handoffs::submitCallable, Handoffs::submitSchedule,
-            Handoffs::stages, Handoffs::submitRelay, Handoffs::floods,
+            Handoffs::stages, Handoffs::submitRelay, Handoffs::floods, Handoffs::stageFlood, Handoffs::submitNap,
         }) ways.add(way);
         if (Integer.parseInt(System.getProperty("java.class.version").split("\\.")[0]) >= 65) ways.add(Handoffs::virtual);
         // The workers are there, and waiting, before a late agent comes.

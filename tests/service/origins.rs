@@ -4,7 +4,7 @@ use crate::support::recording::{Recording, Way};
 use crate::support::{fjbpf, jdk, on_every_jdk};
 
 const SUBMITTED: &str = "[submitted]";
-const WAYS: [&str; 12] = [
+const WAYS: [&str; 15] = [
     "Fork",
     "Stream",
     "Execute",
@@ -16,6 +16,9 @@ const WAYS: [&str; 12] = [
     "Relay",
     "Flood",
     "PoolFlood",
+    "Left",
+    "Right",
+    "Nap",
     "Virtual",
 ];
 
@@ -29,11 +32,14 @@ fn each_way_names_its_submitter(version: u32) {
 fn check(version: u32, way: Way) {
     let (recording, _) =
         Recording::of_workload_with(way, &["--origins"], jdk::java(version, &["-Xverify:all", "Handoffs"]));
-    let stacks = recording.stacks(&["--origins"]);
+    let [stacks, sleeps] =
+        [&["--origins"][..], &["--origins", "--off-cpu"]].map(|flags| recording.stacks(flags));
     for name in WAYS.into_iter().filter(|name| *name != "Virtual" || version >= 21) {
         let (submit, work) = (format!("Handoffs.submit{name}"), format!("Handoffs.work{name}"));
         let (mut right, mut all, mut wrong) = (0, 0, None);
-        for (stack, samples) in stacks.iter().filter(|(stack, _)| stack.contains(&work)) {
+        for (stack, samples) in
+            if name == "Nap" { &sleeps } else { &stacks }.iter().filter(|(stack, _)| stack.contains(&work))
+        {
             let mut links = stack.split(|frame| frame == SUBMITTED);
             let (first, own) = (links.next().unwrap(), links.next_back());
             // The main thread runs a part of its own stream.

@@ -39,9 +39,8 @@ pub struct LockWatch {
     pub is_reference: u64,
     /// The first 32 bits at these two differ while any thread waits. The address 0 reads as 0.
     pub queue: [u64; 2],
-    /// The other addresses hold only while the word here is `guard_value`. It changes when the lock is moved or freed.
-    pub guard: u64,
-    pub guard_value: u64,
+    /// Two addresses, each with a value. The lock is where it was only while the words there have those values.
+    pub guards: [[u64; 2]; 2],
 }
 
 /// What the sampler found at one tick.

@@ -19,6 +19,7 @@ const WAITERS: usize = 2;
 /// A waiter's stack is wanted only as far as the program's own code.
 const WAITERS_STACK: u64 = 8 << 10;
 const HOLDERS_STACK: u64 = 64 << 10;
+const NO_LOCK: HeapError = HeapError::Torn("a lock");
 const ENTERING_THREADS: &str = "ObjectMonitor::_contentions|ObjectMonitor::_count";
 
 /// What is kept from one sample to the next.
@@ -63,15 +64,17 @@ impl Contention {
     }
 
     /// `suspects` are the `JavaThread`s that may be waiting, in the order to look at them. Each one that is looked at is passed to `note`, with whether it is.
+    /// A sample that `is_thorough` takes every waiter that it looks at.
     pub fn sample<'a>(
         &mut self,
         heap: &'a Heap<'a>,
         suspects: Vec<u64>,
         with_virtual: bool,
+        is_thorough: bool,
         mut note: impl FnMut(u64, bool),
     ) -> Result<Vec<Contended>> {
-        let mut locks = Waiters::new();
-        add_waiters(&mut locks, suspects.into_iter().map(|it| (it, 1.0)).collect(), |thread| {
+        let (mut locks, most) = (Waiters::new(), if is_thorough { LOOKED_AT } else { WAITERS });
+        add_waiters(&mut locks, most, suspects.into_iter().map(|it| (it, 1.0)).collect(), |thread| {
             let lock = heap.awaited_lock(*thread);
             note(*thread, matches!(lock, Ok(Some(_))));
             let Some(lock) = lock? else { return Ok(None) };
@@ -83,7 +86,7 @@ impl Contention {
         if with_virtual {
             let mut drawn = self.search.census.draw(heap, LOOKED_AT)?;
             self.random.shuffle(&mut drawn);
-            add_waiters(&mut locks, drawn, |thread| {
+            add_waiters(&mut locks, most, drawn, |thread| {
                 let afresh = || {
                     heap.object_at(thread.address)?.ok_or(HeapError::Torn(THREAD))?.of_class(VIRTUAL_THREAD)
                 };
@@ -132,9 +135,10 @@ fn unless_torn<T>(result: Result<T>) -> Result<Option<T>> {
     if let Err(HeapError::Torn(_)) = result { Ok(None) } else { result.map(Some) }
 }
 
-/// Looks at the threads in turn, until enough are found to wait. Those that it has looked at stand for the rest.
+/// Looks at the threads in turn, until `most` are found to wait. Those that it has looked at stand for the rest.
 fn add_waiters<'a, T>(
     locks: &mut Waiters<'a>,
+    most: usize,
     threads: Vec<(T, f64)>,
     mut look: impl FnMut(&T) -> Result<Option<(Lock<'a>, Whereabouts)>>,
 ) -> Result<()> {
@@ -144,7 +148,7 @@ fn add_waiters<'a, T>(
         let waiter =
             unless_torn(look(thread))?.flatten().filter(|(_, place)| !matches!(place, Whereabouts::Running));
         found.extend(waiter.map(|waiter| (waiter, *weight)));
-        if found.len() == WAITERS {
+        if found.len() == most {
             break;
         }
     }
@@ -160,10 +164,10 @@ fn add_waiters<'a, T>(
 
 /// `holder` is the `JavaThread` that the present one runs on.
 fn watches<'a>(heap: &'a Heap<'a>, lock: &Lock<'a>, holder: Option<u64>) -> Result<Vec<Watch>> {
-    let word = |address: u64| heap.word(address).ok_or(HeapError::Torn("a lock"));
+    let word = |address: u64| heap.word(address).ok_or(NO_LOCK);
     let at = |base: u64, field| Ok(base.wrapping_add(heap.place(field)?));
-    let plain = |owner: u64, queue, (guard, guard_value)| {
-        let addresses = LockWatch { owner, is_reference: 0, queue, guard, guard_value };
+    let plain = |owner: u64, queue, guards| {
+        let addresses = LockWatch { owner, is_reference: 0, queue, guards };
         Ok(Watch { addresses, present: holder.map(|thread| Ok((word(owner)?, thread))).transpose()? })
     };
     match lock {
@@ -172,29 +176,24 @@ fn watches<'a>(heap: &'a Heap<'a>, lock: &Lock<'a>, holder: Option<u64>) -> Resu
             Ok(vec![plain(
                 at(*monitor, OWNER)?,
                 [at(*monitor, ENTERING_THREADS)?, 0],
-                (guard, word(guard)?),
+                [[guard, word(guard)?]; 2],
             )?])
         }
         Lock::Initialiser(class) => {
             let (owner, guard) =
                 (at(*class, INITIALISING_THREAD)?, at(*class, "InstanceKlass::_init_state")?);
-            Ok(vec![plain(owner, [owner, 0], (guard, word(guard)?))?])
+            Ok(vec![plain(owner, [owner, 0], [[guard, word(guard)?]; 2])?])
         }
         Lock::Synchronizer(_, reference) if heap.may_move_unseen(*reference) => Ok(Vec::new()),
         Lock::Synchronizer(object, _) if object.class.is_a(OWNABLE) && object.class.has("tail") => {
             let queue = [object.address_of("head")?, object.address_of("tail")?];
-            let (guard, guard_value) = guard_of(heap, object)?;
+            let guards = guards_of(heap, object)?;
             let named = [EXCLUSIVE_OWNER, FIRST_READER]
                 .into_iter()
                 .filter(|field| object.class.has(field))
                 .map(|field| {
-                    let addresses = LockWatch {
-                        owner: object.address_of(field)?,
-                        is_reference: 1,
-                        queue,
-                        guard,
-                        guard_value,
-                    };
+                    let addresses =
+                        LockWatch { owner: object.address_of(field)?, is_reference: 1, queue, guards };
                     Ok(Watch { addresses, present: None })
                 });
             let reader = holder
@@ -202,7 +201,9 @@ fn watches<'a>(heap: &'a Heap<'a>, lock: &Lock<'a>, holder: Option<u64>) -> Resu
                 .map(|it| heap.running_thread(it))
                 .transpose()?;
             let count = reader.map(|reader| read_count(heap, object, &reader)).transpose()?.flatten();
-            named.chain(count.map(|it| plain(it.address_of("count")?, queue, guard_of(heap, &it)?))).collect()
+            named
+                .chain(count.map(|it| plain(it.address_of("count")?, queue, guards_of(heap, &it)?)))
+                .collect()
         }
         Lock::Synchronizer(..) => Ok(Vec::new()),
     }
@@ -212,14 +213,17 @@ fn is_zgc(heap: &Heap) -> bool {
     heap.layout.references.moves >= moves::BY_ONE_TABLE
 }
 
-/// A word that changes when the object is moved, and its value. Every collector but ZGC writes over the old copy's header. ZGC moves it
-/// only in a later phase, unless it [may do so now](Heap::may_move_unseen).
-fn guard_of(heap: &Heap, object: &Object) -> Result<(u64, u64)> {
-    Ok(if is_zgc(heap) {
-        (heap.layout.references.zgc.good_colour, heap.good_colour)
-    } else {
-        (object.address, object.mark()?)
-    })
+/// Words that change when the object is moved, with their values. Every collector but ZGC writes over the old copy's header. ZGC moves it
+/// only in a later phase, unless it [may do so now](Heap::may_move_unseen). Its colours come round again, so its cycles are counted too.
+fn guards_of(heap: &Heap, object: &Object) -> Result<[[u64; 2]; 2]> {
+    if !is_zgc(heap) {
+        return Ok([[object.address, object.mark()?]; 2]);
+    }
+    let cycles = heap.layout.collected_heap.wrapping_add(heap.layout.collections.offset);
+    Ok([
+        [heap.layout.references.zgc.good_colour, heap.good_colour],
+        [cycles, heap.word(cycles).ok_or(NO_LOCK)?],
+    ])
 }
 
 impl Heap<'_> {

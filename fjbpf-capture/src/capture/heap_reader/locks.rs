@@ -22,8 +22,8 @@ use crate::symbols::UserStack;
 const EVERY: (Nanos, Nanos) = (Nanos::millis(5), Nanos::millis(80));
 /// It is made longer, up to this, where samples are dear.
 const LONGEST_PAUSE: Nanos = Nanos::millis(400);
-/// Up to so many suspects each get their first look without that delay.
-const FEW: usize = 32;
+/// More new suspects than this would take several samples to get round.
+const NEW_TOGETHER: usize = 4;
 /// A thread is suspected, and a lock watched, for this long after the last sign of a wait.
 const SUSPECTED_FOR: Nanos = Nanos::millis(3000);
 const WATCHED_FOR: Nanos = Nanos::millis(1000);
@@ -35,6 +35,7 @@ pub struct Locks {
     random: fastrand::Rng,
     /// The last sign of a virtual thread that has left its carrier for a lock.
     virtual_sign: Option<Nanos>,
+    has_looked_at_virtual: bool,
     /// Each with the time at which it was last seen contended, the latest first.
     watched: Vec<(WatchedLock, Nanos)>,
     offsets: Option<ThreadOffsets>,
@@ -59,6 +60,7 @@ impl Locks {
             random: fastrand::Rng::with_seed(seed),
             suspects,
             virtual_sign,
+            has_looked_at_virtual: false,
             watched,
             offsets,
             read_at,
@@ -96,6 +98,10 @@ impl Locks {
             }
         });
         self.virtual_sign.take_if(|sign| now - *sign > SUSPECTED_FOR);
+        // A hung JVM's locks are wanted at once, so a first look takes all the waiters that it finds.
+        let is_new = |it: &Suspect| it.address.is_some() && it.looked_at.is_none();
+        let is_thorough = self.virtual_sign.is_some() && !self.has_looked_at_virtual
+            || self.suspects.values().filter(|it| is_new(it)).count() > NEW_TOGETHER;
         // They take turns, so that a few samples meet every lock.
         let turn = |it: &Suspect| Some((it.looked_at, self.random.u32(..), it.address?));
         let mut turns: Vec<_> = self.suspects.values().filter_map(turn).collect();
@@ -104,7 +110,8 @@ impl Locks {
             (turns.into_iter().map(|(.., address)| address).collect(), FxHashMap::default());
         let (locks, offsets) = jvm.read_heap(|heap| {
             let note = |thread, is_waiting| _ = waits.insert(thread, is_waiting);
-            let locks = self.contention.sample(heap, suspects, self.virtual_sign.is_some(), note)?;
+            let locks =
+                self.contention.sample(heap, suspects, self.virtual_sign.is_some(), is_thorough, note)?;
             Ok((locks, self.offsets.map_or_else(|| heap.thread_offsets(), Ok)?))
         })?;
         self.suspects.retain(|_, suspect| {
@@ -121,17 +128,11 @@ impl Locks {
         for lock in locks {
             has_changed |= self.add(jvm, lock, (now, covers), out);
         }
-        self.offsets = Some(offsets);
+        (self.offsets, self.has_looked_at_virtual) = (Some(offsets), self.virtual_sign.is_some());
         out.extend(
             has_changed
                 .then(|| Reading::Watches(offsets, self.watched.iter().map(|(it, _)| it.clone()).collect())),
         );
-        // A hung JVM's locks are wanted at once. The reader's budget still holds.
-        let are_new = self.suspects.len() <= FEW
-            && self.suspects.values().any(|it| it.address.is_some() && it.looked_at.is_none());
-        if are_new {
-            return Ok(EVERY.0);
-        }
         Ok(self.pause.max((thread_cpu() - before).scaled(1.0 / share).min(LONGEST_PAUSE)))
     }
 
