@@ -260,11 +260,8 @@ pub struct Process {
     #[n(13)]
     #[cbor(default)]
     pub shows_executors: bool,
-    /// The agent times their tasks, and counts those that they reject.
+    /// Its agent keeps who submitted each task.
     #[n(14)]
-    #[cbor(default)]
-    pub times_executors: bool,
-    #[n(15)]
     #[cbor(default)]
     pub keeps_origins: bool,
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::rows;
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_near, figure, list, number, row};
-use crate::support::{collectors, is_thorough, jdk};
+use crate::support::{collectors, fjbpf, is_thorough, jdk};
 
 const READ_WRITE: &str = "java.util.concurrent.locks.ReentrantReadWriteLock";
 
@@ -73,6 +73,8 @@ fn check(version: u32, collector: &str, threads: &str, flags: &[&str]) {
         assert_near(number(&unowned["wait_ns"]), waiters * number(&report["duration_ns"]), 10.0, class);
     }
     assert!(rows(&text, "Locks")[1].contains("Holder: 100.0% at Holders.insideStuck:"), "{text}");
+    let csv = jdk::succeed(fjbpf(&["export", "-f", "csv", "--table", "locks", "-o", "-"]).arg(&stuck.path));
+    assert_eq!(csv.matches(",holder,Holders.insideStuck:").count(), 5, "{csv}");
     workload.step("released");
 
     let mut step = |next: &str| {

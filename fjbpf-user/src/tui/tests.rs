@@ -3,7 +3,7 @@
 use crossterm::event::KeyCode;
 use fjbpf_analysis::analysis::Analysis;
 use fjbpf_analysis::profile::{Measure, Query, Showing, ThreadSet};
-use fjbpf_model::event::{Event, Pool, Takes, Thread};
+use fjbpf_model::event::{Event, Holder, Lock, LockWaiter, Pool, State, StateInterval, Takes, Thread};
 use fjbpf_model::testing::events;
 use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
 use ratatui::buffer::Buffer;
@@ -404,4 +404,50 @@ fn any_keys_at_any_size_can_be_drawn() {
             assert_eq!(screen.text().lines().count(), usize::from(screen.size.1));
         }
     }
+}
+
+#[test]
+fn a_lock_opens_into_its_holders_stack() {
+    let mut events = events(&[("M.main M.pay !ObjectMonitor::enter", 1), ("M.main M.audit M.write", 1)]);
+    let contexts: Vec<_> = events
+        .iter()
+        .filter_map(|it| if let Event::Sample(it) = it { Some(it.context) } else { None })
+        .collect();
+    let (stack, end) = (contexts[0].stack, Nanos::millis(800));
+    let lock = Lock { pid: Pid(40), class: "shop.Account".into(), awaited_at: stack };
+    let (tid, birth, name) = (Tid(43), Birth(2), "request".into());
+    let (state, count) = (State::Asleep(contexts[0]), 1);
+    let waiter = |holder, weight| {
+        Event::LockWaiter(LockWaiter { time: end, lock: lock.clone(), stack, weight: Nanos(weight), holder })
+    };
+    let more = [
+        Event::Thread(Thread { pid: lock.pid, tid, birth, name, pool: None, executor: None }),
+        Event::StateInterval(StateInterval {
+            tid,
+            start: Nanos(0),
+            end,
+            state,
+            count,
+            aggregated: None,
+            ends_unwoken: false,
+        }),
+        waiter(Holder::At(contexts[1].stack), 3),
+        waiter(Holder::Nobody, 1),
+    ];
+    events.splice(events.len() - 1..events.len() - 1, more);
+    let mut screen = Screen::new(false, events);
+    screen.click("locks");
+    assert!(
+        screen.line(6).starts_with("Account at M.pay") && screen.line(6).ends_with("800 ms lock 25.0%"),
+        "{}",
+        screen.text()
+    );
+    screen.press("\n");
+    let lines = [6, 7, 8, 9, 10].map(|number| screen.line(number));
+    assert!(
+        lines[0].starts_with("75.0% of the waits had the holder at M.write")
+            && lines[2].starts_with("M.audit"),
+        "{lines:#?}"
+    );
+    assert!(lines[4].starts_with("100.0% of the waits were at M.pay"), "{lines:#?}");
 }

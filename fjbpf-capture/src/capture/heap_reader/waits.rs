@@ -1,7 +1,7 @@
 //! Samples a JVM's unmounted virtual threads at intervals, and turns what it finds into time.
 //!
-//! A reading stands for the time until the next. The heap cannot be read during a pause, but no thread moves in one
-//! either, so the reading before it is the one that holds. The first also stands for the time that it took to get it.
+//! Two readings share the time between them. The heap cannot be read during a pause, but no thread moves in one either, so
+//! there the reading before it is the one that holds. The first also stands for the time that it took to get it.
 //!
 //! Where the threads are too many for a reading to have them all, its error would count for as long as a pause lasts.
 //! So then the last few readings share any long gap, by turns.
@@ -142,8 +142,10 @@ impl Waits {
         }
         let found = fjbpf_unwind::waiting(jvm, &mut self.census, now);
         let has_new_table = self.methods.id != jvm.methods().id;
-        if matches!(found, Ok(_) | Err(HeapError::Collecting)) {
-            self.extend_to(now);
+        match found {
+            Ok(_) => self.extend_to(self.end + (now - self.end).scaled(0.5)),
+            Err(HeapError::Collecting) => self.extend_to(now),
+            Err(_) => {}
         }
         if is_last || has_new_table || now - self.start >= REPORT_EVERY {
             self.report(out);

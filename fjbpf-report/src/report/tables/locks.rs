@@ -12,14 +12,13 @@ use crate::report::table::{About, Cell, LockName, Row, Table};
 /// A row's sentences name at most this many places, and none with less than this share.
 const PLACES: (usize, f64) = (3, 0.02);
 
-pub fn class(lock: &Lock) -> &str {
+fn class(lock: &Lock) -> &str {
     let unseen = if lock.kind == WaitKind::ClassInit { "a class" } else { "a lock" };
     lock.class.as_deref().unwrap_or(unseen)
 }
 
-/// A part of its waits, or all of them.
-pub fn waited(lock: &Lock, time: Nanos) -> Cell {
-    if lock.estimated { Cell::Uncertain(time) } else { Cell::Time(time) }
+fn waited(lock: &Lock) -> Cell {
+    if lock.estimated { Cell::Uncertain(lock.wait_ns) } else { Cell::Time(lock.wait_ns) }
 }
 
 /// What the holder was doing, in a word or two.
@@ -60,8 +59,7 @@ fn row(lock: &Lock, summary: &Summary) -> Option<Row> {
     let pid = if summary.jvms.len() > 1 { format!(" (pid {})", lock.pid) } else { String::new() };
     let name =
         format!("{} at {}{pid}", without_packages(class(lock)), at_place(&first.place, &first.stack, None));
-    let cells =
-        vec![waited(lock, lock.wait_ns), Cell::Word(lock.kind.name()), Cell::or_missing(lock.free_ns, share)];
+    let cells = vec![waited(lock), Cell::Word(lock.kind.name()), Cell::or_missing(lock.free_ns, share)];
     Some(Row {
         about: About::Lock(LockName {
             pid: lock.pid,

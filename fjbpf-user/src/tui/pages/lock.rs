@@ -1,6 +1,5 @@
 //! Makes the page of one lock: each place where its holder was, and each where threads waited, with its stack.
 
-use fjbpf_model::text::printable;
 use fjbpf_report::report::table::{About, Cell, Row, Table};
 use fjbpf_report::report::tables::{at_place, locks};
 
@@ -13,21 +12,24 @@ pub fn holders_and_waiters(choice: &Choice) -> Content {
             .or_say("Nobody has waited for this lock here. Esc goes back.")
             .into();
     };
+    let title =
+        |time, what: String| format!("{} of the waits {what}", Cell::share(time, lock.wait_ns).text());
     let holders = lock.holders.iter().flatten().map(|it| {
-        let title = format!("Held at {}, {}", at_place(&it.place, &it.stack, None), locks::activity(it));
-        (title, Cell::Uncertain(it.time_ns), Cell::share(it.time_ns, lock.wait_ns), &it.stack)
+        let place = at_place(&it.place, &it.stack, None);
+        (title(it.time_ns, format!("had the holder at {place}, {}", locks::activity(it))), place, &it.stack)
     });
     let waiters = lock.waiters.iter().map(|it| {
-        let title = format!("Waited at {}", at_place(&it.place, &it.stack, None));
-        (title, locks::waited(lock, it.time_ns), Cell::share(it.time_ns, lock.wait_ns), &it.stack)
+        let place = at_place(&it.place, &it.stack, None);
+        (title(it.time_ns, format!("were at {place}")), format!("waiter {place}"), &it.stack)
     });
-    let mut content = Content::from(Table::new("", "PLACE AND STACK", &["WAITS", "SHARE"], []));
-    for (group, (title, time, share, stack)) in holders.chain(waiters).enumerate() {
-        content.table.rows.push(Row::new("", &title, vec![time, share]));
+    let mut content = Content::from(Table::new("", "PLACE AND STACK", &[""], []));
+    for (group, (title, key, stack)) in holders.chain(waiters).enumerate() {
+        content.table.rows.push(Row { key: key.clone(), ..Row::new("", &title, vec![Cell::Word("")]) });
         content.groups.push((group, Standing::Head));
         for (depth, frame) in stack.iter().rev().enumerate() {
-            let method = frame.rsplit_once(':').map_or(&**frame, |(method, _)| method);
-            let row = Row::new(format!("{title} {depth}"), frame, vec![Cell::Word(""); 2]);
+            let is_line = |(_, line): &(&str, &str)| line.parse::<u32>().is_ok();
+            let method = frame.rsplit_once(':').filter(is_line).map_or(&**frame, |(method, _)| method);
+            let row = Row::new(format!("{key} {depth}"), frame, vec![Cell::Word("")]);
             content.table.rows.push(row.about(About::Method(method.into())));
             content.groups.push((group, Standing::Item));
         }
@@ -37,9 +39,6 @@ pub fn holders_and_waiters(choice: &Choice) -> Content {
         None if lock.kind.can_be_held() => "Its waits were too few for a sample to find its holder.",
         None => "Nobody holds one of these.",
     };
-    content
-        .table
-        .notes
-        .push(format!("{}. {holders} Each stack is the heaviest there.", printable(locks::class(lock))));
+    content.table.notes.push(format!("{holders} Each stack is the heaviest at its place."));
     content
 }

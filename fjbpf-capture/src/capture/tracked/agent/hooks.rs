@@ -103,13 +103,12 @@ impl Hooks {
     fn note_all_hooks(&mut self, subject: &mut Subject, capture: &mut CaptureContext, now: Nanos) {
         let Some(link) = subject.attachment.agent().map(|agent| &agent.link) else { return };
         let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
-        let [times_executors, keeps_origins] =
-            [extra::EXECUTORS, extra::ORIGINS].map(|it| link.granted() & it != 0);
+        let keeps_origins = link.granted() & extra::ORIGINS != 0;
         capture.has_hooked = true;
         let class = |method: &String| method.rsplit_once('.').map_or("", |(class, _)| class).to_owned();
         subject.update(capture, |info| {
             info.samples_allocations = samples_allocations;
-            (info.times_executors, info.keeps_origins) = (times_executors, keeps_origins);
+            info.keeps_origins = keeps_origins;
             info.is_debugged = spared.for_debugger;
             info.spared_classes = spared.methods.iter().map(class).collect();
         });
