@@ -102,11 +102,11 @@ fn check(version: u32, collector: &str, threads: &str, flags: &[&str]) {
 
 fn check_all(threads: &str, versions: &[u32], usual: &[(u32, &'static str)]) {
     for version in versions {
+        if is_thorough() {
+            check(*version, "g1", threads, &["--attach"]);
+        }
         for collector in collectors::to_test(*version, usual) {
             check(*version, collector, threads, &["--no-attach"]);
-        }
-        if is_thorough() {
-            check(*version, "g1", threads, &[]);
         }
     }
 }

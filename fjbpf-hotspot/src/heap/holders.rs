@@ -11,7 +11,7 @@
 use fjbpf_common::frameworks::FIRST_JDK_WITH_UNPINNED_MONITORS;
 
 use super::continuations::frozen_lock_stack;
-use super::locks::{INITIALISING_THREAD, Lock, OWNABLE};
+use super::locks::{INITIALISING_THREAD, Lock, MONITORS_OBJECT, OWNABLE};
 use super::objects::Object;
 use super::threads::THREAD;
 use super::{Census, Heap, HeapError, Result};
@@ -47,13 +47,15 @@ pub(super) struct Search {
     pub census: Census,
     /// The addresses of platform threads and the ids of virtual ones, the latest first.
     recent: (Vec<u64>, Vec<u64>),
+    /// The last monitors whose owners had to be searched for, by their addresses and their objects' handles, with those threads.
+    anonymous: Vec<([u64; 2], u64)>,
     /// Where in the list of threads the next search begins.
     turn: usize,
 }
 
 impl Search {
     pub fn with_seed(seed: u64) -> Self {
-        Self { census: Census::with_seed(seed), recent: Default::default(), turn: 0 }
+        Self { census: Census::with_seed(seed), recent: Default::default(), anonymous: Vec::new(), turn: 0 }
     }
 
     pub fn holder<'a>(&mut self, heap: &'a Heap<'a>, lock: &Lock<'a>) -> Result<Holder<'a>> {
@@ -81,7 +83,7 @@ impl Search {
             owner if DEFLATING.contains(&owner) => return Ok(Holder::Nobody),
             ANONYMOUS => match heap.field(monitor, "ObjectMonitor::_stack_locker") {
                 Ok(address @ 1..) => self.among_platform_threads(heap, has_on_stack(address)),
-                _ => self.of_anonymous(heap, object)?,
+                _ => self.of_anonymous(heap, monitor, object)?,
             },
             id if heap.jvm.layout.feature_version >= FIRST_JDK_WITH_UNPINNED_MONITORS => {
                 let unmounted =
@@ -100,13 +102,29 @@ impl Search {
         Ok(found.unwrap_or(Holder::NotFound))
     }
 
-    fn of_anonymous<'a>(&mut self, heap: &'a Heap<'a>, object: &Object<'a>) -> Result<Option<Holder<'a>>> {
+    fn of_anonymous<'a>(
+        &mut self,
+        heap: &'a Heap<'a>,
+        monitor: u64,
+        object: &Object<'a>,
+    ) -> Result<Option<Holder<'a>>> {
         let is_it = |other: Result<Option<Object>>| matches!(other, Ok(Some(other)) if other.address == object.address);
         let (stack, first) = (heap.place("JavaThread::_lock_stack")?, heap.place("LockStack::_base[0]")?);
-        let has_locked = |thread: u64| {
-            // The top is an offset in the thread.
+        // The top is an offset in the thread.
+        let bytes_used = |thread: u64| {
             let top = heap.field(thread.wrapping_add(stack), "LockStack::_top").unwrap_or(0);
-            let len = top.saturating_sub(stack + first).min(8 * LOCK_STACK_LEN);
+            top.saturating_sub(stack + first).min(8 * LOCK_STACK_LEN)
+        };
+        let holds_any = |thread| bytes_used(thread) > 0 && heap.living_thread(thread).is_ok();
+        // A monitor is anonymous only until its first owner lets go. ZGC may leave that thread's own note of the object outdated.
+        let key = [monitor, heap.field(monitor, MONITORS_OBJECT)?];
+        if let Some((_, thread)) =
+            self.anonymous.iter().find(|(known, thread)| *known == key && holds_any(*thread))
+        {
+            return Ok(Some(Holder::Platform(*thread)));
+        }
+        let has_locked = |thread: u64| {
+            let len = bytes_used(thread);
             let locked = (len > 0).then(|| heap.words(thread.wrapping_add(stack + first), len)).flatten();
             locked.into_iter().flatten().any(|address| is_it(heap.object_on_stack(address)))
         };
@@ -114,7 +132,11 @@ impl Search {
             None => self.among_virtual_threads(heap, |thread| {
                 frozen_lock_stack(thread).into_iter().flatten().any(|locked| is_it(heap.follow(locked)))
             }),
-            found => Ok(found),
+            found => {
+                self.anonymous.truncate(REMEMBERED - 1);
+                self.anonymous.insert(0, (key, self.recent.0[0]));
+                Ok(found)
+            }
         }
     }
 

@@ -113,6 +113,11 @@ impl Waits {
         !self.held.is_empty()
     }
 
+    /// Of the last reading.
+    pub fn age(&self, now: Nanos) -> Nanos {
+        now - self.read_at
+    }
+
     /// Whether the last reading found one.
     pub fn has_waiter_for_lock(&self) -> bool {
         let takes_lock = |frame: &RawFrame| matches!(frame, RawFrame::Java { method, .. } if self.methods[*method].meaning.intersects(Meaning::LOCK | Meaning::ACQUIRE));

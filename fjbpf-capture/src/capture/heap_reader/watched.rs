@@ -252,7 +252,15 @@ impl Watched {
             && failing_for < HOPELESS_AFTER.0
             && (job != Job::Waits || self.waits.has_reading());
         if is_brief_pause || failing_for < if is_last { HOPELESS_AFTER.1 } else { HOPELESS_AFTER.0 } {
-            return failing_for.scaled(0.25).clamp(RETRY_AFTER.0, RETRY_AFTER.1);
+            // The moment after a pause is like no other, since all the timers that came due in it fire at once. So where a sample
+            // stands for a long time, it is taken at any moment of about that time.
+            let spread = if job == Job::Waits && is_brief_pause {
+                self.waits.age(time) - failing_for
+            } else {
+                Nanos(0)
+            };
+            let delay = failing_for.scaled(0.25).max(spread.min(RETRY_AFTER.1).scaled(self.random.f64()));
+            return delay.clamp(RETRY_AFTER.0, RETRY_AFTER.1);
         }
         if job == Job::Waits {
             self.waits.forget(time);
