@@ -42,6 +42,7 @@ impl Recorder {
         let is_usual = |line: &str| {
             line.contains("recording to")
                 || line.contains("is recompiling")
+                || line.contains("it has no fork/join workers")
                 || line.contains("wrote") && !line.contains("lost")
         };
         for line in self.said.lines().filter(|line| !is_usual(line)) {
