@@ -3,15 +3,16 @@
 //! A task cannot be wrapped, since the program could tell. So its time of submission is kept here, under its identity hash. Where one
 //! object is queued many times, its submissions are taken to leave in order.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use fjbpf_common::agent::{ExecutorCounts, MAX_EXECUTORS, Shared, wait_bucket};
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::lock;
+use crate::submissions::{Submission, Submissions};
 
 /// Executors are spread over so many locks.
 const SHARDS: usize = 64;
@@ -21,7 +22,7 @@ const MAX_QUEUED: usize = 100_000;
 pub struct Executors {
     shared: &'static Shared,
     /// By the executor's identity hash.
-    shards: [Mutex<HashMap<u32, Executor>>; SHARDS],
+    shards: [Mutex<FxHashMap<u32, Executor>>; SHARDS],
     /// The entries of the shared table that no executor has now.
     free: Mutex<Vec<usize>>,
     queued: AtomicUsize,
@@ -31,9 +32,7 @@ pub struct Executors {
 
 struct Executor {
     entry: usize,
-    /// By the task and its time of submission: its origin.
-    queue: BTreeMap<(u32, u64), u32>,
-    last_submitted: u64,
+    queue: Submissions,
     /// The heartbeat at its last use.
     used_at: u64,
 }
@@ -70,7 +69,7 @@ impl Executors {
         let beat = self.shared.header.heartbeat.load(Acquire);
         if lock(&self.swept_at).replace(beat) != Some(beat) {
             self.forget(|executor| {
-                beat.wrapping_sub(executor.used_at) >= if executor.queue.is_empty() { 4 } else { 40 }
+                beat.wrapping_sub(executor.used_at) >= if executor.queue.len() == 0 { 4 } else { 40 }
             });
         }
     }
@@ -95,7 +94,7 @@ impl Executors {
             };
             self.shared.executors[entry].worker.store(0, Relaxed);
             self.shared.executors[entry].key.store(key, Release);
-            shard.insert(key, Executor { entry, queue: BTreeMap::new(), last_submitted: 0, used_at: 0 });
+            shard.insert(key, Executor { entry, queue: Submissions::default(), used_at: 0 });
         }
         let executor = shard.get_mut(&key)?;
         executor.used_at = self.shared.header.heartbeat.load(Relaxed);
@@ -115,25 +114,24 @@ impl Executors {
             } else if is_full {
                 return;
             }
-            executor.last_submitted = time.max(executor.last_submitted + 1);
-            executor.queue.insert((task, executor.last_submitted), origin);
+            executor.queue.add(Submission { task, time, origin });
             self.queued.fetch_add(1, Relaxed);
         });
     }
 
-    fn remove(&self, executor: &mut Executor, submission: Option<(u32, u64)>) -> Option<(u64, u32)> {
-        let (task, time) = submission?;
-        self.queued.fetch_sub(1, Relaxed);
-        Some((time, executor.queue.remove(&(task, time))?))
+    fn note_removed(&self, submission: Option<Submission>) -> Option<Submission> {
+        submission.inspect(|_| _ = self.queued.fetch_sub(1, Relaxed))
     }
 
     /// The task will not be run. With `rejected_by`, which is a worker's id or 0, the executor has refused it.
     pub fn withdrawn(&self, key: u32, task: u32, rejected_by: Option<u64>) {
         self.with(key, |executor, counts| {
-            let mut own =
-                executor.queue.range((task, 0)..=(task, u64::MAX)).map(|(submission, _)| *submission);
-            let submission = if rejected_by.is_some() { own.next_back() } else { own.next() };
-            self.remove(executor, submission);
+            let queue = &mut executor.queue;
+            self.note_removed(if rejected_by.is_some() {
+                queue.remove_last(task)
+            } else {
+                queue.remove_first(task)
+            });
             if let Some(worker @ 1..) = rejected_by {
                 counts.worker.store(worker, Relaxed);
             }
@@ -145,12 +143,10 @@ impl Executors {
     pub fn taken(&self, key: u32, task: u32, worker: u64, late: Option<u64>) -> Option<u32> {
         let time = now();
         self.with(key, |executor, counts| {
-            let first =
-                executor.queue.range((task, 0)..=(task, u64::MAX)).next().map(|(submission, _)| *submission);
-            let (submitted, origin) = self.remove(executor, first).unzip();
+            let submission = self.note_removed(executor.queue.remove_first(task));
             counts.worker.store(worker, Relaxed);
-            count_wait(counts, late.or(submitted.map(|submitted| time.saturating_sub(submitted))));
-            origin
+            count_wait(counts, late.or(submission.map(|it| time.saturating_sub(it.time))));
+            Some(submission?.origin)
         })?
     }
 
@@ -158,10 +154,9 @@ impl Executors {
     pub fn missed(&self, key: u32) {
         let time = now();
         self.with(key, |executor, counts| {
-            let oldest = executor.queue.keys().copied().min_by_key(|(_, submitted)| *submitted);
             count_wait(
                 counts,
-                self.remove(executor, oldest).map(|(submitted, _)| time.saturating_sub(submitted)),
+                self.note_removed(executor.queue.remove_oldest()).map(|it| time.saturating_sub(it.time)),
             );
         });
     }

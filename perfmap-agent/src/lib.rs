@@ -29,6 +29,7 @@ mod queues;
 mod sites;
 mod slots;
 mod steals;
+mod submissions;
 mod task_log;
 mod task_types;
 mod virtual_threads;

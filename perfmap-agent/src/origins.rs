@@ -4,11 +4,11 @@
 //! stack of their own is left to chance, so callers that look alike in this way still get their shares of the tasks.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use fjbpf_common::agent::ORIGINS;
+use rustc_hash::FxHashMap;
 
 use crate::executors::now;
 
@@ -40,7 +40,7 @@ pub struct Origins {
 }
 
 /// By the kind of task and the depth of stack: an id, and when it was given.
-type Places = HashMap<(u32, usize), (u32, u64)>;
+type Places = FxHashMap<(u32, usize), (u32, u64)>;
 
 thread_local!(static PLACES: RefCell<Places> = RefCell::default());
 
