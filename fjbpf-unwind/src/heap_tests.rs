@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fjbpf_hotspot::{HotSpot, Memory, ReadError};
 
 use super::saved::Tape;
-use super::saved_heaps::{HEAPS, path, read_all};
+use super::saved_heaps::{HEAPS, locks, path, read_all};
 use super::tests::{Forged, load_file};
 
 fn open(tape: &Tape) -> HotSpot {
@@ -25,8 +25,7 @@ fn saved_heaps_give_the_workloads_threads_pools_and_waits() {
         places.sort_unstable();
         assert_eq!(found.errors, [], "{heap:?}");
         assert_eq!(Vec::from_iter(&found.places), places, "{heap:?}");
-        let locks = ["java.lang.StringBuilder", "java.util.concurrent.locks.ReentrantLock"];
-        assert_eq!(Vec::from_iter(&found.locks), locks[usize::from(version < 24)..], "{heap:?}");
+        assert_eq!(Vec::from_iter(&found.locks), locks(version), "{heap:?}");
         let load = &found.executors["java.util.concurrent.ThreadPoolExecutor"];
         assert_eq!((load.queued, load.executed.map(|count| count.all)), (Some(2), Some(2)), "{heap:?}");
         assert!(found.threads.contains("keeper of the secret") && found.pools.contains(&3), "{heap:?}");

@@ -12,10 +12,17 @@ use super::{RawFrame, contended, frozen_layout, waiting};
 
 /// Each has a way of its own to store a reference. The names are those of `tests/support/collectors.rs`.
 pub const HEAPS: [(u32, &str); 4] = [(21, "zgc"), (21, "shenandoah"), (25, "zgc"), (25, "compact_headers")];
+/// One sample looks at only a part of a large table of virtual threads.
+const LOCK_SAMPLES: usize = 4;
 
 pub fn path((version, collector): (u32, &str)) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join(format!("../tests/saved-stacks/heap-{version}-{collector}.cbor.zst"))
+}
+
+/// The classes of the workload's contended locks. A virtual thread leaves its carrier to wait for a monitor from JDK 24 on.
+pub fn locks(version: u32) -> &'static [&'static str] {
+    &["java.lang.StringBuilder", "java.util.concurrent.locks.ReentrantLock"][usize::from(version < 24)..]
 }
 
 #[derive(Default)]
@@ -53,11 +60,14 @@ pub fn read_all(jvm: &mut HotSpot) -> Found {
     let contention = jvm.read_heap(|heap| {
         heap.thread_offsets()?;
         heap.thread_per_task_executors()?;
-        Contention::with_seed(0).sample(heap, threads.clone(), true, true, |_, _| {})
+        let mut contention = Contention::with_seed(0);
+        let samples =
+            (0..LOCK_SAMPLES).map(|_| contention.sample(heap, threads.clone(), true, true, |_, _| {}));
+        samples.collect::<Result<Vec<_>, _>>()
     });
     match contention {
         Ok(locks) => {
-            let locks = contended(jvm, locks, Nanos(0));
+            let locks = contended(jvm, locks.into_iter().flatten().collect(), Nanos(0));
             found.locks.extend(
                 locks.into_iter().filter(|it| matches!(it.holding, Holding::At(_))).map(|it| it.class),
             );

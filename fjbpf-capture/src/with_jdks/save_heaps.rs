@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fjbpf_hotspot::HotSpot;
 use fjbpf_unwind::saved::{Saved, Tape};
-use fjbpf_unwind::saved_heaps::{HEAPS, path, read_all};
+use fjbpf_unwind::saved_heaps::{HEAPS, locks, path, read_all};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::Workload;
@@ -23,14 +23,15 @@ fn save_heaps() {
             kill_process(Pid::from_child(&workload.child), signal).unwrap();
             std::thread::sleep(Duration::from_millis(300));
         };
-        // It may be stopped in the middle of a pause.
+        // It may be stopped in the middle of a pause, and waiters are sampled.
         let try_once = |_| {
             signal(Signal::CONT);
             signal(Signal::STOP);
             let saved = Saved { exports: exports.clone().into_iter().collect(), ..Saved::default() };
             let tape = Tape(Arc::new(Mutex::new(saved)), Some(process.memory().unwrap().into()));
             let mut jvm = HotSpot::read(&tape, Box::new(tape.clone()), &exports).unwrap();
-            read_all(&mut jvm).errors.is_empty().then_some(tape)
+            let found = read_all(&mut jvm);
+            (found.errors.is_empty() && Vec::from_iter(&found.locks) == locks(version)).then_some(tape)
         };
         super::save(&(0..20).find_map(try_once).unwrap(), &path(heap));
     }
