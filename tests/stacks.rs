@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
-use crate::support::{chain, is_thorough, jdk, on_every_jdk, scratch};
+use crate::support::{chain, fjbpf, is_thorough, jdk, on_every_jdk, scratch};
 
 on_every_jdk! {
     javac_is_rooted [11, 25],
@@ -128,8 +128,9 @@ fn more_than_4096_frames_reach_their_root() {
 #[ignore = "needs root"]
 fn a_stack_past_the_limit_is_marked_and_counted() {
     let workload = Program::ready(&mut chain::command(25, 20_000, &[]));
-    let recording =
-        Recording::of_pid(workload.pid(), "1", &[CLOCK[0], CLOCK[1], "-F", "7999", "--no-attach"]);
+    let (recording, pid) = (Recording::new(), workload.pid().to_string());
+    let flags = ["record", "-F", "7999", "--no-attach", "-d", "1", "--pid", &pid, "-o"];
+    jdk::succeed(fjbpf(&flags).arg(&recording.path).args(CLOCK));
     let marked: u64 =
         recording.stacks(&[]).iter().filter(|(stack, _)| is_mark(&stack[0])).map(|it| it.1).sum();
     let report = recording.report();

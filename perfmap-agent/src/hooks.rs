@@ -89,8 +89,8 @@ impl Hooks {
         self.executors.are_wanted.store(executors, SeqCst);
         *lock(&self.pool.purpose) = Purpose { counts: true, logs: wishes.bodies, origins };
         self.jvmti.enable(Event::ClassFileLoadHook, true)?;
-        // Listed before the hooks load any, since those then need no replacing.
-        let loaded_executors = self.outdated_executors(env)?;
+        // Listed before the hooks load any, since those then need no replacing. Nor do hooks that are left over and switched off.
+        let loaded_executors = executors.then(|| self.outdated_executors(env)).transpose()?;
         let arguments = [wishes.bodies, !self.pool.replaces_pool(), executors, origins].map(Into::into);
         env.call_static_method(&classes.hooks, jni_str!("begin"), jni_sig!("(ZZZZ)V"), &arguments)?;
 
@@ -102,7 +102,9 @@ impl Hooks {
             threads.iter().try_for_each(|thread| self.describe(env, thread))
         })?;
         self.update_pool(env)?;
-        self.update_executors(&loaded_executors);
+        if let Some(classes) = loaded_executors {
+            self.update_executors(&classes);
+        }
         self.shared.header.counting_for.store(self.shared.header.owner.load(SeqCst), Release);
 
         // Replacing a class erases its breakpoints.
