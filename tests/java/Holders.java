@@ -188,7 +188,7 @@ public final class Holders {
             Object builder = Thread.class.getMethod("ofVirtual").invoke(null);
             threads = (ThreadFactory) Class.forName("java.lang.Thread$Builder").getMethod("factory").invoke(builder);
         }
-        // Virtual threads are sampled only a few times a second beside so many other readings.
+        // Virtual threads are sampled only about ten times a second beside so many other readings.
         double length = args[0].equals("virtual") ? 3 : 1;
         Litter.start(200);
         List<Thread> started = new ArrayList<>();

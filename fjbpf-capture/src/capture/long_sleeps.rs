@@ -1,6 +1,6 @@
 //! Picks the sleeps that are worth asking about: what file, peer or lock is each on?
 //!
-//! A question costs tens of microseconds, so their rate is limited. They are asked oldest first, and only while the sleep
+//! A question costs about 100 µs, so their rate is limited. They are asked oldest first, and only while the sleep
 //! lasts. So where there are too many, those that get an answer are the longest.
 
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use crate::symbols::UserStack;
 /// A sleep is asked about once it has lasted this long.
 const LONG: Nanos = Nanos::millis(20);
 /// For all JVMs together: the time between two questions, and how many can be saved up.
-const PACE: (Nanos, f64) = (Nanos::millis(10), 256.0);
+const PACE: (Nanos, f64) = (Nanos::millis(25), 256.0);
 const MOST_WAITING: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ mod tests {
             asked
                 .extend(std::iter::from_fn(|| sleeps.next(&mut pace, now, |it| now < it.since + length(it))));
         }
-        assert!(asked.len() <= 2000 + 258, "{}", asked.len());
+        assert!(asked.len() <= 800 + 258, "{}", asked.len());
         assert_eq!(asked.iter().filter(|it| length(**it) > Nanos::millis(50)).count(), 200);
     }
 }

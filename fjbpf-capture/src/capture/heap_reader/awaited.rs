@@ -4,7 +4,6 @@ use fjbpf_hotspot::{HeapError, HotSpot};
 use fjbpf_model::units::Nanos;
 
 use super::Reading;
-use super::budget::Budget;
 use super::names::Names;
 use crate::capture::long_sleeps::Sleep;
 use crate::kernel::{now, thread_cpu};
@@ -23,9 +22,14 @@ pub struct Finder {
     listed_at: Nanos,
 }
 
-/// When the connections may next be listed, for any JVM.
+/// The account of listing connections, for all JVMs.
 #[derive(Default)]
-pub struct NextListing(Nanos);
+pub struct Listing {
+    /// When it may next be done.
+    next: Nanos,
+    /// The CPU time that it has taken so far.
+    pub cost: Nanos,
+}
 
 impl Finder {
     pub fn new(process: Handle) -> Self {
@@ -37,7 +41,7 @@ impl Finder {
         &mut self,
         sleep: Sleep,
         (jvm, names): (&HotSpot, &Names),
-        (budget, next_listing): (&mut Budget, &mut NextListing),
+        listing: &mut Listing,
     ) -> Option<Reading> {
         let read_int = |address| Some(i32::from_le_bytes(jvm.bytes(address, 4)?.try_into().ok()?));
         let awaited = self.process.awaited(sleep.tid, read_int)?;
@@ -46,10 +50,10 @@ impl Finder {
             Awaited::File(path) => path,
             Awaited::Socket(inode) => {
                 if !self.peers.contains_key(&inode) && self.listed_at < sleep.since {
-                    if seen_at < next_listing.0 {
+                    if seen_at < listing.next {
                         return Some(Reading::AskAgain(sleep));
                     }
-                    self.list_peers(budget, next_listing);
+                    self.list_peers(listing);
                 }
                 self.peers.get(&inode)?.to_string()
             }
@@ -66,12 +70,12 @@ impl Finder {
         Some(Reading::Awaited { sleep, seen_at, name })
     }
 
-    fn list_peers(&mut self, budget: &mut Budget, next_listing: &mut NextListing) {
+    fn list_peers(&mut self, listing: &mut Listing) {
         let before = thread_cpu();
         (self.listed_at, self.peers) = (now(), self.process.peers());
         let cost = thread_cpu() - before;
-        budget.reprice(cost, Nanos(0), now());
+        listing.cost += cost;
         let [cost, savings] = [cost, LISTING_SAVINGS].map(|cpu| cpu.scaled(1.0 / LISTING_SHARE));
-        next_listing.0 = next_listing.0.max(now() - savings) + cost;
+        listing.next = listing.next.max(now() - savings) + cost;
     }
 }

@@ -13,6 +13,9 @@ const RESERVE: Nanos = Nanos::millis(5);
 /// The most that one reading takes from the budget. A JVM whose readings cost more waits longer, and no other does.
 const HIGHEST_PRICE: Nanos = Nanos::millis(25);
 const RECENT: usize = 16;
+/// A deferred cost is paid off by a surcharge of this much on all other work. What is owed beyond the limit is paid at once.
+const SURCHARGE: f64 = 0.5;
+const MOST_OWED: Nanos = Nanos::millis(60);
 
 #[derive(Default)]
 pub struct Budget {
@@ -20,6 +23,8 @@ pub struct Budget {
     charged: Nanos,
     /// The time by which all of that has been earned.
     earned_at: Nanos,
+    /// CPU time that has been deferred, and not yet paid.
+    owed: Nanos,
 }
 
 fn time_to_earn(cpu: Nanos) -> Nanos {
@@ -41,8 +46,17 @@ impl Budget {
         time_to_earn(price - HIGHEST_PRICE)
     }
 
+    /// Has work that has just been done for `cost` paid for by instalments. It is for work that cannot wait its turn, and comes in
+    /// bursts that would otherwise keep the samples waiting for seconds.
+    pub fn defer(&mut self, cost: Nanos) {
+        self.charged += cost;
+        self.owed += cost;
+    }
+
     fn spend(&mut self, cpu: Nanos, now: Nanos) {
-        self.earned_at = self.earned_at.max(now - time_to_earn(SAVINGS)) + time_to_earn(cpu);
+        let instalment = cpu.scaled(SURCHARGE).max(self.owed - MOST_OWED).min(self.owed);
+        self.owed = self.owed - instalment;
+        self.earned_at = self.earned_at.max(now - time_to_earn(SAVINGS)) + time_to_earn(cpu + instalment);
     }
 
     /// From when there is anything to spend.
@@ -90,5 +104,23 @@ mod tests {
             let share = cpu.seconds() / (now - start).seconds();
             assert!((0.014..0.016).contains(&share), "{share} at {cost:?} each");
         }
+    }
+
+    #[test]
+    fn a_burst_of_deferred_work_is_paid_for_and_leaves_no_long_gap() {
+        let (start, sample, burst) = (Nanos::millis(1_000_000), Nanos::millis(1), Nanos::millis(40));
+        let (mut budget, mut now, mut cpu) = (Budget::default(), start, Nanos(0));
+        for turn in 0..10_000 {
+            if turn % 100 == 50 {
+                cpu += burst;
+                budget.defer(burst);
+            }
+            let gap = budget.open_at() - now;
+            assert!(gap < time_to_earn(sample + sample), "{gap:?}");
+            (now, cpu) = (now + gap + sample, cpu + sample);
+            budget.charge(cpu, now);
+        }
+        let share = cpu.seconds() / (now - start).seconds();
+        assert!((0.014..0.016).contains(&share), "{share}");
     }
 }

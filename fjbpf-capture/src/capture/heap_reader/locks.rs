@@ -40,6 +40,8 @@ pub struct Locks {
     watched: Vec<(WatchedLock, Nanos)>,
     offsets: Option<ThreadOffsets>,
     read_at: Nanos,
+    /// When a sample last found a waiter.
+    met_at: Nanos,
     pause: Nanos,
 }
 
@@ -64,12 +66,17 @@ impl Locks {
             watched,
             offsets,
             read_at,
+            met_at: Nanos(0),
             pause: EVERY.0,
         }
     }
 
     pub fn has_work(&self) -> bool {
         !self.suspects.is_empty() || self.virtual_sign.is_some() || !self.watched.is_empty()
+    }
+
+    pub fn has_met_one_lately(&self, now: Nanos) -> bool {
+        now - self.met_at < LONGEST_PAUSE
     }
 
     pub fn suspect(&mut self, inner_tid: u32, now: Nanos) {
@@ -126,6 +133,7 @@ impl Locks {
         let covers = (now - std::mem::replace(&mut self.read_at, now)).min(LONGEST_PAUSE);
         let mut has_changed = self.watched.extract_if(.., |(_, seen)| now - *seen > WATCHED_FOR).count() > 0;
         for lock in locks {
+            self.met_at = now;
             has_changed |= self.add(jvm, lock, (now, covers), out);
         }
         (self.offsets, self.has_looked_at_virtual) = (Some(offsets), self.virtual_sign.is_some());

@@ -18,7 +18,7 @@ use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
-use awaited::NextListing;
+use awaited::Listing;
 use budget::Budget;
 use fjbpf_common::kernel::{FrozenLayout, References, ThreadOffsets};
 use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
@@ -165,9 +165,9 @@ fn run(orders: &Receiver<Order>) {
     // A reader that had to wait for a free CPU would see mostly the JVM's quiet moments.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
     let (mut jvms, mut budget) = (FxHashMap::<u64, Box<Watched>>::default(), Budget::default());
-    let mut next_listing = NextListing::default();
+    let mut listing = Listing::default();
     loop {
-        budget.charge(thread_cpu(), now());
+        budget.charge(thread_cpu() - listing.cost, now());
         let next = jvms
             .values_mut()
             .filter_map(|jvm| Some((jvm.next_turn(&budget)?, jvm)))
@@ -195,7 +195,7 @@ fn run(orders: &Receiver<Order>) {
             }
             Ok(Order::Ask(id, sleep)) => {
                 if let Some(jvm) = jvms.get_mut(&id) {
-                    jvm.answer(sleep, &mut budget, &mut next_listing);
+                    jvm.answer(sleep, &mut budget, &mut listing);
                 }
             }
             Ok(Order::ReadAll(is_last, _done)) => {

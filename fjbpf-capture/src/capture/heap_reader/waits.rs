@@ -118,9 +118,9 @@ impl Waits {
         now - self.read_at
     }
 
-    /// Whether the last reading found one.
-    pub fn has_waiter_for_lock(&self) -> bool {
-        let takes_lock = |frame: &RawFrame| matches!(frame, RawFrame::Java { method, .. } if self.methods[*method].meaning.intersects(Meaning::LOCK | Meaning::ACQUIRE));
+    /// Whether the last reading found a thread that waits for a monitor, or in a method with one of these meanings.
+    pub fn has_waiter_in(&self, meanings: Meaning) -> bool {
+        let takes_lock = |frame: &RawFrame| matches!(frame, RawFrame::Java { method, .. } if self.methods[*method].meaning.intersects(meanings));
         let mut stacks = self.held.front().into_iter().flat_map(Stacks::keys);
         stacks.any(|(state, frames)| match state {
             UnmountedState::Blocked => true,

@@ -2,10 +2,11 @@
 
 use std::sync::mpsc::SyncSender;
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_hotspot::{HeapError, HotSpot};
 use fjbpf_model::units::{Nanos, unique_id};
 
-use super::awaited::{Finder, NextListing};
+use super::awaited::{Finder, Listing};
 use super::budget::{Budget, RecentCosts};
 use super::executors::Executors;
 use super::locks::Locks;
@@ -137,10 +138,12 @@ impl Watched {
         }
     }
 
-    pub fn answer(&mut self, sleep: Sleep, budget: &mut Budget, next_listing: &mut NextListing) {
-        if let Some(reading) = self.finder.find(sleep, (&self.jvm, &self.names), (budget, next_listing)) {
+    pub fn answer(&mut self, sleep: Sleep, budget: &mut Budget, listing: &mut Listing) {
+        let before = thread_cpu() - listing.cost;
+        if let Some(reading) = self.finder.find(sleep, (&self.jvm, &self.names), listing) {
             let _ = self.out.send(reading);
         }
+        budget.defer(thread_cpu() - listing.cost - before);
     }
 
     pub fn read_all(&mut self, is_last: bool) {
@@ -204,8 +207,15 @@ impl Watched {
             Job::Waits => {
                 self.jitter = Nanos(self.random.u64(..JITTER.0));
                 let pause = self.waits.read(&mut self.jvm, time, is_last, &mut readings);
-                if pause.is_ok() && self.waits.has_waiter_for_lock() {
+                if pause.is_ok() && self.waits.has_waiter_in(Meaning::LOCK | Meaning::ACQUIRE) {
                     self.locks.suspect_virtual_threads(time);
+                    // A lock that is seldom waited for is most easily met just after a waiter has been seen.
+                    if self.is_wanted(Job::Locks)
+                        && !self.locks.has_met_one_lately(time)
+                        && self.waits.has_waiter_in(Meaning::LOCK)
+                    {
+                        self.read(Job::Locks, is_last);
+                    }
                 }
                 pause.map(|pause| pause + self.jitter)
             }
