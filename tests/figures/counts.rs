@@ -200,8 +200,14 @@ fn the_deopt_handler_is_found_under_its_new_name_and_a_field_that_is_gone_is_rep
         let agent = jdk::hostile(name);
         let flags =
             [&*agent, "-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Lookalikes::*"];
-        let (recording, report, _) =
-            record(&["--no-attach"], &jdk::java(25, &[&flags[..], &["Lookalikes", "deopt"]].concat()));
+        // fjbpf would read a launched JVM's tables before the field has been renamed.
+        let mut workload =
+            Program::ready(&mut jdk::java(25, &[&flags[..], &["Lookalikes", "deopt"]].concat()));
+        let recording = Recording::new();
+        let recorder = recording.start(workload.pid(), &["--no-attach"]);
+        workload.step("done");
+        Recording::stop(recorder);
+        let report = recording.report();
         assert_eq!(warns(&report, "no field nmethod::_deopt_handler"), !is_known, "{}", report["warnings"]);
         assert_eq!(
             recording.share(&[], "Limits.use", "Lookalikes.main;Lookalikes.trusting") > 0.99,

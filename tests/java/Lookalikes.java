@@ -144,9 +144,11 @@ public final class Lookalikes {
                 break;
             default:
                 Shape shape = new Shape();
+                Stage.pause("ready");
                 for (int i = 30_000; i >= 0; i--) {
                     trusting(shape, i == 0);
                 }
+                Stage.pause("done");
         }
     }
 }
