@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 use serde_json::Value;
 
 use crate::support::program::Program;
@@ -121,6 +122,25 @@ fn collections_and_pauses_match_the_jvms_own(jdk: u32) {
     }
 }
 
+/// The kernel may otherwise wake both on one, and a pause is over before it moves either.
+fn give_each_gc_worker_a_cpu(pid: u32) {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut cpus = (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu));
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|thread| thread.unwrap());
+    let workers: Vec<_> = threads
+        .filter(|it| {
+            fs::read_to_string(it.path().join("comm")).is_ok_and(|name| name.starts_with("GC Thread#"))
+        })
+        .collect();
+    assert_eq!(workers.len(), 2);
+    for worker in workers {
+        let mut own = CpuSet::new();
+        own.set(cpus.next().expect("this test needs two CPUs"));
+        sched_setaffinity(Pid::from_raw(worker.file_name().to_str().unwrap().parse().unwrap()), &own)
+            .unwrap();
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_longer_work_stride_shows_as_imbalance() {
@@ -139,8 +159,12 @@ fn a_longer_work_stride_shows_as_imbalance() {
             ];
             let java = jdk::java(jdk, &[&[&*options[0], &options[1]][..], &fixed].concat());
             // A worker that waits for a CPU through most of a short pause leaves all the work to the other.
-            let java = crate::support::wrapped(&["nice", "-n", "-20"], &java);
-            let jvm = Recording::of_workload(Way::Launched, java).0.report()["jvms"][0].take();
+            let mut workload = Program::ready(&mut crate::support::wrapped(&["nice", "-n", "-20"], &java));
+            let (recording, pid) = (Recording::new(), workload.pid());
+            give_each_gc_worker_a_cpu(pid);
+            recording.step(&mut workload, pid, &[]);
+            workload.finish_unharmed();
+            let jvm = recording.report()["jvms"][0].take();
             let phase = list(&jvm["pauses"]).iter().max_by_key(|pause| number(&pause["count"])).unwrap();
             println!("{collector}, stride {elements}: {phase}");
             phase["balance"]["imbalance"].as_f64().unwrap()

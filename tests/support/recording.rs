@@ -128,7 +128,7 @@ impl Recording {
         (recording, printed)
     }
 
-    fn step(&self, workload: &mut Program, pid: u32, flags: &[&str]) -> BTreeMap<String, String> {
+    pub fn step(&self, workload: &mut Program, pid: u32, flags: &[&str]) -> BTreeMap<String, String> {
         let recorder = self.start(pid, flags);
         let printed = workload.step("done");
         Self::stop(recorder);
