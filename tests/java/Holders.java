@@ -188,8 +188,9 @@ public final class Holders {
             Object builder = Thread.class.getMethod("ofVirtual").invoke(null);
             threads = (ThreadFactory) Class.forName("java.lang.Thread$Builder").getMethod("factory").invoke(builder);
         }
-        // Virtual threads are sampled only about ten times a second beside so many other readings.
-        double length = args[0].equals("virtual") ? 3 : 1;
+        // Beside so many other readings, virtual threads are sampled only about ten times a second and their locks five times.
+        // The steps are long enough for the error of so few samples to be well within the test's bounds.
+        double length = args[0].equals("virtual") ? 7 : 1;
         Litter.start(200);
         List<Thread> started = new ArrayList<>();
 
