@@ -78,7 +78,8 @@ fn an_inlined_hot_method_appears_with_its_line(version: u32) {
 #[test]
 #[ignore = "needs root"]
 fn interpreted_methods_are_named_from_the_first_moment() {
-    let recording = Recording::of_run(&jdk::java(17, &["-Xint", "-Xshare:off", "Streams", "0.3"]));
+    // `compute` itself gets about one sample in a round, and a busy machine may make only three rounds in a second.
+    let recording = Recording::of_run(&jdk::java(17, &["-Xint", "-Xshare:off", "Streams", "5"]));
     let report = recording.report();
     assert!(number(&row(&report["methods"], "name", "java.lang.System.initPhase2")["total_ns"]) > 0);
     let compute = row(&report["methods"], "name", "Streams$Fib.compute");

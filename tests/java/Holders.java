@@ -22,6 +22,7 @@ public final class Holders {
     static final class Account {}
 
     static ThreadFactory threads = Thread::new;
+    static long asleepNanos = 40_000_000;
     static volatile long end;
     static volatile Runnable initialiser;
 
@@ -119,7 +120,7 @@ public final class Holders {
     }
 
     static void insideAsleep() {
-        LockSupport.parkNanos(40_000_000);
+        LockSupport.parkNanos(asleepNanos);
     }
 
     static void outsideAsleep() {
@@ -187,6 +188,9 @@ public final class Holders {
         if (args[0].equals("virtual")) {
             Object builder = Thread.class.getMethod("ofVirtual").invoke(null);
             threads = (ThreadFactory) Class.forName("java.lang.Thread$Builder").getMethod("factory").invoke(builder);
+            // On a busy machine a hand-over takes milliseconds, in which this program's clock runs on though nobody waits for the lock.
+            // A sample that meets one also stands for far longer than it lasts. So they are kept to a small part of the time.
+            asleepNanos = 160_000_000;
         }
         // Beside so many other readings, virtual threads are sampled only about ten times a second and their locks five times.
         // The steps are long enough for the error of so few samples to be well within the test's bounds.
