@@ -16,7 +16,8 @@ fn check(version: u32, collector: &str) {
         let own = |key| figure(&own, &format!("{name} {key}"));
         assert!(
             executor["executed"] == own("tasks") && executor["most_workers"] == workers,
-            "{what}: {executor}"
+            "{what}: {executor} for {} tasks",
+            own("tasks")
         );
         let busy = executor["busy"].as_f64().unwrap() * (workers * number(&report["duration_ns"])) as f64;
         assert_near(busy as u64, own("work"), 10.0, &format!("{what}, busy"));
@@ -48,6 +49,19 @@ fn each_has_its_workers_its_count_and_its_queue_wait() {
         for collector in collectors::to_test(version, &[(8, "parallel"), (17, "zgc"), (25, "g1")]) {
             check(version, collector);
         }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn no_task_is_lost_when_a_recording_begins_or_ends_in_a_pause() {
+    let mut workload = Program::ready(&mut jdk::java(21, &["-XX:+UseSerialGC", "Bursts"]));
+    for _ in 0..8 {
+        let recording = Recording::new();
+        let recorder = recording.start(workload.pid(), &["--no-attach"]);
+        workload.step("ready");
+        Recording::stop(recorder);
+        assert_eq!(row(&recording.report()["executors"], "name", "bursts")["executed"], 100);
     }
 }
 

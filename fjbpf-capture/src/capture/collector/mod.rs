@@ -47,8 +47,8 @@ const SLOW_TICK: Nanos = Nanos::millis(750);
 const HOOK_PATIENCE: Nanos = Nanos::millis(10_000);
 /// A run that is to be shorter than this goes on until its hooks have counted something, but no longer than this.
 const BRIEF_RUN: Nanos = Nanos::millis(2000);
-/// How long the start and the end wait for the heap reader.
-const HEAP_PATIENCE: Nanos = Nanos::millis(50);
+/// How long the start and the end wait for the heap reader, which itself waits for a collection to end.
+const HEAP_PATIENCE: Nanos = Nanos::millis(500);
 /// How long the end waits for the hooks to come off.
 const UNHOOK_PATIENCE: Nanos = Nanos::millis(3000);
 
@@ -267,7 +267,8 @@ impl Collector {
 
     /// Has every JVM's heap read now, and takes in what is found, unless that takes long.
     fn await_heap_reader(&mut self, is_last: bool) {
-        let (answer, deadline) = (self.capture.heap_reader.read_all(is_last), now() + HEAP_PATIENCE);
+        let deadline = now() + HEAP_PATIENCE;
+        let answer = self.capture.heap_reader.read_all(is_last, deadline);
         let mut is_over = false;
         while !is_over {
             is_over = answer.recv_timeout(EAGER_POLL) != Err(RecvTimeoutError::Timeout) || now() > deadline;

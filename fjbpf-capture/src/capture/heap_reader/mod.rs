@@ -35,6 +35,10 @@ use crate::process::Handle;
 
 /// Readings that may wait for the collector. Beyond that, the reader waits.
 const QUEUE: usize = 256;
+/// How often the first and the last reading are tried while a JVM collects.
+const DURING_COLLECTION: Duration = Duration::from_millis(2);
+/// What those tries leave of their time for the samples of locks and waits.
+const TIME_FOR_SAMPLES: Nanos = Nanos::millis(50);
 
 /// What the reader tells the collector of one JVM.
 pub enum Reading {
@@ -93,8 +97,13 @@ enum Order {
     /// The threads with these inner tids may be waiting for locks.
     Suspect(u64, Vec<u32>),
     Forget(u64),
-    /// Read all of each JVM now, whatever the budget, and then answer. The flag says that the run is ending.
-    ReadAll(bool, Sender<()>),
+    /// Read all of each JVM now, whatever the budget, and wait for its collection to end if need be.
+    ReadAll {
+        is_last: bool,
+        deadline: Nanos,
+        /// Dropping it is the answer.
+        _done: Sender<()>,
+    },
 }
 
 /// The collector's end. Dropping it, with every [`Watch`], ends the thread.
@@ -131,10 +140,10 @@ impl HeapReader {
     }
 
     /// Has every JVM read at once. The result is disconnected when that is done.
-    pub fn read_all(&self, is_last: bool) -> Receiver<()> {
+    pub fn read_all(&self, is_last: bool, deadline: Nanos) -> Receiver<()> {
         let (done, answer) = mpsc::channel();
         if let Some(orders) = &self.orders {
-            let _ = orders.send(Order::ReadAll(is_last, done));
+            let _ = orders.send(Order::ReadAll { is_last, deadline, _done: done });
         }
         answer
     }
@@ -198,11 +207,22 @@ fn run(orders: &Receiver<Order>) {
                     jvm.answer(sleep, &mut budget, &mut listing);
                 }
             }
-            Ok(Order::ReadAll(is_last, _done)) => {
-                for jvm in jvms.values_mut() {
-                    jvm.read_all(is_last);
-                }
-            }
+            Ok(Order::ReadAll { is_last, deadline, _done }) => read_all(&mut jvms, is_last, deadline),
         }
+    }
+}
+
+fn read_all(jvms: &mut FxHashMap<u64, Box<Watched>>, is_last: bool, deadline: Nanos) {
+    let mut uncounted: Vec<_> = jvms.values_mut().collect();
+    loop {
+        uncounted.retain_mut(|jvm| jvm.read_counts(is_last));
+        if uncounted.is_empty() || now() + TIME_FOR_SAMPLES > deadline {
+            break;
+        }
+        std::thread::sleep(DURING_COLLECTION);
+    }
+    // These come last, so that they cover the time that was spent waiting.
+    for jvm in jvms.values_mut() {
+        jvm.read_samples(is_last);
     }
 }

@@ -55,6 +55,8 @@ pub struct Turn {
 struct Progress {
     due: Nanos,
     failing_since: Option<Nanos>,
+    /// Its last try failed because the JVM was collecting.
+    met_collection: bool,
     has_reported_failing: bool,
     /// The JVM lacks something that the job needs.
     is_given_up: bool,
@@ -146,12 +148,24 @@ impl Watched {
         budget.defer(thread_cpu() - listing.cost - before);
     }
 
-    pub fn read_all(&mut self, is_last: bool) {
-        for job in JOBS {
+    /// Does the jobs whose counts are the difference of two readings. Returns whether a collection was in their way.
+    pub fn read_counts(&mut self, is_last: bool) -> bool {
+        self.read_each(&[Job::Names, Job::Pools, Job::Executors], is_last)
+    }
+
+    pub fn read_samples(&mut self, is_last: bool) {
+        self.read_each(&[Job::Locks, Job::Waits], is_last);
+    }
+
+    fn read_each(&mut self, jobs: &[Job], is_last: bool) -> bool {
+        let mut met_collection = false;
+        for &job in jobs {
             if self.is_wanted(job) {
                 self.read(job, is_last);
+                met_collection |= self.progress[job as usize].met_collection;
             }
         }
+        met_collection
     }
 
     pub fn take_turn(&mut self, job: Job, budget: &mut Budget) {
@@ -220,6 +234,7 @@ impl Watched {
                 pause.map(|pause| pause + self.jitter)
             }
         };
+        self.progress[job as usize].met_collection = outcome == Err(HeapError::Collecting);
         let pause = match outcome {
             Ok(pause) => {
                 self.progress[job as usize].failing_since = None;
