@@ -12,17 +12,17 @@ use crate::support::{collectors, fjbpf, scratch};
 
 /// The workload gives the mean number of threads at each place, since its clock and the recording's start and stop a
 /// moment apart.
-fn timed_run(workload: &mut Program) -> (BTreeMap<String, String>, Value) {
+fn timed_run(workload: &mut Program, seconds: &str) -> (BTreeMap<String, String>, Value) {
     workload.step("timing");
     let recording = Recording::new();
     let pid = workload.pid().to_string();
-    succeed(fjbpf(&["record", "--pid", &pid, "-d", "10", "-o"]).arg(&recording.path).args(OBSERVING));
+    succeed(fjbpf(&["record", "--pid", &pid, "-d", seconds, "-o"]).arg(&recording.path).args(OBSERVING));
     (workload.step("done"), recording.report())
 }
 
 fn check_against_own_clock(version: u32, collector: &str, threads: &str) {
     let mut workload = ready(version, collector, &["-Xmx1g", "Resting", threads]);
-    let (timed, report) = timed_run(&mut workload);
+    let (timed, report) = timed_run(&mut workload, "10");
     assert!(
         figure(&timed, "collections") >= 4 && list(&report["warnings"]).is_empty(),
         "{timed:?} {}",
@@ -68,9 +68,10 @@ fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
 #[test]
 #[ignore = "needs root"]
 fn threads_that_come_in_bursts_or_end_at_once_have_their_time() {
-    for (version, way) in [(21, "bursts"), (25, "stream")] {
+    // A reading sees all of a burst or none, so n of them are off by about 1/√n. The bound needs many hundreds.
+    for (version, way, seconds) in [(21, "bursts", "60"), (25, "stream", "10")] {
         let mut workload = ready(version, "g1", &["Fleeting", way]);
-        let (timed, report) = timed_run(&mut workload);
+        let (timed, report) = timed_run(&mut workload, seconds);
         let waited = virtual_waits(&report)
             .filter(|row| method(row) == "Fleeting.call")
             .map(|row| number(&row["time_ns"]));
