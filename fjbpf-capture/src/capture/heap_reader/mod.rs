@@ -214,12 +214,10 @@ fn run(orders: &Receiver<Order>) {
 
 fn read_all(jvms: &mut FxHashMap<u64, Box<Watched>>, is_last: bool, deadline: Nanos) {
     let mut uncounted: Vec<_> = jvms.values_mut().collect();
-    loop {
-        uncounted.retain_mut(|jvm| jvm.read_counts(is_last));
-        if uncounted.is_empty() || now() + TIME_FOR_SAMPLES > deadline {
-            break;
-        }
+    uncounted.retain_mut(|jvm| jvm.read_counts(is_last));
+    while !uncounted.is_empty() && now() + TIME_FOR_SAMPLES <= deadline {
         std::thread::sleep(DURING_COLLECTION);
+        uncounted.retain_mut(|jvm| jvm.is_collecting() || jvm.read_counts(is_last));
     }
     // These come last, so that they cover the time that was spent waiting.
     for jvm in jvms.values_mut() {

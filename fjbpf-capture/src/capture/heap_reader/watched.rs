@@ -55,8 +55,6 @@ pub struct Turn {
 struct Progress {
     due: Nanos,
     failing_since: Option<Nanos>,
-    /// Its last try failed because the JVM was collecting.
-    met_collection: bool,
     has_reported_failing: bool,
     /// The JVM lacks something that the job needs.
     is_given_up: bool,
@@ -148,6 +146,11 @@ impl Watched {
         budget.defer(thread_cpu() - listing.cost - before);
     }
 
+    /// Costs a few reads, however many threads the JVM has.
+    pub fn is_collecting(&self) -> bool {
+        self.jvm.read_heap(|_| Ok(())) == Err(HeapError::Collecting)
+    }
+
     /// Does the jobs whose counts are the difference of two readings. Returns whether a collection was in their way.
     pub fn read_counts(&mut self, is_last: bool) -> bool {
         self.read_each(&[Job::Names, Job::Pools, Job::Executors], is_last)
@@ -161,8 +164,7 @@ impl Watched {
         let mut met_collection = false;
         for &job in jobs {
             if self.is_wanted(job) {
-                self.read(job, is_last);
-                met_collection |= self.progress[job as usize].met_collection;
+                met_collection |= self.read(job, is_last);
             }
         }
         met_collection
@@ -177,7 +179,8 @@ impl Watched {
         progress.due += budget.reprice(cost, price, now());
     }
 
-    fn read(&mut self, job: Job, is_last: bool) {
+    /// Returns whether a collection was in the way.
+    fn read(&mut self, job: Job, is_last: bool) -> bool {
         let (time, mut readings) = (now(), Vec::new());
         let least = if self.waits.have_begun() { POOLS_BESIDE_WAITS } else { Nanos(0) };
         let outcome = match job {
@@ -234,7 +237,7 @@ impl Watched {
                 pause.map(|pause| pause + self.jitter)
             }
         };
-        self.progress[job as usize].met_collection = outcome == Err(HeapError::Collecting);
+        let met_collection = outcome == Err(HeapError::Collecting);
         let pause = match outcome {
             Ok(pause) => {
                 self.progress[job as usize].failing_since = None;
@@ -245,6 +248,7 @@ impl Watched {
         self.progress[job as usize].due = time + pause;
         // If nobody is listening, an order to forget this JVM is on its way.
         readings.into_iter().all(|reading| self.out.send(reading).is_ok());
+        met_collection
     }
 
     /// Returns how long to leave the job.

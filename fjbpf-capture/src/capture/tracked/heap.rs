@@ -128,8 +128,8 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
         }
         Reading::Load(load) if load.end >= capture.start => {
             // The first reading is made just before the run starts. All that is counted from it belongs to the run.
-            let [start, end] = [load.start, load.end].map(|time| time.max(capture.start));
-            subject.report(capture, [], Event::ExecutorLoad(ExecutorLoad { pid, start, end, ..load }))
+            let start = load.start.max(capture.start);
+            subject.report(capture, [], Event::ExecutorLoad(ExecutorLoad { pid, start, ..load }))
         }
         // The JDK has virtual threads of its own, which poll sockets. Nobody asks where those are parked.
         Reading::Wait(wait) if wait.stack.frames.is_empty() || wait.stack.has_users_code() => {
