@@ -1,7 +1,7 @@
 //! Follows target processes through fork, exec and exit.
 
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use fjbpf_common::kernel::{Interest, KernelEvent, trigger};
 
@@ -9,10 +9,10 @@ use crate::maps::{INTERESTS, config, count_lost_event, interest, notify, now};
 use crate::stack;
 use crate::task::{Task, current_target, read};
 
-#[raw_tracepoint]
-pub fn sched_process_fork(ctx: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_process_fork(ctx: BtfTracePointContext) -> i32 {
     let (parent, child) = (Task(ctx.arg(0)), Task(ctx.arg(1)));
-    if child.leader().0 != child.0 {
+    if !child.is_leader() {
         // A pool's spare threads are explained by the stacks that started them.
         if let Some(pid) = parent.pid().filter(|pid| is_scheduled(*pid)) {
             let spawn = stack::Trigger { kind: trigger::SPAWN, time: now(), payload: [0; 4] };
@@ -38,16 +38,16 @@ fn is_scheduled(pid: u32) -> bool {
     interest(pid).is_some_and(|interest| interest.flags & Interest::SCHEDULE != 0)
 }
 
-#[raw_tracepoint]
-pub fn sched_process_exec(_: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_process_exec(_: BtfTracePointContext) -> i32 {
     if let Some((task, pid)) = current_target() {
         notify(KernelEvent::STARTED, &task.identity(pid), [0; 4]);
     }
     0
 }
 
-#[raw_tracepoint]
-pub fn sched_process_exit(_: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_process_exit(_: BtfTracePointContext) -> i32 {
     if let Some((task, pid)) = current_target() {
         let signal: u64 = read(task.0, config!(offsets.task_signal));
         if read::<u32>(signal, config!(offsets.signal_live)) == 0 {

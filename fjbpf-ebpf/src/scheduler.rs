@@ -8,8 +8,8 @@
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::bpf_ktime_get_boot_ns;
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
 use fjbpf_common::arch::{FUTEX, REGISTER_CALL, REGISTER_FP, REGISTER_PC, REGISTER_SECOND, REGISTER_SP};
 use fjbpf_common::kernel::state::{ON_CPU, RUNNABLE, SLEEPING};
 use fjbpf_common::kernel::{
@@ -32,8 +32,8 @@ const FUTEX_WAITS: [u64; 2] = [0, 9];
 /// A new thread's entry is copied from here, since a schedule is too large for a program's stack.
 static BLANK: Schedule = bytemuck::zeroed();
 
-#[raw_tracepoint]
-pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_switch(ctx: BtfTracePointContext) -> i32 {
     let preempted = ctx.arg::<u64>(0) as u8 != 0;
     let (previous, next) = (Task(ctx.arg(1)), Task(ctx.arg(2)));
     let time = now();
@@ -54,8 +54,8 @@ pub fn sched_switch(ctx: RawTracePointContext) -> i32 {
 }
 
 /// Runs after `sched_switch`. As part of it, this would be verified again for each path through it.
-#[raw_tracepoint]
-pub fn sleep_stack(ctx: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sleep_stack(ctx: BtfTracePointContext) -> i32 {
     if let Some([time @ (1..), pid, fault]) = cpu_state().map(|cpu| core::mem::take(&mut cpu.sleeper)) {
         let payload = bytemuck::cast(Sleep { fault: fault as u32, unused: [0; 7] });
         let sleep = Trigger { kind: trigger::SLEEP, time, payload };
@@ -168,8 +168,8 @@ fn save_sleep_registers(schedule: &mut Schedule, task: Task, registers: Register
 }
 
 /// Fires on the waker's CPU, as `sched_wakeup` may not.
-#[raw_tracepoint]
-pub fn sched_waking(ctx: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_waking(ctx: BtfTracePointContext) -> i32 {
     let Some(woken) = known(Task(ctx.arg(0)).global_tid()) else { return 0 };
     // A timer's interrupt wakes on behalf of whichever thread it stops, which is seldom making a call to wake.
     let registers = Registers::current();
@@ -180,17 +180,27 @@ pub fn sched_waking(ctx: RawTracePointContext) -> i32 {
     0
 }
 
-/// Serves both `sched_wakeup` and `sched_wakeup_new`.
-#[raw_tracepoint]
-pub fn sched_wakeup(ctx: RawTracePointContext) -> i32 {
+#[btf_tracepoint]
+pub fn sched_wakeup(ctx: BtfTracePointContext) -> i32 {
+    wake(Task(ctx.arg(0)));
+    0
+}
+
+#[btf_tracepoint]
+pub fn sched_wakeup_new(ctx: BtfTracePointContext) -> i32 {
+    wake(Task(ctx.arg(0)));
+    0
+}
+
+#[inline(always)]
+fn wake(task: Task) {
     let time = now();
     // A thread can be woken before it has left the CPU, and then nothing changes.
-    if let Some(schedule) = schedule_of(Task(ctx.arg(0)), SLEEPING, time)
+    if let Some(schedule) = schedule_of(task, SLEEPING, time)
         && schedule.state == SLEEPING
     {
         intervals::enter(schedule, RUNNABLE, time);
     }
-    0
 }
 
 /// Run over every task when a process is first watched, for the threads that the scheduler may never touch.

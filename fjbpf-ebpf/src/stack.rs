@@ -98,11 +98,8 @@ pub fn take<const MOST: u64, const IS_TICK: bool>(
 #[inline(always)]
 pub fn top(task: Task, sp: u64) -> Option<u64> {
     let mm = task.user_memory()?;
-    let top: u64 = if task.leader().0 == task.0 {
-        read::<u64>(mm, config!(offsets.mm_start_stack)) + 8
-    } else {
-        read(task.0, config!(offsets.task_tls_base))
-    };
+    let top: u64 =
+        if task.is_leader() { read::<u64>(mm, config!(offsets.mm_start_stack)) + 8 } else { task.tls_base() };
     Some(if top.wrapping_sub(sp) < MAX_STACK { top } else { sp + BLIND_COPY })
 }
 

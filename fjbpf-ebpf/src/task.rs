@@ -2,8 +2,8 @@
 
 use core::mem::MaybeUninit;
 
+use aya_ebpf::helpers::bpf_get_current_ancestor_cgroup_id;
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs};
-use aya_ebpf::helpers::{bpf_get_current_ancestor_cgroup_id, bpf_get_current_task};
 use bytemuck::Pod;
 use fjbpf_common::kernel::{Identity, Interest, scope};
 
@@ -34,6 +34,16 @@ pub fn read<T: Pod>(base: u64, offset: u32) -> T {
     }
 }
 
+/// Loads a number from a structure whose type the verifier knows, at a small part of the cost of [`read`].
+///
+/// The verifier refuses the program unless `offset` is a constant to it, as the settings are, and leads to such a field.
+#[inline(always)]
+fn load<T: Pod>(structure: u64, offset: u32) -> T {
+    // SAFETY: the verifier has checked the access, and the kernel makes it yield zero if it faults.
+    unsafe { core::ptr::read_volatile((structure + u64::from(offset)) as *const T) }
+}
+
+/// A pointer that the verifier knows for a task: the current one, or the argument of a BTF tracepoint or of an iterator.
 #[derive(Clone, Copy)]
 pub struct Task(pub u64);
 
@@ -41,69 +51,83 @@ impl Task {
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper takes no arguments.
-        Self(unsafe { bpf_get_current_task() })
+        Self(unsafe { bpf_get_current_task_btf() } as u64)
     }
 
     /// The tid in the initial namespace; 0 for the idle task.
     #[inline(always)]
     pub fn global_tid(self) -> u32 {
-        read(self.0, config!(offsets.task_pid))
+        load(self.0, config!(offsets.task_pid))
     }
 
+    /// Whether it is its process's first thread.
     #[inline(always)]
-    pub fn leader(self) -> Self {
-        Self(read(self.0, config!(offsets.task_group_leader)))
+    pub fn is_leader(self) -> bool {
+        self.global_tid() == load::<u32>(self.0, config!(offsets.task_tgid))
+    }
+
+    /// The address of that thread's task.
+    #[inline(always)]
+    fn leader(self) -> u64 {
+        read(self.0, config!(offsets.task_group_leader))
     }
 
     /// The process's pid in fjbpf's namespace, if it has one there.
     #[inline(always)]
     pub fn pid(self) -> Option<u32> {
         let pid = match config!(pid_namespace) {
-            0 => read(self.0, config!(offsets.task_tgid)),
-            _ => number_in_our_namespace(self.leader().0),
+            0 => load(self.0, config!(offsets.task_tgid)),
+            _ => number_in_our_namespace(self.leader()),
         };
         (pid != 0).then_some(pid)
     }
 
     #[inline(always)]
     pub fn state(self) -> u32 {
-        read(self.0, config!(offsets.task_state))
+        load(self.0, config!(offsets.task_state))
     }
 
     /// 1 or 0.
     #[inline(always)]
     pub fn waits_for_io(self) -> u32 {
         let bit = config!(offsets.task_in_iowait);
-        u32::from(read::<u8>(self.0, bit / 8) >> (bit % 8) & 1)
+        u32::from(load::<u8>(self.0, bit / 8) >> (bit % 8) & 1)
     }
 
     #[inline(always)]
     pub fn is_exiting(self) -> bool {
-        read::<u32>(self.0, config!(offsets.task_flags)) & PF_EXITING != 0
+        load::<u32>(self.0, config!(offsets.task_flags)) & PF_EXITING != 0
     }
 
     #[inline(always)]
     pub fn start(self) -> u64 {
-        read(self.0, config!(offsets.task_start_boottime))
+        load(self.0, config!(offsets.task_start_boottime))
     }
 
     /// The kernel's accounts of its time on a CPU and waiting for one, as in `/proc/PID/schedstat`.
     #[inline(always)]
     pub fn accounts(self) -> (u64, Option<u64>) {
         let delay = config!(offsets.task_run_delay);
-        (read(self.0, config!(offsets.task_runtime)), (delay != 0).then(|| read(self.0, delay)))
+        (load(self.0, config!(offsets.task_runtime)), (delay != 0).then(|| load(self.0, delay)))
     }
 
     #[inline(always)]
     pub fn comm(self) -> [u8; 16] {
-        read(self.0, config!(offsets.task_comm))
+        let comm = config!(offsets.task_comm);
+        bytemuck::cast::<[u64; 2], _>([load(self.0, comm), load(self.0, comm + 8)])
+    }
+
+    /// The address of its thread-local storage.
+    #[inline(always)]
+    pub fn tls_base(self) -> u64 {
+        load(self.0, config!(offsets.task_tls_base))
     }
 
     /// The task's `mm_struct`, if it runs user code.
     #[inline(always)]
     pub fn user_memory(self) -> Option<u64> {
         let mm: u64 = read(self.0, config!(offsets.task_mm));
-        let flags: u32 = read(self.0, config!(offsets.task_flags));
+        let flags: u32 = load(self.0, config!(offsets.task_flags));
         (mm != 0 && flags & PF_KTHREAD == 0).then_some(mm)
     }
 
@@ -112,7 +136,7 @@ impl Task {
         let numbers: u64 = read(self.0, config!(offsets.task_thread_pid));
         let level: u32 = read(numbers, config!(offsets.pid_level));
         Identity {
-            process_start: self.leader().start(),
+            process_start: read(self.leader(), config!(offsets.task_start_boottime)),
             thread_start: self.start(),
             pid,
             tid: match config!(pid_namespace) {
@@ -137,8 +161,14 @@ impl Registers {
         Self(unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) } as u64)
     }
 
+    /// `index` must be a constant.
     #[inline(always)]
     pub fn get(self, index: usize) -> u64 {
+        load(self.0, 8 * index as u32)
+    }
+
+    #[inline(always)]
+    pub fn get_any(self, index: usize) -> u64 {
         read(self.0, 8 * index as u32)
     }
 }

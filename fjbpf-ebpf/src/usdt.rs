@@ -19,7 +19,7 @@ fn spec(ctx: &ProbeContext) -> Option<&'static ProbeSpec> {
 #[inline(never)]
 fn value(argument: &Argument) -> u64 {
     let mut value =
-        Registers::current().get(argument.register.into()).wrapping_add_signed(argument.offset.into());
+        Registers::current().get_any(argument.register.into()).wrapping_add_signed(argument.offset.into());
     if argument.in_memory != 0 {
         // SAFETY: the helper survives any address.
         value = unsafe { bpf_probe_read_user(value as *const u64) }.unwrap_or(0);

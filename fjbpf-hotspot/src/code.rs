@@ -1,6 +1,7 @@
 //! Finds the blob of the code cache that holds a pc.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +9,9 @@ use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::layout::{Address, Layout};
+use super::meter::Metered;
 use super::scopes::{DebugInfo, Scope};
+use super::unloading::Unloading;
 use super::vmstructs::Field;
 use crate::Memory;
 
@@ -79,6 +82,20 @@ struct Cached {
     blob: Arc<Blob>,
     end: u64,
     identity: Identity,
+    /// When it was first and last seen at its address.
+    met: Nanos,
+    checked: Nanos,
+}
+
+/// A place at which compiled code waits for a call to return.
+///
+/// It is trusted for longer than its blob. Code that took the blob's place would have to have a call that ends at the very same
+/// byte, whereas a leaf can be anywhere.
+struct Call {
+    frame_size: u64,
+    scopes: Box<[Scope]>,
+    /// As its blob had them.
+    met: Nanos,
     checked: Nanos,
 }
 
@@ -97,8 +114,8 @@ pub struct CodeCache {
     settled: bool,
     /// By the address of the header.
     blobs: BTreeMap<u64, Cached>,
-    /// By return address: the blob, its point of debug information, and until when the blob is trusted.
-    calls: FxHashMap<u64, (Arc<Blob>, usize, Nanos)>,
+    /// By return address.
+    calls: FxHashMap<u64, Call>,
 }
 
 impl CodeCache {
@@ -110,22 +127,24 @@ impl CodeCache {
         self.heaps.iter().any(|heap| heap.range.contains(&pc))
     }
 
-    /// `is_in_doubt` tells that other code may have come and gone at `pc`, unseen.
     pub fn blob(
         &mut self,
         memory: &dyn Memory,
         layout: &Layout,
         pc: u64,
         now: Nanos,
-        is_in_doubt: bool,
+        unloading: &Unloading,
     ) -> Option<Arc<Blob>> {
         let mut freed = None;
         if let Some((&start, cached)) =
             self.blobs.range_mut(..=pc).next_back().filter(|(_, cached)| pc < cached.end)
         {
             let is_compiled = cached.identity.compilation.is_some();
-            let lasts =
-                matches!(cached.blob.kind, BlobKind::Interpreter) || now - cached.checked < TRUSTED_FOR;
+            let lasts = match cached.blob.kind {
+                BlobKind::Interpreter => true,
+                BlobKind::Compiled(_) => now - cached.checked < TRUSTED_FOR,
+                _ => is_trusted(cached.met, cached.checked, now, unloading),
+            };
             if lasts {
                 return Some(cached.blob.clone());
             }
@@ -137,8 +156,8 @@ impl CodeCache {
             }
             freed = Some(cached.blob.clone());
         }
-        // If nothing has taken a freed blob's place, the sample was taken before it went.
-        self.load(memory, layout, pc, now).or(freed.filter(|_| !is_in_doubt))
+        // If nothing has taken a freed blob's place, the sample was taken before it went, unless other code has come and gone unseen.
+        self.load(memory, layout, pc, now).or(freed.filter(|_| !unloading.casts_doubt_on(now)))
     }
 
     /// The blobs at the start of each heap, which is where the JVM puts its stubs. `length` is a block's, in segments.
@@ -155,19 +174,24 @@ impl CodeCache {
         headers.filter_map(|header| self.load(memory, layout, header, Nanos(0))).collect()
     }
 
-    pub fn remember_call(&mut self, pc: u64) {
-        if let Some((_, Cached { blob, checked, .. })) = self.blobs.range(..=pc).next_back()
-            && let BlobKind::Compiled(compiled) = &blob.kind
-            && let Some(point) = pc.checked_sub(blob.code.start).and_then(|at| compiled.debug.point_at(at))
-        {
-            self.calls.insert(pc, (blob.clone(), point, *checked + TRUSTED_FOR));
+    pub fn remember_call(&mut self, memory: &Metered, pc: u64, scopes: &[Scope]) {
+        let Some((_, Cached { blob, met, checked, .. })) = self.blobs.range(..=pc).next_back() else {
+            return;
+        };
+        match self.calls.entry(pc) {
+            Entry::Occupied(mut known) if known.get().met == *met => known.get_mut().checked = *checked,
+            entry if memory.keep(size_of_val(scopes) as u64).is_ok() => {
+                let call =
+                    Call { frame_size: blob.frame_size, scopes: scopes.into(), met: *met, checked: *checked };
+                entry.insert_entry(call);
+            }
+            _ => {}
         }
     }
 
-    pub fn known_call(&self, pc: u64, now: Nanos) -> Option<(u64, &[Scope])> {
-        let (blob, point, _) = self.calls.get(&pc).filter(|(.., until)| now < *until)?;
-        let BlobKind::Compiled(compiled) = &blob.kind else { return None };
-        Some((blob.frame_size, compiled.debug.known_scopes(*point)?))
+    pub fn known_call(&self, pc: u64, now: Nanos, unloading: &Unloading) -> Option<(u64, &[Scope])> {
+        let call = self.calls.get(&pc).filter(|call| is_trusted(call.met, call.checked, now, unloading))?;
+        Some((call.frame_size, &call.scopes))
     }
 
     fn load(&mut self, memory: &dyn Memory, layout: &Layout, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
@@ -188,16 +212,20 @@ impl CodeCache {
             self.blobs.remove(&old);
             self.calls.clear();
         }
-        self.blobs.insert(start, Cached { blob: blob.clone(), end, identity, checked: now });
+        self.blobs.insert(start, Cached { blob: blob.clone(), end, identity, met: now, checked: now });
         Some(blob)
     }
 
     pub fn forget_unused(&mut self, before: Nanos) {
-        self.calls.retain(|_, (.., until)| *until >= before);
+        self.calls.retain(|_, call| call.checked >= before);
         self.blobs.retain(|_, cached| {
             cached.checked >= before || matches!(cached.blob.kind, BlobKind::Interpreter)
         });
     }
+}
+
+fn is_trusted(met: Nanos, checked: Nanos, now: Nanos, unloading: &Unloading) -> bool {
+    now - checked < unloading.trust(checked - met).max(TRUSTED_FOR)
 }
 
 pub fn heap_addresses(memory: &dyn Memory, layout: &Layout) -> Option<Vec<u64>> {

@@ -1,7 +1,7 @@
 //! Reads a HotSpot JVM from outside, through the tables that it exports for debuggers.
 //!
 //! Nothing here stops or changes the JVM, so what is read may be freed or reused at any moment. Cached
-//! entries are checked again when they are older than a few milliseconds, and kept if the JVM is gone.
+//! entries are checked again when they are older than a small part of the time that they have lasted, and kept if the JVM is gone.
 
 mod code;
 mod counters;
@@ -42,7 +42,7 @@ use meter::{Caches, Metered};
 pub use method_table::{MethodId, MethodTable, StubId};
 use methods::Methods;
 pub use methods::{Method, dotted};
-pub use scopes::Scope;
+pub use scopes::{Between, Scope};
 pub use usage::Usage;
 use vmstructs::VmStructs;
 
@@ -268,17 +268,23 @@ impl HotSpot {
     }
 
     pub fn blob(&mut self, pc: u64, now: Nanos) -> Option<Arc<Blob>> {
-        self.code.blob(&self.memory, &self.layout, pc, now, self.unloading.casts_doubt_on(now))
+        self.code.blob(&self.memory, &self.layout, pc, now, &self.unloading)
     }
 
-    /// Notes that compiled code waits at `pc` for a Java method to return.
-    pub fn remember_call(&mut self, pc: u64) {
-        self.code.remember_call(pc);
+    /// Notes that compiled code with these scopes, of which there is at least one, waits at `pc` for a call to return.
+    pub fn remember_call(&mut self, pc: u64, scopes: &[Scope]) {
+        self.code.remember_call(&self.memory, pc, scopes);
     }
 
-    /// The frame's size and its methods, if such a call was met moments ago. Most frames of most stacks are.
+    pub fn remember_between(&self, compiled: &Compiled, pc: u64, place: Between) {
+        if self.memory.keep(size_of::<(u64, Between)>() as u64).is_ok() {
+            compiled.debug.remember_between(pc, place);
+        }
+    }
+
+    /// The frame's size and its methods, if such a call was met lately. Most frames of most stacks are.
     pub fn known_call(&self, pc: u64, now: Nanos) -> Option<(u64, &[Scope])> {
-        self.code.known_call(pc, now)
+        self.code.known_call(pc, now, &self.unloading)
     }
 
     pub fn instructions<'a>(&self, blob: &'a Blob) -> &'a [u8] {

@@ -17,7 +17,7 @@ use crate::Memory;
 
 /// A class can be unloaded and another take its very addresses. The longer one has lasted, the less likely that is,
 /// and the JDK's own seldom are.
-const TRUSTED_FOR: (Nanos, Nanos) = (Nanos::millis(1), Nanos::millis(20));
+const LEAST_TRUST: Nanos = Nanos::millis(1);
 const JDK_TRUSTED_FOR: Nanos = Nanos::millis(1000);
 /// A table is replaced when it has twice the entries that it had once warm, and this many more.
 const TABLE_SLACK: usize = 2048;
@@ -74,7 +74,7 @@ impl Method {
 #[derive(Default)]
 pub struct Methods {
     pub table: Arc<MethodTable>,
-    /// By address, each with the time until which it is trusted.
+    /// By address, each with the time at which it was last checked.
     known: FxHashMap<u64, (MethodId, Nanos)>,
     stubs: FxHashMap<Arc<str>, StubId>,
     /// When the table got its first method.
@@ -97,7 +97,13 @@ impl Methods {
         let fits = |method: &Method| {
             method.bytecode.is_empty() || bytecode.is_none_or(|at| method.index_of(at).is_some())
         };
-        if let Some((id, _)) = known.filter(|(id, until)| now < *until && fits(&table[*id])) {
+        let is_trusted = |method: &Method, checked: Nanos| {
+            let by_age = || unloading.trust(checked - method.met).max(LEAST_TRUST);
+            now - checked < if method.meaning.contains(Meaning::JDK) { JDK_TRUSTED_FOR } else { by_age() }
+        };
+        if let Some((id, _)) =
+            known.filter(|(id, checked)| is_trusted(&table[*id], *checked) && fits(&table[*id]))
+        {
             return Some(id);
         }
         let reader = Reader { memory, fields: &layout.method };
@@ -120,10 +126,7 @@ impl Methods {
                 })
             }
         };
-        let method = &table[id];
-        let by_age = Nanos((now - method.met).0 / 16).clamp(TRUSTED_FOR.0, TRUSTED_FOR.1);
-        let until = now + if method.meaning.contains(Meaning::JDK) { JDK_TRUSTED_FOR } else { by_age };
-        self.known.insert(address, (id, until));
+        self.known.insert(address, (id, now));
         self.began.get_or_insert(now);
         Some(id)
     }
@@ -139,7 +142,7 @@ impl Methods {
 
     /// Forgets where the methods are that no stack has held since `before`. They stay in the table.
     pub fn forget_unused(&mut self, before: Nanos) {
-        self.known.retain(|_, (_, until)| *until >= before);
+        self.known.retain(|_, (_, checked)| *checked >= before);
         if self.began.is_some_and(|began| began < before) {
             self.warm_len.get_or_insert(self.table.len());
         }

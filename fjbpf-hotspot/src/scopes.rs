@@ -1,6 +1,9 @@
 //! Reads a compiled method's debug information: which inlined methods and lines each piece of code stands for.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
+
+use fjbpf_model::sync::lock;
+use rustc_hash::FxHashMap;
 
 use super::layout::BlobFields;
 use super::method_table::MethodId;
@@ -9,14 +12,25 @@ use super::method_table::MethodId;
 const MAX_INLINING: usize = 256;
 
 /// One of the methods that a piece of compiled code stands for.
+#[derive(Clone, Copy)]
 pub struct Scope {
     pub method: MethodId,
     pub line: Option<u32>,
 }
 
-/// Describes the code that ends at `pc`: a call's point is at its return address.
+/// What is sure of a place between the points of sparsely described code.
+#[derive(Clone, Copy)]
+pub struct Between {
+    /// The address of a point that lies ahead.
+    pub point: u64,
+    /// So many of that point's scopes, from the outermost, hold for the place too.
+    pub scopes: usize,
+    /// In the innermost of those.
+    pub line: Option<u32>,
+}
+
+/// Describes the code that ends at some offset: a call's point is at its return address.
 struct Point {
-    pc: u64,
     scope: usize,
     decoded: OnceLock<Vec<Scope>>,
 }
@@ -26,6 +40,10 @@ pub struct DebugInfo {
     pub is_sparse: bool,
     method: u64,
     points: Vec<Point>,
+    /// Theirs, in order. They are kept apart so that a search touches little memory.
+    offsets: Vec<u32>,
+    /// By address, the places that have been worked out.
+    between: Mutex<FxHashMap<u64, Between>>,
     scopes: Vec<u8>,
     metadata: Vec<u8>,
     /// For code that no point describes.
@@ -41,11 +59,13 @@ impl DebugInfo {
     ) -> Self {
         let point = |bytes: &[u8]| {
             let scope = fields.point_scope.get(bytes).filter(|scope| *scope != 0)? as usize;
-            Some(Point { pc: fields.point_pc.get(bytes)?, scope, decoded: OnceLock::new() })
+            Some((fields.point_pc.get(bytes)? as u32, Point { scope, decoded: OnceLock::new() }))
         };
-        let points: Vec<_> = points.chunks(fields.point_size as usize).filter_map(point).collect();
+        let (offsets, points): (Vec<_>, Vec<_>) =
+            points.chunks(fields.point_size as usize).filter_map(point).collect();
         let is_sparse = safepoints.is_some_and(|safepoints| points.len() as u64 <= safepoints);
-        Self { is_sparse, method, points, scopes, metadata, outermost: OnceLock::new() }
+        let (between, outermost) = Default::default();
+        Self { is_sparse, method, points, offsets, between, scopes, metadata, outermost }
     }
 
     /// Whether the compiler recorded this offset, as it does for every call of Java code.
@@ -54,12 +74,15 @@ impl DebugInfo {
     }
 
     pub(super) fn point_at(&self, offset: u64) -> Option<usize> {
-        self.points.binary_search_by_key(&offset, |point| point.pc).ok()
+        self.offsets.binary_search(&offset.try_into().ok()?).ok()
     }
 
-    /// `None` unless they have been asked for before, and could be read.
-    pub(super) fn known_scopes(&self, point: usize) -> Option<&[Scope]> {
-        self.points[point].decoded.get().map(Vec::as_slice).filter(|scopes| !scopes.is_empty())
+    pub fn known_between(&self, pc: u64) -> Option<Between> {
+        lock(&self.between).get(&pc).copied()
+    }
+
+    pub(super) fn remember_between(&self, pc: u64, place: Between) {
+        lock(&self.between).insert(pc, place);
     }
 
     /// `scope` makes one from a method's address, and from a bytecode index if there is one.
@@ -69,7 +92,7 @@ impl DebugInfo {
         excluded: u32,
         mut scope: impl FnMut(u64, Option<u32>) -> Option<Scope>,
     ) -> &[Scope] {
-        let point = self.points.get(self.points.partition_point(|point| point.pc < offset));
+        let point = self.points.get(self.offsets.partition_point(|its| u64::from(*its) < offset));
         let decoded = point.map(|it| {
             it.decoded.get_or_init(|| self.decode(it.scope, excluded, &mut scope).unwrap_or_default())
         });

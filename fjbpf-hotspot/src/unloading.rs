@@ -7,6 +7,11 @@ use fjbpf_model::units::Nanos;
 
 /// A method that is on a stack seldom returns, is unloaded and has its address taken in less than this.
 const QUICKEST_REUSE: Nanos = Nanos::millis(10);
+/// What has lasted is trusted for this share of its age, and for no longer than the first time. For a while after classes have
+/// been unloaded, the second time is the limit.
+const TRUSTED_SHARE: f64 = 1.0 / 16.0;
+const LONGEST_TRUST: (Nanos, Nanos) = (Nanos::millis(500), Nanos::millis(20));
+const WARY_FOR: Nanos = Nanos::millis(10_000);
 
 #[derive(Default)]
 pub struct Unloading {
@@ -39,6 +44,12 @@ impl Unloading {
         is_long_after(sampled, self.clock) && is_long_after(self.counted_at, self.clock)
     }
 
+    /// For how long a method or a piece of code is taken to stay where it is, once it has been there for `age`.
+    pub fn trust(&self, age: Nanos) -> Nanos {
+        let is_calm = self.count.is_some() && self.clock - self.noticed_at > WARY_FOR;
+        age.scaled(TRUSTED_SHARE).min(if is_calm { LONGEST_TRUST.0 } else { LONGEST_TRUST.1 })
+    }
+
     /// This is the only sign in a JVM that keeps no counters.
     pub fn note_reused_address(&mut self) {
         self.noticed_at = self.clock;
@@ -48,4 +59,22 @@ impl Unloading {
 /// Whether a class could have been unloaded, and another loaded in its place, between the two times.
 pub fn is_long_after(earlier: Nanos, later: Nanos) -> bool {
     later - earlier > QUICKEST_REUSE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_trust_needs_age_and_a_count_of_unloaded_classes_that_has_stood_still() {
+        let (mut unloading, old) = (Unloading::default(), Nanos::millis(60_000));
+        let mut trust_at = |second: u64, count, age| {
+            unloading.clock = Nanos::millis(1000 * second);
+            unloading.note_count(count);
+            unloading.trust(age).0 / 1_000_000
+        };
+        assert_eq!(trust_at(100, None, old), 20);
+        assert_eq!([Nanos::millis(32), old].map(|age| trust_at(101, Some(7), age)), [2, 500]);
+        assert_eq!([102, 111, 113].map(|second| trust_at(second, Some(8), old)), [20, 20, 500]);
+    }
 }

@@ -119,7 +119,9 @@ fn add_compiled(
             }
             let scopes = jvm.scopes(&blob, call, now);
             add_scopes(frames, scopes, scopes.first()?.line, false);
-            jvm.remember_call(pc);
+            if !is_deoptimised {
+                jvm.remember_call(pc, scopes);
+            }
         }
         // Compiled code enters a monitor through a stub, which is then the youngest frame.
         BlobKind::Stub(_) if frames.is_empty() => {}

@@ -1,7 +1,7 @@
 //! Takes one step through HotSpot's generated code: an interpreted frame, a compiled one, or a stub's.
 
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_hotspot::{Blob, BlobKind, Compiled, HotSpot, Scope, Stub};
+use fjbpf_hotspot::{Between, Blob, BlobKind, Compiled, HotSpot, Scope, Stub};
 use fjbpf_model::units::Nanos;
 
 use super::arch::{
@@ -157,13 +157,13 @@ impl JavaFrames<'_, '_> {
         let (scopes, line, is_vague) = self.compiled_scopes(blob, compiled, pc)?;
         add_scopes(self.frames, scopes, line, is_vague);
 
-        if at_java_call && !deoptimising {
-            self.jvm.remember_call(pc);
-        }
         let plain = by_frame_size(blob, &machine, at.sp);
         if at_java_call
             || leaf.is_none() && compiled.is_wrapper && plain.is_some_and(|caller| self.is_caller(caller))
         {
+            if !deoptimising {
+                self.jvm.remember_call(pc, scopes);
+            }
             return plain;
         }
         self.jvm.spend(SEARCH_COST).ok()?;
@@ -199,23 +199,30 @@ impl JavaFrames<'_, '_> {
         compiled: &Compiled,
         pc: u64,
     ) -> Option<(&'b [Scope], Option<u32>, bool)> {
-        let is_point = |pc: u64| compiled.debug.describes(pc.wrapping_sub(blob.code.start));
-        let is_vague = compiled.debug.is_sparse && !compiled.is_wrapper && !is_point(pc);
-        self.jvm.spend(if is_vague { SEARCH_COST } else { 0 }).ok()?;
-        let ahead = is_vague.then(|| {
-            next_points(self.jvm.instructions(blob), blob.code.start, pc, is_point).unwrap_or_default()
-        });
-        let mut scopes = self.jvm.scopes(
-            blob,
-            ahead.as_ref().and_then(|points| points.first()).copied().unwrap_or(pc),
-            self.now,
-        );
-        let mut line = scopes.first()?.line;
-        if ahead.as_ref().is_some_and(Vec::is_empty) {
-            scopes = &scopes[scopes.len() - 1..];
-            line = None;
+        let debug = &compiled.debug;
+        if !debug.is_sparse || compiled.is_wrapper || debug.describes(pc.wrapping_sub(blob.code.start)) {
+            let scopes = self.jvm.scopes(blob, pc, self.now);
+            return Some((scopes, scopes.first()?.line, false));
         }
-        for point in ahead.iter().flatten().skip(1) {
+        let place = debug.known_between(pc).or_else(|| {
+            self.agreed_ahead(blob, compiled, pc).inspect(|it| self.jvm.remember_between(compiled, pc, *it))
+        })?;
+        let scopes = self.jvm.scopes(blob, place.point, self.now);
+        Some((&scopes[scopes.len().checked_sub(place.scopes)?..], place.line, true))
+    }
+
+    fn agreed_ahead(&mut self, blob: &Blob, compiled: &Compiled, pc: u64) -> Option<Between> {
+        self.jvm.spend(SEARCH_COST).ok()?;
+        let is_point = |pc: u64| compiled.debug.describes(pc.wrapping_sub(blob.code.start));
+        let ahead =
+            next_points(self.jvm.instructions(blob), blob.code.start, pc, is_point).unwrap_or_default();
+        let first = ahead.first().copied().unwrap_or(pc);
+        let mut scopes = self.jvm.scopes(blob, first, self.now);
+        let mut line = scopes.first()?.line;
+        if ahead.is_empty() {
+            return Some(Between { point: first, scopes: 1, line: None });
+        }
+        for point in &ahead[1..] {
             let pairs = scopes.iter().rev().zip(self.jvm.scopes(blob, *point, self.now).iter().rev());
             let same_methods = pairs.take_while(|(ours, theirs)| ours.method == theirs.method);
             // Where the lines part, the methods called from them are different calls, even if they are alike.
@@ -231,7 +238,7 @@ impl JavaFrames<'_, '_> {
             line = if kept.len() == scopes.len() { line } else { kept[0].line }.filter(|_| same_line);
             scopes = kept;
         }
-        Some((scopes, line, is_vague))
+        Some(Between { point: first, scopes: scopes.len(), line })
     }
 
     fn stub(&mut self, blob: &Blob, at: Cursor, leaf: Option<Registers>) -> Option<Cursor> {
@@ -354,6 +361,9 @@ impl JavaFrames<'_, '_> {
         if caller.pc == self.jvm.entry_return() {
             return has_frame;
         }
+        if self.jvm.known_call(caller.pc, self.now).is_some() {
+            return true;
+        }
         let Some(blob) = self.jvm.owns(caller.pc).then(|| self.jvm.blob(caller.pc, self.now)).flatten()
         else {
             return false;
@@ -382,7 +392,7 @@ impl JavaFrames<'_, '_> {
     }
 }
 
-/// The step through a compiled frame that waits at a call which was met moments ago.
+/// The step through a compiled frame that waits at a call which was met lately.
 pub fn through_known_call(
     jvm: &HotSpot,
     at: Cursor,

@@ -18,7 +18,7 @@ pub fn walk(
     natives: &mut dyn Natives,
     now: Nanos,
 ) -> Vec<RawFrame> {
-    let mut frames = Vec::with_capacity(64);
+    let mut frames = Vec::with_capacity(usual_frames(stack));
     let mut climb = |jvm: Option<&mut HotSpot>| climb(registers, stack, jvm, natives, now, &mut frames);
     let outcome = match jvm {
         Some(jvm) => {
@@ -38,6 +38,11 @@ pub fn walk(
         frames.push(RawFrame::Gap(gap));
     }
     frames
+}
+
+/// Growing the list costs more than most walks, so it starts with room for what a stack of this size usually has.
+fn usual_frames(stack: StackCopy) -> usize {
+    (stack.bytes.len() / 48).clamp(16, 4096)
 }
 
 /// Takes out the methods that were read too late to be sure that they are the ones which the sample was in. So go the

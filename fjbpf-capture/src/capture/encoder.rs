@@ -54,6 +54,17 @@ struct Chunk {
     last: FxHashMap<Tid, Vec<(Place, Option<StackId>)>>,
 }
 
+impl Chunk {
+    /// An empty one, with room for as much as this one holds.
+    fn successor(&self) -> Self {
+        let mut next = Self::default();
+        next.places.reserve(self.places.len());
+        next.frames.reserve(self.frames.len());
+        next.stacks.reserve(self.stacks.len());
+        next
+    }
+}
+
 /// Tells apart frames that may have different names.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Place {
@@ -140,7 +151,7 @@ impl Encoder {
 
     fn begin(&mut self) {
         let time = self.last_tick;
-        self.chunk = Chunk::default();
+        self.chunk = self.chunk.successor();
         self.symbols.tidy();
         if (time - self.session.start).0 / CHUNK_LENGTH.0 % TRIM_EVERY == 1 {
             crate::own_memory::trim();

@@ -103,12 +103,24 @@ impl Threads {
 
     /// For a report that has the thread's present name.
     pub fn see(&mut self, who: &Identity, now: Nanos) -> &mut Known {
-        self.add(listed(who), true, now)
+        self.note(who, true, now)
     }
 
     /// For one that may have an earlier name, such as that of the thread's creator.
     pub fn find(&mut self, who: &Identity, now: Nanos) -> &mut Known {
-        self.add(listed(who), false, now)
+        self.note(who, false, now)
+    }
+
+    fn note(&mut self, who: &Identity, renames: bool, now: Nanos) -> &mut Known {
+        let (tid, birth) = (Tid(who.tid), kernel::birth(who.thread_start));
+        // Nearly every report is on a thread that the JVM has described, to which it can add nothing.
+        let is_described = |known: &Known| known.java_ids.is_some() && known.thread.birth == birth;
+        if !self.known.get(&tid).is_some_and(is_described) {
+            return self.add(Listed { tid, inner_tid: who.inner_tid, birth, comm: comm(who) }, renames, now);
+        }
+        let known = self.known.get_mut(&tid).expect("it was just found");
+        known.seen = known.seen.max(now);
+        known
     }
 
     pub fn get(&mut self, tid: Tid) -> Option<&mut Known> {
@@ -275,15 +287,6 @@ impl Threads {
             pending.get(inner).is_some_and(|(note, _)| note.java_id == *id)
                 || by_inner.get(inner).is_some_and(|tid| known[tid].has_java_id(*id))
         });
-    }
-}
-
-fn listed(who: &Identity) -> Listed {
-    Listed {
-        tid: Tid(who.tid),
-        inner_tid: who.inner_tid,
-        birth: kernel::birth(who.thread_start),
-        comm: comm(who),
     }
 }
 

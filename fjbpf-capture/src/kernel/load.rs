@@ -13,6 +13,17 @@ use super::{btf, refusals};
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+/// Each program with its tracepoint. Those on one tracepoint run in this order.
+pub const TRACEPOINTS: [(&str, &str); 8] = [
+    ("sched_waking", "sched_waking"),
+    ("sched_switch", "sched_switch"),
+    ("sleep_stack", "sched_switch"),
+    ("sched_wakeup", "sched_wakeup"),
+    ("sched_wakeup_new", "sched_wakeup_new"),
+    ("sched_process_fork", "sched_process_fork"),
+    ("sched_process_exec", "sched_process_exec"),
+    ("sched_process_exit", "sched_process_exit"),
+];
 
 /// Which processes the kernel samples.
 #[derive(Clone)]
@@ -59,7 +70,10 @@ pub fn programs(ebpf: &mut Ebpf, btf: &Btf) -> Result<()> {
     let load = |name: &str, program: &mut Program| {
         let loaded = match program {
             Program::PerfEvent(program) => program.load(),
-            Program::RawTracePoint(program) => program.load(),
+            Program::BtfTracePoint(program) => match TRACEPOINTS.iter().find(|(its, _)| *its == name) {
+                Some((_, tracepoint)) => program.load(tracepoint, btf),
+                None => Err(ProgramError::UnexpectedProgramType),
+            },
             Program::Iter(program) => program.load("task", btf),
             Program::UProbe(_) => Ok(()),
             _ => Err(ProgramError::UnexpectedProgramType),

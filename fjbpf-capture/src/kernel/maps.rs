@@ -14,6 +14,8 @@ use fjbpf_common::kernel::{
 use fjbpf_common::meter::Meter;
 use fjbpf_model::units::{Nanos, Pid};
 
+use super::batch;
+
 /// aya moves plain bytes, and bytemuck gives them their type.
 type Bytes<const N: usize> = [u8; N];
 
@@ -69,7 +71,7 @@ struct Loaded {
     tallies: HashMap<MapData, Bytes<{ size_of::<TallyKey>() }>, Bytes<{ size_of::<Tally>() }>>,
     cpus: CpuStates,
     interests: HashMap<MapData, u32, Bytes<{ size_of::<Interest>() }>>,
-    schedules: HashMap<MapData, u32, Bytes<{ size_of::<Schedule>() }>>,
+    schedules: HashMap<MapData, Bytes<4>, Bytes<{ size_of::<Schedule>() }>>,
     slots: HashMap<MapData, u32, Bytes<{ size_of::<SlotTable>() }>>,
     carriers: HashMap<MapData, Bytes<{ size_of::<CarrierKey>() }>, u64>,
     frozen_layouts: HashMap<MapData, u32, Bytes<{ size_of::<FrozenLayout>() }>>,
@@ -123,24 +125,24 @@ impl Maps {
         all
     }
 
-    /// Each with its key. One may come twice, if threads exit meanwhile.
+    /// Each with its key.
     pub fn schedules(&self) -> Vec<(u32, Schedule)> {
         let all = self
             .loaded
             .iter()
-            .flat_map(|it| it.schedules.iter().flatten())
-            .map(|(key, schedule)| (key, cast::<_, Schedule>(schedule)));
+            .flat_map(|it| batch::entries(&it.schedules))
+            .map(|(key, schedule)| (cast(key), cast::<_, Schedule>(schedule)));
         all.filter(|(_, schedule)| schedule.watched_since != 0).collect()
     }
 
     pub fn schedule(&self, key: u32) -> Option<Schedule> {
-        self.loaded.as_ref()?.schedules.get(&key, 0).ok().map(cast)
+        self.loaded.as_ref()?.schedules.get(&cast(key), 0).ok().map(cast)
     }
 
     pub fn tallies(&self) -> Vec<(TallyKey, Tally)> {
         self.loaded
             .iter()
-            .flat_map(|it| it.tallies.iter().flatten())
+            .flat_map(|it| batch::entries(&it.tallies))
             .map(|(key, tally)| (cast(key), cast(tally)))
             .collect()
     }

@@ -2,6 +2,7 @@
 //!
 //! Where those are not allowed or not safe, plain perf events give the samples, and there are no other reports.
 
+mod batch;
 mod btf;
 mod clock;
 mod cpu_clocks;

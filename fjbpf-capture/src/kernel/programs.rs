@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::programs::{Iter, PerfEvent, RawTracePoint};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent};
 use fjbpf_model::units::Pid;
 
 use super::load::{self, Scope};
@@ -14,17 +14,6 @@ use super::refusals;
 use super::rings::Rings;
 use super::sampler::Perf;
 use crate::process::ElfFile;
-
-/// Each program with the tracepoints that it is attached to. Those on one tracepoint run in this order.
-const TRACEPOINTS: [(&str, &[&str]); 7] = [
-    ("sched_waking", &["sched_waking"]),
-    ("sched_switch", &["sched_switch"]),
-    ("sleep_stack", &["sched_switch"]),
-    ("sched_wakeup", &["sched_wakeup", "sched_wakeup_new"]),
-    ("sched_process_fork", &["sched_process_fork"]),
-    ("sched_process_exec", &["sched_process_exec"]),
-    ("sched_process_exit", &["sched_process_exit"]),
-];
 
 pub struct Programs {
     ebpf: Ebpf,
@@ -44,11 +33,9 @@ impl Programs {
         let perf = Perf::new(sampler, SamplerMaps::take(&mut ebpf)?);
         let maps = Maps::take(&mut ebpf)?;
         let rings = Rings::create(&mut ebpf, cpus.len() as u32).map_err(refusals::of_ebpf)?;
-        for (name, tracepoints) in TRACEPOINTS {
-            let program: &mut RawTracePoint = load::program(&mut ebpf, name)?;
-            for tracepoint in tracepoints {
-                program.attach(tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
-            }
+        for (name, tracepoint) in load::TRACEPOINTS {
+            let program: &mut BtfTracePoint = load::program(&mut ebpf, name)?;
+            program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
         }
         Ok((Self { ebpf, prober, log }, maps, rings, perf))
     }

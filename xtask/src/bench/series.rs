@@ -24,6 +24,19 @@ impl Series {
         let product = all.iter().cloned().reduce(|product, next| product.with(&next, |a, b| a * b));
         product.unwrap_or_default().0.iter().map(|it| it.powf(1.0 / all.len() as f64)).collect()
     }
+
+    /// For ratios that vary by more than the effect: their geometric mean, and the interval that holds the true one 19 times in 20.
+    pub fn mean_with_interval(&self) -> String {
+        let logs: Vec<_> = self.0.iter().map(|it| it.ln()).filter(|it| it.is_finite()).collect();
+        let count = logs.len() as f64;
+        let mean = logs.iter().sum::<f64>() / count;
+        let variance = logs.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let margin = 2.0 * (variance / count).sqrt();
+        if !margin.is_finite() {
+            return "missing".into();
+        }
+        format!("{:.3} (95%: {:.3} to {:.3})", mean.exp(), (mean - margin).exp(), (mean + margin).exp())
+    }
 }
 
 impl FromIterator<f64> for Series {

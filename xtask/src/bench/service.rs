@@ -1,7 +1,9 @@
 //! Measures what `record --pid`, with its default settings, costs a web service that `wrk` loads as hard as it can.
 //!
 //! Windows with and without fjbpf take turns on one warm JVM, which runs `bench/Shop.java`. Each window with it is compared with the
-//! mean of the two around it. In "spare" the service has one CPU, and `wrk` and fjbpf have another. In "full" all three share all the
+//! mean of the two around it. One such ratio varies by more than the goal allows, so the result is the mean of many, with its 95% interval.
+//!
+//! In "spare" the service has one CPU, and `wrk` and fjbpf have another. In "full" all three share all the
 //! CPUs, so fjbpf's own time counts against the service.
 
 use std::io::{BufRead, BufReader};
@@ -18,6 +20,8 @@ use crate::install;
 
 const CONNECTIONS: &str = "16";
 const WARM_UP_SECONDS: u32 = 25;
+/// fjbpf reads each method and each piece of compiled code once, mostly in this time.
+const SETTLE_SECONDS: u32 = 3;
 const WINDOW_SECONDS: u32 = 2;
 
 /// Requests a second, and the 99th percentile of their time in seconds.
@@ -63,10 +67,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         window(WARM_UP_SECONDS)?;
         let [mut requests, mut throughput, mut p99, mut noise, mut own] = <[Series; 5]>::default();
         let mut before = window(WINDOW_SECONDS)?;
-        for _ in 0..bench.rounds(15) {
+        for _ in 0..bench.rounds(50) {
             let recorder = Recorder::start(bench, other_cpu, &["--pid", &jvm.0.id().to_string()], &file)?;
-            // It reads each method's name once.
-            window(1)?;
+            window(SETTLE_SECONDS)?;
             let (start, used) = (Instant::now(), cpu_seconds(recorder.pid())?);
             let with = window(WINDOW_SECONDS)?;
             own.push(100.0 * (cpu_seconds(recorder.pid())? - used) / start.elapsed().as_secs_f64());
@@ -82,6 +85,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         println!(
             "service, {name}: {requests:.0} requests a second; one window over the last without fjbpf {noise}"
         );
+        let [throughput, p99] = [throughput, p99].map(|ratios| ratios.mean_with_interval());
         println!(
             "service, {name}: throughput {throughput}, goal 0.98; p99 {p99}, goal 1.02; fjbpf {own:.1}% of a CPU"
         );

@@ -222,7 +222,8 @@ impl Collector {
                 || raw_events.len() >= BATCH
                 || raw_events.iter().any(is_urgent);
             sent = if is_due { time } else { sent };
-            if is_due && out.send(std::mem::take(raw_events)).is_err() || self.is_over(time) {
+            let mut batch = || std::mem::replace(raw_events, Vec::with_capacity(BATCH));
+            if is_due && out.send(batch()).is_err() || self.is_over(time) {
                 break;
             }
             let is_awaited = self.invitation.is_some()
