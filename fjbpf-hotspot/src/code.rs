@@ -35,7 +35,7 @@ pub struct Blob {
 
 pub enum BlobKind {
     Interpreter,
-    Compiled(Compiled),
+    Compiled(Box<Compiled>),
     /// Moves arguments between the interpreter's convention and the compilers'.
     Adapter,
     /// Stubs for virtual calls, which leave the stack alone. More are added to the blob as time goes on.
@@ -301,13 +301,13 @@ fn read_blob(memory: &dyn Memory, layout: &Layout, start: u64, header: &[u8]) ->
             let safepoints =
                 fields.safepoints.and_then(|(maps, count)| count.read(memory, maps.get(header)?));
             let handlers = fields.deopt_handlers.iter().filter_map(|handler| handler.get(start, header));
-            BlobKind::Compiled(Compiled {
+            BlobKind::Compiled(Box::new(Compiled {
                 is_wrapper,
                 deopt_handlers: handlers.filter(|_| !is_wrapper).collect(),
                 original_pc: fields.original_pc.get(header)?,
                 stubs: fields.stubs.get(start, header).filter(|_| !is_wrapper).unwrap_or(code.end),
                 debug: DebugInfo::new(fields, fields.method.get(header)?, tables, safepoints),
-            })
+            }))
         }
         "vtable chunks" | "InlineCacheBuffer" => BlobKind::Dispatch,
         _ if name.ends_with("adapters") => BlobKind::Adapter,
