@@ -140,14 +140,16 @@ fn an_agent_whose_library_is_on_a_stalled_fuse_mount_counts_all_the_same() {
     let (server, library) = (path(jdk::built().join("stalling_fs")), path(crate::agent_alone::library()));
     let java = spin(17, &["-agentpath:/tmp/fuse/libperfmap_agent.so=attached"]);
     let recording = Recording::new();
-    // The library is read once, so that the JVM finds all its pages in memory.
+    // The library is read once, so that the JVM finds all its pages in memory. fjbpf says that it records once the hooks are in.
     let script = format!(
         "mkdir /tmp/fuse; coproc fs {{ exec {server} {library} /tmp/fuse; }}; read -u ${{fs[0]}}
         {}
         cat /tmp/fuse/libperfmap_agent.so > /dev/null; echo >&${{fs[1]}}; read -u ${{fs[0]}}
-        {}; echo done; kill $fs_PID",
+        exec {{said}}< <(exec {} 2>&1); recorder=$!
+        while read -u $said line && [[ $line != *'recording to'* ]]; do :; done
+        sleep 2; kill $recorder; cat <&$said; echo done; kill $fs_PID",
         started(&java),
-        words(&recording.command(&["-d", "4", "--pid", "Spin"])),
+        words(&recording.command(&["--pid", "Spin"])),
     );
     Program::start(&mut shell(&script)).until("done");
     let report = recording.report();
