@@ -106,7 +106,8 @@ pub fn assert_exact_counts(report: &Value, counted: &BTreeMap<String, String>, w
     let keys = reported.keys().chain(counted.keys());
     let differences: BTreeMap<_, _> =
         keys.map(|key| (key, [reported.get(key), counted.get(key)])).filter(|(_, [a, b])| a != b).collect();
-    assert!(differences.is_empty(), "{what}: reported, and then counted: {differences:?}");
+    let lost = &report["events_lost"];
+    assert!(differences.is_empty(), "{what}: {lost} lost; reported, and then counted: {differences:?}");
     assert!(
         counted.contains_key("unforked Counting$Unforking")
             && counted.keys().any(|key| key.starts_with("stolen")),

@@ -11,7 +11,7 @@ use super::assert_warns;
 use crate::attaching::spin;
 use crate::serve::Server;
 use crate::support::program::Program;
-use crate::support::recording::{Recording, number, row};
+use crate::support::recording::{Recording, Way, number, row};
 use crate::support::{fjbpf, jdk, sandbox, scratch, wait_until, wrapped};
 
 fn ignoring(signals: &str, command: &Command) -> Command {
@@ -166,4 +166,13 @@ fn jdk_8_keeps_the_users_options_however_long() {
         );
         assert_eq!(both.said("starts without the agent"), !is_launched);
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_jvm_whose_library_is_slow_to_load_is_still_read() {
+    let mut java = jdk::java(17, &["Counting"]);
+    java.env("LD_AUDIT", jdk::built().join("slow_loader.so"));
+    let (recording, counted) = Recording::of_workload(Way::Launched, java);
+    crate::tasks::assert_counts(&recording.report(), &counted, "after a slow start");
 }

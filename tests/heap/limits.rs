@@ -81,3 +81,13 @@ fn with_no_rights_the_waits_of_ones_own_virtual_threads_are_there() {
     assert!(report["warnings"].to_string().contains("only the waits of virtual threads"));
     assert!(!recording.stacks(&["--off-cpu"]).is_empty());
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_thread_that_is_first_seen_inside_its_constructor_is_followed_afterwards() {
+    let mut workload = Program::ready(&mut jdk::java(8, &["HalfMade"]));
+    let (recording, pid) = (Recording::new(), workload.pid());
+    recording.step(&mut workload, pid, &super::OBSERVING);
+    row(&recording.report()["threads"], "name", "finished-and-with-a-long-name");
+    workload.finish_unharmed();
+}

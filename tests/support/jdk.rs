@@ -80,6 +80,7 @@ pub fn built() -> &'static Path {
             ("cc", "chain.c", "-shared -o libjvm.so"),
             ("cc", "chain.c", "-shared -o ld-musl-x86_64.so.1"),
             ("cc", "hostile.c", "-shared -o hostile.so"),
+            ("cc", "slow_loader.c", "-shared -o slow_loader.so"),
             ("cc", "busy.c", "-o busy"),
             ("cc", "meddle.c", "-o meddle"),
             ("cc", "forbid.c", "-o forbid"),

@@ -61,6 +61,8 @@ impl Image {
                 self.search.over = true;
                 self.perf_map = None;
             }
+            // A running JVM has several threads. With one, it is still being loaded, however long that takes.
+            Err(_) if process.stat().is_some_and(|stat| stat.num_threads == 1) => {}
             Err(error)
                 if sources.now - *self.search.failing_since.get_or_insert(sources.now) > STARTING_FOR =>
             {

@@ -57,9 +57,12 @@ impl<'a> Heap<'a> {
                     parallelism: super::pools::parallelism(&pool)?,
                 })
             };
+            // The main thread and attached native ones run their own constructors, which give them their ids last.
+            let java_id =
+                Some(thread.number("tid")?.cast_unsigned()).filter(|id| *id != 0).ok_or(NO_THREAD)?;
             Ok(PlatformThread {
                 inner_tid: self.jvm.inner_tid(java_thread).filter(|tid| *tid != 0).ok_or(NO_THREAD)?,
-                java_id: thread.number("tid")?.cast_unsigned(),
+                java_id,
                 name: thread.any("name")?.ok_or(NO_THREAD)?.text()?,
                 kind: kind(&thread),
                 pool: pool_of(&thread)?.map(member).transpose()?,
