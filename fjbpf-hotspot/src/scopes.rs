@@ -70,11 +70,7 @@ impl DebugInfo {
 
     /// Whether the compiler recorded this offset, as it does for every call of Java code.
     pub fn describes(&self, offset: u64) -> bool {
-        self.point_at(offset).is_some()
-    }
-
-    pub(super) fn point_at(&self, offset: u64) -> Option<usize> {
-        self.offsets.binary_search(&offset.try_into().ok()?).ok()
+        offset.try_into().is_ok_and(|offset| self.offsets.binary_search(&offset).is_ok())
     }
 
     pub fn known_between(&self, pc: u64) -> Option<Between> {
