@@ -31,8 +31,8 @@ use fjbpf_model::units::Nanos;
 use heap::HeapCaches;
 pub use heap::{
     Anchor, Census, Chunks, Contended, Contention, Count, ExecutorLoad, Heap, HeapError, Holding, LockKind,
-    PlatformThread, PoolMember, PoolReading, Queue, StoppedStack, THREAD_PER_TASK, TaskCount, ThreadKind,
-    Unmounted, UnmountedState, Watch, Whereabouts,
+    Party, PlatformThread, PoolMember, PoolReading, Presence, Queue, StoppedStack, THREAD_PER_TASK,
+    TaskCount, ThreadKind, Unmounted, UnmountedState, WaitFor, Watch, Whereabouts,
 };
 use heap_use::Collector;
 pub use heap_use::Space;

@@ -10,15 +10,17 @@ pub mod entry;
 mod excerpt;
 mod locks;
 mod scheduler;
+mod standstill;
 mod tasks;
 mod vm;
 
 pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
 use minicbor::{Decode, Encode};
 pub use scheduler::{
-    Burst, CpuLimit, ExecutorLoad, ExecutorTasks, PoolTakes, QueueLoad, Queues, Spare, State, StateInterval,
+    Burst, CpuLimit, ExecutorLoad, ExecutorTasks, PoolTakes, QueueLoad, Queues, Spawn, State, StateInterval,
     ThreadTimes, VirtualWait, WaitsOn, Wakes,
 };
+pub use standstill::{Awaited, AwaitedKind, Party, Presence, Standstill};
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
 
@@ -66,8 +68,9 @@ pub enum Event {
     Wakes(#[n(0)] Wakes),
     #[n(16)]
     Burst(#[n(0)] Burst),
+    /// A worker that was about to block had its pool start another.
     #[n(17)]
-    Spare(#[n(0)] Spare),
+    Spare(#[n(0)] Spawn),
     #[n(18)]
     Queues(#[n(0)] Queues),
     #[n(19)]
@@ -100,11 +103,16 @@ pub enum Event {
     RunningHolder(#[n(0)] RunningHolder),
     #[n(33)]
     ExecutorTasks(#[n(0)] ExecutorTasks),
+    #[n(34)]
+    Standstill(#[n(0)] Standstill),
+    /// A thread has started another, and not as a spare.
+    #[n(35)]
+    Spawn(#[n(0)] Spawn),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 34;
+    pub const KINDS: u32 = 36;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -115,7 +123,9 @@ impl Event {
             | Self::Steal(Steal { time, .. })
             | Self::ThreadTimes(ThreadTimes { time, .. })
             | Self::Wakes(Wakes { time, .. })
-            | Self::Spare(Spare { time, .. })
+            | Self::Spare(Spawn { time, .. })
+            | Self::Spawn(Spawn { time, .. })
+            | Self::Standstill(Standstill { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })
@@ -264,6 +274,10 @@ pub struct Process {
     #[n(14)]
     #[cbor(default)]
     pub keeps_origins: bool,
+    /// Its long waits are followed to their causes, and its samples are checked for progress.
+    #[n(15)]
+    #[cbor(default)]
+    pub shows_standstills: bool,
 }
 
 impl Process {
@@ -483,6 +497,14 @@ pub struct Sample {
     #[n(7)]
     #[cbor(default)]
     pub cycles_are_estimated: bool,
+    /// The thread's registers and the top of its stack were just as at an earlier sample.
+    #[n(8)]
+    #[cbor(default)]
+    pub repeats: bool,
+    /// It was updating a variable atomically, and so was another thread on another CPU.
+    #[n(9)]
+    #[cbor(default)]
+    pub is_contended: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

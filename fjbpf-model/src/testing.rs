@@ -66,6 +66,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
                 count: 1,
                 aggregated: None,
                 ends_unwoken: false,
+                waker: None,
             }));
         }
     }
@@ -100,6 +101,8 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
             cycles: 3_000_000,
             stride: Some(1),
             cycles_are_estimated: false,
+            repeats: false,
+            is_contended: false,
         };
         for _ in 0..*samples {
             events.push(Event::Sample(sample));

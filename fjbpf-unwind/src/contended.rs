@@ -1,6 +1,6 @@
 //! Finds where a sample of the threads that wait for locks are, and where those locks' holders are.
 
-use fjbpf_hotspot::{Contended, Holding, HotSpot, UnmountedState, Whereabouts};
+use fjbpf_hotspot::{Contended, Holding, HotSpot, Party, Presence, UnmountedState, Whereabouts};
 use fjbpf_model::units::Nanos;
 
 use super::{RawFrame, anchored, unmounted};
@@ -33,6 +33,25 @@ pub fn contended(jvm: &mut HotSpot, locks: Vec<Contended>, now: Nanos) -> Vec<Co
             Contended { kind, class, waiters, holding, watches }
         });
         walked.filter(|lock: &Contended<Located>| !lock.waiters.is_empty()).collect()
+    })
+}
+
+/// The same for the threads of a wait-for graph.
+pub fn parties(jvm: &mut HotSpot, parties: Vec<Party>, now: Nanos) -> Vec<Party<Located>> {
+    jvm.set_clock(now);
+    jvm.metered(|jvm| {
+        let walked = parties.into_iter().map(|Party { id, presence, awaits }| {
+            let presence = match presence {
+                Presence::Unmounted(place) => {
+                    locate(jvm, &place, now).map_or(Presence::Moving, Presence::Unmounted)
+                }
+                Presence::On(inner_tid) => Presence::On(inner_tid),
+                Presence::Ended(name) => Presence::Ended(name),
+                Presence::Moving => Presence::Moving,
+            };
+            Party { id, presence, awaits }
+        });
+        walked.collect()
     })
 }
 

@@ -406,6 +406,14 @@ pub fn through_known_call(
     Some(caller)
 }
 
+/// The address that a sample's thread has just updated atomically, if it is in compiled code. A tick waits for a slow
+/// instruction to end, so that instruction's samples land on the next.
+pub fn atomic_update(jvm: &mut HotSpot, registers: Registers, stack: StackCopy, now: Nanos) -> Option<u64> {
+    let blob = jvm.owns(registers.pc).then(|| jvm.blob(registers.pc, now))??;
+    let before = jvm.instructions(&blob).get(..registers.pc.checked_sub(blob.code.start)? as usize)?;
+    Machine::new(registers, stack).last_atomic_operand(before)
+}
+
 /// The caller whose stack pointer is `sp`, by the frame record just below that.
 fn caller_at(sp: u64, stack: StackCopy) -> Option<Cursor> {
     Some(Cursor { pc: stack.word(return_address_slot(sp))?, sp, fp: stack.word(saved_fp_slot(sp))? })

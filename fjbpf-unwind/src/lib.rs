@@ -21,10 +21,11 @@ mod walk;
 
 pub use arch::{Registers, ends_signal, exits};
 pub use cfi::{CallFrames, Step, UnwindSections};
-pub use contended::{Located, contended};
+pub use contended::{Located, contended, parties};
 use fjbpf_hotspot::{Chunks, MethodId, StubId};
 use fjbpf_model::event::FrameKind;
 pub use frozen::frozen_layout;
+pub use java::atomic_update;
 pub use unmounted::{Waiting, waiting};
 pub use walk::walk;
 

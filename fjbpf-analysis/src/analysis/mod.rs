@@ -7,6 +7,7 @@ pub mod graph;
 mod speedup;
 
 use exact::Exact;
+pub use findings::Kind as FindingKind;
 use fjbpf_model::event::Event;
 use fjbpf_model::units::{Birth, Pid};
 use indexmap::IndexMap;
@@ -123,7 +124,9 @@ impl Analysis {
                 &mut summary,
             );
         }
-        summary.findings = (!summary.jvms.is_empty() && !is_split).then(|| findings::find(&summary));
+        if !summary.jvms.is_empty() && !is_split {
+            findings::add_to(&mut summary);
+        }
         summary
     }
 

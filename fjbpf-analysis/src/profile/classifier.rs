@@ -29,6 +29,8 @@ pub struct Sleep {
     /// Without the JVM's and the C library's frames on top, where they add nothing.
     pub shown: StackId,
     pub in_users_code: bool,
+    /// All that its frames mean.
+    pub frames: Meaning,
     /// The thread sleeps somewhere in the JVM, whose library has no symbols to tell where.
     pub is_unnamed: bool,
     pub site: Option<SiteIndex>,
@@ -93,11 +95,12 @@ impl Classifier {
         let version = catalog.process(situation.process).jdk_feature_version();
         let monitors_pin = version.is_some_and(|version| version < FIRST_JDK_WITH_UNPINNED_MONITORS);
         let place = stacks.place(shown);
-        let pin = wait.and_then(|wait| sleeps::pin(frames, wait, monitors_pin));
+        let pin = wait.and_then(|wait| sleeps::pin(frames.clone(), wait, monitors_pin));
         let pin = pin.map(|(reason, frame)| (reason, frame.map(|frame| frame.with_line()).or(place.clone())));
         let in_users_code = place.is_some();
         let site = wait.map(|wait| SiteIndex(self.sites.insert_full(Site { place, wait }).0 as u32));
-        let sleep = Sleep { why, task, shown, in_users_code, is_unnamed, site, pin };
+        let frames = frames.map(|frame| frame.meaning()).collect();
+        let sleep = Sleep { why, task, shown, in_users_code, frames, is_unnamed, site, pin };
         self.sleeps.insert(situation, sleep.clone());
         sleep
     }

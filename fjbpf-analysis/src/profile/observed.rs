@@ -67,6 +67,8 @@ pub struct Span {
     pub is_aggregated: bool,
     /// It ends a sleep that no thread woke.
     pub ends_unwoken: bool,
+    /// It ends one that this thread woke.
+    pub waker: Option<ThreadIndex>,
 }
 
 impl Span {

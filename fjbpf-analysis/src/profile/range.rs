@@ -45,6 +45,10 @@ impl Cut {
         self.before == 0 && !self.is_empty()
     }
 
+    pub fn holds_the_end(self) -> bool {
+        self.through == self.whole
+    }
+
     /// Takes in `time` more, which `cut` divides.
     fn add(&mut self, cut: Self, time: Nanos) {
         let up_to = |through| Self { before: 0, through, whole: cut.whole }.of(time.0);

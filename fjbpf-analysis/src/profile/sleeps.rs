@@ -270,6 +270,11 @@ pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, in_ta
     if top.in_call(M::JOIN) { Why::Joining(wait) } else { Why::Waiting(wait) }
 }
 
+/// What the JDK's frames above the code that called it mean.
+pub fn calls<'a>(leaf_to_root: impl Iterator<Item = &'a Classified> + Clone) -> M {
+    Top::of(leaf_to_root).calls
+}
+
 /// Whether a thread that is on a CPU is spinning for a lock, or going to sleep for one.
 pub fn is_contending<'a>(leaf_to_root: impl Iterator<Item = &'a Classified> + Clone) -> bool {
     let top = Top::of(leaf_to_root);

@@ -75,6 +75,11 @@ impl Classified {
         self.meaning
     }
 
+    /// Also if that line is only not known.
+    fn has_line(&self) -> bool {
+        self.line.is_some() || self.is_vague && !self.is(Meaning::LAMBDA)
+    }
+
     /// Whether it lies between one task's body and the next.
     fn is_pools(&self) -> bool {
         self.is(Meaning::POOL | Meaning::POOL_GLUE)
@@ -116,6 +121,11 @@ pub struct Node {
     pub is_mounted: bool,
     /// If this is false, the stack is neither a task's nor a pool's.
     pub may_be_tasks: bool,
+    /// It is making an exception or looking for its handler; it is making, starting or ending a thread.
+    pub is_throwing: bool,
+    pub is_starting_thread: bool,
+    /// The innermost line of the user's code. A method that has no lines, as in a lambda's own class, is the last resort.
+    pub place: Option<FrameId>,
 }
 
 /// Adds to [`Stacks`], each thing once.
@@ -196,8 +206,16 @@ impl Interner {
             let frame = &stacks.frames[stack.frame.0 as usize];
             let callers = stack.callers.map(|id| stacks.nodes[id.0 as usize]);
             let has_gap = frame.kind == FrameKind::Gap || callers.is_some_and(|it| it.has_gap);
+            let (is_users, earlier) =
+                (frame.kind.is_java() && !frame.is(Meaning::JDK), callers.and_then(|it| it.place));
+            let is_place = is_users
+                && (frame.has_line() || earlier.is_none_or(|it| !stacks.frames[it.0 as usize].has_line()));
             stacks.nodes.push(Node {
                 stack,
+                place: if is_place { Some(stack.frame) } else { earlier },
+                is_throwing: frame.is(Meaning::THROW) || callers.is_some_and(|it| it.is_throwing),
+                is_starting_thread: frame.is(Meaning::THREAD_LIFE)
+                    || callers.is_some_and(|it| it.is_starting_thread),
                 depth: callers.map_or(1, |it| it.depth + 1),
                 has_gap,
                 has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),
@@ -234,13 +252,16 @@ impl Stacks {
         .unwrap_or(stack)
     }
 
-    /// The innermost line of the user's code. A method that has no lines, as in a lambda's own class, is the last resort.
+    /// See [`Node::place`].
     pub fn place(&self, stack: StackId) -> Option<String> {
-        let mut users =
-            self.leaf_to_root(stack).filter(|frame| frame.kind.is_java() && !frame.is(Meaning::JDK));
-        let with_line =
-            users.clone().find(|frame| frame.line.is_some() || frame.is_vague && !frame.is(Meaning::LAMBDA));
-        with_line.or_else(|| users.next()).map(|frame| frame.with_line())
+        self.node(stack).place.map(|frame| self.frame(frame).with_line())
+    }
+
+    /// The JDK's method that the program has called, if the stack ends in one.
+    pub fn jdk_call(&self, stack: StackId) -> Option<&Classified> {
+        let java = self.leaf_to_root(stack).filter(|frame| frame.kind.is_java());
+        java.take_while(|frame| frame.is(Meaning::JDK) && !frame.is(Meaning::EXECUTION | Meaning::RUNS_TASKS))
+            .last()
     }
 
     /// Each frame's name and line, root first.

@@ -10,9 +10,9 @@ use fjbpf_common::frameworks::{
 use fjbpf_common::kernel::fault;
 use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
-    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Holder, Lock, LockWaiter, Process,
-    RunningHolder, Sample, Session, Spare, Stack, StackId, State, StateInterval, TaskLog, TaskType, Thread,
-    VirtualWait,
+    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Holder, Lock, LockWaiter, Party, Presence,
+    Process, RunningHolder, Sample, Session, Spawn, Stack, StackId, Standstill, State, StateInterval,
+    TaskLog, TaskType, Thread, VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
@@ -124,6 +124,14 @@ impl Encoder {
                     let event = self.lock_waiter(pid, waiter);
                     self.out.extend(event);
                 }
+                RawEvent::Standstill(pid, time, parties) => {
+                    let with_stack = |(party, stack): (Party, Option<Arc<JavaStack>>)| {
+                        let stack = stack.and_then(|stack| self.java_stack(&stack));
+                        Party { presence: stack.map_or(party.presence, Presence::Unmounted), ..party }
+                    };
+                    let parties = parties.into_iter().map(with_stack).collect();
+                    self.out.push(Event::Standstill(Standstill { time, pid, parties }));
+                }
                 RawEvent::TaskLog(log, threads, clock_offset) => {
                     let pack = |records: Vec<[u64; 2]>| {
                         records.into_iter().filter_map(|record| to_entry(record, clock_offset)).collect()
@@ -181,7 +189,12 @@ impl Encoder {
         let origin = trace.origin.as_ref().and_then(|origin| self.submitter(tid, origin.get()?));
         let context = Context { stack, executing, unforked, origin };
         Some(match trigger {
-            Trigger::Sample { time, weight: Weight { cpu, cycles, stride, cycles_are_estimated } } => {
+            Trigger::Sample {
+                time,
+                weight: Weight { cpu, cycles, stride, cycles_are_estimated },
+                repeats,
+                is_contended,
+            } => {
                 let complete = !trace.user.has_gap();
                 Event::Sample(Sample {
                     time,
@@ -192,6 +205,8 @@ impl Encoder {
                     cycles,
                     stride: Some(stride),
                     cycles_are_estimated,
+                    repeats,
+                    is_contended,
                 })
             }
             Trigger::Sleep(interval) => {
@@ -200,7 +215,8 @@ impl Encoder {
             Trigger::Holds { time, pid, lock, weight } => {
                 Event::RunningHolder(RunningHolder { time, lock: self.lock(pid, &lock)?, stack, weight })
             }
-            Trigger::Spare { time } => Event::Spare(Spare { time, tid, context }),
+            Trigger::Spawn { time, is_spare: true } => Event::Spare(Spawn { time, tid, context }),
+            Trigger::Spawn { time, is_spare: false } => Event::Spawn(Spawn { time, tid, context }),
             Trigger::Allocation { time, bytes, objects, .. } => {
                 Event::Allocation(Allocation { time, tid, context, bytes, objects })
             }

@@ -104,6 +104,7 @@ impl Ledger {
             count: is_first_part.into(),
             aggregated: None,
             ends_unwoken: false,
+            waker: None,
         };
         Some(Entry {
             interval,
@@ -141,6 +142,7 @@ impl Ledger {
             count,
             aggregated: Some(Nanos(time)),
             ends_unwoken: false,
+            waker: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use fjbpf_hotspot::{Holding, UnmountedState};
-use fjbpf_model::event::{Event, Process, StateInterval, TaskLog, TaskType, Thread};
+use fjbpf_model::event::{Event, Party, Process, StateInterval, TaskLog, TaskType, Thread};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use fjbpf_unwind::Gap;
 
@@ -19,6 +19,8 @@ pub enum RawEvent {
     Traced(Tid, Arc<Trace>, Trigger),
     Unmounted(Pid, UnmountedWait),
     LockWaiter(Pid, RawWaiter),
+    /// A [`Standstill`](fjbpf_model::event::Standstill) at this time. A party that comes with a stack is unmounted there.
+    Standstill(Pid, Nanos, Vec<(Party, Option<Arc<JavaStack>>)>),
     /// A batch of a task log, whose records are yet to be packed. The number is how far the JVM's clock is ahead.
     TaskLog(TaskLog, Vec<(Tid, Vec<[u64; 2]>)>, i64),
     /// The sampler has changed to these perf events.
@@ -63,6 +65,8 @@ pub enum Trigger {
     Sample {
         time: Nanos,
         weight: Weight,
+        repeats: bool,
+        is_contended: bool,
     },
     /// The thread of a sample held this lock.
     Holds {
@@ -73,8 +77,10 @@ pub enum Trigger {
     },
     /// A sleep, whose state is yet to be set from its stack.
     Sleep(StateInterval),
-    Spare {
+    /// The thread has started another.
+    Spawn {
         time: Nanos,
+        is_spare: bool,
     },
     Allocation {
         time: Nanos,

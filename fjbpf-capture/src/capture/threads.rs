@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::ledger::Ledger;
 use super::pools::{DEFAULT_PREFIX, PoolKeys, Pools};
+use super::progress::States;
 use crate::jvm::Note;
 use crate::kernel;
 use crate::process::{Handle, Listed};
@@ -78,6 +79,7 @@ pub struct Known {
     pub helps: bool,
     /// The thread has been seen asleep in Java code.
     pub sleeps_in_java: bool,
+    pub states: States,
     /// Without eBPF: what its slot in the agent held at the last two readings.
     slots: [u32; 2],
     /// The first and the latest. A native thread can attach to the JVM again, as the main one does to end it.
@@ -175,6 +177,7 @@ impl Threads {
                     ledger: Ledger::default(),
                     helps: false,
                     sleeps_in_java: false,
+                    states: States::default(),
                     slots: [0; 2],
                     java_ids: None,
                     pool_keys: PoolKeys::default(),

@@ -3,7 +3,7 @@
 bitflags::bitflags! {
     /// One frame can mean several of these. Most of a program's own frames mean none.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Meaning: u64 {
+    pub struct Meaning: u128 {
         // Whose code it is.
 
         /// The JDK's code, or the agent's.
@@ -109,6 +109,30 @@ bitflags::bitflags! {
         const WORK_LOOP = 1 << 57;
         /// Waits under `--exact` for fjbpf to catch up with the task log.
         const PROFILER_WAIT = 1 << 39;
+
+        /// Waits for room in a queue, or for a taker.
+        const PUT = 1 << 60;
+        /// Waits at a latch, a barrier or a phaser, for others to get through with something.
+        const RENDEZVOUS = 1 << 61;
+        /// Waits for a thread or an executor to end, or for a process.
+        const AWAITS_END = 1 << 62;
+        /// Tells a fork/join pool that the task is about to block.
+        const MANAGED_BLOCK = 1 << 63;
+        /// Takes a connection or another object from a pool of them.
+        const BORROW = 1 << 69;
+        /// Runs tasks at set times, or waits for the next one to be due.
+        const TIMER = 1 << 64;
+
+        // Other things that cost time.
+
+        /// A constructor.
+        const CONSTRUCTOR = 1 << 65;
+        /// Makes an exception, or looks for its handler.
+        const THROW = 1 << 66;
+        /// Asks for a collection.
+        const EXPLICIT_GC = 1 << 67;
+        /// Makes, starts or ends a platform thread.
+        const THREAD_LIFE = 1 << 68;
 
         // Native code.
 

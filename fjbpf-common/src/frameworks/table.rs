@@ -23,6 +23,7 @@ pub const LIBRARIES: &[JavaRow] = &[
     // The Java language.
     (M::LAMBDA, "*$$Lambda*", ANY),
     (M::CLASS_INITIALISER, "*", &["<clinit>"]),
+    (M::CONSTRUCTOR, "*", &["<init>"]),
     (M::BODY_NAME, "*", &["compute", "exec"]),
     (M::EXEC, "*", &["exec"]),
 
@@ -46,6 +47,10 @@ pub const LIBRARIES: &[JavaRow] = &[
     (M::IDLE, "io.netty.util.HashedWheelTimer$Worker", &["waitForNextTick"]),
     (M::IDLE, "kotlinx.coroutines.scheduling.CoroutineScheduler$Worker", &["park"]),
     (M::WORK_LOOP, "kotlinx.coroutines.DefaultExecutor", &["run"]),
+
+    // Pools of connections and of other objects, which name that method much alike.
+    (M::BORROW, "*", &["borrow*", "lease*", "checkout*", "checkOut*", "getConnection", "takeConnection", "acquireConnection", "getResource"]),
+    (M::BORROW, "*Pool", &["acquire*", "take", "get", "allocate", "obtain"]),
 
     // A Kafka broker's threads.
     (M::IDLE, "kafka.network.RequestChannel", &["receiveRequest"]),
@@ -82,6 +87,7 @@ pub const JDK: &[JavaRow] = &[
     (M::WORKER_LOOP, "java.util.concurrent.ForkJoinPool", &["runWorker"]),
     (M::EXECUTION, "java.util.concurrent.ForkJoinTask", &["doExec"]),
     (M::COMPENSATION, "java.util.concurrent.ForkJoinPool", &["tryCompensate"]),
+    (M::MANAGED_BLOCK, "java.util.concurrent.ForkJoinPool", &["managedBlock"]),
     (M::SCAN, "java.util.concurrent.ForkJoin*", &[
         "runWorker", "scan", "awaitWork", "deactivate", "awaitJoin", "helpJoin", "helpStealer", "helpComplete",
         "helpQuiesce", "helpQuiescePool", "tryCompensate", "awaitDone",
@@ -118,6 +124,9 @@ pub const JDK: &[JavaRow] = &[
     (M::OBJECT_WAIT, "java.lang.Object", &["wait*"]),
     (M::CONDITION, "*", &["await*"]),
     (M::CONDITION, "java.util.concurrent.Phaser*", ANY),
+    (M::RENDEZVOUS, "java.util.concurrent.CountDownLatch", ANY),
+    (M::RENDEZVOUS, "java.util.concurrent.CyclicBarrier", ANY),
+    (M::RENDEZVOUS, "java.util.concurrent.Phaser", ANY),
     (M::PERMIT, "java.util.concurrent.Semaphore*", ANY),
     (M::LOAD_CLASS, "*ClassLoader", &["loadClass*"]),
 
@@ -125,8 +134,8 @@ pub const JDK: &[JavaRow] = &[
     (M::FUTURE, "java.util.concurrent.CompletableFuture*", ANY),
     (M::FUTURE, "java.util.concurrent.FutureTask*", ANY),
     (M::FUTURE, "*StructuredTaskScope*", ANY),
-    (M::FUTURE, "java.lang.Thread", &["join"]),
-    (M::FUTURE, "*", &["awaitTermination", "waitFor"]),
+    (M::FUTURE.union(M::AWAITS_END), "java.lang.Thread", &["join"]),
+    (M::FUTURE.union(M::AWAITS_END), "*", &["awaitTermination", "waitFor"]),
 
     // Queues.
     (M::QUEUE, "*BlockingQueue*", ANY),
@@ -137,6 +146,18 @@ pub const JDK: &[JavaRow] = &[
     (M::QUEUE, "*WorkQueue*", ANY),
     (M::QUEUE, "*ReferenceQueue*", ANY),
     (M::QUEUE, "java.util.concurrent.Exchanger*", ANY),
+    (M::PUT, "*Queue", &["put", "offer", "transfer", "tryTransfer"]),
+    (M::PUT, "*Deque", &["put*", "offer*"]),
+
+    // Timers.
+    (M::TIMER, "java.util.concurrent.ScheduledThreadPoolExecutor$*", &["run", "take", "poll"]),
+    (M::TIMER, "java.util.concurrent.DelayScheduler", &["loop"]),
+    (M::TIMER, "java.util.TimerThread", ANY),
+
+    // Exceptions, collections and threads.
+    (M::THROW, "java.lang.Throwable", &["<init>", "fillInStackTrace"]),
+    (M::EXPLICIT_GC, "java.lang.Runtime", &["gc"]),
+    (M::THREAD_LIFE, "java.lang.Thread", &["<init>", "start*", "exit"]),
 
     // Sleeps and parks.
     (M::SLEEP, "java.lang.Thread", &["sleep*"]),
@@ -172,6 +193,7 @@ pub const NATIVE: &[NativeRow] = &[
     (M::VM_MONITOR, &["*ObjectMonitor::*", "*ObjectSynchronizer::*", "*monitorenter*", "*monitor_locking*"]),
     (M::VM_CLASS_INIT, &["*::initialize_impl*", "*::link_class_impl*", "*SystemDictionary::*"]),
     (M::VM_RUNTIME, &["*Mutex::*", "*Monitor::*", "*Runtime::*", "*Runtime1::*", "*CompileBroker::*", "*JVM_*", "*jni_*"]),
+    (M::THROW, &["*::handle_exception_C*", "*::rethrow_C", "*::exception_handler_for_*", "*exception_handler_for_pc*"]),
     (M::VM_UNNAMED, &["[libjvm.so]"]),
     (M::GC_SPIN, &["*::offer_termination"]),
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::continuations::UnmountedState;
 use super::layout::Header;
 use super::objects::{Object, Reference};
+use super::threads::THREAD;
 use super::{Heap, HeapError, Result};
 use crate::{Memory, dotted};
 
@@ -94,6 +95,17 @@ impl<'a> Heap<'a> {
             }
             None => Ok(None),
         }
+    }
+
+    /// The platform thread that a `JavaThread` has called `join` on. That waits on the thread's own monitor.
+    pub(super) fn joined_thread(&'a self, java_thread: u64) -> Result<Option<Object<'a>>> {
+        Ok(match self.monitor(self.field(java_thread, WAITING)?)? {
+            // A thread of the program's own class may also wait on itself for work.
+            Some(Lock::Monitor(_, object)) if object.class.is_a(THREAD) => {
+                (object.number("eetop")?.cast_unsigned() != java_thread).then_some(object)
+            }
+            _ => None,
+        })
     }
 
     /// The lock that a virtual thread has left its carrier for.

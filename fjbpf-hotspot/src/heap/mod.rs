@@ -22,6 +22,7 @@ mod pools;
 mod queues;
 mod sets;
 mod threads;
+mod wait_for;
 mod whereabouts;
 mod zgc;
 
@@ -39,6 +40,7 @@ pub use locks::LockKind;
 pub use pools::{PoolReading, Queue};
 use rustc_hash::FxHashMap;
 pub use threads::{PlatformThread, PoolMember, ThreadKind};
+pub use wait_for::{Party, Presence, WaitFor};
 pub use whereabouts::{Anchor, StoppedStack, Whereabouts};
 
 use crate::meter::{ALLOWANCE, SYSTEM_CALL_COST};

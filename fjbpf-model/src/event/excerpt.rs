@@ -2,8 +2,8 @@
 
 use super::{
     Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, ExecutorTasks,
-    Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spare, StateInterval, Steal,
-    Takes, TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
+    Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spawn, Standstill,
+    StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
 
@@ -39,7 +39,9 @@ impl Event {
             | Self::ThreadTimes(ThreadTimes { time, .. })
             | Self::Tick(Tick { time, .. })
             | Self::Wakes(Wakes { time, .. })
-            | Self::Spare(Spare { time, .. })
+            | Self::Spare(Spawn { time, .. })
+            | Self::Spawn(Spawn { time, .. })
+            | Self::Standstill(Standstill { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })

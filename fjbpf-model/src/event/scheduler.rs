@@ -57,6 +57,9 @@ pub struct StateInterval {
     #[n(6)]
     #[cbor(default)]
     pub ends_unwoken: bool,
+    /// It ends a sleep, and this thread of its process woke it.
+    #[n(7)]
+    pub waker: Option<Tid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -124,9 +127,9 @@ pub struct Burst {
     pub cpu: Nanos,
 }
 
-/// A worker that was about to block had its pool start another.
+/// Where a thread was as it started another.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Spare {
+pub struct Spawn {
     #[n(0)]
     pub time: Nanos,
     #[n(1)]
@@ -181,6 +184,9 @@ pub struct ExecutorLoad {
     /// For one that starts a thread for each task: how many were alive. Those threads do not name it.
     #[n(6)]
     pub threads: Option<u64>,
+    /// Tells it from the others of its name and class, for as long as it has workers.
+    #[n(7)]
+    pub instance: Option<u32>,
 }
 
 /// What the agent's hooks have counted in an executor from `start` to `end`.

@@ -81,7 +81,7 @@ impl List {
             Self::Allocations => "pid task place class bytes objects",
             Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
             Self::ClassInits => "pid class self_ns total_ns count",
-            Self::Findings => "pid kind subject evidence advice weight",
+            Self::Findings => "pid kind subject evidence advice weight place process",
             Self::Processes => "pid name cpu_ns",
         }
     }

@@ -190,6 +190,8 @@ impl Run {
                         cycles,
                         stride,
                         cycles_are_estimated: true,
+                        repeats: false,
+                        is_contended: false,
                     };
                     self.events.push(Event::Sample(sample));
                 }
@@ -205,6 +207,7 @@ impl Run {
                         count: 1,
                         aggregated: None,
                         ends_unwoken: false,
+                        waker: None,
                     })
                     .end = time + STEP;
             }

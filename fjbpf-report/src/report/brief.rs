@@ -84,6 +84,7 @@ mod tests {
             advice,
             pid: summary.pools[0].pid,
             weight: 0.5,
+            ..Finding::default()
         }]);
         let [few, many] = [10, 2000].map(|pools| {
             let (pools, mut out) =

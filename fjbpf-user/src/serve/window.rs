@@ -69,6 +69,7 @@ mod tests {
             count: 1,
             aggregated: None,
             ends_unwoken: false,
+            waker: None,
         }));
         let mut window = Window::new(&begin, false);
         for event in events {

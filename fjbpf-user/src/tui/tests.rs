@@ -430,6 +430,7 @@ fn a_lock_opens_into_its_holders_stack() {
             count,
             aggregated: None,
             ends_unwoken: false,
+            waker: None,
         }),
         waiter(Holder::At(contexts[1].stack), 3),
         waiter(Holder::Nobody, 1),

@@ -3,14 +3,17 @@
 use fjbpf_model::text::duration;
 use fjbpf_model::units::Nanos;
 
-use super::{Case, percent, roughly, share};
-use crate::profile::summary::{Finding, Jvm, Load, Summary, Worker};
+use super::case::{Case, occupation};
+use super::pool_case::PoolCase;
+use super::words::{percent, roughly, share};
+use super::{Draft, Kind};
+use crate::profile::summary::{Load, Worker};
 
 /// A task this long is worth splitting, even if it is not one of a job's parts.
 const LONG_JOB: Nanos = Nanos::millis(200);
 
 /// From the timeline: steps in which some workers had a task and the others had none to take.
-pub fn idle_workers(case: &Case) -> Option<Finding> {
+pub fn idle_workers(case: &PoolCase) -> Option<Draft> {
     let busy = |worker: &Worker| {
         case.mean_in(&[worker], |it, at| {
             it.on_cpu_ns[at] - it.scanning_ns[at].unwrap_or_default()
@@ -51,14 +54,14 @@ pub fn idle_workers(case: &Case) -> Option<Finding> {
         (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
     if full < 0.05 && mean < 1.2 {
         // The graph says it better.
-        if long_span(case.summary, case.jvm).is_some() {
+        if long_span(case.whole).is_some() {
             return None;
         }
         let evidence = format!(
             "While {name} had work, {mean:.1} of {width:.0} workers were busy on average, for {}.",
             duration(time)
         );
-        return case.finding("low_parallelism", case.subject(), lost, evidence, format!("{SPLIT} {gain}"));
+        return case.finding(Kind::LowParallelism, case.subject(), lost, evidence, format!("{SPLIT} {gain}"));
     }
     let longest = case
         .tasks()
@@ -69,7 +72,7 @@ pub fn idle_workers(case: &Case) -> Option<Finding> {
     });
     let factor = longest.map_or(0, |(it, _)| roughly(share(it.max_ns, it.p50_ns).min(10.0 * width)));
     case.finding(
-        "imbalance",
+        Kind::Imbalance,
         longest.map_or_else(|| case.subject(), |(_, task)| task.name.clone()),
         lost,
         format!(
@@ -87,13 +90,10 @@ pub fn idle_workers(case: &Case) -> Option<Finding> {
 const SPLIT: &str = "Split the work evenly and fork before joining; for a stream, use a source that splits well, such as an array or a range.";
 
 /// From the task graph.
-pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
-    let graph = jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
-    let pools = summary.pools.iter().filter(|pool| pool.pid == jvm.pid);
-    let cpus = pools
-        .max_by_key(|pool| pool.tasks.first().map(|it| it.cpu_ns))
-        .map_or(2.0, |pool| Case { summary, jvm, pool }.width())
-        .max(2.0);
+pub fn long_span(case: &Case) -> Option<Draft> {
+    let graph = case.jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
+    let pool = case.pools().max_by_key(|it| it.pool.tasks.first().map(|it| it.cpu_ns));
+    let (cpus, crew) = (pool.as_ref().map_or(2.0, PoolCase::width).max(2.0), pool.and_then(|it| it.crew()));
     let (parallelism, main) = (share(graph.work_ns, graph.forked_span_ns), graph.roots.first()?);
     let shares_jobs = graph.forks > graph.submissions || main.work_ns >= LONG_JOB.scaled(main.count as f64);
     let is_notable = parallelism < (cpus / 2.0).max(1.5) && shares_jobs;
@@ -101,8 +101,9 @@ pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
         return None;
     }
     let critical = graph.forked_critical_path.first()?;
-    Some(Finding {
-        kind: "low_parallelism",
+    Some(Draft {
+        kind: Kind::LowParallelism,
+        place: crew.and_then(|crew| occupation(case.crew(crew), |_| false)?.place),
         subject: critical.name.clone(),
         evidence: format!(
             "Of {} of work, {} must run in order, so no number of cores gives more than {parallelism:.1} times one. This type is {} of that path.",
@@ -114,12 +115,12 @@ pub fn long_span(summary: &Summary, jvm: &Jvm) -> Option<Finding> {
             "{SPLIT} On {cpus} cores that could make it up to {:.1} times as fast.",
             cpus / parallelism.max(1.0)
         ),
-        pid: jvm.pid,
+        crews: crew.into_iter().collect(),
         weight: 1.0 - parallelism / cpus,
     })
 }
 
-pub fn oversubscribed(case: &Case) -> Option<Finding> {
+pub fn oversubscribed(case: &PoolCase) -> Option<Draft> {
     let (Load { on_cpu, runnable, .. }, limit) = (case.load(), case.pool.cpu_limit?);
     let throttled =
         limit.throttled_ns.unwrap_or_default() - case.jvm.recompiling.unwrap_or_default().throttled;
@@ -127,9 +128,12 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
     let is_throttled = share(throttled, on_cpu + throttled) >= 0.15;
 
     let (cpus, workers) = (case.cpus()?, case.most_parallelism().unwrap_or(case.most_workers()));
-    let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil();
-    // The kernel sometimes leaves two threads on one CPU for a while, which alone is no cause for a finding.
-    let is_waiting = waiting >= if has_too_many { 0.4 } else { 0.6 };
+    // Workers that mostly sleep are there to overlap their waits, and fewer would get less done.
+    let wanted = on_cpu + runnable;
+    let mostly_sleep = case.sum(|it| it.blocked_ns) > wanted.scaled(0.25);
+    let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil() && !mostly_sleep;
+    // One busy neighbour can take half of a worker's CPU, which alone is no cause for a finding.
+    let is_waiting = waiting >= 0.6 && !mostly_sleep;
     let is_notable = (is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300);
     if !is_notable {
         return None;
@@ -137,7 +141,7 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
     let quota = limit
         .quota_cpus
         .map(|quota| format!(" and a quota of {quota}, which held it back for {}", duration(throttled)));
-    let change = if f64::from(workers) > cpus.ceil() {
+    let change = if has_too_many && f64::from(workers) > cpus.ceil() {
         format!("Lower the parallelism to {}, or give the JVM more CPUs.", cpus.ceil())
     } else if has_too_many {
         format!(
@@ -150,7 +154,7 @@ pub fn oversubscribed(case: &Case) -> Option<Finding> {
         "Other threads or processes take the CPUs: move them, or give the JVM more.".into()
     };
     case.finding(
-        "oversubscribed",
+        Kind::Oversubscribed,
         case.subject(),
         waiting.max(share(throttled, on_cpu + throttled)),
         format!(

@@ -1,19 +1,36 @@
-//! Turns a summary's figures into advice. Each kind of finding is one function, which holds its own thresholds.
+//! Names the causes of a JVM's slowness. Each rule is one function, which holds its own thresholds.
+//!
+//! ```text
+//! Summary ─► Case, one for each JVM ─► rules ─► drafts ─► symptoms are folded into their causes ─► Findings, by what is lost
+//! ```
 
+mod bound;
 mod capacity;
-mod memory;
+mod case;
+mod contention;
+mod exceptions;
+mod kind;
 mod overhead;
+mod pauses;
+mod pool_case;
+mod queues;
+mod stuck;
+mod threads;
 mod waiting;
+mod words;
 
+use case::Case;
 use fjbpf_model::units::Nanos;
+pub use kind::Kind;
+use pool_case::PoolCase;
 
-use crate::profile::summary::{Finding, Jvm, Load, Pool, Summary, Task, Worker};
+use crate::profile::summary::{Finding, Summary};
 
 /// A pool that has had less than this to do says too little.
 const LEAST_BUSY: Nanos = Nanos::millis(100);
 
 /// All but the first need the scheduler's events.
-const OF_POOLS: [fn(&Case) -> Option<Finding>; 8] = [
+const OF_POOLS: [fn(&PoolCase) -> Option<Draft>; 8] = [
     overhead::too_fine,
     overhead::churn,
     capacity::idle_workers,
@@ -24,151 +41,98 @@ const OF_POOLS: [fn(&Case) -> Option<Finding>; 8] = [
     waiting::pinned,
 ];
 
-/// The worst first.
-pub fn find(summary: &Summary) -> Vec<Finding> {
-    let (mut found, rules) = (Vec::new(), if summary.ebpf { &OF_POOLS[..] } else { &OF_POOLS[..1] });
+/// Those that raise one finding at most.
+const OF_JVMS: [fn(&Case) -> Option<Draft>; 10] = [
+    pauses::slow_safepoint,
+    pauses::explicit_gc,
+    pauses::gc_bound,
+    pauses::gc_imbalance,
+    contention::of_variable,
+    exceptions::exceptions,
+    exceptions::failures,
+    threads::thread_churn,
+    threads::leaked_pools,
+    capacity::long_span,
+];
+
+const OF_WAITS: [fn(&Case) -> Vec<Draft>; 6] = [
+    stuck::find,
+    contention::of_locks,
+    queues::for_resources,
+    queues::for_executors,
+    queues::blocked_event_loops,
+    queues::one_at_a_time,
+];
+
+/// A finding, before it has been weighed against the others.
+pub struct Draft {
+    kind: Kind,
+    subject: String,
+    place: Option<String>,
+    evidence: String,
+    advice: String,
+    weight: f64,
+    /// Those whose time is lost, by their places among the JVM's crews. With none, it is the whole JVM's.
+    crews: Vec<usize>,
+}
+
+/// Gives a summary its findings, the worst first, and says what bounds each JVM.
+pub fn add_to(summary: &mut Summary) {
+    let (mut found, mut bounds) = (Vec::new(), Vec::new());
     for jvm in &summary.jvms {
-        let cases =
-            summary.pools.iter().filter(|pool| pool.pid == jvm.pid).map(|pool| Case { summary, jvm, pool });
-        found.extend(
-            cases
-                .filter(|case| case.busy() >= LEAST_BUSY)
-                .flat_map(|case| rules.iter().filter_map(move |rule| rule(&case))),
-        );
-        found.extend(
-            [memory::gc_bound(summary, jvm), memory::gc_imbalance(jvm), capacity::long_span(summary, jvm)]
-                .into_iter()
-                .flatten(),
-        );
+        let case = Case::new(summary, jvm);
+        bounds.push(bound::describe(&case));
+        found.extend(fold_symptoms(drafts(&case)).into_iter().map(|it| Finding {
+            kind: it.kind.key(),
+            subject: it.subject,
+            place: it.place,
+            evidence: it.evidence,
+            advice: it.advice,
+            pid: jvm.pid,
+            process: summary.process_name(jvm.pid).into(),
+            weight: it.weight.clamp(0.0, 1.0),
+        }));
     }
     found.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-    found
+    summary.findings = Some(found);
+    summary.jvms.iter_mut().zip(bounds).for_each(|(jvm, bound)| jvm.bounded_by = bound);
 }
 
-/// One pool, in its JVM.
-struct Case<'a> {
-    summary: &'a Summary,
-    jvm: &'a Jvm,
-    pool: &'a Pool,
+fn drafts(case: &Case) -> Vec<Draft> {
+    let of_pools = if case.summary.ebpf { &OF_POOLS[..] } else { &OF_POOLS[..1] };
+    let pools = case.pools().filter(|pool| pool.busy() >= LEAST_BUSY);
+    let of_pools = pools.flat_map(|pool| of_pools.iter().filter_map(move |rule| rule(&pool)));
+    let of_waits = OF_WAITS.iter().filter(|_| case.summary.ebpf).flat_map(|rule| rule(case));
+    of_waits.chain(OF_JVMS.iter().filter_map(|rule| rule(case))).chain(of_pools).collect()
 }
 
-impl<'a> Case<'a> {
-    fn workers(&self) -> impl Iterator<Item = &'a Worker> {
-        self.pool.workers.iter().filter(|worker| !worker.helper)
-    }
-
-    fn sum(&self, part: fn(&Worker) -> Option<Nanos>) -> Nanos {
-        self.workers().filter_map(part).sum()
-    }
-
-    /// The workers' time with something to do.
-    fn busy(&self) -> Nanos {
-        self.on_cpu() + self.sum(|it| it.runnable_ns) + self.sum(|it| it.blocked_ns)
-    }
-
-    fn on_cpu(&self) -> Nanos {
-        let sampled = || self.pool.overhead_ns + self.pool.tasks.iter().map(|it| it.cpu_ns).sum();
-        if self.summary.ebpf { self.sum(|it| it.on_cpu_ns) } else { sampled() }
-    }
-
-    /// Without the time in which the JVM recompiled for the agent, since fjbpf caused that.
-    fn load(&self) -> Load {
-        let whole = Load {
-            scheduling: self.pool.scheduling_ns,
-            work: self.pool.tasks.iter().map(|it| it.cpu_ns).sum(),
-            scanning: self.sum(|it| it.scanning_ns),
-            on_cpu: self.on_cpu(),
-            runnable: self.sum(|it| it.runnable_ns),
+/// A symptom leaves its name in its cause's evidence, and what it has lost in that one's weight.
+fn fold_symptoms(mut drafts: Vec<Draft>) -> Vec<Draft> {
+    drafts.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.weight.total_cmp(&a.weight)));
+    let mut causes = Vec::<(Draft, Vec<String>)>::new();
+    for draft in drafts {
+        let explains = |(cause, _): &&mut (Draft, _)| {
+            let have_one_crew = cause.crews.iter().any(|crew| draft.crews.contains(crew));
+            cause.kind.explains(draft.kind) && (have_one_crew || cause.crews.is_empty())
         };
-        whole - self.pool.while_recompiling
+        match causes.iter_mut().find(explains) {
+            Some((cause, symptoms)) => {
+                cause.weight = cause.weight.max(draft.weight);
+                if !cause.crews.is_empty() {
+                    cause.crews.extend(&draft.crews);
+                }
+                symptoms.push(format!("{} ({})", draft.kind.key(), draft.subject));
+            }
+            None => causes.push((draft, Vec::new())),
+        }
     }
-
-    fn most_workers(&self) -> u32 {
-        self.pool.most_workers.unwrap_or(self.workers().count() as u32)
-    }
-
-    /// How many workers there were in each step.
-    fn live(&self) -> &'a [u32] {
-        self.pool.timeline.workers.as_deref().unwrap_or_default()
-    }
-
-    /// The types that ran in this pool, with their sampled time there, most first.
-    fn tasks(&self) -> impl Iterator<Item = (&'a Task, Nanos)> {
-        let (all, pid) = (&self.summary.tasks, self.pool.pid);
-        let task = move |name: &str| all.iter().find(|task| task.pid == pid && task.name == name);
-        self.pool.tasks.iter().take(20).filter_map(move |share| Some((task(&share.name)?, share.cpu_ns)))
-    }
-
-    /// The name of the pool's main task type, or else of the pool itself.
-    fn subject(&self) -> String {
-        self.tasks().next().map_or(&self.pool.name, |(task, _)| &task.name).clone()
-    }
-
-    /// The CPUs that the process can have, in whole or in part.
-    fn cpus(&self) -> Option<f64> {
-        self.pool.cpu_limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into()))
-    }
-
-    /// How many workers could run at once in a step of the timeline.
-    fn width_at(&self, step: usize) -> f64 {
-        let then = self.pool.timeline.parallelism.as_ref().and_then(|all| all.get(step).copied());
-        let parallelism = then.or(self.pool.parallelism).unwrap_or(self.most_workers());
-        f64::from(parallelism).min(self.cpus().unwrap_or(f64::MAX))
-    }
-
-    /// The most that could at any time.
-    fn width(&self) -> f64 {
-        let parallelism = self.most_parallelism().unwrap_or(self.most_workers());
-        f64::from(parallelism).min(self.cpus().unwrap_or(f64::MAX))
-    }
-
-    fn most_parallelism(&self) -> Option<u32> {
-        self.pool.parallelism_range().map(|(_, most)| most)
-    }
-
-    /// For how much of the profile its JVM was alive.
-    fn life(&self) -> Nanos {
-        self.summary.life(self.pool.pid)
-    }
-
-    fn finding(
-        &self,
-        kind: &'static str,
-        subject: String,
-        weight: f64,
-        evidence: String,
-        advice: String,
-    ) -> Option<Finding> {
-        Some(Finding { kind, subject, evidence, advice, pid: self.pool.pid, weight: weight.min(1.0) })
-    }
-
-    /// For each step of the timeline, how many threads were in these states on average.
-    fn mean_in(
-        &self,
-        threads: &[&Worker],
-        states: fn(&crate::profile::summary::WorkerTimeline, usize) -> Nanos,
-    ) -> Vec<f64> {
-        let mean = |step| {
-            threads.iter().filter_map(|it| it.timeline.as_ref()).map(|it| states(it, step)).sum::<Nanos>()
-        };
-        (0..self.live().len()).map(|step| share(mean(step), self.summary.step_ns)).collect()
-    }
-}
-
-fn share(part: Nanos, whole: Nanos) -> f64 {
-    part.0 as f64 / whole.0.max(1) as f64
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
-}
-
-/// One of 2, 5, 10, 20, 50 and so on.
-fn roughly(factor: f64) -> u64 {
-    let steps = (0..12).flat_map(|power| [2, 5, 10].map(|digit| digit * 10_u64.pow(power)));
-    steps
-        .min_by(|a, b| (*a as f64 / factor).ln().abs().total_cmp(&(*b as f64 / factor).ln().abs()))
-        .unwrap_or(2)
+    let finish = |(mut cause, symptoms): (Draft, Vec<String>)| {
+        if !symptoms.is_empty() {
+            cause.evidence += &format!(" That also explains {}.", fjbpf_model::text::some_of(&symptoms));
+        }
+        cause
+    };
+    causes.into_iter().map(finish).collect()
 }
 
 #[cfg(test)]

@@ -3,14 +3,16 @@
 use fjbpf_model::text::{amount, duration};
 use fjbpf_model::units::Nanos;
 
-use super::{Case, percent, roughly, share};
-use crate::profile::summary::{Finding, Load};
+use super::pool_case::PoolCase;
+use super::words::{percent, roughly, share};
+use super::{Draft, Kind};
+use crate::profile::summary::Load;
 
 /// A task of this size pays a hundredth for its scheduling, and leaves plenty to steal.
 const GOOD_SIZE: Nanos = Nanos(20_000);
 const SMALL: Nanos = Nanos(3000);
 
-pub fn too_fine(case: &Case) -> Option<Finding> {
+pub fn too_fine(case: &PoolCase) -> Option<Draft> {
     // Under --exact the pool's measured time has some of the hooks' in it, so the samples are asked instead.
     let Load { scheduling, work, on_cpu, .. } = case.load();
     let cost = share(scheduling, scheduling + work);
@@ -34,7 +36,7 @@ pub fn too_fine(case: &Case) -> Option<Finding> {
         None => (" are so small that".into(), "at least 10 times".into()),
     };
     case.finding(
-        "too_fine",
+        Kind::TooFine,
         task.name.clone(),
         cost,
         format!("Its tasks{size} {} spends {} as much CPU on scheduling tasks as on running them.", case.pool.name, percent(share(scheduling, work))),
@@ -42,7 +44,7 @@ pub fn too_fine(case: &Case) -> Option<Finding> {
     )
 }
 
-pub fn churn(case: &Case) -> Option<Finding> {
+pub fn churn(case: &PoolCase) -> Option<Draft> {
     let Load { scanning, on_cpu, .. } = case.load();
     let wakeups = case.pool.wakeups.as_ref()?.iter().map(|it| it.count as f64).sum::<f64>();
     let (cost, rate) = (share(scanning, on_cpu), wakeups / case.life().seconds());
@@ -54,7 +56,7 @@ pub fn churn(case: &Case) -> Option<Finding> {
     let per_task =
         runs.filter(|runs| *runs > 0.0).map(|runs| format!(", {:.2} for each task", wakeups / runs));
     case.finding(
-        "churn",
+        Kind::Churn,
         case.subject(),
         cost,
         format!(

@@ -1,13 +1,19 @@
 //! Finds tasks that hold their workers while they wait, or that wait for a worker.
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::text::{count, duration};
 use fjbpf_model::units::Nanos;
 
-use super::{Case, percent, share};
-use crate::profile::summary::Finding;
+use super::pool_case::PoolCase;
+use super::words::{percent, share};
+use super::{Draft, Kind};
+use crate::profile::summary::CrewKind;
 use crate::profile::{Cause, Pin, WaitKind};
 
-pub fn blocking(case: &Case) -> Option<Finding> {
+/// The most spare threads that the common pool has by default.
+const SPARE_LIMIT: u32 = 256;
+
+pub fn blocking(case: &PoolCase) -> Option<Draft> {
     let workers: Vec<_> = case.workers().collect();
     let blocked = case.mean_in(&workers, |it, at| it.blocked_ns[at]);
     let awake = case.mean_in(&workers, |it, at| it.on_cpu_ns[at] + it.runnable_ns[at] + it.gc_ns[at]);
@@ -18,9 +24,11 @@ pub fn blocking(case: &Case) -> Option<Finding> {
         Some((queued, submitted)) => queued[at] + submitted[at] >= 0.5,
         None => idle[at] < 0.1 && f64::from(case.live()[at]) >= case.cpus().unwrap_or(0.0),
     };
+    // Other threads of the JVM may be using the CPUs that the workers leave.
+    let free = case.whole.free_cpus() + case.whole.mean(case.on_cpu() + case.sum(|it| it.runnable_ns));
     let steps: f64 = (0..blocked.len())
         .filter(|at| has_work(*at))
-        .map(|at| blocked[at].min(case.width_at(at) - awake[at]).max(0.0))
+        .map(|at| blocked[at].min((case.width_at(at) - awake[at]).min(free)).max(0.0))
         .sum();
     let lost = case.summary.step_ns.scaled(steps);
     let cost = share(lost, lost + case.sum(|it| it.on_cpu_ns));
@@ -41,8 +49,8 @@ pub fn blocking(case: &Case) -> Option<Finding> {
             "Move that call to threads of its own, make it asynchronous, or wrap it in ForkJoinPool.managedBlock."
         }
     };
-    case.finding(
-        "blocking",
+    let draft = case.finding(
+        Kind::Blocking,
         task,
         cost,
         format!(
@@ -50,10 +58,11 @@ pub fn blocking(case: &Case) -> Option<Finding> {
             duration(slept), duration(worst.time_ns), worst.wait.name(), case.pool.name, duration(lost),
         ),
         format!("{change} The pool could do up to {} more work meanwhile.", duration(lost)),
-    )
+    )?;
+    Some(Draft { place: worst.place.clone(), ..draft })
 }
 
-pub fn compensation(case: &Case) -> Option<Finding> {
+pub fn compensation(case: &PoolCase) -> Option<Draft> {
     let (pool, spares) = (case.pool, case.pool.spares.as_ref()?.first()?);
     let wanted = case.most_parallelism().or(pool.cpu_limit.map(|limit| limit.cpus))?;
     let extra = case
@@ -61,20 +70,38 @@ pub fn compensation(case: &Case) -> Option<Finding> {
         .checked_sub(wanted)
         .filter(|extra| *extra >= wanted.max(8) && spares.count >= 4)?;
     let place = spares.place.as_ref().or(spares.stack.last())?;
-    case.finding(
-        "compensation",
+    let mut waits = case.crew().into_iter().flat_map(|crew| &case.whole.crew(crew).waits);
+    let is_at_limit = extra >= SPARE_LIMIT;
+    // A task that calls `managedBlock` itself asks for its spare.
+    if waits.any(|it| {
+        it.sleeping.frames.contains(Meaning::MANAGED_BLOCK)
+            && !it.sleeping.calls.contains(Meaning::MANAGED_BLOCK)
+    }) && !is_at_limit
+    {
+        return None;
+    }
+    let limit = if is_at_limit {
+        format!(
+            " The common pool starts at most {SPARE_LIMIT}, and beyond that a join is rejected with a RejectedExecutionException."
+        )
+    } else {
+        String::new()
+    };
+    let draft = case.finding(
+        Kind::Compensation,
         place.clone(),
-        0.5 * f64::from(extra) / f64::from(case.most_workers()),
-        format!("{} grew to {} workers where {wanted} would do. {} spare threads were started for waits at {place}.", pool.name, case.most_workers(), count(spares.count)),
-        format!("Chain what follows with thenCompose or a CountedCompleter in place of waiting, or cap maximumPoolSize. That saves up to {extra} threads and their stacks."),
-    )
+        if is_at_limit { 1.0 } else { 0.5 } * f64::from(extra) / f64::from(case.most_workers()),
+        format!("{} grew to {} workers where {wanted} would do. {} spare threads were started for waits at {place}.{limit}", pool.name, case.most_workers(), count(spares.count)),
+        format!("Chain what follows with thenCompose or a CountedCompleter in place of waiting. That saves up to {extra} threads and their stacks."),
+    )?;
+    Some(Draft { place: spares.place.clone(), ..draft })
 }
 
-pub fn starved_submissions(case: &Case) -> Option<Finding> {
+pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
     let queues = case.pool.queues.as_ref()?;
-    let (task, _) = case.tasks().find(|(task, _)| task.forked > Some(0))?;
+    let (task, _) = case.tasks().max_by_key(|(task, _)| task.count.max(task.forked))?;
     // Submissions that only queue behind each other are a backlog, which no order would mend.
-    let runs_own_tasks = task.forked? / 4 > case.pool.submissions? && queues.mean_queued > 0.1;
+    let runs_own_tasks = task.count.max(task.forked)? / 4 > case.pool.submissions?;
     let recompiling = case.jvm.recompiling.map_or(Nanos(0), |it| it.total_ns);
     let is_notable = queues.longest_wait_ns >= Nanos::millis(200) + recompiling && runs_own_tasks;
     if !is_notable {
@@ -82,11 +109,11 @@ pub fn starved_submissions(case: &Case) -> Option<Finding> {
     }
     let mean = queues.mean_wait_ns.map(|mean| format!(", and about {} on average,", duration(mean)));
     case.finding(
-        "starved_submissions",
+        Kind::StarvedSubmissions,
         task.name.clone(),
         share(queues.longest_wait_ns, case.life()),
         format!(
-            "Submissions to {} waited for over {}{} while the workers ran the tasks that this type forks.",
+            "Submissions to {} waited for over {}{} while the workers ran the tasks that this type forks or submits.",
             case.pool.name, duration(queues.longest_wait_ns), mean.unwrap_or_default(),
         ),
         format!(
@@ -96,7 +123,7 @@ pub fn starved_submissions(case: &Case) -> Option<Finding> {
     )
 }
 
-pub fn pinned(case: &Case) -> Option<Finding> {
+pub fn pinned(case: &PoolCase) -> Option<Draft> {
     let pins = case.pool.pinned.as_ref()?;
     let (worst, all) = (pins.first()?, pins.iter().map(|it| it.time_ns).sum());
     let cost = share(all, case.life()) / case.width();
@@ -112,11 +139,14 @@ pub fn pinned(case: &Case) -> Option<Finding> {
         Pin::ClassInit => "Initialise that class before the virtual threads need it.",
         Pin::NativeFrame | Pin::BlockingCall => "Make that call on a platform thread.",
     };
-    case.finding(
-        "pinned",
+    let draft = case.finding(
+        Kind::Pinned,
         frame.clone(),
         cost,
         format!("Carriers slept for {} with a virtual thread mounted, {} of their time. The most was {} at {frame} ({}).", duration(all), percent(cost.min(1.0)), duration(worst.time_ns), worst.reason.name()),
         format!("{change} That frees the carriers for {}.", duration(worst.time_ns)),
-    )
+    )?;
+    let virtual_threads =
+        case.whole.crews().filter(|(_, crew)| crew.kind == CrewKind::Virtual).map(|(index, _)| index);
+    Some(Draft { place: worst.frame.clone(), crews: virtual_threads.chain(case.crew()).collect(), ..draft })
 }

@@ -25,6 +25,8 @@ pub struct ExecutorTotals {
     /// For one that starts a thread for each task.
     pub most_threads: Option<u64>,
     pub timed: Option<Timed>,
+    /// For each of those that share the name and class: when it was last read, and its queue's depth then.
+    pub instances: FxHashMap<Option<u32>, (Nanos, Option<u64>)>,
 }
 
 /// What the agent has counted.
@@ -68,8 +70,9 @@ impl ExecutorTotals {
         }
     }
 
-    /// `cut` is the part of the load that lies in the range.
-    pub fn add(&mut self, load: &ExecutorLoad, cut: Cut) {
+    /// `cut` is the part of the load that lies in the range, and `end` is its end from the start of the profile.
+    pub fn add(&mut self, load: &ExecutorLoad, cut: Cut, end: Nanos) {
+        self.instances.insert(load.instance, (end, load.queue.map(|queue| queue.left)));
         self.most_threads = self.most_threads.max(load.threads);
         add(self.executed.get_or_insert(0), cut.of(load.executed.unwrap_or(0)));
         self.is_uncounted |= load.executed.is_none();

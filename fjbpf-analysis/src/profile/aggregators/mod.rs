@@ -5,11 +5,14 @@ pub mod executors;
 pub mod gc;
 pub mod groups;
 pub mod jvms;
+pub mod laggards;
 pub mod locks;
+pub mod places;
 pub mod pools;
 pub mod quality;
 pub mod recompiling;
 pub mod serial;
+pub mod standing;
 pub mod tasks;
 pub mod threads;
 pub mod waits;
@@ -18,8 +21,9 @@ pub mod weights;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
-use super::catalog::{Catalog, ProcessIndex};
-use super::observed::{Blocked, Sampled};
+use super::catalog::{Catalog, ProcessIndex, ThreadIndex};
+use super::classifier::Sleep;
+use super::observed::{Blocked, Sampled, Span};
 
 /// All that a reset clears.
 #[derive(Default)]
@@ -35,6 +39,9 @@ pub struct Totals {
     pub pools: pools::Pools,
     pub executors: executors::Executors,
     pub jvms: jvms::Jvms,
+    pub places: places::Places,
+    pub standing: standing::Standing,
+    pub laggards: laggards::Laggards,
     /// The number of calls of each method that `--count` names.
     pub calls: FxHashMap<String, u64>,
 }
@@ -44,6 +51,16 @@ impl Totals {
     pub fn add_any_sample(&mut self, sampled: &Sampled) {
         self.jvms.add_any_sample(sampled);
         self.threads.add_any_sample(sampled);
+        self.places.add_sample(sampled);
+        self.standing.add_sample(sampled);
+        self.laggards.add_sample(sampled);
+    }
+
+    /// For every sleep of a platform thread.
+    pub fn add_any_sleep(&mut self, thread: ThreadIndex, sleep: &Sleep, span: Span) {
+        self.groups.note_java_thread(thread);
+        self.places.add_sleep(thread, sleep, span);
+        self.standing.add_sleep(thread, sleep, span);
     }
 
     /// For a sample that the query keeps.
@@ -59,6 +76,7 @@ impl Totals {
         self.blocking.add(blocked);
         self.waits.add(blocked, subject);
         self.groups.add_blocked(blocked);
+        self.places.add_blocked(blocked);
         if let Some(task) = blocked.origin.owner.task() {
             self.tasks.of(task).blocked += blocked.span.time;
             self.threads.of(blocked.thread).tasks.entry(task).or_default();
@@ -70,6 +88,7 @@ impl Totals {
     pub fn add_virtual_wait(&mut self, blocked: &Blocked, grain: Nanos) {
         self.blocking.add_sampled(blocked, grain);
         self.groups.add_blocked(blocked);
+        self.places.add_blocked(blocked);
         if let Some(task) = blocked.origin.owner.task() {
             self.tasks.of(task).blocked += blocked.span.time;
         }

@@ -30,6 +30,8 @@ pub struct PoolTotals {
     longest_wait: Nanos,
     /// In the submission queues at the last reading.
     left: u32,
+    /// When that was, and the tasks in all the queues.
+    pub last_reading: Option<(Nanos, u64)>,
     parallelism: Timeline<Latest>,
     pub spares: FxHashMap<StackId, Weight>,
     pub pinned: FxHashMap<(Pinning, StackId), Weight>,
@@ -120,6 +122,7 @@ impl PoolTotals {
     }
 
     pub fn add_queues(&mut self, time: Nanos, reading: &event::Queues) {
+        self.last_reading = Some((time, u64::from(reading.queued) + u64::from(reading.submitted)));
         self.was_read = true;
         if let Some(taken) = reading.taken {
             add(self.taken_without_agent.get_or_insert(0), taken);

@@ -43,7 +43,11 @@ impl Intake {
             time,
             count,
             is_aggregated: interval.aggregated.is_some(),
-            ends_unwoken: interval.ends_unwoken,
+            ends_unwoken: interval.ends_unwoken && cut.holds_the_end(),
+            waker: interval
+                .waker
+                .filter(|_| cut.holds_the_end())
+                .and_then(|tid| self.catalog.resolve_thread(tid).ok()),
         };
         let (worker_state, site) = match interval.state {
             State::OnCpu => (WorkerState::OnCpu, None),
@@ -105,7 +109,7 @@ impl Intake {
         sleep.shown = self.joined(submitter, sleep.shown);
         let (pool, owner) = (self.catalog.pool_of(thread), sleep.task.map_or(Owner::Neither, Owner::Task));
         self.last_seen.insert(thread, (sleep.shown, owner));
-        self.totals.groups.note_java_thread(thread);
+        self.totals.add_any_sleep(thread, &sleep, span);
         let worker_state = match (sleep.why, sleep.task) {
             (Why::Stopped, _) | (Why::NeedsHeap, None) => WorkerState::Stopped,
             (Why::NeedsHeap, Some(task)) => {
@@ -167,7 +171,7 @@ impl Intake {
         };
         // A sample of the threads does not tell how many waits there were.
         let (start, end) = (range.offset(wait.start), range.offset(wait.end));
-        let span = Span { start, end, time, count: 0, is_aggregated: true, ends_unwoken: false };
+        let span = Span { start, end, time, count: 0, is_aggregated: true, ends_unwoken: false, waker: None };
         if time > Nanos(0)
             && sleep.site.is_some()
             && self.weigh_if_kept(Measure::OffCpu, thread, [situation.stack, sleep.shown], origin, span)

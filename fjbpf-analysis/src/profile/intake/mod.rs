@@ -2,9 +2,12 @@
 
 mod intervals;
 mod locks;
+mod standstills;
 
 use fjbpf_common::kernel::JvmThreadKind;
-use fjbpf_model::event::{Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn};
+use fjbpf_model::event::{
+    ActivityKind, Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn,
+};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
@@ -141,6 +144,11 @@ impl Intake {
                     totals.pools.of(pool).add_spare(stack);
                 }
             }
+            Event::Spawn(spawn) => {
+                let thread = catalog.resolve_thread(spawn.tid)?;
+                totals.places.add_spawn(thread, catalog.resolve_context(thread, spawn.context)?.stack);
+            }
+            Event::Standstill(standstill) => self.add_standstill(standstill)?,
             Event::Burst(burst) => {
                 let worker = catalog.resolve_thread(burst.tid)?;
                 totals.jvms.of(catalog.process_of(worker)).phases.add_burst(worker, burst);
@@ -148,6 +156,9 @@ impl Intake {
             Event::Activity(activity) => {
                 let process = catalog.process_of(catalog.resolve_thread(activity.tid)?);
                 if let Some(part) = range.part_of(activity) {
+                    if part.kind == ActivityKind::Safepoint {
+                        totals.laggards.add_safepoint(process, &part);
+                    }
                     totals.jvms.of(process).add_activity(part);
                 }
             }
@@ -161,7 +172,7 @@ impl Intake {
             ),
             Event::ExecutorLoad(it) => {
                 if let Some((totals, cut)) = self.executor(it.pid, &it.executor, (it.start, it.end))? {
-                    totals.add(&it, cut);
+                    totals.add(&it, cut, range.offset(it.end));
                 }
             }
             Event::ExecutorTasks(it) => {
@@ -181,6 +192,7 @@ impl Intake {
             }
             Event::Tick(tick) => {
                 totals.jvms.settle(tick.time);
+                totals.laggards.settle(tick.time);
                 totals.quality.add_tick(&tick, range.cut(self.end, tick.time));
                 for (thread, times) in self.divider.release() {
                     totals.threads.of(thread).add_times(times);

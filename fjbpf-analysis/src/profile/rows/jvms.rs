@@ -96,6 +96,8 @@ fn row(reading: Reading, process: ProcessIndex) -> Option<Jvm> {
         park_calls: probes.parks.then_some(parks),
         timeline: totals.timeline(reading.steps),
         graph: None,
+        bounded_by: None,
+        evidence: super::evidence::of(reading, process),
         serial: if known.latest.logs_tasks { serial_row(reading, process) } else { Serial::default() },
     })
 }

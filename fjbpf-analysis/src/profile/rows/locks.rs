@@ -43,6 +43,8 @@ struct Sampled {
     running: BTreeMap<Use, Spread>,
     /// The waiting in which each lock was seen free, and seen to have a running holder.
     active: BTreeMap<Use, [f64; 2]>,
+    /// How many CPU samples were of each lock's holders.
+    running_samples: BTreeMap<Use, u64>,
 }
 
 #[derive(Default)]
@@ -111,7 +113,7 @@ impl Sampled {
             }
         }
         sampled.running.retain(|lock, _| samples[lock] >= LEAST_RUNNING_SAMPLES);
-        sampled
+        Self { running_samples: samples, ..sampled }
     }
 
     /// The part of a lock's free time, as the heap reader saw it, in which the sampler found it held.
@@ -205,6 +207,8 @@ pub fn rows(Reading { catalog, totals, classifier, .. }: Reading) -> Vec<Lock> {
             let held = sums.free * sampled.wrongly_free(&lock);
             (sums.free, sums.running) = (sums.free - held, sums.running + held);
             let (waiters, holders) = sums.places(stacks, sampled.running.get(&lock));
+            let samples = sampled.running_samples.get(&lock).copied().unwrap_or(0);
+            let frequency = catalog.session().map_or(1, |session| session.frequency.max(1));
             let (process, class, _) = lock;
             let if_sampled = |time: f64| sums.is_sampled.then_some(Nanos(time as u64));
             let wait_ns: Nanos = waiters.iter().map(|it| it.time_ns).sum();
@@ -218,6 +222,7 @@ pub fn rows(Reading { catalog, totals, classifier, .. }: Reading) -> Vec<Lock> {
                 holders: sums.is_sampled.then_some(holders),
                 free_ns: if_sampled(sums.free),
                 unexplained_ns: if_sampled(sums.unexplained),
+                held_cpu: Nanos::millis(1000).scaled(samples as f64 / f64::from(frequency)),
             }
         })
         .collect();

@@ -1,6 +1,7 @@
 //! Turns the aggregators' running totals into the rows of a [`Summary`].
 
 mod allocations;
+mod evidence;
 mod executors;
 mod groups;
 mod jvms;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use serde::Serialize;
 
-use super::Graph;
+use super::{Evidence, Graph};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Jvm {
@@ -34,8 +34,12 @@ pub struct Jvm {
     pub park_calls: Option<u64>,
     pub timeline: Option<JvmTimeline>,
     pub graph: Option<Graph>,
+    /// In a line, what most of its work's time goes on. It comes with the findings.
+    pub bounded_by: Option<String>,
     #[serde(skip)]
     pub serial: Serial,
+    #[serde(skip)]
+    pub evidence: Evidence,
 }
 
 /// What the samples and the scheduler tell of the time that the task graph does not show. Zero unless tasks are logged.

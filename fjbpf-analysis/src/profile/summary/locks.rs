@@ -23,6 +23,9 @@ pub struct Lock {
     pub free_ns: Option<Nanos>,
     /// The part in which its holder, or where that was, could not be found.
     pub unexplained_ns: Option<Nanos>,
+    /// The sampled CPU time of its holders while others waited.
+    #[serde(skip)]
+    pub held_cpu: Nanos,
 }
 
 #[derive(Clone, Serialize)]

@@ -2,6 +2,7 @@
 //!
 //! What was not measured is `None`, never zero or empty.
 
+mod evidence;
 mod graph;
 mod jvms;
 mod locks;
@@ -10,6 +11,7 @@ mod threads;
 
 use std::collections::BTreeMap;
 
+pub use evidence::*;
 use fjbpf_model::loss::Losses;
 use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid};
@@ -88,14 +90,18 @@ pub enum Selection {
     Filtered,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Finding {
     pub kind: &'static str,
     pub subject: String,
+    /// The line of the user's code to look at first.
+    pub place: Option<String>,
     pub evidence: String,
     pub advice: String,
     pub pid: Pid,
-    /// Roughly the share of the pool's or the JVM's time that is at stake. It orders the findings.
+    /// The name of its process.
+    pub process: String,
+    /// The share of the work's wall time that the cause explains, as an estimate. It orders the findings.
     pub weight: f64,
 }
 

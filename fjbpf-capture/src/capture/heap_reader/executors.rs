@@ -5,7 +5,7 @@
 use fjbpf_hotspot::{Heap, HeapError, HotSpot, TaskCount};
 use fjbpf_model::event::{Executor, ExecutorLoad, QueueLoad};
 use fjbpf_model::text::without_packages;
-use fjbpf_model::units::{Nanos, Pid};
+use fjbpf_model::units::{Nanos, Pid, unique_id};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reading;
@@ -37,6 +37,7 @@ pub struct Executors {
 
 struct Known {
     executor: Executor,
+    instance: u32,
     /// Never empty.
     workers: Vec<ThreadKey>,
     /// All that its living workers have counted belongs to this run.
@@ -187,6 +188,7 @@ impl Known {
         let (workers, count, reported_at, read_at, executed, queue, tried_at, active_at) = Default::default();
         Self {
             executor,
+            instance: unique_id() as u32,
             workers,
             is_young: true,
             earlier,
@@ -258,6 +260,7 @@ impl Known {
             executed: self.executed,
             queue: self.queue,
             threads: None,
+            instance: Some(self.instance),
         }));
         self.executed = self.executed.map(|_| 0);
         self.queue = self.queue.map(|queue| QueueLoad { waited: Nanos(0), most: queue.left, ..queue });

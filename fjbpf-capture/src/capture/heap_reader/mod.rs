@@ -1,5 +1,5 @@
 //! Runs the thread that reads every JVM's heap: for its threads' names, its pools and executors, its virtual threads' waits,
-//! its locks' holders, and what its long sleeps are on.
+//! its locks' holders, what its long sleeps are on, and who waits for whom.
 //!
 //! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
 //! more to read, each is read less often.
@@ -10,18 +10,20 @@ mod executors;
 mod locks;
 mod names;
 mod pools;
+mod standstill;
 mod thread_per_task;
 mod waits;
 mod watched;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
 use awaited::Listing;
 use budget::Budget;
 use fjbpf_common::kernel::{FrozenLayout, References, ThreadOffsets};
-use fjbpf_hotspot::{HeapError, HotSpot, PlatformThread};
+use fjbpf_hotspot::{HeapError, HotSpot, Party, PlatformThread};
 use fjbpf_model::event::{Executor, ExecutorLoad, Queues};
 use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
@@ -29,7 +31,7 @@ use watched::Watched;
 
 use super::lock_watches::WatchedLock;
 use super::long_sleeps::{Pace, Sleep};
-use super::raw_event::{RawWaiter, UnmountedWait};
+use super::raw_event::{JavaStack, RawWaiter, UnmountedWait};
 use crate::kernel::{now, thread_cpu};
 use crate::process::Handle;
 
@@ -58,6 +60,7 @@ pub enum Reading {
     Load(ExecutorLoad),
     Wait(UnmountedWait),
     LockWaiter(RawWaiter),
+    Standstill(Nanos, Vec<Party<Arc<JavaStack>>>),
     /// The locks that the sampler is to watch from now on.
     Watches(ThreadOffsets, Vec<WatchedLock>),
     /// What the thread was waiting for just before `seen_at`. That is the sleep's subject only if it lasted until then.
@@ -82,6 +85,7 @@ pub enum Lacking {
     /// Some of the executors that start a thread for each task.
     ThreadPerTask,
     Holders,
+    Standstills,
     FrozenFrames,
     Waits,
     /// Only for a time.
@@ -96,6 +100,8 @@ enum Order {
     Ask(u64, Sleep),
     /// The threads with these inner tids may be waiting for locks.
     Suspect(u64, Vec<u32>),
+    /// Those with these inner tids have been asleep for long.
+    Sleepers(u64, Vec<u32>),
     Forget(u64),
     /// Read all of each JVM now, whatever the budget, and wait for its collection to end if need be.
     ReadAll {
@@ -159,6 +165,10 @@ impl Watch {
         let _ = self.orders.send(Order::Suspect(self.id, inner_tids));
     }
 
+    pub fn follow_sleepers(&self, inner_tids: Vec<u32>) {
+        let _ = self.orders.send(Order::Sleepers(self.id, inner_tids));
+    }
+
     pub fn ask_about(&self, sleep: Sleep) {
         let _ = self.orders.send(Order::Ask(self.id, sleep));
     }
@@ -200,6 +210,11 @@ fn run(orders: &Receiver<Order>) {
             Ok(Order::Suspect(id, inner_tids)) => {
                 if let Some(jvm) = jvms.get_mut(&id) {
                     jvm.suspect(inner_tids, now());
+                }
+            }
+            Ok(Order::Sleepers(id, inner_tids)) => {
+                if let Some(jvm) = jvms.get_mut(&id) {
+                    jvm.follow_sleepers(inner_tids);
                 }
             }
             Ok(Order::Ask(id, sleep)) => {

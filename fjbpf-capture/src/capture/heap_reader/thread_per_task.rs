@@ -42,6 +42,7 @@ impl ThreadPerTask {
             let (executor, queue) =
                 (Executor { name, class: dotted(THREAD_PER_TASK) }, Some(QueueLoad::default()));
             Reading::Load(ExecutorLoad {
+                instance: None,
                 pid: Pid(0),
                 start: now,
                 end: now,

@@ -12,6 +12,7 @@ use super::executors::Executors;
 use super::locks::Locks;
 use super::names::Names;
 use super::pools::Pools;
+use super::standstill::Standstill;
 use super::thread_per_task::ThreadPerTask;
 use super::waits::Waits;
 use super::{Lacking, Reading};
@@ -37,11 +38,12 @@ pub enum Job {
     Names,
     Pools,
     Executors,
+    Standstill,
     Locks,
     Waits,
 }
 
-const JOBS: [Job; 5] = [Job::Names, Job::Pools, Job::Executors, Job::Locks, Job::Waits];
+const JOBS: [Job; 6] = [Job::Names, Job::Pools, Job::Executors, Job::Standstill, Job::Locks, Job::Waits];
 
 /// The earliest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +69,7 @@ pub struct Watched {
     pools: Pools,
     executors: Executors,
     thread_per_task: ThreadPerTask,
+    standstill: Standstill,
     locks: Locks,
     waits: Waits,
     has_sent_references: bool,
@@ -89,6 +92,7 @@ impl Watched {
             names,
             pools,
             thread_per_task: ThreadPerTask::default(),
+            standstill: Standstill::new(random.u64(..)),
             locks: Locks::new(random.u64(..)),
             has_sent_references: false,
             waits: Waits::new(random.u64(..), now),
@@ -106,9 +110,24 @@ impl Watched {
                 Job::Names => true,
                 Job::Pools => self.names.has_workers(),
                 Job::Executors => !self.executors.is_empty(),
+                Job::Standstill => self.standstill.has_work() || self.may_have_virtual_sleepers(),
                 Job::Locks => self.locks.has_work(),
                 Job::Waits => self.waits.have_begun(),
             }
+    }
+
+    fn may_have_virtual_sleepers(&self) -> bool {
+        let for_another_thread = Meaning::LOCK
+            | Meaning::ACQUIRE
+            | Meaning::FUTURE
+            | Meaning::PERMIT
+            | Meaning::CONDITION
+            | Meaning::OBJECT_WAIT;
+        self.waits.have_begun() && self.waits.has_waiter_in(for_another_thread)
+    }
+
+    pub fn follow_sleepers(&mut self, inner_tids: Vec<u32>) {
+        self.standstill.sleepers = inner_tids;
     }
 
     pub fn next_turn(&self, budget: &Budget) -> Option<Turn> {
@@ -118,7 +137,7 @@ impl Watched {
                 Job::Locks | Job::Waits => {
                     (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
                 }
-                Job::Names | Job::Pools | Job::Executors => budget.open_at(),
+                Job::Names | Job::Pools | Job::Executors | Job::Standstill => budget.open_at(),
             };
             Turn { at: due.max(allowed), due, job }
         };
@@ -214,6 +233,10 @@ impl Watched {
                     .read(&self.jvm, time, is_last, &mut readings)
                     .map(|pause| pause.max(least) + jitter)
             }
+            Job::Standstill => {
+                let with_virtual = self.may_have_virtual_sleepers();
+                self.standstill.read(&mut self.jvm, &self.names, with_virtual, time, &mut readings)
+            }
             Job::Locks => {
                 let jitter = Nanos(self.random.u64(..JITTER.0));
                 let share = if self.waits.have_begun() { LOCKS_SHARE.1 } else { LOCKS_SHARE.0 };
@@ -262,7 +285,14 @@ impl Watched {
     ) -> Nanos {
         let progress = &mut self.progress[job as usize];
         let lacking = |waits| {
-            [Lacking::Names, Lacking::Pools, Lacking::Executors, Lacking::Holders, waits][job as usize]
+            [
+                Lacking::Names,
+                Lacking::Pools,
+                Lacking::Executors,
+                Lacking::Standstills,
+                Lacking::Holders,
+                waits,
+            ][job as usize]
         };
         if let HeapError::Unknown(_) = error {
             progress.is_given_up = true;

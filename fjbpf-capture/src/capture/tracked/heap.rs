@@ -1,7 +1,9 @@
 //! Takes in what the heap reader finds in a JVM.
 
-use fjbpf_hotspot::{HeapError, PlatformThread, ThreadKind};
-use fjbpf_model::event::{Event, Executor, ExecutorLoad, PoolTakes, Queues};
+use std::sync::Arc;
+
+use fjbpf_hotspot::{HeapError, Party, PlatformThread, Presence, ThreadKind};
+use fjbpf_model::event::{self, Event, Executor, ExecutorLoad, PoolTakes, Queues};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
@@ -10,7 +12,7 @@ use super::Subject;
 use crate::capture::context::CaptureContext;
 use crate::capture::heap_reader::{Lacking, Reading, Watch};
 use crate::capture::long_sleeps::Sleep;
-use crate::capture::raw_event::RawEvent;
+use crate::capture::raw_event::{JavaStack, RawEvent};
 use crate::capture::threads::Description;
 use crate::kernel::Maps;
 use crate::process::Handle;
@@ -72,6 +74,13 @@ impl HeapIntake {
         }
     }
 
+    /// The scheduler's sums must have been read first.
+    pub fn tick(&self, subject: &mut Subject) {
+        if let Some((watch, inner_tids)) = self.watch.as_ref().zip(subject.sleepers.news()) {
+            watch.follow_sleepers(inner_tids);
+        }
+    }
+
     fn start_watching(&mut self, subject: &mut Subject, capture: &mut CaptureContext) {
         let Some((jvm, process)) =
             subject.image.jvm.as_ref().zip(subject.handle.as_ref()).filter(|_| !self.has_tried)
@@ -85,7 +94,8 @@ impl HeapIntake {
             Ok(watch) => {
                 self.watch = Some(watch);
                 subject.update(capture, |info| {
-                    (info.samples_virtual_waits, info.shows_executors) = (true, true)
+                    (info.samples_virtual_waits, info.shows_executors, info.shows_standstills) =
+                        (true, true, true)
                 });
             }
             Err(error) if !subject.is_dead() => {
@@ -143,10 +153,39 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
             subject.declare(capture, []);
             capture.raw_events.push(RawEvent::LockWaiter(pid, waiter));
         }
+        Reading::Standstill(time, parties) if time >= capture.start => {
+            report_standstill(time, parties, subject, capture)
+        }
         Reading::Torn(count) if !subject.is_dead() => capture.losses.add(Loss::TornHeapRead, count),
         Reading::Shortfall(lacking, error) if !subject.is_dead() => warn(lacking, error, subject, capture),
         _ => {}
     }
+}
+
+fn report_standstill(
+    time: Nanos,
+    found: Vec<Party<Arc<JavaStack>>>,
+    subject: &mut Subject,
+    capture: &mut CaptureContext,
+) {
+    let (mut threads, mut parties) = (Vec::new(), Vec::new());
+    for Party { id, presence, awaits } in found {
+        let (presence, stack) = match presence {
+            Presence::On(inner_tid) => {
+                let thread = subject.threads.by_inner(inner_tid).and_then(|tid| subject.thread(tid));
+                let presence =
+                    thread.as_ref().map_or(event::Presence::Moving, |it| event::Presence::On(it.tid));
+                threads.extend(thread);
+                (presence, None)
+            }
+            Presence::Unmounted(stack) => (event::Presence::Moving, Some(stack)),
+            Presence::Ended(name) => (event::Presence::Ended(name), None),
+            Presence::Moving => (event::Presence::Moving, None),
+        };
+        parties.push((event::Party { id, presence, awaits }, stack));
+    }
+    subject.declare(capture, threads);
+    capture.raw_events.push(RawEvent::Standstill(subject.info.pid, time, parties));
 }
 
 fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut CaptureContext) {
@@ -163,6 +202,7 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
             anyhow::anyhow!("it has more executors than fjbpf looks at"),
         ),
         Lacking::Holders => ("has locks whose holders are missing", error.into()),
+        Lacking::Standstills => ("has waits that cannot be followed to their causes", error.into()),
         Lacking::FrozenFrames => ("has stacks of virtual threads that are cut short", error.into()),
         Lacking::Waits => ("has virtual threads whose waits are missing", error.into()),
         Lacking::SomeWaits => {
@@ -178,6 +218,6 @@ fn warn(lacking: Lacking, error: HeapError, subject: &mut Subject, capture: &mut
         subject.update(capture, |info| info.samples_virtual_waits = false);
     }
     if lacking == Lacking::Names && is_unknown {
-        subject.update(capture, |info| info.shows_executors = false);
+        subject.update(capture, |info| (info.shows_executors, info.shows_standstills) = (false, false));
     }
 }

@@ -85,6 +85,7 @@ impl Tracked {
         self.agent.tick(subject, capture, time, is_last);
         let parks = self.scheduler.tick(subject, capture, time);
         self.vm.tick(subject, capture, time, parks, period);
+        self.heap.tick(subject);
         // After the sums that it marks.
         self.agent.hooks.report_hooked_time(subject, capture, time);
         subject.tidy(capture, time);

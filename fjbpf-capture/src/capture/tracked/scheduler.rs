@@ -51,6 +51,12 @@ impl SchedulerReader {
         if let Some(mut entry) = ledger.interval(Tid(who.tid), state, (Nanos(ended.start), time), ended.site)
         {
             entry.interval.ends_unwoken = state == state::SLEEPING && ended.waker == 0;
+            let waker =
+                subject.thread(Tid(ended.waker)).filter(|_| state == state::SLEEPING && ended.waker != 0);
+            if let Some(waker) = waker {
+                entry.interval.waker = Some(waker.tid);
+                subject.declare(capture, [waker]);
+            }
             report_interval(subject, entry, capture);
         }
     }
@@ -133,6 +139,9 @@ impl SchedulerReader {
             subject.report(capture, [thread], Event::ThreadTimes(ThreadTimes { starts, ..times }));
         }
         for entry in entries {
+            if let Some((_, Some(trace))) = &entry.sleep {
+                subject.sleepers.note(schedule.who.inner_tid, &trace.user, time - Nanos(schedule.since));
+            }
             report_interval(subject, entry, capture);
         }
     }

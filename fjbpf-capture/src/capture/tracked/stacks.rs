@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fjbpf_common::arch::{REGISTER_PC, REGISTER_SP};
 use fjbpf_common::frameworks::Meaning;
 use fjbpf_common::kernel::{Allocation, Identity, Sample, Schedule, Site, Sleep, Submission};
-use fjbpf_hotspot::Chunks;
+use fjbpf_hotspot::{Chunks, Method};
 use fjbpf_model::event::Process;
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Tid};
@@ -17,6 +17,7 @@ use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
 use crate::capture::lock_watches::{SampledThread, WatchedLock};
 use crate::capture::long_sleeps;
+use crate::capture::progress::AtomicUpdates;
 use crate::capture::raw_event::{Trace, Trigger};
 use crate::kernel::{self, Audit, Discrepancy, Weight};
 use crate::symbols::UserStack;
@@ -66,6 +67,7 @@ pub struct StackReader {
     /// Compares the sampled time with the kernel's account of the process.
     pub audit: Audit,
     has_warned_of_audit: bool,
+    atomic_updates: AtomicUpdates,
 }
 
 impl StackReader {
@@ -96,12 +98,26 @@ impl StackReader {
         }
         let known = subject.threads.see(&sample.who, time);
         let tid = known.thread.tid;
+        let repeats = shows_its_progress(&user) && known.states.repeats(taken.registers(), taken.bytes);
         let slot = if sample.task_types == 0 { known.steady_slot() } else { sample.task_types };
         self.audit.add_sample(weight.cpu);
+        let is_in_java = sample.kernel_len == 0
+            && is_current
+            && matches!(user.frames.first(), Some(RawFrame::Java { .. }));
+        let jvm = subject.image.jvm.as_mut().filter(|_| is_in_java);
+        let updated =
+            jvm.and_then(|jvm| fjbpf_unwind::atomic_update(jvm, taken.registers(), taken.stack(), time));
+        let is_contended =
+            updated.is_some_and(|it| self.atomic_updates.is_contended(it, tid, sample.cpu, time));
         let kernel = sample.kernel.iter().take(sample.kernel_len as usize).copied().collect();
         let origin = subject.origins.get(sample.origin);
         let trace = Arc::new(Trace { kernel, origin, ..trace(subject, tid, user, slot, capture, time) });
-        subject.report_traced(capture, tid, trace.clone(), Trigger::Sample { time, weight });
+        subject.report_traced(
+            capture,
+            tid,
+            trace.clone(),
+            Trigger::Sample { time, weight, repeats, is_contended },
+        );
         for WatchedLock { lock, waiters, .. } in held_locks(subject, sample, &trace.user) {
             let holds =
                 Trigger::Holds { time, pid: subject.info.pid, lock, weight: weight.cpu.scaled(waiters) };
@@ -126,12 +142,12 @@ impl StackReader {
         keep_sleep(subject, &sample.who, (time, site), trace, time);
     }
 
-    /// A thread is starting another. That is reported if a pool is making up for a blocked worker.
+    /// A thread is starting another.
     pub fn add_spawn(&self, subject: &mut Subject, taken: Taken, capture: &mut CaptureContext) {
-        if let Ok((tid, trace)) = java_trace(subject, taken, capture)
-            && trace.user.has(Meaning::COMPENSATION)
-        {
-            subject.report_traced(capture, tid, Arc::new(trace), Trigger::Spare { time: taken.time() });
+        if let Ok((tid, trace)) = java_trace(subject, taken, capture) {
+            let spawn =
+                Trigger::Spawn { time: taken.time(), is_spare: trace.user.has(Meaning::COMPENSATION) };
+            subject.report_traced(capture, tid, Arc::new(trace), spawn);
         }
     }
 
@@ -220,6 +236,12 @@ impl StackReader {
         let is_news = !std::mem::replace(&mut self.has_warned_of_audit, true);
         Some((is_news.then(|| format!("pid {pid} ({name})")), found))
     }
+}
+
+/// Whether the thread is in Java code whose state changes as it gets on. A call for I/O can move data with no such change.
+fn shows_its_progress(stack: &UserStack) -> bool {
+    let is_io = |it: &Method| it.is_native && it.meaning.contains(Meaning::IO);
+    stack.innermost_method().is_some_and(|it| !is_io(it) || stack.has(Meaning::SELECT))
 }
 
 /// The contended locks that a sample's thread held. In a native method it is left out, since the heap reader sees it there.

@@ -14,6 +14,7 @@ use crate::capture::lock_watches::Watches;
 use crate::capture::long_sleeps::LongSleeps;
 use crate::capture::origins::Origins;
 use crate::capture::raw_event::{RawEvent, Trace, Trigger};
+use crate::capture::sleepers::Sleepers;
 use crate::capture::threads::{self, Threads};
 use crate::kernel::{self, Maps};
 use crate::process::Handle;
@@ -34,6 +35,7 @@ pub struct Subject {
     pub threads: Threads,
     pub carriers: Carriers,
     pub long_sleeps: LongSleeps,
+    pub sleepers: Sleepers,
     pub locks: Watches,
     pub origins: Origins,
     pub attachment: Attachment,
@@ -66,6 +68,7 @@ impl Subject {
             threads: Threads::new(pid),
             carriers: Carriers::default(),
             long_sleeps: LongSleeps::default(),
+            sleepers: Sleepers::default(),
             locks: Watches::default(),
             origins: Origins::default(),
             attachment: Attachment::default(),

@@ -1,6 +1,6 @@
 //! Makes the tables of the task graph, and the findings.
 
-use fjbpf_analysis::profile::summary::{Finding, Graph, Sizes, Speedup, Summary};
+use fjbpf_analysis::profile::summary::{Finding, Graph, Jvm, Sizes, Speedup, Summary};
 use fjbpf_model::text::{count, duration, printable};
 use fjbpf_model::units::Nanos;
 
@@ -8,6 +8,7 @@ use super::SPARKLINE;
 use crate::report::strip::sparkline;
 use crate::report::table::{About, Cell, Row, SPARK, Table};
 
+const STUCK_AFTER: Nanos = Nanos::millis(2500);
 const NEEDS_EXACT: &str = "These are measured only with --exact, and from the start of the run.";
 
 fn graphs(summary: &Summary) -> impl Iterator<Item = (fjbpf_model::units::Pid, &Graph)> {
@@ -23,18 +24,52 @@ fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
 
 pub fn findings(summary: &Summary) -> Table {
     let rows = summary.findings.iter().flatten().map(|it| Row {
-        details: [&it.evidence, &it.advice].map(|text| printable(text).into_owned()).into(),
+        details: details(summary, it).map(|text| printable(&text).into_owned()).collect(),
         about: subject(summary, it),
         ..Row::new(
-            format!("{} {}", it.pid, it.kind),
+            format!("{} {} {}", it.pid, it.kind, it.subject),
             &it.subject,
             vec![Cell::Share(it.weight), Cell::Word(it.kind)],
         )
     });
-    Table::new("Findings", "SUBJECT", &["AT STAKE", "KIND"], rows).or_say(match summary.findings {
-        Some(_) => "Nothing stands out in the pools or the collector so far.",
-        None => "Findings need a JVM, read without --include, --exclude, --task and --thread.",
-    })
+    let table = Table::new("Findings", "SUBJECT", &["AT STAKE", "KIND"], rows);
+    let lead = summary.findings.as_ref().filter(|it| it.is_empty()).map(|_| all_clear(summary));
+    Table { lead: lead.unwrap_or_default(), ..table }
+        .or_say("Findings need a JVM, read without --include, --exclude, --task and --thread.")
+}
+
+fn details(summary: &Summary, it: &Finding) -> impl Iterator<Item = String> {
+    let process = (summary.jvms.len() > 1).then(|| format!("In pid {} ({}).", it.pid, it.process));
+    let place = it.place.as_ref().map(|place| format!("Look at {place}."));
+    process
+        .into_iter()
+        .chain([it.evidence.clone(), format!("{} {}", place.unwrap_or_default(), it.advice).trim().into()])
+}
+
+/// What is said where there is no finding: what bounds each JVM, and what could not be looked for.
+pub fn all_clear(summary: &Summary) -> Vec<String> {
+    let bound = |jvm: &Jvm| {
+        let whose = (summary.jvms.len() > 1)
+            .then(|| format!("pid {} ({}): ", jvm.pid, summary.process_name(jvm.pid)));
+        Some(printable(&format!("{}{}", whose.unwrap_or_default(), jvm.bounded_by.as_ref()?)).into_owned())
+    };
+    let has_busy_pool =
+        |jvm: &&Jvm| summary.pools.iter().any(|pool| pool.pid == jvm.pid && !pool.tasks.is_empty());
+    let missing = if !summary.ebpf {
+        Some("Waits and hangs were not looked for; that takes eBPF, so run it with sudo.")
+    } else if summary.duration_ns < STUCK_AFTER {
+        Some("A hang takes up to three seconds to tell.")
+    } else if summary.jvms.iter().filter(has_busy_pool).any(|jvm| jvm.graph.is_none()) {
+        Some("--exact would also find tasks that fail, and work that must run in order.")
+    } else {
+        None
+    };
+    let bounds = summary.jvms.iter().filter_map(bound);
+    ["Nothing is found to be wrong.".into()]
+        .into_iter()
+        .chain(bounds)
+        .chain(missing.map(String::from))
+        .collect()
 }
 
 fn work_and_span(graph: &Graph) -> String {

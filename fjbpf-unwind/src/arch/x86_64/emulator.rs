@@ -61,6 +61,17 @@ impl<'a> Machine<'a> {
         self.word(self.registers.sp()?.checked_add(8)?)
     }
 
+    /// The address that the last instruction of `before` works on, if that is an atomic one.
+    pub fn last_atomic_operand(&self, before: &[u8]) -> Option<u64> {
+        const LOCK_PREFIX: u8 = 0xf0;
+        (3..=11).filter_map(|len| before.get(before.len().checked_sub(len)?..)).find_map(|last| {
+            let instruction =
+                (last[0] == LOCK_PREFIX).then(|| Decoder::new(64, last, DecoderOptions::NONE).decode())?;
+            (instruction.len() == last.len() && !instruction.is_invalid())
+                .then(|| self.address(&instruction))?
+        })
+    }
+
     /// Runs on through `code`, which starts at `base`, until `judge` accepts a milestone.
     ///
     /// Flags are not followed. A conditional branch is first not taken, and taken if that led nowhere.
@@ -218,6 +229,15 @@ mod tests {
             (milestone == Milestone::Return)
                 .then(|| Some((machine.word(machine.registers.sp()?)?, machine.registers.fp())))?
         })
+    }
+
+    #[test]
+    fn an_atomic_instruction_that_has_just_run_gives_its_address() {
+        let machine =
+            Machine::new(Registers::at(Cursor { pc: 0, sp: 0x1000, fp: 0x500 }), StackCopy::of(0, &[]));
+        // nop; lock cmpxchg [rbp + 16], rcx; nop
+        let code = [0x90, 0xf0, 0x48, 0x0f, 0xb1, 0x4d, 0x10, 0x90];
+        assert_eq!([6, 7, 8].map(|end| machine.last_atomic_operand(&code[..end])), [None, Some(0x510), None]);
     }
 
     #[test]

@@ -18,7 +18,7 @@ const SAVED_REGISTERS: u64 = 40;
 const USER_SEGMENTS: u64 = 0x002b_0000_0000_0033;
 
 /// The general registers, as far as they are known.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct Registers {
     pub pc: u64,
     pub(super) general: [Option<u64>; 16],

@@ -1,0 +1,44 @@
+//! Says in a line what bounds a JVM, whether or not anything is wrong with it.
+
+use fjbpf_model::units::Nanos;
+
+use super::case::{Case, is_in_task};
+use super::words::{at, at_call, percent, share};
+use crate::profile::WaitKind;
+
+/// A JVM whose threads have less work than this share of one is idle.
+const IDLE: f64 = 0.05;
+
+pub fn describe(case: &Case) -> Option<String> {
+    let (cpu, crews) = (case.cpu(), &case.evidence.crews);
+    let running =
+        crews.iter().flat_map(|crew| &crew.running).filter(|it| it.place.is_some()).max_by_key(|it| it.time);
+    // A sleep outside any task may only pace a loop, and one wait may be that of a thread with nothing to do.
+    let calls = crews.iter().flat_map(|crew| &crew.waits).filter(|it| match it.sleeping.wait.kind {
+        WaitKind::Io => it.count > it.threads as u64 || it.sleeping.wait.is_virtual,
+        kind => (kind == WaitKind::Sleep || kind.can_be_held()) && is_in_task(it.sleeping.frames),
+    });
+    let call = calls.max_by_key(|it| it.time).filter(|it| it.time > cpu && !case.is_short_of_cpus());
+    if case.life == Nanos(0) {
+        return None;
+    }
+    Some(match (call, running) {
+        (Some(call), _) if case.mean(call.time) >= IDLE => format!(
+            "Its work mostly waits: on average {:.1} threads {}.",
+            case.mean(call.time),
+            at_call(call.sleeping.place.as_deref(), call.sleeping.call.as_deref()),
+        ),
+        (_, Some(spot)) if case.mean(cpu) >= IDLE => format!(
+            "Its work mostly runs: it keeps {:.1}{} CPUs busy, {} of that {}.",
+            case.mean(cpu),
+            case.evidence.cpus.map(|cpus| format!(" of {cpus}")).unwrap_or_default(),
+            percent(share(spot.time, cpu).min(1.0)),
+            at(spot.place.as_deref()),
+        ),
+        _ if case.mean(cpu) >= IDLE => {
+            format!("It keeps {:.1} CPUs busy, in the JDK's own code.", case.mean(cpu))
+        }
+        _ if case.summary.ebpf => "It is idle.".into(),
+        _ => "It hardly runs.".into(),
+    })
+}

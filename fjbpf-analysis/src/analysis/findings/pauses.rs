@@ -1,0 +1,112 @@
+//! Finds JVMs whose threads are stopped for too much of the time.
+
+use fjbpf_model::text::{bytes, count, duration};
+use fjbpf_model::units::Nanos;
+
+use super::case::Case;
+use super::words::{at, counted, percent, share};
+use super::{Draft, Kind};
+
+const LEAST_PAUSED: Nanos = Nanos::millis(100);
+
+pub fn slow_safepoint(case: &Case) -> Option<Draft> {
+    let (safepoints, laggard) = (case.jvm.safepoints.as_ref()?, case.evidence.late_for_safepoints.first()?);
+    let (reaching, cost) = (safepoints.reaching_ns, case.mean(safepoints.reaching_ns));
+    // A thread that is late for want of a CPU has few samples in that time.
+    let is_notable = cost >= 0.05
+        && safepoints.max_reaching_ns >= Nanos::millis(20)
+        && reaching >= LEAST_PAUSED
+        && share(laggard.time, reaching) >= 0.3;
+    is_notable.then(|| Draft {
+        kind: Kind::SlowSafepoint,
+        subject: laggard.place.clone().unwrap_or_else(|| case.crew(laggard.crews[0]).name.clone()),
+        place: laggard.place.clone(),
+        evidence: format!(
+            "All other threads stood still for {}, {} of the time and up to {} at once, until {} came to a safepoint. It was running {}.",
+            duration(reaching), percent(cost), duration(safepoints.max_reaching_ns), case.crew(laggard.crews[0]).name, at(laggard.place.as_deref()),
+        ),
+        advice: "Cut that loop or copy into pieces of about a millisecond, each in a call of its own. For a loop, -XX:+UseCountedLoopSafepoints does the same.".into(),
+        weight: cost,
+        crews: Vec::new(),
+    })
+}
+
+pub fn explicit_gc(case: &Case) -> Option<Draft> {
+    let caller = case.evidence.explicit_gc.first()?;
+    // A concurrent collection keeps only its caller waiting.
+    let paused = caller.time.min(case.jvm.gc_pause_ns?);
+    let cost = case.mean(paused);
+    (cost >= 0.05 && paused >= LEAST_PAUSED).then(|| Draft {
+        kind: Kind::ExplicitGc,
+        subject: caller.place.clone().or(caller.detail.clone()).unwrap_or_default(),
+        place: caller.place.clone(),
+        evidence: format!(
+            "The program asks for a collection {}. Its {} stopped all threads for {}, {} of the time.",
+            at(caller.place.as_deref()), counted(case.jvm.gc_count.unwrap_or(caller.count).min(caller.count), "call"), duration(paused), percent(cost),
+        ),
+        advice: if caller.place.is_some() {
+            "Remove that call of System.gc(). If it is a library's, run with -XX:+ExplicitGCInvokesConcurrent."
+        } else {
+            "The JDK does so when direct buffers or mapped files run short. Reuse those, or raise -XX:MaxDirectMemorySize."
+        }
+        .into(),
+        weight: cost,
+        crews: Vec::new(),
+    })
+}
+
+pub fn gc_bound(Case { summary, jvm, .. }: &Case) -> Option<Draft> {
+    let (paused, marked) = (jvm.gc_pause_ns?, jvm.recompiling.unwrap_or_default());
+    let (own_pauses, own_time) = (paused - marked.paused, jvm.elapsed_ns? - (marked.to_ns - marked.from_ns));
+    let cost = share(own_pauses, own_time).min(0.99);
+    let is_notable = cost >= 0.1 && own_pauses >= LEAST_PAUSED;
+    if !is_notable {
+        return None;
+    }
+    let tasks = summary.tasks.iter().filter(|task| task.pid == jvm.pid);
+    let most = tasks
+        .max_by_key(|task| (task.alloc_bytes, task.waited_for_heap_ns))
+        .filter(|it| it.alloc_bytes > Some(0) || it.waited_for_heap_ns > Some(Nanos(0)));
+    let who = most.map(|task| match task.alloc_bytes {
+        Some(allocated) => format!(" This type allocated the most, about {}.", bytes(allocated)),
+        None => " This type's allocations started the most of them; --alloc shows what it allocates.".into(),
+    });
+    let pauses = jvm.pauses.as_ref()?;
+    Some(Draft {
+        kind: Kind::GcBound,
+        place: None,
+        subject: most.map_or(&pauses.first()?.name, |task| &task.name).clone(),
+        evidence: format!(
+            "{} GC pauses took {}, {} of the time.{}",
+            count(pauses.iter().map(|it| it.count).sum()),
+            duration(paused),
+            percent(cost),
+            who.unwrap_or_default()
+        ),
+        advice: format!(
+            "Allocate less, keep less alive, or enlarge the heap and its young generation. That could make the program up to {:.1} times as fast.",
+            1.0 / (1.0 - cost)
+        ),
+        crews: Vec::new(),
+        weight: cost,
+    })
+}
+
+pub fn gc_imbalance(Case { jvm, .. }: &Case) -> Option<Draft> {
+    let (pause, balance) = jvm
+        .pauses
+        .iter()
+        .flatten()
+        .find_map(|it| Some((it, it.balance.as_ref().filter(|it| it.imbalance >= 1.8)?)))?;
+    let gain = pause.total_ns.scaled(1.0 - 1.0 / balance.imbalance);
+    let cost = share(gain, jvm.elapsed_ns?);
+    (cost >= 0.03 && pause.total_ns >= LEAST_PAUSED && pause.count >= 5).then(|| Draft {
+        kind: Kind::Imbalance,
+ place: None,
+        subject: pause.name.clone(),
+        evidence: format!("In {} pauses that took {}, the busiest GC worker did {:.1} times the mean.", count(pause.count), duration(pause.total_ns), balance.imbalance),
+        advice: format!("Shorten the collector's work stride, break up long lists and huge arrays, or use fewer GC threads. Even sharing could save up to {} of pauses.", duration(gain)),
+        crews: Vec::new(),
+        weight: cost,
+    })
+}

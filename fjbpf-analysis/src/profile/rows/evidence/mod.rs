@@ -1,0 +1,51 @@
+//! Gathers what the findings need of one JVM.
+
+mod crews;
+mod parties;
+mod spots;
+
+use crews::Roster;
+use fjbpf_common::frameworks::Meaning;
+use fjbpf_model::units::Nanos;
+
+use super::reading::Reading;
+use crate::profile::catalog::ProcessIndex;
+use crate::profile::summary::Evidence;
+
+const RECENT: Nanos = Nanos::millis(2000);
+
+pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIndex) -> Evidence {
+    let (roster, places, stacks) = (Roster::of(reading, process), &totals.places, catalog.stacks());
+    let limit = totals.jvms.get(process).and_then(|jvm| jvm.limit);
+    let with_call = |stack| (stacks.place(stack), stacks.jdk_call(stack).map(|frame| frame.name.clone()));
+    let starting = places.starting.iter().filter(|(thread, _)| roster.crew_of(**thread).is_some());
+    // All that a short-lived thread does outside Java code is to begin and to end.
+    let has_started = |thread| totals.threads.get(thread).and_then(|it| it.times.as_ref()?.starts) > Some(0);
+    let is_javas = |thread| places.meanings.get(&thread).is_none_or(|it| it.contains(Meaning::JDK));
+    let thread_life_cpu = starting
+        .map(|(thread, [making, outside])| {
+            *making + if has_started(*thread) && is_javas(*thread) { *outside } else { Nanos(0) }
+        })
+        .sum();
+    Evidence {
+        cpus: limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into())),
+        shows_standstills: catalog.process(process).shows_standstills,
+        parties: parties::rows(reading, process, &roster),
+        recent_load: recent_load(reading, process, roster.end),
+        throwing: spots::of(&places.throwing, &roster, |stack| spots::thrower(stacks, stack)),
+        contended: spots::of(&places.contended, &roster, with_call),
+        late_for_safepoints: spots::of(&totals.laggards.stacks, &roster, |stack| (stacks.place(stack), None)),
+        explicit_gc: spots::of(&places.explicit_gc, &roster, with_call),
+        spawns: spots::of(&places.spawns, &roster, with_call),
+        thread_life_cpu,
+        crews: roster.rows(reading, process),
+    }
+}
+
+fn recent_load(Reading { totals, steps, .. }: Reading, process: ProcessIndex, end: Nanos) -> f64 {
+    let load = totals.standing.load.get(&process).map(|it| it.in_steps(steps)).unwrap_or_default();
+    let recent = steps.each().zip(load).filter(|((start, stop), _)| *stop > end - RECENT && *start < end);
+    let (time, cpu) = recent
+        .fold((Nanos(1), Nanos(0)), |(time, cpu), ((start, stop), more)| (time + (stop - start), cpu + more));
+    cpu.seconds() / time.seconds()
+}
