@@ -13,6 +13,7 @@ mod findings;
 mod harm;
 mod heap;
 mod hostile;
+mod incidents;
 mod installing;
 mod jvm;
 mod losses;

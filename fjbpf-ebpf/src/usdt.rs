@@ -4,9 +4,9 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::helpers::{bpf_get_attach_cookie, bpf_probe_read_user};
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
-use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec};
+use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, trigger};
 
-use crate::maps::{PROBES, SCHEDULES, notify, now};
+use crate::maps::{Budget, PROBES, SCHEDULES, cpu_state, notify, now};
 use crate::stack;
 use crate::task::{Registers, Task, current_target};
 
@@ -53,6 +53,24 @@ pub fn probe_stack(ctx: ProbeContext) -> u32 {
         && !stack::take::<MAX_STACK_COPY, false>(&ctx, task, pid, &why, true)
     {
         crate::maps::count_lost_event();
+    }
+    0
+}
+
+/// Counts an exception, and takes its stack within a budget.
+#[uprobe]
+pub fn throw(ctx: ProbeContext) -> u32 {
+    const STACKS: Budget = Budget { per_second: 50, burst: 20 };
+    let task = Task::current();
+    // SAFETY: a map value stays valid until the program ends, and only its own thread writes this field.
+    let Some(schedule) = SCHEDULES.get_ptr_mut(task.global_tid()).map(|it| unsafe { &mut *it }) else {
+        return 0;
+    };
+    schedule.throws += 1;
+    let why = stack::Trigger { kind: trigger::THROW, time: now(), payload: [schedule.throws, 0, 0, 0] };
+    if cpu_state().is_some_and(|cpu| STACKS.spend(&mut cpu.budgets[2], why.time, 1)) {
+        schedule.throws = 0;
+        stack::take::<{ stack::MAX_COPY_UNDER_LOCK }, false>(&ctx, task, schedule.who.pid, &why, true);
     }
     0
 }

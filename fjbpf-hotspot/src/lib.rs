@@ -5,6 +5,7 @@
 
 mod code;
 mod counters;
+mod handlers;
 mod heap;
 mod heap_use;
 mod layout;

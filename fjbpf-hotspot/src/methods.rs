@@ -13,7 +13,7 @@ use super::layout::{Layout, MethodFields};
 use super::method_table::{MethodId, MethodTable, StubId};
 use super::scopes::Unsigned5;
 use super::unloading::Unloading;
-use crate::Memory;
+use crate::{Memory, handlers};
 
 /// A class can be unloaded and another take its very addresses. The longer one has lasted, the less likely that is,
 /// and the JDK's own seldom are.
@@ -48,6 +48,9 @@ pub struct Method {
     lines: Vec<(u32, u32)>,
     /// The bytecode indices at which it holds a monitor.
     locked: Vec<Range<u32>>,
+    /// Those at which it catches some class of exception, and at which it throws.
+    catches: Vec<Range<u32>>,
+    throws: Vec<Range<u32>>,
 }
 
 impl Method {
@@ -57,7 +60,20 @@ impl Method {
 
     /// Whether it holds a monitor anywhere on this line.
     pub fn locks_at(&self, line: Option<u32>) -> bool {
-        self.locked.iter().any(|range| {
+        self.meets(&self.locked, line)
+    }
+
+    pub fn catches_at(&self, line: Option<u32>) -> bool {
+        self.meets(&self.catches, line)
+    }
+
+    pub fn throws_at(&self, line: Option<u32>) -> bool {
+        self.meets(&self.throws, line)
+    }
+
+    /// A line that is not known may be in any of them.
+    fn meets(&self, ranges: &[Range<u32>], line: Option<u32>) -> bool {
+        ranges.iter().any(|range| {
             line.is_none()
                 || self.line(range.start) == line
                 || self.lines.iter().any(|(first, its)| range.contains(first) && Some(*its) == line)
@@ -222,27 +238,29 @@ impl Reader<'_> {
         let descriptor_index = self.fields.descriptor_index.get(&head.constant);
         let descriptor =
             descriptor_index.and_then(|index| self.constant(&head.constant, index)).unwrap_or_default();
+        let code = self
+            .memory
+            .bytes(head.bytecode.start, head.bytecode.end - head.bytecode.start)
+            .unwrap_or_default();
+        let (tail, flags) =
+            (self.tail(&head).unwrap_or_default(), self.fields.flags.get(&head.constant).unwrap_or(0));
+        let lines = (flags & HAS_LINES != 0).then(|| lines(&tail, excluded)).flatten().unwrap_or_default();
+        let access = self.fields.access.read(self.memory, address).unwrap_or(0);
+        let whole = || std::iter::once(0..u32::MAX).collect();
         Method {
             met,
             read_at: met,
             meaning,
             role: self.role(address, &head, meaning, &descriptor),
-            is_native: self.fields.access.read(self.memory, address).is_some_and(|it| it & ACC_NATIVE != 0),
+            is_native: access & ACC_NATIVE != 0,
             descriptor,
-            lines: self.lines(&head, excluded).unwrap_or_default(),
-            locked: self.locked(address, &head).unwrap_or_default(),
+            locked: if access & ACC_SYNCHRONIZED == 0 { synchronized_blocks(&code) } else { whole() },
+            catches: handlers::catches(&tail, flags).unwrap_or_default(),
+            throws: handlers::throws(&code, &lines),
+            lines,
             name: head.name,
             bytecode: head.bytecode,
         }
-    }
-
-    fn locked(&self, address: u64, head: &Head) -> Option<Vec<Range<u32>>> {
-        if self.fields.access.read(self.memory, address)? & ACC_SYNCHRONIZED != 0 {
-            return Some(std::iter::once(0..u32::MAX).collect());
-        }
-        Some(synchronized_blocks(
-            &self.memory.bytes(head.bytecode.start, head.bytecode.end - head.bytecode.start)?,
-        ))
     }
 
     fn constant(&self, constant: &[u8], index: u64) -> Option<String> {
@@ -300,29 +318,30 @@ impl Reader<'_> {
         (class_access & ACC_ABSTRACT == 0 && !ancestors.is_empty()).then_some(Role::Extends(ancestors))
     }
 
-    /// The table follows the bytecode. A byte holds a small step of both numbers; 255 escapes, and 0 ends it.
-    fn lines(&self, head: &Head, excluded: u32) -> Option<Vec<(u32, u32)>> {
-        if self.fields.flags.get(&head.constant)? & HAS_LINES == 0 {
-            return None;
-        }
+    /// The tables that follow the bytecode.
+    fn tail(&self, head: &Head) -> Option<Vec<u8>> {
         let used = self.fields.constant_size + (head.bytecode.end - head.bytecode.start);
-        let bytes = self.memory.bytes(
+        self.memory.bytes(
             head.bytecode.end,
             self.fields.words.get(&head.constant)?.checked_mul(8)?.checked_sub(used)?,
-        )?;
-        let mut table = Unsigned5 { bytes: &bytes, excluded };
-        let (mut index, mut line, mut lines) = (0_u32, 0_u32, Vec::new());
-        loop {
-            let (index_step, line_step) = match table.byte()? {
-                0 => break,
-                255 => (table.next_signed()?, table.next_signed()?),
-                both => ((both >> 3).into(), (both & 7).into()),
-            };
-            index = index.wrapping_add_signed(index_step);
-            line = line.wrapping_add_signed(line_step);
-            lines.push((index, line));
-        }
-        lines.sort_by_key(|(index, _)| *index);
-        Some(lines)
+        )
     }
+}
+
+/// A byte holds a small step of both numbers; 255 escapes, and 0 ends the table.
+fn lines(bytes: &[u8], excluded: u32) -> Option<Vec<(u32, u32)>> {
+    let mut table = Unsigned5 { bytes, excluded };
+    let (mut index, mut line, mut lines) = (0_u32, 0_u32, Vec::new());
+    loop {
+        let (index_step, line_step) = match table.byte()? {
+            0 => break,
+            255 => (table.next_signed()?, table.next_signed()?),
+            both => ((both >> 3).into(), (both & 7).into()),
+        };
+        index = index.wrapping_add_signed(index_step);
+        line = line.wrapping_add_signed(line_step);
+        lines.push((index, line));
+    }
+    lines.sort_by_key(|(index, _)| *index);
+    Some(lines)
 }

@@ -22,7 +22,7 @@ pub use scheduler::{
 };
 pub use standstill::{Awaited, AwaitedKind, Party, Presence, Standstill};
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
-pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes};
+pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes, Throw};
 
 use crate::loss::{Losses, Lost};
 use crate::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
@@ -108,11 +108,13 @@ pub enum Event {
     /// A thread has started another, and not as a spare.
     #[n(35)]
     Spawn(#[n(0)] Spawn),
+    #[n(36)]
+    Throw(#[n(0)] Throw),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 36;
+    pub const KINDS: u32 = 37;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -125,6 +127,7 @@ impl Event {
             | Self::Wakes(Wakes { time, .. })
             | Self::Spare(Spawn { time, .. })
             | Self::Spawn(Spawn { time, .. })
+            | Self::Throw(Throw { time, .. })
             | Self::Standstill(Standstill { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
@@ -374,6 +377,14 @@ pub struct Frame {
     #[n(5)]
     #[cbor(default)]
     pub is_vague: bool,
+    /// This line is in a `try` that has a `catch`.
+    #[n(6)]
+    #[cbor(default)]
+    pub catches: bool,
+    /// It is a `throw`.
+    #[n(7)]
+    #[cbor(default)]
+    pub throws: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -405,7 +416,8 @@ pub enum FrameKind {
 
 impl Frame {
     pub fn new(name: impl Into<String>, kind: FrameKind) -> Self {
-        Self { name: name.into(), kind, line: None, role: None, locks: false, is_vague: false }
+        let [locks, is_vague, catches, throws] = [false; 4];
+        Self { name: name.into(), kind, line: None, role: None, locks, is_vague, catches, throws }
     }
 
     /// As `Main.run:42`, if it is Java.

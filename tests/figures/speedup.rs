@@ -142,3 +142,44 @@ fn futures_have_their_failures_and_both_edges_of_a_combination(jdk: u32) {
     let (_, graph, _) = limits(jdk, Way::Launched, "combine", "1");
     assert_near(number(&graph["span_ns"]), 300 * MS, 8.0, "the longer future and the combination");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn what_if_agrees_with_really_making_a_type_faster() {
+    let record = |factors: [&str; 2]| {
+        Recording::of_workload_with(
+            Way::Late,
+            &["--exact"],
+            jdk::java(25, &["Stages", factors[0], factors[1]]),
+        )
+        .0
+    };
+    let slow = record(["1", "1"]);
+    // At ten times, the long task is no longer on the longest path. The short ones never were.
+    for (what_if, factors, [work, span]) in [
+        ("Stages$LongPart=2", ["2", "1"], [730, 250]),
+        ("*Long*=10x", ["10", "1"], [610, 160]),
+        ("Stages$ShortPart=3", ["1", "3"], [560, 400]),
+    ] {
+        let report: Value = serde_json::from_str(&slow.text(&["--json", "--what-if", what_if])).unwrap();
+        let (predicted, real) =
+            (&report["jvms"][0]["graph"]["what_if"], &record(factors).report()["jvms"][0]["graph"]);
+        for (key, set) in [("work_ns", work), ("forked_span_ns", span)] {
+            assert_near(number(&predicted[key]), number(&real[key]), 10.0, what_if);
+            assert_near(number(&predicted[key]), set * MS, 10.0, what_if);
+        }
+        let gains = list(&predicted["speedup"]);
+        for (gain, truth) in
+            [(&gains[0], 880.0 / work as f64), (&gains[gains.len() - 1], 400.0 / span as f64)]
+        {
+            assert!(
+                (gain["likely"].as_f64().unwrap() / truth - 1.0).abs() < 0.1,
+                "{what_if}: {gain} against {truth}"
+            );
+        }
+    }
+    line_with(&slow.text(&["--what-if", "Stages$LongPart=2"]), "Stages$LongPart were 2 times as fast");
+    let status =
+        |what_if| fjbpf(&["report", "--what-if", what_if]).arg(&slow.path).output().unwrap().status.code();
+    assert_eq!(["Stages$Missing=2", "Stages$Job=0", "Stages$Job"].map(status), [1, 2, 2].map(Some));
+}

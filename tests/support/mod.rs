@@ -4,6 +4,7 @@ pub mod back_ends;
 pub mod chain;
 pub mod chain_match;
 pub mod collectors;
+pub mod incident;
 pub mod jdk;
 pub mod program;
 pub mod readers;

@@ -21,7 +21,8 @@ use clap::Parser;
 use shell::{as_root, cargo, run};
 
 /// The end-to-end tests whose figures depend on how much of the machine their workloads get. The rest run in pairs.
-const ALONE: [&str; 3] = ["findings::", "figures::speedup::", "jvm::a_longer_work_stride"];
+const ALONE: [&str; 4] =
+    ["findings::", "incidents::thorough::", "figures::speedup::", "jvm::a_longer_work_stride"];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -73,6 +74,8 @@ enum Task {
     BuildEbpf,
     /// Take new stacks for the unwinder's quick tests, from each JDK
     SaveStacks,
+    /// Record the sick programs and their healthy twins again, for the findings' quick tests
+    SaveIncidents,
 }
 
 fn main() -> ExitCode {
@@ -89,6 +92,9 @@ fn main() -> ExitCode {
         Task::Bench(args) => build_tools().and_then(|()| bench::run(&args)),
         Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
         Task::SaveStacks => save_stacks(),
+        Task::SaveIncidents => setup().and_then(|()| {
+            run(tests_as_root().args(["--test", "e2e", "incidents::save_recordings", "--", "--ignored"]))
+        }),
         Task::Setup => setup(),
         Task::BuildEbpf => ebpf::Toolchain::install().and_then(|toolchain| toolchain.regenerate()),
     };
@@ -191,7 +197,7 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
     let end_to_end = |threads: &str| {
         let mut tests = tests_as_root();
         tests.args(["--test", "e2e", "--", "--include-ignored", "--test-threads", threads]);
-        tests.args(["--skip=soak::", "--skip=in_vm::"]);
+        tests.args(["--skip=soak::", "--skip=in_vm::", "--skip=::save_recordings"]);
         if users_have_no_perf_events {
             tests.arg("--skip=::with_no_rights_");
         }

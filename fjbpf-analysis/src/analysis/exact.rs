@@ -170,6 +170,8 @@ impl Exact {
             critical_path,
             forked_critical_path,
             speedup: tasks.speedup(),
+            on_one_core: tasks.on_one_core(&program),
+            what_if: None,
             program_speedup: tasks.program_speedup(&program),
             depths: sums
                 .depths

@@ -5,6 +5,7 @@ mod exact;
 mod findings;
 pub mod graph;
 mod speedup;
+mod what_if;
 
 use exact::Exact;
 pub use findings::Kind as FindingKind;
@@ -12,6 +13,7 @@ use fjbpf_model::event::Event;
 use fjbpf_model::units::{Birth, Pid};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use what_if::WhatIf;
 
 use crate::profile::summary::Summary;
 use crate::profile::{Figures, Frames, Measure, Profile, Query};
@@ -28,6 +30,7 @@ pub struct Analysis {
     has_overflowed: bool,
     births: FxHashMap<Pid, Birth>,
     exact: IndexMap<(Pid, Birth), Exact, FxBuildHasher>,
+    what_ifs: FxHashMap<(Pid, Birth), WhatIf>,
 }
 
 impl Analysis {
@@ -44,17 +47,28 @@ impl Analysis {
                     self.exact
                         .entry((process.pid, process.birth))
                         .or_insert_with(|| Exact::new(self.keeps_executions, graph::Window { from, to }));
+                    if !self.profile.query().what_if.is_empty() {
+                        self.what_ifs
+                            .entry((process.pid, process.birth))
+                            .or_insert_with(|| WhatIf::new(graph::Window { from, to }));
+                    }
                 }
             }
             Event::TaskType(it) => {
                 if let Some(exact) = self.exact_of(it.pid) {
                     exact.name(it.id, &it.name);
                 }
+                if let Some(what_if) = self.key_of(it.pid).and_then(|key| self.what_ifs.get_mut(&key)) {
+                    what_if.name(it.id, &it.name, &self.profile.query().what_if);
+                }
             }
             Event::TaskLog(log) => {
                 let time = self.profile.range().offset(log.time);
                 if let Some(exact) = self.exact_of(log.pid) {
                     exact.apply(log, time);
+                }
+                if let Some(what_if) = self.key_of(log.pid).and_then(|key| self.what_ifs.get_mut(&key)) {
+                    what_if.apply(log, time);
                 }
             }
             _ => {}
@@ -76,8 +90,12 @@ impl Analysis {
         self.apply(event);
     }
 
+    fn key_of(&self, pid: Pid) -> Option<(Pid, Birth)> {
+        Some((pid, *self.births.get(&pid)?))
+    }
+
     fn exact_of(&mut self, pid: Pid) -> Option<&mut Exact> {
-        self.exact.get_mut(&(pid, *self.births.get(&pid)?))
+        self.exact.get_mut(&self.key_of(pid)?)
     }
 
     /// Counts afresh from now.
@@ -117,12 +135,15 @@ impl Analysis {
         let mut summary = Summary { truncated: self.truncated, ..self.profile.outline(measure) };
         // The log has no stacks, and a graph's paths cross threads and types.
         let is_split = self.profile.query().splits_processes();
-        for ((pid, _), exact) in self.exact.iter().filter(|_| !is_split) {
+        for (key @ (pid, _), exact) in self.exact.iter().filter(|_| !is_split) {
             exact.add_to(
                 *pid,
                 self.profile.session().map_or(0, |session| session.nominal_hertz),
                 &mut summary,
             );
+            if let Some(what_if) = self.what_ifs.get(key) {
+                what_if.add_to(*pid, &mut summary);
+            }
         }
         if !summary.jvms.is_empty() && !is_split {
             findings::add_to(&mut summary);

@@ -80,18 +80,31 @@ impl Tasks<'_> {
         program.elapsed - self.busy - program.serial.outside_in_order - program.gc_pauses
     }
 
+    /// What no core shortens.
+    fn fixed_time(&self, program: &Program) -> Nanos {
+        program.gc_pauses + if program.is_whole_run { self.idle_time(program) } else { Nanos(0) }
+    }
+
+    /// The tasks' time without their spinning for locks.
+    fn useful_time(&self, program: &Program) -> Nanos {
+        self.work + self.overhead - program.serial.spinning.min(self.work.scaled(0.5))
+    }
+
+    pub fn on_one_core(&self, program: &Program) -> Nanos {
+        self.fixed_time(program) + program.serial.outside + self.useful_time(program)
+    }
+
     pub fn program_speedup(&self, program: &Program) -> Vec<Speedup> {
         if self.span == Nanos(0) {
             return Vec::new();
         }
-        let (serial, pauses) = (&program.serial, nanos(program.gc_pauses));
+        let serial = &program.serial;
         let (outside, in_order) = (nanos(serial.outside), nanos(serial.outside_in_order));
         // Code outside tasks that ran while there were none holds them all back. The rest ran beside them.
         let alone = in_order.min(nanos(program.elapsed - self.busy));
-        let fixed = pauses + if program.is_whole_run { nanos(self.idle_time(program)) } else { 0.0 };
-        let useful = self.all() - nanos(serial.spinning).min(nanos(self.work) / 2.0);
+        let (fixed, useful) = (nanos(self.fixed_time(program)), nanos(self.useful_time(program)));
         let locks = Locks::of(serial, useful, nanos(self.busy));
-        curve(fixed + outside + useful, |count| {
+        curve(nanos(self.on_one_core(program)), |count| {
             let (cores, mut tasks) = (f64::from(count), self.times_on(count));
             if let Some(locks) = &locks {
                 tasks.worst = tasks.worst.max(useful / locks.throughput(locks.threads.min(count)));

@@ -30,6 +30,8 @@ pub struct Query {
     /// From the start of the run.
     pub from: Nanos,
     pub to: Option<Nanos>,
+    /// Task types, each with how many times as fast it is to be imagined. Of several that match a type, the last holds.
+    pub what_if: Vec<(Pattern, f64)>,
 }
 
 /// The threads that a row of a table stands for.

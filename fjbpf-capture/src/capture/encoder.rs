@@ -12,7 +12,7 @@ use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
     Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Holder, Lock, LockWaiter, Party, Presence,
     Process, RunningHolder, Sample, Session, Spawn, Stack, StackId, Standstill, State, StateInterval,
-    TaskLog, TaskType, Thread, VirtualWait,
+    TaskLog, TaskType, Thread, Throw, VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
@@ -217,6 +217,7 @@ impl Encoder {
             }
             Trigger::Spawn { time, is_spare: true } => Event::Spare(Spawn { time, tid, context }),
             Trigger::Spawn { time, is_spare: false } => Event::Spawn(Spawn { time, tid, context }),
+            Trigger::Throw { time, count } => Event::Throw(Throw { time, tid, context, count }),
             Trigger::Allocation { time, bytes, objects, .. } => {
                 Event::Allocation(Allocation { time, tid, context, bytes, objects })
             }

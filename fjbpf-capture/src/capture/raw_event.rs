@@ -82,6 +82,10 @@ pub enum Trigger {
         time: Nanos,
         is_spare: bool,
     },
+    Throw {
+        time: Nanos,
+        count: u64,
+    },
     Allocation {
         time: Nanos,
         class: Arc<str>,

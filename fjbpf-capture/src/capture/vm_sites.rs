@@ -59,8 +59,9 @@ const INITIALISE: &str = "_ZN13InstanceKlass22call_class_initializerEP";
 /// No USDT probe fires for every collection that the MXBeans count.
 const GC_END: &str = "_ZN15GCMemoryManager6gc_endEbbbb";
 const PARK: &str = "Unsafe_Park";
-const SYMBOLS: [&str; 8] =
-    [SAFEPOINT_STATE, SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK];
+const THROW: &str = "JVM_FillInStackTrace";
+const SYMBOLS: [&str; 9] =
+    [SAFEPOINT_STATE, SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK, THROW];
 const MAX_EXITS: usize = 32;
 /// An object points past the first two words of its virtual table.
 const TABLE_HEAD: u64 = 16;
@@ -81,6 +82,8 @@ pub struct VmSites {
     pub sites: Vec<ProbeSite>,
     /// The sites of the park probe are kept apart, because they come off if threads park too often.
     pub parks: Vec<ProbeSite>,
+    /// So are those for exceptions.
+    pub throws: Vec<ProbeSite>,
     /// VM operations, by their virtual tables' addresses as linked.
     pub operations: FxHashMap<u64, String>,
     /// As linked.
@@ -141,6 +144,8 @@ impl VmSites {
             .sites("hotspot:thread__park__begin", Action::CountPark, &[])
             .or_else(|| it.entry(PARK, Action::CountPark, None));
 
+        let throws = it.entry(THROW, Action::CountThrow, None);
+
         let safepoints = both(safepoints, operations);
         let probes = Probes {
             usdt,
@@ -163,6 +168,7 @@ impl VmSites {
                 .flatten()
                 .collect(),
             parks: parks.unwrap_or_default(),
+            throws: throws.unwrap_or_default(),
             operations: tables.collect(),
             safepoint_state: it.function(SAFEPOINT_STATE).map(|place| place.start),
         }

@@ -14,6 +14,8 @@ use crate::process::{CpuLimit, ElfFile, Handle};
 
 /// Each park costs its thread a microsecond or two while the probe is in. It comes off above this rate.
 const MAX_PARKS_A_SECOND: f64 = 4000.0;
+/// The same for exceptions. By then enough of their stacks have been taken, and the samples show the rest.
+const MAX_THROWS_A_SECOND: f64 = 2000.0;
 /// The gauges are read more often in the first seconds, for the sake of short runs.
 const READ_EVERY: (Nanos, Nanos) = (Nanos::millis(10), Nanos::millis(250));
 /// A quota can be changed, and a process moved.
@@ -27,6 +29,7 @@ pub struct VmWatch {
     bias: u64,
     _probe: Probe,
     park_probe: Option<Probe>,
+    throw_probe: Option<Probe>,
     pub activities: Activities,
     since: Nanos,
     next_reading: Nanos,
@@ -49,6 +52,7 @@ impl VmWatch {
             Err(error) => (Probe::default(), Probes::default(), Some(error)),
         };
         let park_probe = probes.parks.then(|| kernel.probe(pid, library, &sites.parks).ok()).flatten();
+        let throw_probe = refusal.is_none().then(|| kernel.probe(pid, library, &sites.throws).ok()).flatten();
         let watch = Self {
             pid,
             probes: Probes { parks: park_probe.is_some(), ..probes },
@@ -57,6 +61,7 @@ impl VmWatch {
             bias,
             _probe: probe,
             park_probe,
+            throw_probe,
             activities: Activities::default(),
             since: now,
             next_reading: now,
@@ -69,7 +74,12 @@ impl VmWatch {
 
     pub fn has_probe_at(&self, address: u64) -> bool {
         let linked = address.wrapping_sub(self.bias);
-        self.sites.sites.iter().chain(&self.sites.parks).any(|site| site.address == linked)
+        self.sites
+            .sites
+            .iter()
+            .chain(&self.sites.parks)
+            .chain(&self.sites.throws)
+            .any(|site| site.address == linked)
     }
 
     /// `None` unless the library has symbols, and its safepoints are watched.
@@ -155,9 +165,13 @@ impl VmWatch {
         events
     }
 
-    /// Takes the park probe off for good if `parks` in the last `period` are too many.
-    pub fn limit_park_probe(&mut self, parks: u64, period: Nanos) {
-        if parks as f64 > MAX_PARKS_A_SECOND * period.seconds().max(0.25) {
+    /// Takes either probe off for good if it has fired too often in the last `period`.
+    pub fn limit_probes(&mut self, parks: u64, throws: u64, period: Nanos) {
+        let seconds = period.seconds().max(0.25);
+        if throws as f64 > MAX_THROWS_A_SECOND * seconds {
+            self.throw_probe = None;
+        }
+        if parks as f64 > MAX_PARKS_A_SECOND * seconds {
             self.park_probe = None;
             self.probes.parks = false;
         }

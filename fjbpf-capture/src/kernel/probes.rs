@@ -23,6 +23,8 @@ pub enum Action {
     /// Takes the stack, with this trigger and the arguments.
     Stack(u32),
     CountPark,
+    /// Counts an exception, and now and then takes its stack.
+    CountThrow,
 }
 
 impl Action {
@@ -31,6 +33,7 @@ impl Action {
             Self::Notify(_) => "probe",
             Self::Stack(_) => "probe_stack",
             Self::CountPark => "park",
+            Self::CountThrow => "throw",
         }
     }
 }
@@ -68,7 +71,7 @@ pub(super) struct Prober {
 impl Prober {
     /// Must come before any map is taken out of `ebpf`.
     pub(super) fn load(ebpf: &mut Ebpf, takes_stacks: bool) -> Result<Self> {
-        let needed = [Action::Notify(0), Action::CountPark]
+        let needed = [Action::Notify(0), Action::CountPark, Action::CountThrow]
             .into_iter()
             .chain(takes_stacks.then_some(Action::Stack(0)));
         let names: Vec<_> = needed.map(Action::program).collect();

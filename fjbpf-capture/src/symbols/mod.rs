@@ -62,6 +62,8 @@ impl Symbols {
                     line,
                     role: method.role.clone(),
                     locks: method.locks_at(line),
+                    catches: method.catches_at(line),
+                    throws: method.throws_at(line),
                     ..Frame::new(&method.name, kind)
                 }
             }

@@ -129,6 +129,12 @@ bitflags::bitflags! {
         const CONSTRUCTOR = 1 << 65;
         /// Makes an exception, or looks for its handler.
         const THROW = 1 << 66;
+        /// Runs a task, and puts whatever that throws into its future.
+        const KEEPS_FAILURE = 1 << 70;
+        /// Runs a periodic task, which is never run again once it has thrown.
+        const REPEATS = 1 << 71;
+        /// Throws a future's failure at a caller that has asked for its result.
+        const REPORTS_FAILURE = 1 << 72;
         /// Asks for a collection.
         const EXPLICIT_GC = 1 << 67;
         /// Makes, starts or ends a platform thread.

@@ -156,6 +156,14 @@ pub const JDK: &[JavaRow] = &[
 
     // Exceptions, collections and threads.
     (M::THROW, "java.lang.Throwable", &["<init>", "fillInStackTrace"]),
+    (M::KEEPS_FAILURE, "java.util.concurrent.FutureTask", &["run", "runAndReset"]),
+    (M::KEEPS_FAILURE, "java.util.concurrent.ForkJoinTask", &["doExec"]),
+    (M::KEEPS_FAILURE, "java.util.concurrent.ForkJoinTask$*", &["exec"]),
+    (M::KEEPS_FAILURE, "java.util.concurrent.Fjbpf*", ANY),
+    (M::KEEPS_FAILURE, "java.util.concurrent.CompletableFuture$*", &["run", "tryFire"]),
+    (M::KEEPS_FAILURE, "java.util.concurrent.CompletableFuture", &["uni*", "bi*"]),
+    (M::REPEATS, "java.util.concurrent.FutureTask", &["runAndReset"]),
+    (M::REPORTS_FAILURE, "java.util.concurrent.*", &["report", "reportGet", "reportJoin", "report*Exception"]),
     (M::EXPLICIT_GC, "java.lang.Runtime", &["gc"]),
     (M::THREAD_LIFE, "java.lang.Thread", &["<init>", "start*", "exit"]),
 
@@ -173,7 +181,8 @@ pub const JDK: &[JavaRow] = &[
     (M::SOCKET, "sun.nio.ch.*", ANY),
     (M::SELECT, "*SelectorImpl", ANY),
     (M::SELECT, "sun.nio.ch.EPollPort$EventHandlerTask", &["poll"]),
-    (M::ACCEPT, "*", &["accept"]),
+    (M::ACCEPT, "java.net.*", &["accept"]),
+    (M::ACCEPT, "sun.*", &["accept"]),
 
     // The JDK's own loops that run as tasks of an executor.
     (M::IDLE, "*Process*", &["waitForProcessExit*"]),

@@ -47,8 +47,8 @@ pub struct CpuState {
     pub samples_lost: u64,
     /// Any other report that found no room in its ring or its map.
     pub events_lost: u64,
-    /// The states of two budgets: for intervals that are reported one by one, and for the stacks of aggregated sleeps.
-    pub budgets: [u64; 2],
+    /// The states of three budgets: for intervals that are reported one by one, for the stacks of aggregated sleeps, and for those of exceptions.
+    pub budgets: [u64; 3],
     /// When the thread that is leaving this CPU went to sleep, its pid and its [`fault`], if its stack is wanted.
     pub sleeper: [u64; 3],
 }

@@ -52,6 +52,7 @@ impl Sample {
             trigger::SLEEP => Cause::Sleep(bytemuck::cast(self.payload)),
             trigger::ALLOCATION => Cause::Allocation(bytemuck::cast(self.payload)),
             trigger::SUBMISSION => Cause::Submission(bytemuck::cast(self.payload)),
+            trigger::THROW => Cause::Throw { count: self.payload[0] },
             _ => Cause::Spawn,
         }
     }
@@ -66,6 +67,7 @@ pub mod trigger {
     /// The record is no sample, but a [`FrozenChunk`](crate::kernel::FrozenChunk).
     pub const FROZEN: u32 = 4;
     pub const SUBMISSION: u32 = 5;
+    pub const THROW: u32 = 6;
 }
 
 /// A sample's trigger with its payload, decoded.
@@ -78,6 +80,10 @@ pub enum Cause {
     Spawn,
     Allocation(Allocation),
     Submission(Submission),
+    /// The thread is making an exception. With it, it has made so many since its last such stack.
+    Throw {
+        count: u64,
+    },
 }
 
 /// The arguments of the agent's `fjbpf:submit` probe: the thread is handing a task on.

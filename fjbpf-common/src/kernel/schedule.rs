@@ -27,6 +27,8 @@ pub struct Schedule {
     pub runnable_before: u64,
     pub migrations: u64,
     pub parks: u64,
+    /// The exceptions that it has made since the stack of one was last taken.
+    pub throws: u64,
     /// The time up to which the thread's budget for single intervals has been spent.
     pub budget: u64,
     /// For a GC worker: when it was last woken, and its CPU time until then.

@@ -3,7 +3,7 @@
 use super::{
     Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, ExecutorTasks,
     Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spawn, Standstill,
-    StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Tick, VirtualWait, Wakes,
+    StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Throw, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
 
@@ -41,6 +41,7 @@ impl Event {
             | Self::Wakes(Wakes { time, .. })
             | Self::Spare(Spawn { time, .. })
             | Self::Spawn(Spawn { time, .. })
+            | Self::Throw(Throw { time, .. })
             | Self::Standstill(Standstill { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })

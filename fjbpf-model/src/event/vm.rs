@@ -101,3 +101,16 @@ pub struct Allocation {
     #[n(4)]
     pub objects: u64,
 }
+
+/// A thread has made an exception that has a stack trace. Where there are many, one stands for `count`, and in a storm of them there are none.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Throw {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub tid: Tid,
+    #[n(2)]
+    pub context: Context,
+    #[n(3)]
+    pub count: u64,
+}

@@ -51,6 +51,22 @@ pub struct ReadingArgs {
     /// Stop this long after the recording started, or at this time
     #[arg(long, value_name = "TIME")]
     to: Option<Moment>,
+    /// Predict the span and the speed-up if this task type were FACTOR times as fast; it needs a recording with --exact
+    #[arg(long, value_name = "TASK=FACTOR", value_parser = faster_task, conflicts_with_all = ["include", "exclude", "task", "thread"])]
+    what_if: Vec<(String, f64)>,
+}
+
+fn faster_task(text: &str) -> Result<(String, f64), &'static str> {
+    const USAGE: &str =
+        "give a task type and a factor above zero, such as 'com.acme.Merge=2' or '**.Merge=1.5'";
+    let (task, factor) = text.rsplit_once('=').ok_or(USAGE)?;
+    let factor = factor
+        .trim()
+        .trim_end_matches(['x', 'X'])
+        .parse()
+        .ok()
+        .filter(|it: &f64| *it > 0.0 && it.is_finite());
+    Ok((glob(task).map_err(|_| USAGE)?, factor.ok_or(USAGE)?))
 }
 
 fn glob(text: &str) -> Result<String, &'static str> {
@@ -86,6 +102,11 @@ impl ReadingArgs {
             to,
             with_idle: self.idle,
             without_origins: !self.origins,
+            what_if: self
+                .what_if
+                .iter()
+                .map(|(task, factor)| (Pattern::Glob(task.clone()), *factor))
+                .collect(),
             ..Query::default()
         };
         query
@@ -138,7 +159,7 @@ impl ReadingArgs {
     }
 
     /// An empty result that the flags are to blame for is explained.
-    pub fn check(&self, path: &Path, Analysis { profile, .. }: &Analysis) -> Result<()> {
+    pub fn check(&self, path: &Path, analysis @ Analysis { profile, .. }: &Analysis) -> Result<()> {
         let shown = path.display();
         ensure!(
             !self.alloc || profile.has(Measure::Alloc),
@@ -157,6 +178,21 @@ impl ReadingArgs {
             "{shown} is only {} long; give an earlier --from",
             text::duration(profile.whole_duration()),
         );
+        if !self.what_if.is_empty() {
+            ensure!(
+                analysis.has_task_log(),
+                "{shown} has no task log, which --what-if needs; record again with --exact"
+            );
+            let types = analysis.outline(Measure::Cpu).tasks;
+            for (task, _) in &self.what_if {
+                let pattern = Pattern::Glob(task.clone());
+                let matches = types.iter().any(|it| it.sizes.is_some() && pattern.finds(&it.name));
+                ensure!(
+                    matches,
+                    "--what-if '{task}' matches no task type that was measured in {shown}; `fjbpf report` lists them"
+                );
+            }
+        }
         if let Some(pid) = profile.query().pids().find(|pid| !profile.has_process(*pid)) {
             anyhow::bail!("{shown} has no process {pid}; `fjbpf report` lists those that it has");
         }

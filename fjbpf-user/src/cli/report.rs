@@ -4,7 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
+use fjbpf_analysis::analysis::FindingKind;
 use fjbpf_analysis::profile::Frames;
 use fjbpf_analysis::profile::summary::Summary;
 use fjbpf_model::text::printable;
@@ -32,10 +33,43 @@ pub struct Args {
     /// Rows to show of each table, trifles too [default: 10, 40 of the call tree, or 200 with --tree]
     #[arg(short = 'n', long, conflicts_with = "json")]
     rows: Option<usize>,
+    /// Exit with 1 if there is a finding of one of these kinds, or of `any`
+    #[arg(long, value_name = "KIND[,KIND]", value_parser = kinds, conflicts_with_all = ["include", "exclude", "task", "thread"])]
+    fail_on: Vec<Vec<&'static str>>,
     #[command(flatten)]
     frames: FramesArgs,
     #[command(flatten)]
     reading: ReadingArgs,
+}
+
+fn kinds(list: &str) -> Result<Vec<&'static str>, String> {
+    let mut kinds = Vec::new();
+    for given in list.split(',').map(str::trim) {
+        let name = given.to_lowercase().replace('-', "_");
+        let before = kinds.len();
+        kinds.extend(FindingKind::keys().filter(|kind| name == "any" || *kind == name));
+        if kinds.len() == before {
+            let all: Vec<_> = FindingKind::keys().collect();
+            return Err(format!(
+                "there is no finding '{}'; give any, or some of {}",
+                printable(given),
+                all.join(", ")
+            ));
+        }
+    }
+    Ok(kinds)
+}
+
+/// A recording that cannot have findings must not pass for one that has none.
+fn check_findings(summary: &Summary, fail_on: &[&str]) -> Result<()> {
+    let findings = summary
+        .findings
+        .as_ref()
+        .context("--fail-on has nothing to judge, as no JVM was recorded; record one with --pid")?;
+    match findings.iter().find(|it| fail_on.contains(&it.kind)) {
+        Some(it) => bail!("pid {} has the finding {}: {}", it.pid, it.kind, printable(&it.subject)),
+        None => Ok(()),
+    }
 }
 
 pub fn run(args: &Args, is_verbose: bool) -> Result<ExitCode> {
@@ -79,5 +113,8 @@ pub fn run(args: &Args, is_verbose: bool) -> Result<ExitCode> {
         summary.warnings.iter().try_for_each(|warning| writeln!(out, "\nNote: {}", printable(warning)))?;
     }
     out.flush()?;
+    if !args.fail_on.is_empty() {
+        check_findings(&summary, &args.fail_on.concat())?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! Defines the benchmarks' command line. Each benchmark compares runs that take turns, since machines are noisy.
 
+mod advice;
 mod aftermath;
 mod answers;
 mod crowd;
@@ -77,6 +78,8 @@ enum Benchmark {
     Reading,
     /// The speed-up predicted from one worker, beside that measured on two
     Speedup,
+    /// What following each finding's advice gains
+    Advice,
     /// Ways to tell tasks apart
     Identity,
 }
@@ -124,6 +127,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
         Benchmark::Heap => heap::run(bench)?,
         Benchmark::Reading => reading::run(bench)?,
         Benchmark::Speedup => speedup::run(bench)?,
+        Benchmark::Advice => advice::run(bench)?,
         Benchmark::Identity => shell::run(&mut bench.java(&["-Xms2g", "-Xmx2g", "Identity"]))?,
     }
     Ok(())

@@ -86,7 +86,11 @@ impl Bench {
     }
 
     pub fn tool(&self, name: &str) -> PathBuf {
-        self.target.join(format!("tools/jdk-{}/bin/{name}", self.jdk))
+        self.tool_of(self.jdk, name)
+    }
+
+    pub fn tool_of(&self, jdk: u32, name: &str) -> PathBuf {
+        self.target.join(format!("tools/jdk-{jdk}/bin/{name}"))
     }
 
     fn class_path(&self) -> String {

@@ -94,16 +94,22 @@ impl<'a> Case<'a> {
 
 /// Its heaviest line, running or in one of the waits that `counts`.
 pub fn occupation(crew: &Crew, counts: impl Fn(&CrewWait) -> bool) -> Option<Occupation> {
+    // A sleep may only pace its thread, so another wait that is nearly as long comes first.
+    let rank = |wait: &&CrewWait| {
+        wait.time.scaled(if wait.sleeping.wait.kind == WaitKind::Sleep { 0.5 } else { 1.0 })
+    };
     let asleep =
-        crew.waits.iter().find(|wait| counts(wait) && !wait.sleeping.wait.runnable).map(|wait| Occupation {
-            time: wait.time,
-            place: wait.sleeping.place.clone(),
-            words: format!(
-                "asleep {}",
-                at_call(wait.sleeping.place.as_deref(), wait.sleeping.call.as_deref())
-            ),
-            wait: Some(wait.sleeping.wait.kind),
-        });
+        crew.waits.iter().filter(|wait| counts(wait) && !wait.sleeping.wait.runnable).max_by_key(rank).map(
+            |wait| Occupation {
+                time: wait.time,
+                place: wait.sleeping.place.clone(),
+                words: format!(
+                    "asleep {}",
+                    at_call(wait.sleeping.place.as_deref(), wait.sleeping.call.as_deref())
+                ),
+                wait: Some(wait.sleeping.wait.kind),
+            },
+        );
     let running = crew.running.iter().find(|spot| spot.place.is_some()).map(|spot| Occupation {
         time: spot.time,
         place: spot.place.clone(),

@@ -38,7 +38,12 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
     let holders = lock.holders.as_deref().unwrap_or_default();
     let asleep = share(holders.iter().map(|it| it.time_ns - it.running_ns).sum(), lock.wait_ns);
     // Where CPUs are short, threads also pile up behind a holder that has lost its own. Such a lock is hardly ever in use.
-    let is_in_use = !case.is_short_of_cpus() || asleep >= 0.5 || case.mean(lock.held_cpu) >= NOTABLE;
+    let running = crews.iter().flat_map(|crew| &case.crew(*crew).running);
+    let at_holders = running.filter(|spot| {
+        holders.iter().any(|it| it.place == spot.place && share(it.time_ns, lock.wait_ns) >= 0.1)
+    });
+    let held = lock.held_cpu.max(at_holders.map(|spot| spot.time).sum());
+    let is_in_use = !case.is_short_of_cpus() || asleep >= 0.5 || case.mean(held) >= NOTABLE;
     if crews.is_empty() || cost < NOTABLE || !is_in_use {
         return None;
     }

@@ -6,6 +6,7 @@ use fjbpf_model::units::Nanos;
 use super::case::Case;
 use super::words::{at, percent, share};
 use super::{Draft, Kind};
+use crate::profile::summary::CrewKind;
 
 pub fn exceptions(case: &Case) -> Option<Draft> {
     let all = &case.evidence.throwing;
@@ -29,26 +30,43 @@ pub fn exceptions(case: &Case) -> Option<Draft> {
 }
 
 pub fn failures(case: &Case) -> Option<Draft> {
-    let tasks = case.summary.tasks.iter().filter(|task| task.pid == case.jvm.pid);
-    let task = tasks.max_by_key(|task| task.failed)?;
-    let (failed, all) = (task.failed?, task.count?);
-    let (cost, thrown) =
-        (failed as f64 / all.max(1) as f64, case.evidence.throwing.iter().find(|it| it.detail.is_some()));
-    let which = thrown.map(|it| {
-        format!(" Most are {} {}.", it.detail.as_deref().unwrap_or_default(), at(it.place.as_deref()))
-    });
-    (failed >= 10 && cost >= 0.05).then(|| Draft {
-        kind: Kind::Failures,
-        subject: task.name.clone(),
-        place: thrown.and_then(|it| it.place.clone()),
-        evidence: format!(
-            "{} of its {} tasks ended by an exception, which only their futures hold.{}",
-            count(failed),
-            count(all),
-            which.unwrap_or_default()
+    let evidence = case.evidence;
+    let (timer, all) = (
+        evidence.ended_timers.first(),
+        evidence.failures.iter().map(|it| it.count).fold(0, u64::saturating_add),
+    );
+    let worst = timer.or(evidence.failures.first())?;
+    let (class, place) = (worst.detail.as_deref()?, at(worst.place.as_deref()));
+    let tasks = |crew: &usize| match (&case.crew(*crew).kind, case.executor_of(case.crew(*crew))) {
+        (_, Some(executor)) => executor.executed,
+        (CrewKind::Pool(id), _) => case.pools().find(|it| it.pool.id == *id)?.pool.takes,
+        _ => None,
+    };
+    let tasks = worst.crews.iter().filter_map(tasks).fold(0, u64::saturating_add).max(all);
+    let cost = if timer.is_some() { 0.5 } else { all as f64 / tasks as f64 };
+    let is_unseen = all >= 10 && cost >= 0.05 && evidence.failures_reported < all / 2;
+    let (evidence, advice) = match timer {
+        Some(_) => (
+            format!(
+                "A periodic task has ended by a {class} {place}. It is never run again, and only its future holds the exception."
+            ),
+            "Catch and log all that a periodic task may throw, and mend that cause.",
         ),
-        advice: "Mend that cause. Read each future's result, or log its failure in whenComplete.".into(),
+        None => (
+            format!(
+                "About {} tasks ended by an exception, mostly a {class} {place}. Their futures hold those, and no caller was seen to ask.",
+                count(all)
+            ),
+            "Mend that cause. Read each future's result, or log its failure in whenComplete.",
+        ),
+    };
+    (timer.is_some() || is_unseen).then(|| Draft {
+        kind: Kind::Failures,
+        subject: class.into(),
+        place: worst.place.clone(),
+        evidence,
+        advice: advice.into(),
         weight: cost,
-        crews: thrown.map_or_else(Vec::new, |it| it.crews.clone()),
+        crews: worst.crews.clone(),
     })
 }

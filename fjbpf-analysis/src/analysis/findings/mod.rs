@@ -14,6 +14,8 @@ mod overhead;
 mod pauses;
 mod pool_case;
 mod queues;
+#[cfg(test)]
+mod saved;
 mod stuck;
 mod threads;
 mod waiting;

@@ -12,11 +12,16 @@ use crate::profile::summary::Load;
 const GOOD_SIZE: Nanos = Nanos(20_000);
 const SMALL: Nanos = Nanos(3000);
 
+/// A pool that hardly runs has little to save, whatever the share.
+fn matters(case: &PoolCase, on_cpu: Nanos) -> bool {
+    on_cpu >= super::LEAST_BUSY && case.whole.mean(on_cpu) >= 0.15
+}
+
 pub fn too_fine(case: &PoolCase) -> Option<Draft> {
     // Under --exact the pool's measured time has some of the hooks' in it, so the samples are asked instead.
     let Load { scheduling, work, on_cpu, .. } = case.load();
     let cost = share(scheduling, scheduling + work);
-    let is_notable = cost >= 0.15 && on_cpu >= super::LEAST_BUSY;
+    let is_notable = cost >= 0.15 && matters(case, on_cpu);
     if !is_notable {
         return None;
     }
@@ -48,7 +53,7 @@ pub fn churn(case: &PoolCase) -> Option<Draft> {
     let Load { scanning, on_cpu, .. } = case.load();
     let wakeups = case.pool.wakeups.as_ref()?.iter().map(|it| it.count as f64).sum::<f64>();
     let (cost, rate) = (share(scanning, on_cpu), wakeups / case.life().seconds());
-    let is_notable = cost >= 0.25 && rate >= 500.0 && on_cpu >= super::LEAST_BUSY;
+    let is_notable = cost >= 0.25 && rate >= 500.0 && matters(case, on_cpu);
     if !is_notable {
         return None;
     }

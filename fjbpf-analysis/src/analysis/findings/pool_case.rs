@@ -72,10 +72,18 @@ impl<'a> PoolCase<'a> {
         self.pool.cpu_limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into()))
     }
 
+    pub fn parallelism_at(&self, step: usize) -> Option<u32> {
+        self.pool
+            .timeline
+            .parallelism
+            .as_ref()
+            .and_then(|all| all.get(step).copied())
+            .or(self.pool.parallelism)
+    }
+
     /// How many workers could run at once in a step of the timeline.
     pub fn width_at(&self, step: usize) -> f64 {
-        let then = self.pool.timeline.parallelism.as_ref().and_then(|all| all.get(step).copied());
-        let parallelism = then.or(self.pool.parallelism).unwrap_or(self.most_workers());
+        let parallelism = self.parallelism_at(step).unwrap_or(self.most_workers());
         f64::from(parallelism).min(self.cpus().unwrap_or(f64::MAX))
     }
 

@@ -79,7 +79,7 @@ pub fn find(case: &Case) -> Vec<Draft> {
     for ((reason, place), chains) in found {
         let roots_crew = graph.root(reason, &chains[0]).crew;
         let follows = reason == Reason::NobodyLeft && has_cause
-            || reason >= Reason::NoWorkerLeft && told.contains(&roots_crew);
+            || reason != Reason::Cycle && told.contains(&roots_crew);
         let crews: Vec<_> =
             chains.iter().flat_map(|chain| &chain.0).filter_map(|it| graph.parties[*it].crew).collect();
         told.extend(crews.iter().copied().map(Some));

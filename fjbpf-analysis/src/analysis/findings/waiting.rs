@@ -21,19 +21,23 @@ pub fn blocking(case: &PoolCase) -> Option<Draft> {
     let timeline = &case.pool.timeline;
     // Without the agent, the sign that work is queued is that no worker is idle.
     let has_work = |at: usize| match timeline.queued.as_ref().zip(timeline.submitted.as_ref()) {
-        Some((queued, submitted)) => queued[at] + submitted[at] >= 0.5,
+        // A pool that has a worker idle, or may start another, is about to take what is queued.
+        Some((queued, submitted)) => {
+            queued[at] + submitted[at] >= 0.5
+                && idle[at] < 0.5
+                && Some(case.live()[at]) >= case.parallelism_at(at)
+        }
         None => idle[at] < 0.1 && f64::from(case.live()[at]) >= case.cpus().unwrap_or(0.0),
     };
-    // Other threads of the JVM may be using the CPUs that the workers leave.
-    let free = case.whole.free_cpus() + case.whole.mean(case.on_cpu() + case.sum(|it| it.runnable_ns));
     let steps: f64 = (0..blocked.len())
         .filter(|at| has_work(*at))
-        .map(|at| blocked[at].min((case.width_at(at) - awake[at]).min(free)).max(0.0))
+        .map(|at| blocked[at].min(case.width_at(at) - awake[at]).max(0.0))
         .sum();
     let lost = case.summary.step_ns.scaled(steps);
     let cost = share(lost, lost + case.sum(|it| it.on_cpu_ns));
     let is_notable = cost >= 0.2 && lost >= Nanos::millis(200) && case.pool.pinned.as_ref()?.is_empty();
-    if !is_notable {
+    // Other threads of the JVM may be using the CPUs that the workers leave.
+    if !is_notable || case.whole.is_short_of_cpus() {
         return None;
     }
     let in_pool = |task: &String| case.pool.tasks.iter().any(|it| it.name == *task);
@@ -103,7 +107,22 @@ pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
     // Submissions that only queue behind each other are a backlog, which no order would mend.
     let runs_own_tasks = task.count.max(task.forked)? / 4 > case.pool.submissions?;
     let recompiling = case.jvm.recompiling.map_or(Nanos(0), |it| it.total_ns);
-    let is_notable = queues.longest_wait_ns >= Nanos::millis(200) + recompiling && runs_own_tasks;
+    // So are a job's own parts, which were all submitted at its start. Somebody must have come later, or be waiting.
+    let depths = case.pool.timeline.submitted.as_deref().unwrap_or_default();
+    let mut later = depths.iter().copied().skip_while(|depth| *depth < 0.5).skip(2);
+    let came_later = later.next().is_some_and(|first| later.any(|depth| depth >= first + 0.75));
+    let mut waits =
+        case.whole.crews().filter(|(index, _)| Some(*index) != case.crew()).flat_map(|(_, crew)| &crew.waits);
+    let is_awaited = waits.any(|it| {
+        let is_for_result =
+            it.sleeping.wait.kind == WaitKind::Future || it.sleeping.calls.contains(Meaning::RENDEZVOUS);
+        is_for_result
+            && !it.sleeping.calls.contains(Meaning::AWAITS_END)
+            && it.time >= queues.longest_wait_ns.scaled(0.8)
+    });
+    let is_notable = queues.longest_wait_ns >= Nanos::millis(200) + recompiling
+        && runs_own_tasks
+        && (came_later || is_awaited);
     if !is_notable {
         return None;
     }

@@ -41,6 +41,8 @@ pub struct Graph {
     pub sums: Sums,
     pub window: Window,
     pub hook_cost: u64,
+    /// The types whose work is to be divided by a factor.
+    pub faster: FxHashMap<Kind, f64>,
     /// The time of the latest entry.
     time: Nanos,
     /// The most that were running or waiting in a join, and the most that were queued, since this was last taken.
@@ -73,6 +75,7 @@ impl Default for Graph {
             window: Window::default(),
             time: Nanos(0),
             hook_cost: FIRST_HOOK_COST,
+            faster: FxHashMap::default(),
             most: [0; 2],
             now: [0; 2],
             executions: None,

@@ -91,7 +91,9 @@ impl Graph {
         let whole = thread.clock.advance(entry, &mut self.hook_cost);
         let [program, hooks] =
             [whole.program, whole.hooks].map(|time| self.window.share(time, since, entry.time));
-        let interval = Interval { program, hooks };
+        let running = thread.frames.last().filter(|frame| frame.strand.pauses == 0);
+        let factor = running.and_then(|frame| self.faster.get(&frame.execution.kind));
+        let interval = Interval { program: factor.map_or(program, |it| (program as f64 / it) as u64), hooks };
         thread.spent.hooks = thread.spent.hooks.saturating_add(interval.hooks);
         let sum = match thread.frames.last_mut() {
             Some(Frame { execution, strand, .. }) if strand.pauses == 0 => {

@@ -26,7 +26,9 @@ pub struct Places {
     pub throwing: ByStack,
     pub contended: ByStack,
     pub explicit_gc: ByStack,
+    /// These two are counts.
     pub spawns: ByStack,
+    pub throws: ByStack,
     /// Each thread's CPU time in the making of threads, and outside all Java code.
     pub starting: FxHashMap<ThreadIndex, [Nanos; 2]>,
 }
@@ -70,6 +72,10 @@ impl Places {
             let (count, last) = self.wakers.entry((site, waker)).or_default();
             (*count, *last) = (*count + 1, span.end.max(*last));
         }
+    }
+
+    pub fn add_throws(&mut self, thread: ThreadIndex, stack: StackId, count: u64) {
+        *self.throws.entry((thread, stack)).or_default() += Weight { count, amount: count, cycles: 0 };
     }
 
     pub fn add_spawn(&mut self, thread: ThreadIndex, stack: StackId) {

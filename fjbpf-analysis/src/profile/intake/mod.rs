@@ -148,6 +148,14 @@ impl Intake {
                 let thread = catalog.resolve_thread(spawn.tid)?;
                 totals.places.add_spawn(thread, catalog.resolve_context(thread, spawn.context)?.stack);
             }
+            Event::Throw(throw) => {
+                let thread = catalog.resolve_thread(throw.tid)?;
+                totals.places.add_throws(
+                    thread,
+                    catalog.resolve_context(thread, throw.context)?.stack,
+                    throw.count,
+                );
+            }
             Event::Standstill(standstill) => self.add_standstill(standstill)?,
             Event::Burst(burst) => {
                 let worker = catalog.resolve_thread(burst.tid)?;

@@ -20,6 +20,12 @@ pub struct Evidence {
     pub recent_load: f64,
     /// CPU time for making and catching exceptions. The detail is the exception's class.
     pub throwing: Vec<Spot>,
+    /// The exceptions that nothing catches before a future does, by their count, with their class; and those of them that end a
+    /// periodic task.
+    pub failures: Vec<Spot>,
+    pub ended_timers: Vec<Spot>,
+    /// How often a future's failure was thrown at a caller.
+    pub failures_reported: u64,
     /// CPU time at variables that several CPUs were updating. The detail is the JDK's method that was called.
     pub contended: Vec<Spot>,
     /// CPU time while other threads waited for this one to stop for a safepoint.

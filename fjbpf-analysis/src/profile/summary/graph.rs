@@ -51,8 +51,38 @@ pub struct Graph {
     pub speedup: Vec<Speedup>,
     /// With the code outside tasks, the GC's pauses, and the locks.
     pub program_speedup: Vec<Speedup>,
+    /// The time on one core that those are against.
+    #[serde(skip)]
+    pub on_one_core: Nanos,
     pub depths: Vec<Depth>,
     pub timeline: GraphTimeline,
+    /// With `--what-if`.
+    pub what_if: Option<WhatIf>,
+}
+
+/// A prediction for the same run, with some task types made faster.
+#[derive(Clone, Serialize)]
+pub struct WhatIf {
+    pub types: Vec<FasterType>,
+    pub work_ns: Nanos,
+    pub span_ns: Nanos,
+    pub forked_span_ns: Nanos,
+    pub forked_parallelism: Option<f64>,
+    /// How many times as fast the whole program would be as it is now, on each number of cores.
+    pub speedup: Vec<Gain>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct FasterType {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub factor: f64,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Gain {
+    pub cores: u32,
+    pub likely: f64,
 }
 
 /// The roots of one type. Their spans add up, except where they overlap.

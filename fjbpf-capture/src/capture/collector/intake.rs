@@ -88,7 +88,7 @@ impl Collector {
         }
         let is_wanted =
             is_current && time >= capture.start && process.subject.is_jvm() && taken.has_user_stack();
-        let Tracked { subject, stacks, .. } = process;
+        let Tracked { subject, stacks, vm, .. } = process;
         match sample.cause() {
             Cause::Tick(interval) => {
                 let weight = sampler.weigh(sample.cpu, time, interval, taken.size());
@@ -97,6 +97,10 @@ impl Collector {
             }
             _ if !is_wanted => {}
             Cause::Sleep(sleep) => stacks.add_sleep(subject, taken, sleep, capture),
+            Cause::Throw { count } => {
+                vm.throws = vm.throws.saturating_add(count);
+                stacks.add_throw(subject, taken, count, capture);
+            }
             Cause::Spawn => stacks.add_spawn(subject, taken, capture),
             Cause::Submission(submission) => stacks.add_submission(subject, taken, submission, capture)?,
             Cause::Allocation(allocation) => stacks.add_allocation(subject, taken, allocation, capture)?,

@@ -151,6 +151,18 @@ impl StackReader {
         }
     }
 
+    /// A thread is making an exception, which stands for `count` of them.
+    pub fn add_throw(&self, subject: &mut Subject, taken: Taken, count: u64, capture: &mut CaptureContext) {
+        if let Ok((tid, trace)) = java_trace(subject, taken, capture) {
+            subject.report_traced(
+                capture,
+                tid,
+                Arc::new(trace),
+                Trigger::Throw { time: taken.time(), count },
+            );
+        }
+    }
+
     /// A thread is handing a task on.
     pub fn add_submission(
         &self,

@@ -18,6 +18,8 @@ const VM_THREAD: &str = "VM Thread";
 #[derive(Default)]
 pub struct VmReader {
     watch: Option<VmWatch>,
+    /// The exceptions that the JVM has made since the last tick.
+    pub throws: u64,
 }
 
 impl VmReader {
@@ -122,7 +124,7 @@ impl VmReader {
     ) {
         self.read_gauges(subject, capture, time, true);
         if let Some(watch) = &mut self.watch {
-            watch.limit_park_probe(parks, period);
+            watch.limit_probes(parks, std::mem::take(&mut self.throws), period);
         }
         self.declare_probes(subject, capture);
         self.report_cpu_limit(subject, capture, time);

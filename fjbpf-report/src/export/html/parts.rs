@@ -13,7 +13,7 @@ use crate::export::notes;
 use crate::report::headline;
 use crate::report::sections::Section;
 use crate::report::table::{Cell, Row, Table};
-use crate::report::tables::graph::beyond_the_graph;
+use crate::report::tables::graph::{all_clear, beyond_the_graph};
 
 const MAX_ROWS: usize = 5000;
 /// The page shows this many of each pool's workers, the busiest.
@@ -36,7 +36,7 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
         None => "No task was logged. Record while the program runs its parallel work.".into(),
     };
     let no_findings = match summary.findings {
-        Some(_) => "Nothing stands out in the pools or the collector.",
+        Some(_) => &all_clear(summary).join(" "),
         None if is_split => FILTERED,
         None => "Findings are about JVMs, and this recording has none. Record one with --pid.",
     };

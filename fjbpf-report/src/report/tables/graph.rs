@@ -1,7 +1,7 @@
 //! Makes the tables of the task graph, and the findings.
 
-use fjbpf_analysis::profile::summary::{Finding, Graph, Jvm, Sizes, Speedup, Summary};
-use fjbpf_model::text::{count, duration, printable};
+use fjbpf_analysis::profile::summary::{Finding, Graph, Jvm, Sizes, Speedup, Summary, WhatIf};
+use fjbpf_model::text::{count, duration, printable, some_of};
 use fjbpf_model::units::Nanos;
 
 use super::SPARKLINE;
@@ -60,7 +60,7 @@ pub fn all_clear(summary: &Summary) -> Vec<String> {
     } else if summary.duration_ns < STUCK_AFTER {
         Some("A hang takes up to three seconds to tell.")
     } else if summary.jvms.iter().filter(has_busy_pool).any(|jvm| jvm.graph.is_none()) {
-        Some("--exact would also find tasks that fail, and work that must run in order.")
+        Some("--exact would also tell how much of its pools' work must run in order.")
     } else {
         None
     };
@@ -109,6 +109,24 @@ pub fn beyond_the_graph(graph: &Graph) -> Vec<String> {
     parts
 }
 
+fn what_if(it: &WhatIf) -> [String; 3] {
+    let types: Vec<_> = it
+        .types
+        .iter()
+        .map(|it| format!("{} were {} times as fast", printable(&it.name), it.factor))
+        .collect();
+    let gains = it.speedup.iter().filter(|it| [1, 2, 8, 256].contains(&it.cores));
+    let gains: Vec<_> = gains.map(|it| format!("{:.2} on {}", it.likely, it.cores)).collect();
+    [
+        format!(
+            "  what if   {}",
+            if types.is_empty() { "no type of this JVM's matches".into() } else { some_of(&types) }
+        ),
+        format!("              work {}, span {}", duration(it.work_ns), duration(it.forked_span_ns)),
+        format!("              predicted speed over the present: {} cores", gains.join(", ")),
+    ]
+}
+
 fn describe(graph: &Graph) -> Vec<String> {
     let counts = [
         (graph.executions, "executions"),
@@ -154,6 +172,7 @@ fn describe(graph: &Graph) -> Vec<String> {
             count(graph.timeline.active.iter().copied().max().unwrap_or(0))
         ));
     }
+    lines.extend(graph.what_if.iter().flat_map(what_if));
     if graph.forked_span_ns < graph.span_ns.scaled(0.9) {
         lines.insert(
             1,

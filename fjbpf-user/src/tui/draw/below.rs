@@ -13,6 +13,7 @@ use super::canvas::Canvas;
 use super::columns::Columns;
 use super::theme::{self, ACCENT, ALERT, FAINT, SELECTED, STRONG};
 use crate::tui::keys;
+use crate::tui::page::Page;
 use crate::tui::pages::Standing;
 use crate::tui::prompt::{Prompt, Question};
 use crate::tui::state::View;
@@ -56,13 +57,23 @@ pub fn lines(view: &View, page: Rect) -> Vec<Line> {
         0 => format!("! {}", printable(last)),
         more => format!("! {} ({more} more are printed on leaving)", printable(last)),
     });
+    // The first pages of `top` and `demo` give the worst finding, also where a hung JVM leaves them with no rows.
+    let findings = view
+        .summary()
+        .and_then(|it| it.findings.as_ref())
+        .filter(|_| matches!(view.page, Page::METHODS | Page::TASKS));
+    let finding = findings
+        .and_then(|all| all.first())
+        .map(|it| format!("! {} in pid {}: {}", it.kind, it.pid, it.evidence));
+    let finding =
+        finding.iter().flat_map(|text| paragraph(&printable(text), ALERT, width)).collect::<Vec<_>>();
     let notes = view.content.table.notes.iter().take(MAX_NOTES).filter(|_| !view.cursor.shown.is_empty());
     let notes = notes.flat_map(|note| match &**note {
         LEGEND => vec![legend()],
         _ => paragraph(note, if note.starts_with('!') { STRONG } else { FAINT }, width).collect(),
     });
     let warning = warning.into_iter().flat_map(|text| paragraph(&text, ALERT, width));
-    message.chain(selected(view, page)).chain(warning).chain(notes).collect()
+    message.chain(finding).chain(selected(view, page)).chain(warning).chain(notes).collect()
 }
 
 /// Describes the selected row: its whole name, the figures that the table had no room for, and its details.

@@ -1,7 +1,6 @@
 //! Makes the page of task types: the report's table, with what only a screen has room for.
 
 use fjbpf_analysis::profile::summary::{Summary, Task};
-use fjbpf_model::text::printable;
 use fjbpf_model::units::Nanos;
 use fjbpf_report::report::sections::Section;
 use fjbpf_report::report::strip::columns;
@@ -50,7 +49,5 @@ pub fn types(summary: &Summary) -> Content {
         ];
         insert(&mut row.cells, &cells[..more.len()]);
     }
-    let worst = summary.findings.iter().flatten().next();
-    table.notes.extend(worst.map(|it| printable(&format!("! {}: {}", it.subject, it.evidence)).into_owned()));
     Content { second: Some(Box::new(workers::timeline(summary))), ..table.into() }
 }

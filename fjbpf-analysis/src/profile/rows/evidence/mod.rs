@@ -1,10 +1,12 @@
 //! Gathers what the findings need of one JVM.
 
 mod crews;
+mod exceptions;
 mod parties;
 mod spots;
 
 use crews::Roster;
+use exceptions::Fate;
 use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::units::Nanos;
 
@@ -27,12 +29,23 @@ pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIn
             *making + if has_started(*thread) && is_javas(*thread) { *outside } else { Nanos(0) }
         })
         .sum();
+    let throws = |fate: fn(Fate) -> bool| {
+        let all = places.throws.iter().filter(|((_, stack), _)| fate(exceptions::fate(stacks, *stack)));
+        let chosen = all.map(|(key, weight)| (*key, *weight)).collect();
+        spots::of(&chosen, &roster, |stack| exceptions::thrower(stacks, stack))
+    };
     Evidence {
+        failures: throws(|it| matches!(it, Fate::EndsTask | Fate::EndsTimer)),
+        ended_timers: throws(|it| it == Fate::EndsTimer),
+        failures_reported: throws(|it| it == Fate::Reports)
+            .iter()
+            .map(|it| it.count)
+            .fold(0, u64::saturating_add),
         cpus: limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into())),
         shows_standstills: catalog.process(process).shows_standstills,
         parties: parties::rows(reading, process, &roster),
         recent_load: recent_load(reading, process, roster.end),
-        throwing: spots::of(&places.throwing, &roster, |stack| spots::thrower(stacks, stack)),
+        throwing: spots::of(&places.throwing, &roster, |stack| exceptions::thrower(stacks, stack)),
         contended: spots::of(&places.contended, &roster, with_call),
         late_for_safepoints: spots::of(&totals.laggards.stacks, &roster, |stack| (stacks.place(stack), None)),
         explicit_gc: spots::of(&places.explicit_gc, &roster, with_call),

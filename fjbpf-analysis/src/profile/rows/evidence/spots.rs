@@ -3,14 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use fjbpf_common::frameworks::{Meaning, class_and_method};
 use fjbpf_model::event::StackId;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::crews::Roster;
 use crate::profile::aggregators::places::ByStack;
-use crate::profile::stacks::Stacks;
 use crate::profile::summary::Spot;
 use crate::profile::weight::{Weight, add};
 
@@ -46,33 +44,4 @@ pub fn of(by_stack: &ByStack, roster: &Roster, describe: impl Fn(StackId) -> Des
     let mut spots: Vec<_> = places.into_iter().map(finish).collect();
     spots.sort_by_key(|spot| Reverse(spot.time));
     spots
-}
-
-/// The line that makes an exception, and its class: that of the outermost constructor which leads to `Throwable`'s.
-pub fn thrower(stacks: &Stacks, stack: StackId) -> Described {
-    let java = stacks.upwards(stack).filter(|(_, frame)| frame.kind.is_java());
-    let making = java.skip_while(|(_, frame)| !frame.is(Meaning::THROW));
-    let making = making.take_while(|(_, frame)| frame.is(Meaning::THROW | Meaning::CONSTRUCTOR));
-    // An object's constructor may throw too, and exceptions are named as such.
-    let is_exception =
-        |class: &str| ["Exception", "Error", "Throwable"].iter().any(|end| class.ends_with(end));
-    let mut last = None;
-    for (stack, frame) in making {
-        let class = class_and_method(&frame.name).0;
-        if last.is_some_and(|(_, last)| is_exception(last) && !is_exception(class) && !is_subclassed(last)) {
-            break;
-        }
-        last = Some((stack, class));
-    }
-    match last {
-        Some((made, class)) => {
-            (stacks.node(made).stack.callers.and_then(|it| stacks.place(it)), Some(class.into()))
-        }
-        None => (stacks.place(stack), None),
-    }
-}
-
-/// Whether programs extend this class, and seldom throw it as it is.
-fn is_subclassed(class: &str) -> bool {
-    matches!(class.strip_prefix("java.lang."), Some("Throwable" | "Exception" | "RuntimeException" | "Error"))
 }

@@ -14,10 +14,11 @@ const embedded = (id) => JSON.parse(document.getElementById(id)?.textContent ?? 
 
 /** @param {Finding[]} findings */
 function drawFindings(findings) {
-  return findings.map(({ kind, subject, weight, evidence, advice }) => {
+  return findings.map(({ kind, subject, place, pid, process, weight, evidence, advice }) => {
     const stake = element("span", "status", `about ${percent(weight)} of the time at stake`);
     const heading = element("h3", "", element("mark", "", kind), element("span", "", subject), stake);
-    return element("article", "", heading, element("p", "", evidence), element("p", "advice", advice));
+    const where = note(`In pid ${pid} (${process})${place === null ? "" : `, at ${place}`}.`);
+    return element("article", "", heading, where, element("p", "", evidence), element("p", "advice", advice));
   });
 }
 

@@ -18,6 +18,9 @@ interface Page {
 interface Finding {
   kind: string;
   subject: string;
+  place: string | null;
+  pid: number;
+  process: string;
   evidence: string;
   advice: string;
   weight: number;

@@ -1,0 +1,126 @@
+//! A sick program has its true cause as its first finding, and its healthy twin has none. Each was under way, or hung, before fjbpf started.
+
+use std::process::Command;
+
+use crate::support::incident::{self, Incident};
+use crate::support::program::Program;
+use crate::support::recording::{Recording, list};
+use crate::support::{fjbpf, jdk, scratch};
+
+/// At the default rate.
+fn record(it: &Incident, health: &str, size: &str) -> Recording {
+    let (classes, recording) = (scratch(), Recording::new());
+    let mut words = it.flags.clone();
+    if it.report.is_some() {
+        let source = jdk::tests_dir().join(format!("incidents/{}.java", it.program));
+        let flags = ["--release", &it.jdk.to_string(), "-Xlint:all", "-Werror", "-d"];
+        jdk::succeed(jdk::tool(21, "javac").args(flags).arg(classes.path()).arg(source));
+        words.extend(["-cp", classes.path().to_str().unwrap()]);
+    } else {
+        words.push("Incidents");
+    }
+    let workload = Program::ready(jdk::java(it.jdk, &words).args([it.program, health, size]));
+    jdk::succeed(
+        fjbpf(&["record", "-d", "2600ms", "--pid", &workload.pid().to_string(), "-o"]).arg(&recording.path),
+    );
+    recording
+}
+
+/// What is wrong with the findings, if anything is.
+fn mistake(it: &Incident, health: &str, size: &str) -> Option<String> {
+    let recording = record(it, health, size);
+    let findings = recording.report()["findings"].take();
+    let found: Vec<_> =
+        list(&findings).iter().map(|it| (it["kind"].as_str().unwrap(), it["place"].as_str())).collect();
+    println!("{} {health} {size}: {found:?}", it.program);
+    (!it.is_answered_by(health, &found))
+        .then(|| format!("{} {health} {size}: {}", it.program, recording.text(&[])))
+}
+
+fn named(program: &str) -> Incident {
+    incident::all().find(|it| it.program == program).unwrap()
+}
+
+/// Between them, these use each source of evidence. The rules' own tests have all the others, from saved recordings.
+macro_rules! sick {
+    ($($name:ident: $program:literal,)*) => {$(
+        #[test]
+        #[ignore = "needs root"]
+        fn $name() {
+            if let Some(mistake) = mistake(&named($program), "sick", "1") {
+                panic!("{mistake}");
+            }
+        }
+    )*};
+}
+
+sick! {
+    a_stream_in_an_initialiser_is_stuck: "streamInInitialiser",
+    a_lock_that_was_never_given_back_is_stuck: "lostLock",
+    an_endless_loop_is_stuck: "endlessLoop",
+    a_pool_whose_workers_await_a_queued_task_is_stuck: "queuedOpener",
+    permits_that_are_handed_on_are_exhausted: "fewPermits",
+    pools_that_are_left_behind_are_leaked: "leakedPools",
+    tasks_that_throw_into_unread_futures_are_failures: "unreadFutures",
+    a_call_of_system_gc_is_blamed: "collectsOften",
+    a_loop_that_delays_safepoints_is_blamed: "longLoop",
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_deadlock_is_told_with_both_sides_and_fails_the_report_that_is_asked_to() {
+    let recording = record(&named("lockOrder"), "sick", "1");
+    let finding = recording.report()["findings"][0].take();
+    let evidence = finding["evidence"].as_str().unwrap();
+    for (waiter, holder) in [(0, 1), (1, 0)] {
+        let told = evidence
+            .split(". ")
+            .find(|it| it.starts_with(&format!("client-{waiter} waits at Incidents.transfer:")));
+        assert!(
+            told.is_some_and(|it| it.contains(&format!("Incidents$Account that client-{holder} holds"))),
+            "{evidence}"
+        );
+    }
+    assert_eq!(finding["process"], "Incidents");
+    let status =
+        |kinds| fjbpf(&["report", "--fail-on", kinds]).arg(&recording.path).output().unwrap().status.code();
+    assert_eq!(["any", "gc_bound, Stuck", "gc-bound", "deadlock"].map(status), [1, 1, 0, 2].map(Some));
+}
+
+mod thorough {
+    use super::*;
+
+    fn check_all(size: &str) {
+        let twins =
+            incident::all().flat_map(|it| ["sick", "healthy"].map(|health| mistake(&it, health, size)));
+        let mistakes: Vec<_> = twins.flatten().collect();
+        assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn every_pair_of_twins_at_three_sizes() {
+        ["1", "2", "4"].into_iter().for_each(check_all);
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn every_pair_of_twins_beside_a_busy_loop() {
+        let _busy = Program::start(Command::new("sh").args(["-c", "while :; do :; done"]));
+        check_all("1");
+    }
+}
+
+/// For `cargo xtask save-incidents`.
+#[test]
+#[ignore = "rewrites the saved recordings"]
+fn save_recordings() {
+    for it in incident::all() {
+        for health in ["sick", "healthy"] {
+            let saved = jdk::tests_dir().join(format!("incidents/saved/{}.{health}.data", it.program));
+            if it.report.is_none() && (health == "sick" || !it.kinds.is_empty()) {
+                std::fs::copy(&record(&it, health, "1").path, saved).unwrap();
+            }
+        }
+    }
+}
