@@ -257,6 +257,8 @@ pub fn why<'a>(leaf_to_root: impl Iterator<Item = &'a Classified> + Clone, in_ta
     let caller = leaf_to_root.clone().find(|frame| may_be_users(frame));
     let has = |any_of| leaf_to_root.clone().any(|frame| frame.is(any_of));
     let awaits_work = match kind {
+        // Threads that accept on one socket take turns at its lock.
+        WaitKind::Lock if top.in_call(M::ACCEPT) => true,
         // These hold up even a thread that is on its way to fetch work.
         WaitKind::Lock | WaitKind::ClassInit => false,
         // One of the JDK's own loops, as in a timer's thread or the finaliser.
@@ -420,6 +422,7 @@ mod tests {
                 "Io idle",
                 "Io I/O",
             ),
+            ("M.loop java.net.ServerSocket.accept c.locks.ReentrantLock.lock PARK", "Park idle", "Park lock"),
             ("M.call Driver.query !PQexec !__poll", "Io I/O", "Io I/O"),
             (
                 "c.ThreadPoolExecutor.getTask M$Queue.take c.LinkedBlockingQueue.take PARK",

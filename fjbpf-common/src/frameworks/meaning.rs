@@ -137,6 +137,8 @@ bitflags::bitflags! {
         const REPORTS_FAILURE = 1 << 72;
         /// Asks for a collection.
         const EXPLICIT_GC = 1 << 67;
+        /// Has the JVM stop all threads for something other than a collection, such as a thread dump.
+        const STOPS_THREADS = 1 << 73;
         /// Makes, starts or ends a platform thread.
         const THREAD_LIFE = 1 << 68;
 

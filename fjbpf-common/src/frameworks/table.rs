@@ -165,6 +165,11 @@ pub const JDK: &[JavaRow] = &[
     (M::REPEATS, "java.util.concurrent.FutureTask", &["runAndReset"]),
     (M::REPORTS_FAILURE, "java.util.concurrent.*", &["report", "reportGet", "reportJoin", "report*Exception"]),
     (M::EXPLICIT_GC, "java.lang.Runtime", &["gc"]),
+    (M::STOPS_THREADS, "java.lang.Thread", &["dumpThreads"]),
+    (M::STOPS_THREADS, "sun.management.ThreadImpl", &["getThreadInfo1", "dumpThreads0", "find*DeadlockedThreads0"]),
+    (M::STOPS_THREADS, "sun.instrument.InstrumentationImpl", &["redefineClasses0", "retransformClasses0"]),
+    (M::STOPS_THREADS, "*.DiagnosticCommandImpl", &["executeDiagnosticCommand"]),
+    (M::STOPS_THREADS, "*.HotSpotDiagnostic", &["dumpHeap0"]),
     (M::THREAD_LIFE, "java.lang.Thread", &["<init>", "start*", "exit"]),
 
     // Sleeps and parks.

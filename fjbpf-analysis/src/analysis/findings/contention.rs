@@ -44,7 +44,7 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
     });
     let held = lock.held_cpu.max(at_holders.map(|spot| spot.time).sum());
     let is_in_use = !case.is_short_of_cpus() || asleep >= 0.5 || case.mean(held) >= NOTABLE;
-    if crews.is_empty() || cost < NOTABLE || !is_in_use {
+    if crews.is_empty() || cost < NOTABLE || !is_in_use || asleep >= 0.9 && is_held_in_idle_wait(case, lock) {
         return None;
     }
     let (waiters, class) = (lock.waiters.first()?, lock.class.as_deref().unwrap_or("lock"));
@@ -80,6 +80,15 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
         weight: cost,
         crews,
     })
+}
+
+/// Threads may take turns at waiting for work: one polls with the lock, and the others wait for that.
+fn is_held_in_idle_wait(case: &Case, lock: &Lock) -> bool {
+    let Some(holder) = lock.holders.iter().flatten().next() else { return false };
+    let there =
+        case.summary.blocking.iter().flatten().filter(|it| it.pid == lock.pid && it.place == holder.place);
+    let mut there = there.filter(|it| !it.wait.kind.can_be_held());
+    there.next().is_some_and(|longest| longest.wait.idle)
 }
 
 pub fn of_variable(case: &Case) -> Option<Draft> {

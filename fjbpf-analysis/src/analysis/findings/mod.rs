@@ -44,8 +44,9 @@ const OF_POOLS: [fn(&PoolCase) -> Option<Draft>; 8] = [
 ];
 
 /// Those that raise one finding at most.
-const OF_JVMS: [fn(&Case) -> Option<Draft>; 10] = [
+const OF_JVMS: [fn(&Case) -> Option<Draft>; 11] = [
     pauses::slow_safepoint,
+    pauses::stopped_on_request,
     pauses::explicit_gc,
     pauses::gc_bound,
     pauses::gc_imbalance,
@@ -57,12 +58,13 @@ const OF_JVMS: [fn(&Case) -> Option<Draft>; 10] = [
     capacity::long_span,
 ];
 
-const OF_WAITS: [fn(&Case) -> Vec<Draft>; 6] = [
+const OF_WAITS: [fn(&Case) -> Vec<Draft>; 7] = [
     stuck::find,
     contention::of_locks,
     queues::for_resources,
     queues::for_executors,
     queues::blocked_event_loops,
+    queues::behind_one_thread,
     queues::one_at_a_time,
 ];
 

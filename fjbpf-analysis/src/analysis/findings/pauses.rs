@@ -4,7 +4,7 @@ use fjbpf_model::text::{bytes, count, duration};
 use fjbpf_model::units::Nanos;
 
 use super::case::Case;
-use super::words::{at, counted, percent, share};
+use super::words::{at, at_call, counted, percent, share};
 use super::{Draft, Kind};
 
 const LEAST_PAUSED: Nanos = Nanos::millis(100);
@@ -26,6 +26,38 @@ pub fn slow_safepoint(case: &Case) -> Option<Draft> {
             duration(reaching), percent(cost), duration(safepoints.max_reaching_ns), case.crew(laggard.crews[0]).name, at(laggard.place.as_deref()),
         ),
         advice: "Cut that loop or copy into pieces of about a millisecond, each in a call of its own. For a loop, -XX:+UseCountedLoopSafepoints does the same.".into(),
+        weight: cost,
+        crews: Vec::new(),
+    })
+}
+
+/// Each safepoint may be quick, but the program or a tool asks for so many that they add up.
+pub fn stopped_on_request(case: &Case) -> Option<Draft> {
+    let (jvm, safepoints) = (case.jvm, case.jvm.safepoints.as_ref()?);
+    // The agent's own hooks are put in by redefining classes.
+    let mut operations =
+        jvm.vm_operations.iter().flatten().filter(|it| !(jvm.attached && it.name == "RedefineClasses"));
+    let worst = operations.next()?;
+    let reaching =
+        safepoints.reaching_ns.scaled((worst.count as f64 / safepoints.count.max(1) as f64).min(1.0));
+    // On a busy machine it takes longer to stop the threads, which is no fault of whoever asks now and then.
+    let stopped = worst.total_ns + reaching.min(Nanos::millis(1).scaled(worst.count as f64));
+    let (cost, caller) = (case.mean(stopped), case.evidence.stopping.first());
+    let asker = caller
+        .map(|it| format!(" They are asked for {}.", at_call(it.place.as_deref(), it.detail.as_deref())));
+    (cost >= 0.1 && stopped >= LEAST_PAUSED).then(|| Draft {
+        kind: Kind::SlowSafepoint,
+        subject: worst.name.clone(),
+        place: caller.and_then(|it| it.place.clone()),
+        evidence: format!(
+            "All threads were stopped for {}, {} of the time, in {} of the JVM's operation {}.{}",
+            duration(stopped), percent(cost), counted(worst.count, "run"), worst.name, asker.unwrap_or_default(),
+        ),
+        advice: match caller {
+            Some(_) => "Make that call less often. For threads, ask for all that are needed in one call, and without their stacks.",
+            None => "Find the tool or agent that asks for that, such as jstack, jcmd or a monitor, and have it ask less often.",
+        }
+        .into(),
         weight: cost,
         crews: Vec::new(),
     })

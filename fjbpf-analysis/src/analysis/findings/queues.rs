@@ -52,6 +52,12 @@ fn for_executor(case: &Case, index: usize, crew: &Crew) -> Option<Draft> {
             percent(busy)
         );
         (Kind::ExhaustedThreads, evidence, more_of("threads", case, crew, &doing))
+    } else if let Some(swamped) = swamped(case, crew).filter(|_| busy < 0.8) {
+        let evidence = format!(
+            "{queued}. That is {} executors, of which {swamped} had a backlog all along while others had none. {spent}",
+            crew.instances
+        );
+        (Kind::Imbalance, evidence, SPREAD_IT.into())
     } else {
         return None;
     };
@@ -67,6 +73,15 @@ fn for_executor(case: &Case, index: usize, crew: &Crew) -> Option<Draft> {
     })
 }
 
+/// Of several executors that share a name and their work: how many have a backlog, if a fair part of the others has none.
+fn swamped(case: &Case, crew: &Crew) -> Option<usize> {
+    let depths = crew.queue_waits.iter().map(|it| case.mean(*it));
+    let (swamped, free) =
+        (depths.clone().filter(|it| *it >= 2.0).count(), depths.filter(|it| *it < 0.1).count());
+    (swamped > 0 && 4 * free >= crew.instances && !case.is_short_of_cpus()).then_some(swamped)
+}
+
+const SPREAD_IT: &str = "Mend the hash or the key that picks an executor for each task, or let them share one queue if the tasks' order does not matter.";
 const MOVE_IT: &str =
     "Hand that work to an executor of its own, so that the shared thread is free again at once.";
 
@@ -154,6 +169,47 @@ pub fn blocked_event_loops(case: &Case) -> Vec<Draft> {
         })
     };
     case.crews().filter(|(_, crew)| crew.is_event_loop).filter_map(of_crew).collect()
+}
+
+/// One thread ends the waits of many, as a rule at once, but now and then it sleeps for long over something else.
+///
+/// If those waits needed that sleep, as a group commit needs its flush, the usual one would be about as long as it.
+pub fn behind_one_thread(case: &Case) -> Vec<Draft> {
+    let of_wait = |crew: &Crew, wait: &CrewWait| {
+        let (it, index) = (&wait.sleeping, wait.ended_by?);
+        let server = case.crew(index);
+        let is_slow = |its: &&CrewWait| {
+            matches!(its.sleeping.wait.kind, WaitKind::Sleep | WaitKind::Io | WaitKind::Future)
+                && its.threads == 1
+                && its.count.saturating_mul(8) <= wait.count
+        };
+        let slow = server.waits.iter().find(is_slow).filter(|_| case.mean(server.alive) < 1.5)?;
+        let each = slow.time.scaled(1.0 / slow.count.max(1) as f64);
+        let mut rows = case.summary.blocking.iter().flatten();
+        let usual = rows
+            .find(|row| row.pid == case.jvm.pid && row.place == it.place && row.wait == it.wait)?
+            .p50_ns?;
+        let is_for_reply = it.wait.kind == WaitKind::Future || it.calls.contains(M::RENDEZVOUS);
+        let lost = (wait.time - usual.scaled(wait.count as f64)).min(slow.time.scaled(wait.threads as f64));
+        let cost = share(lost, crew.active());
+        let is_held_up = is_for_reply
+            && each >= NOTABLE_DELAY.max(usual.scaled(10.0))
+            && lost >= slow.time.max(LEAST_LOST);
+        (is_held_up && cost >= 0.2 && case.mean(slow.time) >= 0.1).then(|| Draft {
+            kind: Kind::HeldUp,
+            subject: server.name.clone(),
+            place: slow.sleeping.place.clone(),
+            evidence: format!(
+                "{} waited for {} {}, until {} answered. That usually takes {}, but for {} of the time it was asleep {}, {} at a time.",
+                crew.name, duration(wait.time), at_call(it.place.as_deref(), it.call.as_deref()), server.name, duration(usual),
+                percent(case.mean(slow.time)), at_call(slow.sleeping.place.as_deref(), slow.sleeping.call.as_deref()), duration(each),
+            ),
+            advice: MOVE_IT.into(),
+            weight: cost,
+            crews: case.with_dependents(index),
+        })
+    };
+    case.crews().filter_map(|(_, crew)| crew.waits.iter().find_map(|wait| of_wait(crew, wait))).collect()
 }
 
 /// A thread hands its tasks to a pool, and waits for each before it hands on the next.

@@ -23,7 +23,9 @@ pub fn blocking(case: &PoolCase) -> Option<Draft> {
     let has_work = |at: usize| match timeline.queued.as_ref().zip(timeline.submitted.as_ref()) {
         // A pool that has a worker idle, or may start another, is about to take what is queued.
         Some((queued, submitted)) => {
-            queued[at] + submitted[at] >= 0.5
+            // A forked task may hold much more work. Submissions count if they wait for a fair part of what they take to run.
+            (queued[at] >= 0.25 || submitted[at] >= 0.2 * blocked[at])
+                && queued[at] + submitted[at] >= 0.5
                 && idle[at] < 0.5
                 && Some(case.live()[at]) >= case.parallelism_at(at)
         }
@@ -67,14 +69,22 @@ pub fn blocking(case: &PoolCase) -> Option<Draft> {
 }
 
 pub fn compensation(case: &PoolCase) -> Option<Draft> {
-    let (pool, spares) = (case.pool, case.pool.spares.as_ref()?.first()?);
+    let pool = case.pool;
     let wanted = case.most_parallelism().or(pool.cpu_limit.map(|limit| limit.cpus))?;
-    let extra = case
-        .most_workers()
-        .checked_sub(wanted)
-        .filter(|extra| *extra >= wanted.max(8) && spares.count >= 4)?;
-    let place = spares.place.as_ref().or(spares.stack.last())?;
+    let extra = case.most_workers().checked_sub(wanted).filter(|extra| *extra >= wanted.max(8))?;
     let mut waits = case.crew().into_iter().flat_map(|crew| &case.whole.crew(crew).waits);
+    let (place, cause) = match pool.spares.as_ref()?.first().filter(|it| it.count >= 4) {
+        Some(it) => (
+            it.place.as_ref().or(it.stack.last())?,
+            format!("{} spare threads were started for waits", count(it.count)),
+        ),
+        // Those that were started before the recording are told by the waits that they stand in for.
+        None => {
+            let managed = waits.clone().find(|it| it.sleeping.frames.contains(Meaning::MANAGED_BLOCK))?;
+            let waiting = Some(case.whole.mean(managed.time)).filter(|it| *it >= f64::from(extra) / 2.0)?;
+            (managed.sleeping.place.as_ref()?, format!("Spare threads stand in for {waiting:.0} that wait"))
+        }
+    };
     let is_at_limit = extra >= SPARE_LIMIT;
     // A task that calls `managedBlock` itself asks for its spare.
     if waits.any(|it| {
@@ -95,10 +105,10 @@ pub fn compensation(case: &PoolCase) -> Option<Draft> {
         Kind::Compensation,
         place.clone(),
         if is_at_limit { 1.0 } else { 0.5 } * f64::from(extra) / f64::from(case.most_workers()),
-        format!("{} grew to {} workers where {wanted} would do. {} spare threads were started for waits at {place}.{limit}", pool.name, case.most_workers(), count(spares.count)),
+        format!("{} grew to {} workers where {wanted} would do. {cause} at {place}.{limit}", pool.name, case.most_workers()),
         format!("Chain what follows with thenCompose or a CountedCompleter in place of waiting. That saves up to {extra} threads and their stacks."),
     )?;
-    Some(Draft { place: spares.place.clone(), ..draft })
+    Some(Draft { place: Some(place.clone()), ..draft })
 }
 
 pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
@@ -117,6 +127,7 @@ pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
         let is_for_result =
             it.sleeping.wait.kind == WaitKind::Future || it.sleeping.calls.contains(Meaning::RENDEZVOUS);
         is_for_result
+            && (it.ended_by.is_none() || it.ended_by == case.crew())
             && !it.sleeping.calls.contains(Meaning::AWAITS_END)
             && it.time >= queues.longest_wait_ns.scaled(0.8)
     });
@@ -167,5 +178,5 @@ pub fn pinned(case: &PoolCase) -> Option<Draft> {
     )?;
     let virtual_threads =
         case.whole.crews().filter(|(_, crew)| crew.kind == CrewKind::Virtual).map(|(index, _)| index);
-    Some(Draft { place: worst.frame.clone(), crews: virtual_threads.chain(case.crew()).collect(), ..draft })
+    Some(Draft { place: worst.place.clone(), crews: virtual_threads.chain(case.crew()).collect(), ..draft })
 }

@@ -25,8 +25,16 @@ pub struct ExecutorTotals {
     /// For one that starts a thread for each task.
     pub most_threads: Option<u64>,
     pub timed: Option<Timed>,
-    /// For each of those that share the name and class: when it was last read, and its queue's depth then.
-    pub instances: FxHashMap<Option<u32>, (Nanos, Option<u64>)>,
+    /// Each of those that share the name and class.
+    pub instances: FxHashMap<Option<u32>, Instance>,
+}
+
+#[derive(Default)]
+pub struct Instance {
+    /// When it was last read, and its queue's depth then.
+    pub end: Nanos,
+    pub left_queued: Option<u64>,
+    pub waited: Nanos,
 }
 
 /// What the agent has counted.
@@ -72,11 +80,13 @@ impl ExecutorTotals {
 
     /// `cut` is the part of the load that lies in the range, and `end` is its end from the start of the profile.
     pub fn add(&mut self, load: &ExecutorLoad, cut: Cut, end: Nanos) {
-        self.instances.insert(load.instance, (end, load.queue.map(|queue| queue.left)));
+        let instance = self.instances.entry(load.instance).or_default();
+        (instance.end, instance.left_queued) = (end, load.queue.map(|queue| queue.left));
         self.most_threads = self.most_threads.max(load.threads);
         add(self.executed.get_or_insert(0), cut.of(load.executed.unwrap_or(0)));
         self.is_uncounted |= load.executed.is_none();
         if let Some(queue) = load.queue {
+            instance.waited += cut.of_time(queue.waited);
             *self.waited.get_or_insert_default() += cut.of_time(queue.waited);
             (self.most_queued, self.left_queued) = (self.most_queued.max(Some(queue.most)), queue.left);
         }

@@ -26,6 +26,7 @@ pub struct Places {
     pub throwing: ByStack,
     pub contended: ByStack,
     pub explicit_gc: ByStack,
+    pub stopping: ByStack,
     /// These two are counts.
     pub spawns: ByStack,
     pub throws: ByStack,
@@ -62,6 +63,9 @@ impl Places {
         }
         if sleep.frames.contains(Meaning::EXPLICIT_GC) {
             *self.explicit_gc.entry((thread, sleep.shown)).or_default() += span.weight();
+        }
+        if sleep.frames.contains(Meaning::STOPS_THREADS) {
+            *self.stopping.entry((thread, sleep.shown)).or_default() += span.weight();
         }
     }
 

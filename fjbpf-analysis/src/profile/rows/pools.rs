@@ -1,5 +1,7 @@
 //! Makes each pool's row: its workers and helpers, their steals and wake-ups, its queues and its spare threads.
 
+use fjbpf_common::frameworks::Meaning;
+use fjbpf_model::event::StackId;
 use std::cmp::Reverse;
 
 use fjbpf_model::units::Nanos;
@@ -10,6 +12,7 @@ use super::reading::Reading;
 use crate::profile::aggregators::pools::PoolTotals;
 use crate::profile::aggregators::threads::ThreadTotals;
 use crate::profile::catalog::{PoolKey, ThreadIndex};
+use crate::profile::stacks::Stacks;
 use crate::profile::summary::{Pinned, Pool, PoolTimeline, Spares, Steals, TaskShare, Wakeups};
 use crate::profile::timeline::Steps;
 use crate::profile::weight::{add, group};
@@ -159,10 +162,17 @@ fn pinned(reading: Reading, pool: &PoolTotals) -> Vec<Pinned> {
             count: weight.count,
             task: reading.task_name(task),
             reason,
+            place: users_line(reading.catalog.stacks(), stack, frame.as_deref()),
             frame,
             stack: reading.catalog.stacks().names(stack),
         })
         .collect()
+}
+
+/// The nearest line of the user's code above `frame`, if that is one of the JDK's, and else `frame` itself.
+fn users_line(stacks: &Stacks, stack: StackId, frame: Option<&str>) -> Option<String> {
+    let in_jdk = |frame| stacks.leaf_to_root(stack).any(|it| it.is(Meaning::JDK) && it.with_line() == frame);
+    frame.filter(|it| !in_jdk(*it)).map(String::from).or_else(|| stacks.place(stack))
 }
 
 /// The most that were alive at once in each step.

@@ -32,6 +32,8 @@ pub struct Evidence {
     pub late_for_safepoints: Vec<Spot>,
     /// Time in calls that ask for a collection.
     pub explicit_gc: Vec<Spot>,
+    /// Time in calls that stop all threads for anything else.
+    pub stopping: Vec<Spot>,
     /// Starts of threads, by their count. The detail is the JDK's method that was called.
     pub spawns: Vec<Spot>,
     /// The sampled CPU time that went on making, starting and ending threads.
@@ -70,6 +72,8 @@ pub struct Crew {
     pub started: Vec<Started>,
     /// How many executors of its name and class had workers at the end.
     pub instances: usize,
+    /// The time that tasks spent in the queue of each of those, the longest first.
+    pub queue_waits: Vec<Nanos>,
     /// The tasks in its queues at the end, if those can be read.
     pub left_queued: Option<u64>,
 }

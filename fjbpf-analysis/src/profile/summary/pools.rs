@@ -134,6 +134,9 @@ pub struct Pinned {
     pub task: Option<String>,
     pub reason: Pin,
     pub frame: Option<String>,
+    /// The line of the user's code: that frame, or the nearest one if it is the JDK's.
+    #[serde(skip)]
+    pub place: Option<String>,
     pub stack: Vec<String>,
 }
 

@@ -132,9 +132,11 @@ impl Roster {
                 let living = read
                     .into_iter()
                     .flat_map(|it| it.instances.values())
-                    .filter(|(end, _)| self.end - *end <= CURRENT);
+                    .filter(|it| self.end - it.end <= CURRENT);
                 crew.instances = living.clone().count();
-                crew.left_queued = living.filter_map(|(_, queued)| *queued).reduce(u64::saturating_add);
+                crew.queue_waits = living.clone().map(|it| it.waited).collect();
+                crew.queue_waits.sort_by_key(|it| Reverse(*it));
+                crew.left_queued = living.filter_map(|it| it.left_queued).reduce(u64::saturating_add);
             }
             CrewKind::Pool(id) => {
                 let last = totals.pools.get((process, *id)).and_then(|pool| pool.last_reading);

@@ -49,6 +49,7 @@ pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIn
         contended: spots::of(&places.contended, &roster, with_call),
         late_for_safepoints: spots::of(&totals.laggards.stacks, &roster, |stack| (stacks.place(stack), None)),
         explicit_gc: spots::of(&places.explicit_gc, &roster, with_call),
+        stopping: spots::of(&places.stopping, &roster, with_call),
         spawns: spots::of(&places.spawns, &roster, with_call),
         thread_life_cpu,
         crews: roster.rows(reading, process),
