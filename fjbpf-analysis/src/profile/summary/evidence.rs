@@ -153,7 +153,7 @@ pub struct Awaits {
     pub class: Option<String>,
     /// That thread's place in [`Evidence::parties`].
     pub from: Option<usize>,
-    /// From the first look that found this to the last.
+    /// For how long this is known to have been so.
     pub seen_for: Nanos,
 }
 

@@ -51,12 +51,17 @@ pub fn rows(
         by_id.insert(it.party.id, place);
     }
     for Seen { party, since, .. } in seen {
-        parties[by_id[&party.id]].awaits = party.awaits.as_ref().map(|it| Awaits {
-            kind: it.kind,
-            class: it.class.clone(),
-            from: it.from.and_then(|id| by_id.get(&id).copied()),
-            seen_for: *time - *since,
-        });
+        let Some(it) = &party.awaits else { continue };
+        let (waiter, from) = (by_id[&party.id], it.from.and_then(|id| by_id.get(&id).copied()));
+        // One look is enough if the scheduler shows that both have slept from before it until the end.
+        let slept = |place: usize| {
+            let it = &parties[place];
+            (place < by_thread.len() && it.sleeping().is_some() && it.time > roster.end - *time)
+                .then_some(it.time)
+        };
+        let both_slept = slept(waiter).min(from.and_then(slept)).unwrap_or_default();
+        let seen_for = both_slept.max(*time - *since);
+        parties[waiter].awaits = Some(Awaits { kind: it.kind, class: it.class.clone(), from, seen_for });
     }
     parties
 }
