@@ -20,7 +20,7 @@ pub use scheduler::{
     Burst, CpuLimit, ExecutorLoad, ExecutorTasks, PoolTakes, QueueLoad, Queues, Spawn, State, StateInterval,
     ThreadTimes, VirtualWait, WaitsOn, Wakes,
 };
-pub use standstill::{Awaited, AwaitedKind, Party, Presence, Standstill};
+pub use standstill::{Awaited, AwaitedKind, FullPipe, Party, Presence, Standstill};
 pub use tasks::{Calls, Entry, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes, Throw};
 
@@ -110,11 +110,13 @@ pub enum Event {
     Spawn(#[n(0)] Spawn),
     #[n(36)]
     Throw(#[n(0)] Throw),
+    #[n(37)]
+    FullPipe(#[n(0)] FullPipe),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 37;
+    pub const KINDS: u32 = 38;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -129,6 +131,7 @@ impl Event {
             | Self::Spawn(Spawn { time, .. })
             | Self::Throw(Throw { time, .. })
             | Self::Standstill(Standstill { time, .. })
+            | Self::FullPipe(FullPipe { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })

@@ -121,6 +121,8 @@ pub struct Node {
     pub is_mounted: bool,
     /// If this is false, the stack is neither a task's nor a pool's.
     pub may_be_tasks: bool,
+    /// It is running a fork/join task.
+    pub is_in_execution: bool,
     /// It is making an exception or looking for its handler; it is making, starting or ending a thread.
     pub is_throwing: bool,
     pub is_starting_thread: bool,
@@ -213,6 +215,7 @@ impl Interner {
             stacks.nodes.push(Node {
                 stack,
                 place: if is_place { Some(stack.frame) } else { earlier },
+                is_in_execution: frame.is(Meaning::EXECUTION) || callers.is_some_and(|it| it.is_in_execution),
                 is_throwing: frame.is(Meaning::THROW) || callers.is_some_and(|it| it.is_throwing),
                 is_starting_thread: frame.is(Meaning::THREAD_LIFE)
                     || callers.is_some_and(|it| it.is_starting_thread),

@@ -13,6 +13,7 @@ mod carriers;
 mod collector;
 mod context;
 mod encoder;
+mod full_pipes;
 mod heap_reader;
 mod history;
 mod image;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::symbols::UserStack;
 
-const LONG: Nanos = Nanos::millis(200);
+pub const LONG: Nanos = Nanos::millis(200);
 /// A crowd at one line must not keep the other lines from being looked at.
 const AT_A_PLACE: usize = 8;
 const MOST: usize = 128;

@@ -1,6 +1,7 @@
 //! Reads another process through `/proc`. fjbpf is root and the process is not, so all of it is untrusted input.
 
 mod cgroup;
+mod children;
 mod command_line;
 mod container;
 pub mod copier;
@@ -19,6 +20,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 pub use cgroup::CpuLimit;
+pub use children::BlockedWriter;
 pub use elf::{ElfFile, Parsed};
 pub use elf_files::{ElfFiles, Opened};
 pub use files::{Root, open_regular, path_through};

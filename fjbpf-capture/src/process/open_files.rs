@@ -36,24 +36,41 @@ pub type Peers = FxHashMap<u64, SocketAddr>;
 impl Handle {
     /// `None` if the thread is running, or waits for anything else. `read_int` reads the process's memory.
     pub fn awaited(&self, tid: Tid, read_int: impl Fn(u64) -> Option<i32>) -> Option<Awaited> {
-        let line = self.read(&format!("task/{tid}/syscall")).ok()?;
-        let mut words = line.split(' ');
-        let call: i64 = words.next()?.parse().ok()?;
-        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-        let descriptor = match (argument()?, argument()?) {
+        let (call, arguments) = self.system_call(tid)?;
+        let descriptor = match arguments {
             _ if call == SYS_futex => return Some(Awaited::Futex),
             (first, _) if CALLS_ON_A_DESCRIPTOR.contains(&call) => first as i32,
             // That is how the JDK reads from a socket with a timeout.
             (array, 1) if POLL_CALLS.contains(&call) => read_int(array)?,
             _ => return None,
         };
-        let link = rustix::fs::readlinkat(&self.dir, format!("fd/{descriptor}"), Vec::new()).ok()?;
-        let link = link.to_string_lossy().into_owned();
+        let link = self.name_of(descriptor)?;
         Some(if let Ok(FDTarget::Socket(inode)) = link.parse() {
             Awaited::Socket(inode)
         } else {
             Awaited::File(link)
         })
+    }
+
+    /// The name of the file or the pipe, if the thread is asleep in a write.
+    pub(super) fn file_being_written(&self, tid: Tid) -> Option<String> {
+        let (_, (descriptor, _)) =
+            self.system_call(tid).filter(|(call, _)| [SYS_write, SYS_writev].contains(call))?;
+        self.name_of(descriptor as i32)
+    }
+
+    /// The call that the thread sleeps in, with its first two arguments.
+    fn system_call(&self, tid: Tid) -> Option<(i64, (u64, u64))> {
+        let line = self.read(&format!("task/{tid}/syscall")).ok()?;
+        let mut words = line.split(' ');
+        let call = words.next()?.parse().ok()?;
+        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        Some((call, (argument()?, argument()?)))
+    }
+
+    fn name_of(&self, descriptor: i32) -> Option<String> {
+        let link = rustix::fs::readlinkat(&self.dir, format!("fd/{descriptor}"), Vec::new()).ok()?;
+        Some(link.to_string_lossy().into_owned())
     }
 
     /// Of all the connections in the process's network namespace, so it can take milliseconds.

@@ -116,6 +116,8 @@ bitflags::bitflags! {
         const RENDEZVOUS = 1 << 61;
         /// Waits for a thread or an executor to end, or for a process.
         const AWAITS_END = 1 << 62;
+        /// Waits for a child process to end.
+        const AWAITS_CHILD = 1 << 74;
         /// Tells a fork/join pool that the task is about to block.
         const MANAGED_BLOCK = 1 << 63;
         /// Takes a connection or another object from a pool of them.

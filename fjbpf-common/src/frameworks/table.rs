@@ -15,7 +15,12 @@ type NativeRow = (M, &'static [&'static str]);
 const ANY: &[&str] = &["*"];
 const NO_CONSTRUCTOR: &[&str] = &["!<init>"];
 
-pub const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "fjbpf.agent."];
+/// Libraries use `com.sun` too, so only the JDK's own parts of it are listed.
+#[rustfmt::skip]
+pub const JDK_PACKAGES: &[&str] = &[
+    "java.", "javax.", "jdk.", "sun.", "fjbpf.agent.",
+    "com.sun.crypto.", "com.sun.jmx.", "com.sun.jndi.", "com.sun.management.", "com.sun.net.", "com.sun.org.apache.", "com.sun.security.",
+];
 
 /// These rows apply to any class.
 #[rustfmt::skip]
@@ -136,6 +141,7 @@ pub const JDK: &[JavaRow] = &[
     (M::FUTURE, "*StructuredTaskScope*", ANY),
     (M::FUTURE.union(M::AWAITS_END), "java.lang.Thread", &["join"]),
     (M::FUTURE.union(M::AWAITS_END), "*", &["awaitTermination", "waitFor"]),
+    (M::AWAITS_CHILD, "java.lang.*", &["waitFor"]),
 
     // Queues.
     (M::QUEUE, "*BlockingQueue*", ANY),

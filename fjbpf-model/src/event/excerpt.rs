@@ -2,7 +2,7 @@
 
 use super::{
     Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, ExecutorTasks,
-    Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spawn, Standstill,
+    FullPipe, Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spawn, Standstill,
     StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Throw, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
@@ -43,6 +43,7 @@ impl Event {
             | Self::Spawn(Spawn { time, .. })
             | Self::Throw(Throw { time, .. })
             | Self::Standstill(Standstill { time, .. })
+            | Self::FullPipe(FullPipe { time, .. })
             | Self::Queues(Queues { time, .. })
             | Self::PoolTakes(PoolTakes { time, .. })
             | Self::CpuLimit(CpuLimit { time, .. })

@@ -1,4 +1,4 @@
-//! Defines the event that tells who waits for whom, among the threads that have been asleep for long.
+//! Defines the events that tell who waits for whom, among the threads that have been asleep for long.
 
 use minicbor::{Decode, Encode};
 
@@ -14,6 +14,19 @@ pub struct Standstill {
     pub pid: Pid,
     #[n(2)]
     pub parties: Vec<Party>,
+}
+
+/// A thread waits for a child process, which has slept since the last tick in a write to a pipe that this JVM should read.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct FullPipe {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub tid: Tid,
+    #[n(2)]
+    pub child: Pid,
+    #[n(3)]
+    pub comm: String,
 }
 
 /// A thread of either kind.

@@ -1,8 +1,9 @@
 //! Says in a line what bounds a JVM, whether or not anything is wrong with it.
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::units::Nanos;
 
-use super::case::{Case, is_in_task};
+use super::case::Case;
 use super::words::{at, at_call, percent, share};
 use crate::profile::WaitKind;
 
@@ -16,7 +17,8 @@ pub fn describe(case: &Case) -> Option<String> {
     // A sleep outside any task may only pace a loop, and one wait may be that of a thread with nothing to do.
     let calls = crews.iter().flat_map(|crew| &crew.waits).filter(|it| match it.sleeping.wait.kind {
         WaitKind::Io => it.count > it.threads as u64 || it.sleeping.wait.is_virtual,
-        kind => (kind == WaitKind::Sleep || kind.can_be_held()) && is_in_task(it.sleeping.frames),
+        _ if it.sleeping.calls.contains(Meaning::AWAITS_CHILD) => true,
+        kind => (kind == WaitKind::Sleep || kind.can_be_held()) && it.sleeping.is_in_task(),
     });
     let call = calls.max_by_key(|it| it.time).filter(|it| it.time > cpu && !case.is_short_of_cpus());
     if case.life == Nanos(0) {

@@ -5,7 +5,7 @@ use fjbpf_model::units::Nanos;
 
 use super::case::{Case, occupation};
 use super::pool_case::PoolCase;
-use super::words::{percent, roughly, share};
+use super::words::{at, percent, roughly, share};
 use super::{Draft, Kind};
 use crate::profile::summary::{Load, Worker};
 
@@ -88,6 +88,31 @@ pub fn idle_workers(case: &PoolCase) -> Option<Draft> {
 }
 
 const SPLIT: &str = "Split the work evenly and fork before joining; for a stream, use a source that splits well, such as an array or a range.";
+
+/// A thread that starts a parallel stream works on it too. Here it does nearly all, while the pool's workers find nothing to take.
+pub fn caller_works_alone(case: &Case) -> Option<Draft> {
+    let job = case.evidence.helping.first()?;
+    let pool = case.pools().find(|it| it.pool.name.contains("commonPool"))?;
+    let (helped, workers) = (case.evidence.helping.iter().map(|it| it.time).sum::<Nanos>(), pool.busy());
+    let width = (f64::from(pool.most_parallelism()?) + 1.0).min(pool.cpus()?);
+    let is_alone =
+        job.crews.iter().all(|crew| case.mean(case.crew(*crew).alive) < 1.5) && case.mean(helped) < 1.1;
+    let is_notable =
+        job.time >= Nanos::millis(300) && case.mean(job.time) >= 0.25 && workers < job.time.scaled(0.15);
+    let busy = 1.0 + share(workers, helped);
+    (is_notable && is_alone && width >= 2.0 && !case.is_short_of_cpus()).then(|| Draft {
+        kind: Kind::LowParallelism,
+        subject: job.place.clone().unwrap_or_else(|| pool.subject()),
+        place: job.place.clone(),
+        evidence: format!(
+            "{} ran the parallel work that it starts {} by itself, for {}. The workers of {} had only {} of it.",
+            case.crew(job.crews[0]).name, at(job.place.as_deref()), duration(job.time), pool.pool.name, duration(workers),
+        ),
+        advice: format!("{SPLIT} That could make it up to {:.1} times as fast.", width / busy),
+        weight: case.mean(job.time).min(1.0) * (1.0 - busy / width),
+        crews: job.crews.iter().copied().chain(pool.crew()).collect(),
+    })
+}
 
 /// From the task graph.
 pub fn long_span(case: &Case) -> Option<Draft> {

@@ -1,6 +1,5 @@
 //! Gives the rules their view of one JVM.
 
-use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::units::Nanos;
 
 use super::pool_case::PoolCase;
@@ -117,9 +116,4 @@ pub fn occupation(crew: &Crew, counts: impl Fn(&CrewWait) -> bool) -> Option<Occ
         wait: None,
     });
     asleep.into_iter().chain(running).max_by_key(|it| it.time)
-}
-
-/// Whether the thread is in the middle of a task.
-pub fn is_in_task(frames: Meaning) -> bool {
-    frames.intersects(Meaning::RUNS_TASKS | Meaning::EXECUTION | Meaning::CONTINUATION_ENTRY)
 }

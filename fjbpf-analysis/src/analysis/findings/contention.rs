@@ -6,7 +6,7 @@ use fjbpf_model::units::Nanos;
 use super::case::Case;
 use super::words::{at, at_call, percent, share};
 use super::{Draft, Kind};
-use crate::profile::summary::{CrewWait, Lock};
+use crate::profile::summary::{Crew, CrewWait, Lock};
 
 /// The share of their time that threads must lose.
 const NOTABLE: f64 = 0.3;
@@ -28,10 +28,14 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
     let is_for_it = |wait: &&CrewWait| {
         wait.sleeping.wait.kind == lock.kind && lock.waiters.iter().any(|it| it.place == wait.sleeping.place)
     };
+    // Sleeps may stand for work too, so they are left out only where somebody is always waiting.
+    let time_at_stake = |crew: &Crew| {
+        if waiting >= 1.0 { crew.unpaced().max(crew.active().scaled(0.15)) } else { crew.active() }
+    };
     // A crew that meets the lock only in passing does not thin out what the others lose.
-    let lost_by = |(index, crew): (usize, &crate::profile::summary::Crew)| {
+    let lost_by = |(index, crew): (usize, &Crew)| {
         let lost: Nanos = crew.waits.iter().filter(is_for_it).map(|wait| wait.time).sum();
-        (lost >= lock.wait_ns.scaled(0.1)).then_some((index, crew.active()))
+        (lost >= lock.wait_ns.scaled(0.1)).then_some((index, time_at_stake(crew)))
     };
     let (crews, active): (Vec<_>, Vec<_>) = case.crews().filter_map(lost_by).unzip();
     let cost = share(lock.wait_ns, active.into_iter().sum());

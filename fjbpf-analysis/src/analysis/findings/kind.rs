@@ -94,7 +94,8 @@ impl Kind {
             Blocking | ExhaustedThreads => is_backlog,
             ThreadChurn | TooFine => matches!(symptom, Churn | Oversubscribed),
             LowParallelism => matches!(symptom, LowParallelism | Imbalance | Churn),
-            Failures | StarvedSubmissions | Imbalance | Churn | GcBound | Oversubscribed => false,
+            GcBound => matches!(symptom, GcBound | Oversubscribed),
+            Failures | StarvedSubmissions | Imbalance | Churn | Oversubscribed => false,
         }
     }
 }

@@ -44,11 +44,12 @@ const OF_POOLS: [fn(&PoolCase) -> Option<Draft>; 8] = [
 ];
 
 /// Those that raise one finding at most.
-const OF_JVMS: [fn(&Case) -> Option<Draft>; 11] = [
+const OF_JVMS: [fn(&Case) -> Option<Draft>; 13] = [
     pauses::slow_safepoint,
     pauses::stopped_on_request,
     pauses::explicit_gc,
     pauses::gc_bound,
+    pauses::busy_collector,
     pauses::gc_imbalance,
     contention::of_variable,
     exceptions::exceptions,
@@ -56,6 +57,7 @@ const OF_JVMS: [fn(&Case) -> Option<Draft>; 11] = [
     threads::thread_churn,
     threads::leaked_pools,
     capacity::long_span,
+    capacity::caller_works_alone,
 ];
 
 const OF_WAITS: [fn(&Case) -> Vec<Draft>; 7] = [

@@ -87,7 +87,7 @@ pub fn explicit_gc(case: &Case) -> Option<Draft> {
     })
 }
 
-pub fn gc_bound(Case { summary, jvm, .. }: &Case) -> Option<Draft> {
+pub fn gc_bound(case @ Case { summary, jvm, .. }: &Case) -> Option<Draft> {
     let (paused, marked) = (jvm.gc_pause_ns?, jvm.recompiling.unwrap_or_default());
     let (own_pauses, own_time) = (paused - marked.paused, jvm.elapsed_ns? - (marked.to_ns - marked.from_ns));
     let cost = share(own_pauses, own_time).min(0.99);
@@ -106,7 +106,7 @@ pub fn gc_bound(Case { summary, jvm, .. }: &Case) -> Option<Draft> {
     let pauses = jvm.pauses.as_ref()?;
     Some(Draft {
         kind: Kind::GcBound,
-        place: None,
+        place: allocator(case),
         subject: most.map_or(&pauses.first()?.name, |task| &task.name).clone(),
         evidence: format!(
             "{} GC pauses took {}, {} of the time.{}",
@@ -122,6 +122,33 @@ pub fn gc_bound(Case { summary, jvm, .. }: &Case) -> Option<Draft> {
         crews: Vec::new(),
         weight: cost,
     })
+}
+
+/// The pauses may be short, while the collector's work beside the program takes more CPU than the program.
+pub fn busy_collector(case @ Case { jvm, .. }: &Case) -> Option<Draft> {
+    let (phases, own) = (jvm.concurrent.as_ref()?, case.cpu());
+    let (running, collector) = (phases.iter().map(|it| it.total_ns).sum(), jvm.cpu.gc_ns);
+    // One marking of a large heap can fill a short recording.
+    let is_constant = case.mean(running) >= 0.5 && jvm.gc_count? >= 10;
+    let (cost, place) = (share(collector, collector + own), allocator(case));
+    let who = place.as_ref().map(|it| format!(" Most were set off by allocations at {it}."));
+    (is_constant && cost >= 0.5 && case.mean(collector) >= 0.3).then(|| Draft {
+        kind: Kind::GcBound,
+        subject: place.clone().unwrap_or_else(|| phases[0].name.clone()),
+        place,
+        evidence: format!(
+            "The collector hardly rests: over {} it took {} of CPU time, and the program {}.{}",
+            counted(jvm.gc_count.unwrap_or(0), "collection"), duration(collector), duration(own), who.unwrap_or_default(),
+        ),
+        advice: "Allocate less, and above all fewer large arrays; --alloc shows what is allocated. Or enlarge the heap.".into(),
+        weight: cost.min(case.mean(collector) / case.evidence.cpus.unwrap_or(1.0)),
+        crews: Vec::new(),
+    })
+}
+
+/// The line whose allocations have set off the most collections.
+fn allocator(case: &Case) -> Option<String> {
+    case.evidence.needing_heap.iter().filter(|it| it.count >= 3).max_by_key(|it| it.count)?.place.clone()
 }
 
 pub fn gc_imbalance(Case { jvm, .. }: &Case) -> Option<Draft> {

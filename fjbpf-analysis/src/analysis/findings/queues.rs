@@ -37,24 +37,23 @@ fn for_executor(case: &Case, index: usize, crew: &Crew) -> Option<Draft> {
         return None;
     }
     let queued = format!("Tasks waited for {} on average in the queue of {}", duration(mean), crew.name);
-    let spent =
-        format!("{} of their work was {}.", percent(share(doing.time, at_work).min(1.0)), doing.words);
+    let spent = format!("{} of its work was {}.", percent(share(doing.time, at_work).min(1.0)), doing.words);
     let (kind, evidence, advice) = if is_shared || busy < 0.8 && workers == 1 {
         let evidence = format!(
-            "{queued}, behind one that kept the thread. Of its {}, {spent}",
+            "{queued}, behind one that kept the thread. It has {}, and {spent}",
             counted(workers.into(), "thread")
         );
         (Kind::HeldUp, evidence, MOVE_IT.into())
     } else if busy >= 0.8 && waited >= crew.active().scaled(0.5) && !case.is_short_of_cpus() {
         let evidence = format!(
-            "{queued}. Its {} were busy for {} of the time, and {spent}",
+            "{queued}. With {}, it was busy for {} of the time, and {spent}",
             counted(workers.into(), "thread"),
             percent(busy)
         );
         (Kind::ExhaustedThreads, evidence, more_of("threads", case, crew, &doing))
     } else if let Some(swamped) = swamped(case, crew).filter(|_| busy < 0.8) {
         let evidence = format!(
-            "{queued}. That is {} executors, of which {swamped} had a backlog all along while others had none. {spent}",
+            "{queued}. That is {} executors, of which {swamped} had a backlog all along while others had none. In all, {spent}",
             crew.instances
         );
         (Kind::Imbalance, evidence, SPREAD_IT.into())
@@ -171,38 +170,39 @@ pub fn blocked_event_loops(case: &Case) -> Vec<Draft> {
     case.crews().filter(|(_, crew)| crew.is_event_loop).filter_map(of_crew).collect()
 }
 
-/// One thread ends the waits of many, as a rule at once, but now and then it sleeps for long over something else.
+/// One thread ends the waits of many, as a rule at once, but now and then it is taken up for long with something else.
 ///
-/// If those waits needed that sleep, as a group commit needs its flush, the usual one would be about as long as it.
+/// If those waits needed that work, as a group commit needs its flush, the usual one would be about as long as it.
 pub fn behind_one_thread(case: &Case) -> Vec<Draft> {
     let of_wait = |crew: &Crew, wait: &CrewWait| {
         let (it, index) = (&wait.sleeping, wait.ended_by?);
-        let server = case.crew(index);
-        let is_slow = |its: &&CrewWait| {
+        let server = Some(case.crew(index)).filter(|it| case.mean(it.alive) < 1.5)?;
+        let is_rare = |its: &CrewWait| {
             matches!(its.sleeping.wait.kind, WaitKind::Sleep | WaitKind::Io | WaitKind::Future)
-                && its.threads == 1
                 && its.count.saturating_mul(8) <= wait.count
         };
-        let slow = server.waits.iter().find(is_slow).filter(|_| case.mean(server.alive) < 1.5)?;
-        let each = slow.time.scaled(1.0 / slow.count.max(1) as f64);
+        let doing = occupation(server, is_rare)?;
+        let taken_up = if doing.wait.is_some() { doing.time } else { server.on_cpu };
         let mut rows = case.summary.blocking.iter().flatten();
-        let usual = rows
-            .find(|row| row.pid == case.jvm.pid && row.place == it.place && row.wait == it.wait)?
-            .p50_ns?;
+        let row = rows.find(|row| row.pid == case.jvm.pid && row.place == it.place && row.wait == it.wait)?;
+        let (usual, slow) = (row.p50_ns?, row.p99_ns?);
         let is_for_reply = it.wait.kind == WaitKind::Future || it.calls.contains(M::RENDEZVOUS);
-        let lost = (wait.time - usual.scaled(wait.count as f64)).min(slow.time.scaled(wait.threads as f64));
-        let cost = share(lost, crew.active());
+        // That the thread had no CPU is no fault of its work's.
+        let beyond_usual =
+            wait.time - usual.scaled(wait.count as f64) - server.runnable.scaled(wait.threads as f64);
+        let lost = beyond_usual.min(taken_up.scaled(wait.threads as f64));
+        let cost = share(lost, crew.unpaced());
         let is_held_up = is_for_reply
-            && each >= NOTABLE_DELAY.max(usual.scaled(10.0))
-            && lost >= slow.time.max(LEAST_LOST);
-        (is_held_up && cost >= 0.2 && case.mean(slow.time) >= 0.1).then(|| Draft {
+            && slow >= NOTABLE_DELAY.max(usual.scaled(30.0))
+            && lost >= taken_up.scaled(1.5).max(LEAST_LOST);
+        (is_held_up && cost >= 0.3 && case.mean(taken_up) >= 0.1).then(|| Draft {
             kind: Kind::HeldUp,
             subject: server.name.clone(),
-            place: slow.sleeping.place.clone(),
+            place: doing.place,
             evidence: format!(
-                "{} waited for {} {}, until {} answered. That usually takes {}, but for {} of the time it was asleep {}, {} at a time.",
+                "{} waited for {} {}, until {} answered. That usually takes {}, but one in a hundred took {}. For {} of the time it was busy, mostly {}.",
                 crew.name, duration(wait.time), at_call(it.place.as_deref(), it.call.as_deref()), server.name, duration(usual),
-                percent(case.mean(slow.time)), at_call(slow.sleeping.place.as_deref(), slow.sleeping.call.as_deref()), duration(each),
+                duration(slow), percent(case.mean(taken_up)), doing.words,
             ),
             advice: MOVE_IT.into(),
             weight: cost,

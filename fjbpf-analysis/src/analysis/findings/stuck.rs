@@ -3,7 +3,7 @@
 //! Each waiting thread is followed along the wait-for graph to the end of its chain, the *root*. The root tells whether it is stuck:
 //!
 //! ```text
-//!   a cycle, or a thread that spins                            always
+//!   a cycle, a thread that spins, or a child that cannot write always
 //!   a thread that has ended or is idle, or is asleep for good  if the chain leads to it through a lock
 //!   a worker of an executor whose workers all wait             if tasks are queued behind them
 //!   a wait for a result, a permit or room, which has no owner  if nothing else in the JVM could end it
@@ -16,7 +16,7 @@ use fjbpf_model::event::AwaitedKind;
 use fjbpf_model::text::duration;
 use fjbpf_model::units::Nanos;
 
-use super::case::{Case, is_in_task};
+use super::case::Case;
 use super::words::{at, at_call, counted};
 use super::{Draft, Kind};
 use crate::profile::WaitKind;
@@ -34,6 +34,8 @@ const MOST_LINKS_TOLD: usize = 6;
 enum Reason {
     Cycle,
     Spins,
+    /// The root waits for a child process, which waits for the JVM to read its output.
+    FullPipe,
     /// The lock's holder has ended, or has gone back to waiting for work.
     LostLock,
     /// The holder is asleep with the lock.
@@ -132,7 +134,7 @@ impl<'a> Graph<'a> {
         }
         let sleeps = || parties.iter().filter_map(Party::sleeping);
         let is_under_way = |it: &Sleeping| {
-            !it.wait.idle && is_in_task(it.frames) && matches!(it.wait.kind, WaitKind::Io | WaitKind::Sleep)
+            !it.wait.idle && it.is_in_task() && matches!(it.wait.kind, WaitKind::Io | WaitKind::Sleep)
         };
         Self {
             case,
@@ -180,6 +182,8 @@ impl<'a> Graph<'a> {
         };
         let reason = if spins(root) {
             Reason::Spins
+        } else if still(root).is_some() && root.blocked_child.is_some() {
+            Reason::FullPipe
         } else if through_lock.is_some() && is_gone {
             Reason::LostLock
         } else if still(root).is_some() && root.crew.is_some_and(|crew| self.has_no_worker(crew, root)) {
@@ -228,7 +232,7 @@ impl<'a> Graph<'a> {
                     .filter(is_own)
                     .all(|other| other.sleeping().is_some_and(|its| its.wait.idle || its.place == it.place))
         } else if wants_resource(it)
-            || (is_result || it.calls.contains(M::RENDEZVOUS)) && (is_crowd || is_in_task(it.frames))
+            || (is_result || it.calls.contains(M::RENDEZVOUS)) && (is_crowd || it.is_in_task())
         {
             self.is_quiet
         } else if is_result
@@ -326,6 +330,11 @@ impl<'a> Graph<'a> {
             (Reason::NoWorkerLeft, None) => {
                 sentences.push("It is an event loop, so none of its connections is served.".into())
             }
+            (Reason::FullPipe, _) => {
+                sentences.extend(root.blocked_child.iter().map(|it| {
+                    format!("Its child {it} waits to write to a full pipe, which no thread reads.")
+                }))
+            }
             (Reason::NobodyLeft, _) => sentences.push("No thread is at work that could end that.".into()),
             _ => {}
         }
@@ -353,6 +362,9 @@ impl<'a> Graph<'a> {
         match reason {
             Reason::Spins => {
                 "Find why that loop cannot end. A collection that threads share without a lock can come to hold a cycle, and a flag that is not volatile may never be seen to change."
+            }
+            Reason::FullPipe => {
+                "Read both the child's output and its errors while it runs, or redirect them to a file or to ProcessBuilder.Redirect.DISCARD."
             }
             _ if has(AwaitedKind::Initialiser) => {
                 "Let that class's initialiser wait for no other thread and start no parallel work: move that to a method which is called afterwards."

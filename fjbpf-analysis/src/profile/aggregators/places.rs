@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::profile::catalog::ThreadIndex;
 use crate::profile::classifier::{SiteIndex, Sleep};
 use crate::profile::observed::{Blocked, Sampled, Span};
+use crate::profile::sleeps::Why;
 use crate::profile::weight::Weight;
 
 pub type ByStack = FxHashMap<(ThreadIndex, StackId), Weight>;
@@ -27,6 +28,8 @@ pub struct Places {
     pub contended: ByStack,
     pub explicit_gc: ByStack,
     pub stopping: ByStack,
+    pub needing_heap: ByStack,
+    pub helping: ByStack,
     /// These two are counts.
     pub spawns: ByStack,
     pub throws: ByStack,
@@ -42,6 +45,9 @@ impl Places {
         }
         if node.is_throwing {
             *self.throwing.entry((index, situation.stack)).or_default() += weight;
+        }
+        if node.is_in_execution && sampled.thread.pool.is_none() {
+            *self.helping.entry((index, situation.stack)).or_default() += weight;
         }
         if sampled.sample.is_contended {
             *self.contended.entry((index, situation.stack)).or_default() += weight;
@@ -63,6 +69,9 @@ impl Places {
         }
         if sleep.frames.contains(Meaning::EXPLICIT_GC) {
             *self.explicit_gc.entry((thread, sleep.shown)).or_default() += span.weight();
+        }
+        if sleep.why == Why::NeedsHeap {
+            *self.needing_heap.entry((thread, sleep.shown)).or_default() += span.weight();
         }
         if sleep.frames.contains(Meaning::STOPS_THREADS) {
             *self.stopping.entry((thread, sleep.shown)).or_default() += span.weight();

@@ -1,6 +1,6 @@
 //! Follows what each thread is doing at the end, and for how long it has been: the same sleep, or the same few states on a CPU.
 
-use fjbpf_model::event::{Party, StackId};
+use fjbpf_model::event::{FullPipe, Party, StackId};
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,8 @@ use crate::profile::timeline::Timeline;
 
 /// A loop's states are new at first, and a thread that spins does now and then run something else, such as a safepoint's code.
 const NEW_STATES: (u64, f64) = (32, 0.1);
+/// What is reported at every tick has missed one after this time.
+const MISSED_TICK: Nanos = Nanos::millis(450);
 
 /// Times are from the start of the profile.
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub struct Standing {
     pub loops: FxHashMap<ThreadIndex, Loop>,
     /// The last look at each JVM's wait-for graph: its time and its parties.
     pub looks: FxHashMap<ProcessIndex, (Nanos, Vec<Seen>)>,
+    /// By the thread that waits for the child: when it was first and last seen so.
+    pub full_pipes: FxHashMap<ThreadIndex, (Nanos, Nanos, FullPipe)>,
     /// Each JVM's CPU time in Java code.
     pub load: FxHashMap<ProcessIndex, Timeline<Nanos>>,
 }
@@ -88,6 +92,14 @@ impl Standing {
         let end = earlier.map_or(span.end, |it| it.end.max(span.end));
         let last = LastSleep { wait, stack: sleep.shown, since, end, may_go_on: is_unwoken || is_open };
         self.sleeps.insert(thread, last);
+    }
+
+    pub fn add_full_pipe(&mut self, thread: ThreadIndex, time: Nanos, pipe: FullPipe) {
+        let goes_on = |(_, last, earlier): &&(_, _, FullPipe)| {
+            earlier.child == pipe.child && time - *last < MISSED_TICK
+        };
+        let since = self.full_pipes.get(&thread).filter(goes_on).map_or(time, |(since, ..)| *since);
+        self.full_pipes.insert(thread, (since, time, pipe));
     }
 
     /// The `since` of each is the time of this look.

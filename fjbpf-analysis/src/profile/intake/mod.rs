@@ -156,6 +156,13 @@ impl Intake {
                     throw.count,
                 );
             }
+            Event::FullPipe(pipe) => {
+                totals.standing.add_full_pipe(
+                    catalog.resolve_thread(pipe.tid)?,
+                    range.offset(pipe.time),
+                    pipe,
+                );
+            }
             Event::Standstill(standstill) => self.add_standstill(standstill)?,
             Event::Burst(burst) => {
                 let worker = catalog.resolve_thread(burst.tid)?;

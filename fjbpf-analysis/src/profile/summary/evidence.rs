@@ -4,7 +4,7 @@ use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::event::AwaitedKind;
 use fjbpf_model::units::Nanos;
 
-use crate::profile::Wait;
+use crate::profile::{Wait, WaitKind};
 
 /// In each list of [`Spot`]s the heaviest comes first.
 #[derive(Clone, Default)]
@@ -34,6 +34,10 @@ pub struct Evidence {
     pub explicit_gc: Vec<Spot>,
     /// Time in calls that stop all threads for anything else.
     pub stopping: Vec<Spot>,
+    /// Time waiting for a collection that the thread's own allocation has set off.
+    pub needing_heap: Vec<Spot>,
+    /// CPU time in fork/join tasks, on threads that are no pool's.
+    pub helping: Vec<Spot>,
     /// Starts of threads, by their count. The detail is the JDK's method that was called.
     pub spawns: Vec<Spot>,
     /// The sampled CPU time that went on making, starting and ending threads.
@@ -134,6 +138,8 @@ pub struct Party {
     /// For how long it has been in that state.
     pub time: Nanos,
     pub awaits: Option<Awaits>,
+    /// It waits for this child process, as `gzip (pid 42)`, which has long been unable to write to the JVM.
+    pub blocked_child: Option<String>,
 }
 
 #[derive(Clone)]
@@ -161,6 +167,19 @@ impl Crew {
     /// The time in which its threads had something to do.
     pub fn active(&self) -> Nanos {
         self.alive - self.idle
+    }
+
+    /// The same without sleeps outside any task, with which a loop paces itself.
+    pub fn unpaced(&self) -> Nanos {
+        let is_pause = |it: &Sleeping| it.wait.kind == WaitKind::Sleep && !it.is_in_task();
+        self.active() - self.waits.iter().filter(|it| is_pause(&it.sleeping)).map(|it| it.time).sum()
+    }
+}
+
+impl Sleeping {
+    /// Whether the thread is in the middle of a task.
+    pub fn is_in_task(&self) -> bool {
+        self.frames.intersects(Meaning::RUNS_TASKS | Meaning::EXECUTION | Meaning::CONTINUATION_ENTRY)
     }
 }
 

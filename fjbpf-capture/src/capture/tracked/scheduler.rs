@@ -3,6 +3,7 @@
 //! A launched command's threads are followed before it is known to be a JVM, and even if it is none. Their reports
 //! are left out until it is.
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_common::kernel::{
     GcBurst, Identity, Interest, Schedule, StateEnded, Tallied, Tally, TallyKey, detail, state,
 };
@@ -12,8 +13,10 @@ use fjbpf_model::units::{Nanos, Tid};
 
 use super::Subject;
 use crate::capture::context::CaptureContext;
+use crate::capture::full_pipes::FullPipes;
 use crate::capture::ledger::Entry;
 use crate::capture::raw_event::{Trace, Trigger};
+use crate::capture::sleepers;
 use crate::kernel::Maps;
 
 #[derive(Default)]
@@ -22,6 +25,7 @@ pub struct SchedulerReader {
     is_following: bool,
     /// How often they have parked since the last tick.
     parks: u64,
+    full_pipes: FullPipes,
 }
 
 impl SchedulerReader {
@@ -141,6 +145,9 @@ impl SchedulerReader {
         for entry in entries {
             if let Some((_, Some(trace))) = &entry.sleep {
                 subject.sleepers.note(schedule.who.inner_tid, &trace.user, time - Nanos(schedule.since));
+                if trace.user.has(Meaning::AWAITS_CHILD) && time - Nanos(schedule.since) >= sleepers::LONG {
+                    self.full_pipes.note_waiter(entry.interval.tid);
+                }
             }
             report_interval(subject, entry, capture);
         }
@@ -170,6 +177,12 @@ impl SchedulerReader {
                 let wakes =
                     Wakes { time, woken: thread.tid, waker: waker.as_ref().map(|waker| waker.tid), count };
                 subject.report(capture, [thread.clone()].into_iter().chain(waker), Event::Wakes(wakes));
+            }
+        }
+        let pipes = subject.handle.as_ref().map(|jvm| self.full_pipes.tick(jvm, time));
+        for pipe in pipes.into_iter().flatten() {
+            if let Some(thread) = subject.thread(pipe.tid) {
+                subject.report(capture, [thread], Event::FullPipe(pipe));
             }
         }
         std::mem::take(&mut self.parks)

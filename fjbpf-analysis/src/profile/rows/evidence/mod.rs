@@ -8,10 +8,12 @@ mod spots;
 use crews::Roster;
 use exceptions::Fate;
 use fjbpf_common::frameworks::Meaning;
+use fjbpf_model::event::StackId;
 use fjbpf_model::units::Nanos;
 
 use super::reading::Reading;
 use crate::profile::catalog::ProcessIndex;
+use crate::profile::stacks::Stacks;
 use crate::profile::summary::Evidence;
 
 const RECENT: Nanos = Nanos::millis(2000);
@@ -50,10 +52,18 @@ pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIn
         late_for_safepoints: spots::of(&totals.laggards.stacks, &roster, |stack| (stacks.place(stack), None)),
         explicit_gc: spots::of(&places.explicit_gc, &roster, with_call),
         stopping: spots::of(&places.stopping, &roster, with_call),
+        needing_heap: spots::of(&places.needing_heap, &roster, with_call),
+        helping: spots::of(&places.helping, &roster, |stack| (job_place(stacks, stack), None)),
         spawns: spots::of(&places.spawns, &roster, with_call),
         thread_life_cpu,
         crews: roster.rows(reading, process),
     }
+}
+
+/// The line from which a thread outside the pools began to run tasks.
+fn job_place(stacks: &Stacks, stack: StackId) -> Option<String> {
+    let (began, _) = stacks.upwards(stack).filter(|(_, frame)| frame.is(Meaning::EXECUTION)).last()?;
+    stacks.place(began)
 }
 
 fn recent_load(Reading { totals, steps, .. }: Reading, process: ProcessIndex, end: Nanos) -> f64 {

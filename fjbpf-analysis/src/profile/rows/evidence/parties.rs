@@ -12,6 +12,8 @@ use crate::profile::summary::{Awaits, Party, PartyState, Sleeping, Spot};
 
 /// The heap is looked at less often than the scheduler is read, and with many JVMs far less.
 const LOOK_HOLDS_FOR: Nanos = Nanos::millis(3000);
+/// A pipe that has been full for less may only have a slow reader.
+const FULL_FOR: Nanos = Nanos::millis(1000);
 /// Fewer repeats can be chance.
 const LEAST_REPEATS: u64 = 20;
 
@@ -37,6 +39,7 @@ pub fn rows(
                 state,
                 time,
                 awaits: None,
+                blocked_child: blocked_child(reading, thread, roster.end),
             });
         }
     }
@@ -93,6 +96,12 @@ fn state(
     }
 }
 
+fn blocked_child(Reading { totals, .. }: Reading, thread: ThreadIndex, end: Nanos) -> Option<String> {
+    let (since, last, pipe) = totals.standing.full_pipes.get(&thread)?;
+    (end - *last <= CURRENT && *last - *since >= FULL_FOR)
+        .then(|| format!("{} (pid {})", pipe.comm, pipe.child))
+}
+
 /// A thread that is unmounted or has ended, as the look at `time` found it.
 fn off_the_scheduler(Reading { catalog, .. }: Reading, seen: &Seen, time: Nanos, roster: &Roster) -> Party {
     let virtual_name = || format!("virtual thread {}", seen.party.id);
@@ -107,5 +116,5 @@ fn off_the_scheduler(Reading { catalog, .. }: Reading, seen: &Seen, time: Nanos,
         }
         _ => (virtual_name(), None, PartyState::Active),
     };
-    Party { name, crew, state, time: time - seen.since, awaits: None }
+    Party { name, crew, state, time: time - seen.since, awaits: None, blocked_child: None }
 }
