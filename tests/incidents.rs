@@ -59,6 +59,7 @@ sick! {
     a_lock_that_was_never_given_back_is_stuck: "lostLock",
     an_endless_loop_is_stuck: "endlessLoop",
     a_pool_whose_workers_await_a_queued_task_is_stuck: "queuedOpener",
+    a_child_whose_output_is_not_read_is_stuck: "unreadOutput",
     permits_that_are_handed_on_are_exhausted: "fewPermits",
     pools_that_are_left_behind_are_leaked: "leakedPools",
     tasks_that_throw_into_unread_futures_are_failures: "unreadFutures",

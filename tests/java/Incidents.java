@@ -1,4 +1,7 @@
+import java.io.File;
 import java.io.IOException;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
@@ -327,6 +330,18 @@ public final class Incidents {
         });
     }
 
+    static void runChild() throws Exception {
+        ProcessBuilder child = new ProcessBuilder("head", "-c", "200000", "/dev/zero");
+        (sick ? child : child.redirectOutput(new File("/dev/null"))).start().waitFor();
+    }
+
+    static void unreadOutput() {
+        clients(size, () -> {
+            runChild();
+            remoteCall(100);
+        });
+    }
+
     // Contention.
 
     static void callUnderLock() {
@@ -392,6 +407,41 @@ public final class Incidents {
         Executor own = sick ? Runnable::run : Executors.newSingleThreadExecutor();
         shared.scheduleWithFixedDelay(() -> own.execute(() -> remoteCall(300)), 0, 400, TimeUnit.MILLISECONDS);
         clients(size, () -> shared.schedule(() -> {}, 20, TimeUnit.MILLISECONDS).get());
+    }
+
+    static void lopsidedLanes() {
+        ExecutorService[] lanes = new ExecutorService[8];
+        for (int i = 0; i < lanes.length; i++) {
+            String name = "lane-" + i;
+            lanes[i] = Executors.newSingleThreadExecutor(task -> new Thread(task, name));
+            lanes[i].execute(() -> {});
+        }
+        AtomicLong keys = new AtomicLong();
+        clients(8, () -> {
+            long key = 4 * keys.incrementAndGet();
+            lanes[(int) ((sick ? key : key / 4) % lanes.length)].submit(() -> remoteCall(10 * size)).get();
+        });
+    }
+
+    static void longTaskOnLoop() {
+        ExecutorService loop = Executors.newSingleThreadExecutor();
+        ExecutorService slow = sick ? loop : Executors.newSingleThreadExecutor();
+        start("login", () -> {
+            while (true) {
+                slow.submit(() -> work(100_000)).get();
+                remoteCall(250);
+            }
+        });
+        for (int i = 0; i < 6 * size; i++) {
+            start("caller-" + i, () -> {
+                while (true) {
+                    long began = System.nanoTime();
+                    loop.submit(() -> {}).get();
+                    served(began);
+                    remoteCall(10);
+                }
+            });
+        }
     }
 
     static void joinAtOnce() {
@@ -589,6 +639,28 @@ public final class Incidents {
         });
     }
 
+    static void listThreads(ThreadMXBean threads) {
+        if (sick) {
+            for (long id : threads.getAllThreadIds()) garbage = threads.getThreadInfo(id, 8);
+        } else {
+            garbage = threads.getThreadInfo(threads.getAllThreadIds());
+        }
+    }
+
+    static void pollsThreads() {
+        for (int i = 0; i < 500; i++) start("input-" + i, () -> Thread.sleep(Long.MAX_VALUE));
+        start("monitor", () -> {
+            while (true) {
+                listThreads(ManagementFactory.getThreadMXBean());
+                remoteCall(20);
+            }
+        });
+        clients(size, () -> {
+            work(200);
+            remoteCall(1);
+        });
+    }
+
     static void keepsGarbage() {
         long[][] kept = new long[400_000][12];
         jobs(new ForkJoinPool(2), kept.length, 10_000, i -> {
@@ -610,6 +682,14 @@ public final class Incidents {
 
     static void unsplitJob() {
         jobs(new ForkJoinPool(2), 100, sick ? 100 : 1, i -> work(3000 + 500 * size));
+    }
+
+    static void unsplitStream() {
+        List<Integer> items = IntStream.range(0, 200).boxed().collect(Collectors.toList());
+        clients(1, () -> {
+            Stream<Integer> source = sick ? Stream.of(items).flatMap(List::stream) : items.stream();
+            Stream.concat(source, Stream.of(0)).parallel().forEach(item -> work(200 * size));
+        });
     }
 
     static void smallJobs() {
