@@ -62,7 +62,6 @@ sick! {
     a_child_whose_output_is_not_read_is_stuck: "unreadOutput",
     permits_that_are_handed_on_are_exhausted: "fewPermits",
     pools_that_are_left_behind_are_leaked: "leakedPools",
-    tasks_that_throw_into_unread_futures_are_failures: "unreadFutures",
     a_call_of_system_gc_is_blamed: "collectsOften",
     a_loop_that_delays_safepoints_is_blamed: "longLoop",
 }
@@ -86,6 +85,18 @@ fn a_deadlock_is_told_with_both_sides_and_fails_the_report_that_is_asked_to() {
     let status =
         |kinds| fjbpf(&["report", "--fail-on", kinds]).arg(&recording.path).output().unwrap().status.code();
     assert_eq!(["any", "gc_bound, Stuck", "gc-bound", "deadlock"].map(status), [1, 1, 0, 2].map(Some));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_half_of_the_tasks_that_throws_into_unread_futures_is_counted() {
+    let report = record(&named("unreadFutures"), "sick", "2").report();
+    let finding = &report["findings"][0];
+    assert!(
+        finding["kind"] == "failures" && finding["subject"] == "java.lang.NumberFormatException",
+        "{finding}"
+    );
+    assert!((0.4..0.6).contains(&finding["weight"].as_f64().unwrap()), "{finding}");
 }
 
 mod thorough {

@@ -68,7 +68,11 @@ pub fn throw(ctx: ProbeContext) -> u32 {
     };
     schedule.throws += 1;
     let why = stack::Trigger { kind: trigger::THROW, time: now(), payload: [schedule.throws, 0, 0, 0] };
-    if cpu_state().is_some_and(|cpu| STACKS.spend(&mut cpu.budgets[2], why.time, 1)) {
+    // A stack stands for all since the last one. If the first that the budget allows were always taken, those that lead a burst would
+    // be favoured. So once some have been passed over, a random few more are.
+    // SAFETY: the helper takes no argument.
+    let is_chosen = schedule.throws == 1 || unsafe { aya_ebpf::helpers::bpf_get_prandom_u32() } % 4 == 0;
+    if is_chosen && cpu_state().is_some_and(|cpu| STACKS.spend(&mut cpu.budgets[2], why.time, 1)) {
         schedule.throws = 0;
         stack::take::<{ stack::MAX_COPY_UNDER_LOCK }, false>(&ctx, task, schedule.who.pid, &why, true);
     }

@@ -1,5 +1,6 @@
 //! Finds pools whose work does not fit their cores: there is too little of it at a time, or too much.
 
+use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::text::duration;
 use fjbpf_model::units::Nanos;
 
@@ -89,27 +90,31 @@ pub fn idle_workers(case: &PoolCase) -> Option<Draft> {
 
 const SPLIT: &str = "Split the work evenly and fork before joining; for a stream, use a source that splits well, such as an array or a range.";
 
-/// A thread that starts a parallel stream works on it too. Here it does nearly all, while the pool's workers find nothing to take.
-pub fn caller_works_alone(case: &Case) -> Option<Draft> {
-    let job = case.evidence.helping.first()?;
-    let pool = case.pools().find(|it| it.pool.name.contains("commonPool"))?;
-    let (helped, workers) = (case.evidence.helping.iter().map(|it| it.time).sum::<Nanos>(), pool.busy());
-    let width = (f64::from(pool.most_parallelism()?) + 1.0).min(pool.cpus()?);
-    let is_alone =
-        job.crews.iter().all(|crew| case.mean(case.crew(*crew).alive) < 1.5) && case.mean(helped) < 1.1;
-    let is_notable =
-        job.time >= Nanos::millis(300) && case.mean(job.time) >= 0.25 && workers < job.time.scaled(0.15);
-    let busy = 1.0 + share(workers, helped);
-    (is_notable && is_alone && width >= 2.0 && !case.is_short_of_cpus()).then(|| Draft {
+/// A thread that starts a parallel stream works on it too, so the common pool is one wider than its parallelism.
+/// Here that thread and the workers only ever take turns.
+pub fn stream_on_one_thread(case: &Case) -> Option<Draft> {
+    let job = case.evidence.helping.first().filter(|it| it.crews.len() == 1)?;
+    let (caller, pool) =
+        (case.crew(job.crews[0]), case.pools().find(|it| it.pool.name.contains("commonPool"))?);
+    let joins = caller
+        .waits
+        .iter()
+        .filter(|it| it.sleeping.calls.contains(Meaning::JOIN) && it.sleeping.place == job.place);
+    let time = job.time + joins.map(|it| it.time).sum();
+    let helped: Nanos = case.evidence.helping.iter().map(|it| it.time).sum();
+    let (busy, width) =
+        (share(helped + pool.busy(), time), (f64::from(pool.most_parallelism()?) + 1.0).min(pool.cpus()?));
+    let is_notable = time >= Nanos::millis(300) && case.mean(time) >= 0.25 && (0.7..1.15).contains(&busy);
+    (is_notable && case.mean(caller.alive) < 1.5 && width >= 2.0 && !case.is_short_of_cpus()).then(|| Draft {
         kind: Kind::LowParallelism,
         subject: job.place.clone().unwrap_or_else(|| pool.subject()),
         place: job.place.clone(),
         evidence: format!(
-            "{} ran the parallel work that it starts {} by itself, for {}. The workers of {} had only {} of it.",
-            case.crew(job.crews[0]).name, at(job.place.as_deref()), duration(job.time), pool.pool.name, duration(workers),
+            "The parallel work that {} starts {} took {}, in which {busy:.1} of {width:.0} threads were busy on average.",
+            caller.name, at(job.place.as_deref()), duration(time),
         ),
-        advice: format!("{SPLIT} That could make it up to {:.1} times as fast.", width / busy),
-        weight: case.mean(job.time).min(1.0) * (1.0 - busy / width),
+        advice: format!("{SPLIT} That could make it up to {:.1} times as fast.", width / busy.max(1.0)),
+        weight: case.mean(time).min(1.0) * (1.0 - busy / width),
         crews: job.crews.iter().copied().chain(pool.crew()).collect(),
     })
 }

@@ -4,7 +4,7 @@ use fjbpf_model::text::{duration, without_packages};
 use fjbpf_model::units::Nanos;
 
 use super::case::Case;
-use super::words::{at, at_call, percent, share};
+use super::words::{at, at_call, one, percent, share};
 use super::{Draft, Kind};
 use crate::profile::summary::{Crew, CrewWait, Lock};
 
@@ -75,7 +75,8 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
         subject: class.into(),
         place: holder.and_then(|it| it.place.clone()).or(waiters.place.clone()),
         evidence: format!(
-            "On average {waiting:.1} threads waited for a {class} {}, for {} or {} of their time.{held}",
+            "On average {waiting:.1} threads waited for {} {}, for {} or {} of their time.{held}",
+            one(class),
             at(waiters.place.as_deref()),
             duration(lock.wait_ns),
             percent(cost.min(1.0)),

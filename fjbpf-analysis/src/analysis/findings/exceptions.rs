@@ -4,7 +4,7 @@ use fjbpf_model::text::{count, duration};
 use fjbpf_model::units::Nanos;
 
 use super::case::Case;
-use super::words::{at, percent, share};
+use super::words::{at, one, percent, share};
 use super::{Draft, Kind};
 use crate::profile::summary::CrewKind;
 
@@ -37,6 +37,7 @@ pub fn failures(case: &Case) -> Option<Draft> {
     );
     let worst = timer.or(evidence.failures.first())?;
     let (class, place) = (worst.detail.as_deref()?, at(worst.place.as_deref()));
+    let thrown = one(class);
     let tasks = |crew: &usize| match (&case.crew(*crew).kind, case.executor_of(case.crew(*crew))) {
         (_, Some(executor)) => executor.executed,
         (CrewKind::Pool(id), _) => case.pools().find(|it| it.pool.id == *id)?.pool.takes,
@@ -48,13 +49,13 @@ pub fn failures(case: &Case) -> Option<Draft> {
     let (evidence, advice) = match timer {
         Some(_) => (
             format!(
-                "A periodic task has ended by a {class} {place}. It is never run again, and only its future holds the exception."
+                "A periodic task has ended by {thrown} {place}. It is never run again, and only its future holds the exception."
             ),
             "Catch and log all that a periodic task may throw, and mend that cause.",
         ),
         None => (
             format!(
-                "About {} tasks ended by an exception, mostly a {class} {place}. Their futures hold those, and no caller was seen to ask.",
+                "About {} tasks ended by an exception, mostly {thrown} {place}. Their futures hold those, and no caller was seen to ask.",
                 count(all)
             ),
             "Mend that cause. Read each future's result, or log its failure in whenComplete.",

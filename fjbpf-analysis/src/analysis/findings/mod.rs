@@ -57,7 +57,7 @@ const OF_JVMS: [fn(&Case) -> Option<Draft>; 13] = [
     threads::thread_churn,
     threads::leaked_pools,
     capacity::long_span,
-    capacity::caller_works_alone,
+    capacity::stream_on_one_thread,
 ];
 
 const OF_WAITS: [fn(&Case) -> Vec<Draft>; 7] = [
@@ -127,7 +127,10 @@ fn fold_symptoms(mut drafts: Vec<Draft>) -> Vec<Draft> {
                 if !cause.crews.is_empty() {
                     cause.crews.extend(&draft.crews);
                 }
-                symptoms.push(format!("{} ({})", draft.kind.key(), draft.subject));
+                // A chain of waits has already named its locks.
+                if (cause.kind, draft.kind) != (Kind::Stuck, Kind::Contention) {
+                    symptoms.push(format!("{} ({})", draft.kind.key(), draft.subject));
+                }
             }
             None => causes.push((draft, Vec::new())),
         }

@@ -17,7 +17,7 @@ use fjbpf_model::text::duration;
 use fjbpf_model::units::Nanos;
 
 use super::case::Case;
-use super::words::{at, at_call, counted};
+use super::words::{at, at_call, counted, one};
 use super::{Draft, Kind};
 use crate::profile::WaitKind;
 use crate::profile::summary::{CrewKind, Party, PartyState, Sleeping};
@@ -283,9 +283,10 @@ impl<'a> Graph<'a> {
         let (here, called) = (at(it.place.as_deref()), at_call(it.place.as_deref(), it.call.as_deref()));
         let Some(awaits) = &party.awaits else { return format!("{name} has waited for {time} {called}.") };
         let class = awaits.class.as_deref().unwrap_or_default();
+        let lock = one(class);
         match (awaits.kind, awaits.from.map(|from| &self.parties[from].name)) {
             (AwaitedKind::Lock, Some(other)) => {
-                format!("{name} waits {here} for a {class} that {other} holds.")
+                format!("{name} waits {here} for {lock} that {other} holds.")
             }
             (AwaitedKind::Initialiser, Some(other)) => {
                 format!("{name} waits {here} for the class {class}, which {other} is initialising.")
@@ -298,7 +299,7 @@ impl<'a> Graph<'a> {
                 format!("{name} has waited for {time} {here} for a task that has not begun.")
             }
             _ => {
-                format!("{name} has waited for {time} {here} for a {class} that no thread is found to hold.")
+                format!("{name} has waited for {time} {here} for {lock} that no thread is found to hold.")
             }
         }
     }

@@ -37,3 +37,9 @@ pub fn at_call(place: Option<&str>, call: Option<&str>) -> String {
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
+
+/// As `a Mutex` or `an Account`.
+pub fn one(class: &str) -> String {
+    let starts_with_vowel = class.starts_with(|letter: char| "aeio".contains(letter.to_ascii_lowercase()));
+    format!("{} {class}", if starts_with_vowel { "an" } else { "a" })
+}
