@@ -36,8 +36,10 @@ fn each_sick_program_has_its_cause_first_and_no_healthy_one_has_a_finding() {
 
 #[test]
 fn a_symptom_is_told_in_the_evidence_of_its_cause() {
-    let findings = summary("workUnderLock", "sick").findings.unwrap();
-    assert!(findings[0].evidence.contains("also explains blocking"), "{}", findings[0].evidence);
+    for (program, symptom) in [("queuedOpener", "blocking"), ("collectsOften", "gc_bound")] {
+        let evidence = &summary(program, "sick").findings.unwrap()[0].evidence;
+        assert!(evidence.contains(&format!("also explains {symptom}")), "{evidence}");
+    }
 }
 
 #[test]

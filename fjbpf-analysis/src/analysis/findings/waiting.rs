@@ -21,13 +21,13 @@ pub fn blocking(case: &PoolCase) -> Option<Draft> {
     let timeline = &case.pool.timeline;
     // Without the agent, the sign that work is queued is that no worker is idle.
     let has_work = |at: usize| match timeline.queued.as_ref().zip(timeline.submitted.as_ref()) {
-        // A pool that has a worker idle, or may start another, is about to take what is queued.
+        // A pool with fewer workers at work than its parallelism is about to take what is queued.
         Some((queued, submitted)) => {
             // A forked task may hold much more work. Submissions count if they wait for a fair part of what they take to run.
             (queued[at] >= 0.25 || submitted[at] >= 0.2 * blocked[at])
                 && queued[at] + submitted[at] >= 0.5
-                && idle[at] < 0.5
-                && Some(case.live()[at]) >= case.parallelism_at(at)
+                && f64::from(case.live()[at]) - idle[at] + 0.5
+                    > f64::from(case.parallelism_at(at).unwrap_or(case.live()[at]))
         }
         None => idle[at] < 0.1 && f64::from(case.live()[at]) >= case.cpus().unwrap_or(0.0),
     };
