@@ -53,7 +53,9 @@ fn real_waits(report: &Value) -> impl Iterator<Item = &Value> {
 
 /// A thread that does its housekeeping may meet a lock or a page fault, so a trace of waiting is allowed.
 fn assert_idle(pid: u32, flag: &str) {
-    let report = Recording::of_pid(pid, "1500ms", &[flag]).report();
+    // That is long enough for a hang to be found, and an idle server must not be taken for one.
+    let report = Recording::of_pid(pid, "2600ms", &[flag]).report();
+    assert_eq!(list(&report["findings"]), &[] as &[Value]);
     let lasting: Vec<_> = real_waits(&report)
         .filter(|row| number(&row["time_ns"]) > number(&report["duration_ns"]) / 20)
         .collect();
