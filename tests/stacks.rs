@@ -43,7 +43,9 @@ fn javac_is_rooted(version: u32) {
         "-bootclasspath",
     ]);
     javac.arg(old.join("jre/lib/rt.jar")).args(sources);
-    assert_rooted(&Recording::of_run(&javac).report(), 99.5, &format!("javac {version}"));
+    let report = Recording::of_run(&javac).report();
+    assert_rooted(&report, 99.5, &format!("javac {version}"));
+    assert_eq!(report["findings"], serde_json::json!([]));
 }
 
 fn parallel_streams_are_rooted(version: u32) {
