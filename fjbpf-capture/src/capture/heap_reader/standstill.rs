@@ -13,6 +13,8 @@ use crate::capture::raw_event::JavaStack;
 use crate::symbols::UserStack;
 
 const EVERY: Nanos = Nanos::millis(400);
+/// It takes this many looks to tell any hang. They may overdraw the budget, which a JVM's first readings can use up for seconds.
+const URGENT_LOOKS: u32 = 4;
 
 pub struct Standstill {
     wait_for: WaitFor,
@@ -21,17 +23,22 @@ pub struct Standstill {
     /// Where each unmounted thread was at the last look, by its id, and at how many looks in a row.
     unmounted: FxHashMap<u64, (Vec<RawFrame>, u32)>,
     has_reported_any: bool,
+    looks: u32,
 }
 
 impl Standstill {
     pub fn new(seed: u64) -> Self {
         let (sleepers, unmounted) = Default::default();
-        Self { wait_for: WaitFor::with_seed(seed), sleepers, unmounted, has_reported_any: false }
+        Self { wait_for: WaitFor::with_seed(seed), sleepers, unmounted, has_reported_any: false, looks: 0 }
     }
 
     /// When the last thread has woken, one more look reports that.
     pub fn has_work(&self) -> bool {
         !self.sleepers.is_empty() || self.has_reported_any
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.looks < URGENT_LOOKS
     }
 
     /// Returns how soon to look again.
@@ -44,6 +51,7 @@ impl Standstill {
         out: &mut Vec<Reading>,
     ) -> Result<Nanos, HeapError> {
         let platform: Vec<_> = self.sleepers.iter().filter_map(|it| names.java_thread(*it)).collect();
+        self.looks = self.looks.saturating_add(1);
         let ids = with_virtual.then(|| self.longest_at_each_place());
         let parties = jvm.read_heap(|heap| self.wait_for.look(heap, &platform, ids.as_deref()))?;
         let (before, parties) =

@@ -137,6 +137,7 @@ impl Watched {
                 Job::Locks | Job::Waits => {
                     (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
                 }
+                Job::Standstill if self.standstill.is_urgent() => due,
                 Job::Names | Job::Pools | Job::Executors | Job::Standstill => budget.open_at(),
             };
             Turn { at: due.max(allowed), due, job }
