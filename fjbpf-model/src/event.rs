@@ -284,6 +284,10 @@ pub struct Process {
     #[n(15)]
     #[cbor(default)]
     pub shows_standstills: bool,
+    /// It made exceptions so fast that they are no longer counted.
+    #[n(16)]
+    #[cbor(default)]
+    pub has_too_many_throws: bool,
 }
 
 impl Process {
@@ -520,6 +524,10 @@ pub struct Sample {
     #[n(9)]
     #[cbor(default)]
     pub is_contended: bool,
+    /// It had just read the end of a socket or a pipe, and an earlier sample had read that same end.
+    #[n(10)]
+    #[cbor(default)]
+    pub rereads_end: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]

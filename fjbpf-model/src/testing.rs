@@ -103,6 +103,7 @@ pub fn events(stacks: &[(&str, usize)]) -> Vec<Event> {
             cycles_are_estimated: false,
             repeats: false,
             is_contended: false,
+            rereads_end: false,
         };
         for _ in 0..*samples {
             events.push(Event::Sample(sample));

@@ -3,9 +3,15 @@ import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
+import java.nio.ByteBuffer;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.nio.channels.ServerSocketChannel;
+import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -328,6 +334,28 @@ public final class Incidents {
             own.get().setSoTimeout(sick ? 0 : 20);
             synchronized (sick ? server : own.get()) { ask(own.get()); }
         });
+    }
+
+    static void drain(SelectionKey key) throws IOException {
+        if (((SocketChannel) key.channel()).read(ByteBuffer.allocate(64)) < 0 && !sick) key.channel().close();
+    }
+
+    /** Peers have gone, and the event loop that goes round their sockets takes a CPU from the requests. */
+    static void closedPeers() throws IOException {
+        ServerSocketChannel server = ServerSocketChannel.open().bind(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0));
+        Selector selector = Selector.open();
+        for (int i = 0; i < 8 * size; i++) {
+            SocketChannel.open(server.getLocalAddress()).close();
+            server.accept().configureBlocking(false).register(selector, SelectionKey.OP_READ);
+        }
+        start("loop", () -> {
+            while (true) {
+                selector.select();
+                for (SelectionKey key : selector.selectedKeys()) drain(key);
+                selector.selectedKeys().clear();
+            }
+        });
+        clients(CPUS, () -> work(1000));
     }
 
     static void runChild() throws Exception {

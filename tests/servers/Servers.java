@@ -35,6 +35,9 @@ import reactor.core.scheduler.Schedulers;
  */
 public final class Servers {
     static final String HOST = "127.0.0.1";
+    /** With enough threads, Tomcat and Reactor are healthy. */
+    static final int THREADS = Integer.getInteger("threads", 2);
+    static final int SLOW_MILLIS = Integer.getInteger("slow", 40);
     static final AtomicLong SLOW = new AtomicLong();
     static final AtomicLong QUEUED = new AtomicLong();
 
@@ -56,7 +59,7 @@ public final class Servers {
     static String slow() {
         long start = System.nanoTime();
         try {
-            Thread.sleep(40);
+            Thread.sleep(SLOW_MILLIS);
         } catch (InterruptedException e) {
             throw new IllegalStateException(e);
         }
@@ -90,7 +93,7 @@ public final class Servers {
         tomcat.setPort(0);
         tomcat.getConnector().setProperty("address", HOST);
         tomcat.getConnector().setProperty("minSpareThreads", "2");
-        tomcat.getConnector().setProperty("maxThreads", "2");
+        tomcat.getConnector().setProperty("maxThreads", String.valueOf(THREADS));
         Tomcat.addServlet(tomcat.addContext("", null), "orders", new Orders()).addMapping("/");
         tomcat.start();
         ready(tomcat.getConnector().getLocalPort());
@@ -135,7 +138,7 @@ public final class Servers {
     }
 
     static void reactor() {
-        Mono<String> work = Mono.fromCallable(Servers::answer).subscribeOn(Schedulers.fromExecutor(Executors.newFixedThreadPool(2)));
+        Mono<String> work = Mono.fromCallable(Servers::answer).subscribeOn(Schedulers.fromExecutor(Executors.newFixedThreadPool(THREADS)));
         reactor.netty.http.server.HttpServer.create().host(HOST).port(0)
             .handle((request, response) -> work.flatMap(time -> response.header("X-Slow", time).send()))
             .bindUntilJavaShutdown(java.time.Duration.ofMinutes(1), server -> ready(server.port()));

@@ -150,6 +150,34 @@ fn reactor_netty() {
 mod thorough {
     use super::*;
 
+    /// Its requests either wait, or fill the CPUs. The pool of connections has enough for the eight clients.
+    #[test]
+    #[ignore = "needs root"]
+    fn a_loaded_server_with_enough_threads_has_no_finding() {
+        let directory = scratch();
+        let (home, class_path) =
+            (directory.path().to_str().unwrap(), compile("Servers", "libraries", directory.path()));
+        for server in ["tomcat", "reactor"] {
+            for (slow, requests) in [("-Dslow=10", 250), ("-Dslow=0", 1000)] {
+                let words = ["-cp", &class_path, "-Dthreads=50", slow, "Servers", server, home];
+                let mut workload = Program::start(&mut jdk::java(21, &words));
+                let port = figure(&workload.until("ready"), "port") as u16;
+                for flag in ["--no-attach", "--attach"] {
+                    let recording = Recording::new();
+                    load(port, 100);
+                    let recorder = recording.start(workload.pid(), &[flag]);
+                    load(port, requests);
+                    Recording::stop(recorder);
+                    assert_eq!(
+                        list(&recording.report()["findings"]),
+                        &[] as &[Value],
+                        "{server} {slow} {flag}"
+                    );
+                }
+            }
+        }
+    }
+
     #[test]
     #[ignore = "needs root"]
     fn jetty() {

@@ -194,6 +194,7 @@ impl Encoder {
                 weight: Weight { cpu, cycles, stride, cycles_are_estimated },
                 repeats,
                 is_contended,
+                rereads_end,
             } => {
                 let complete = !trace.user.has_gap();
                 Event::Sample(Sample {
@@ -207,6 +208,7 @@ impl Encoder {
                     cycles_are_estimated,
                     repeats,
                     is_contended,
+                    rereads_end,
                 })
             }
             Trigger::Sleep(interval) => {

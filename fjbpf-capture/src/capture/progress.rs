@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use fjbpf_model::units::{Nanos, Tid};
 use fjbpf_unwind::Registers;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// A loop that makes no progress goes through few states: one for each of its instructions and each of the objects that it circles.
 const STATES: usize = 64;
@@ -14,7 +14,7 @@ const STACK_BYTES: usize = 1024;
 const CACHE_LINE: u64 = 64;
 /// Two CPUs are taken to fight over a cache line if both are sampled at it within this time.
 const TOGETHER: Nanos = Nanos::millis(50);
-const LINES: usize = 32;
+const STREAMS: usize = 256;
 
 /// The states that one thread was last sampled in, as hashes.
 #[derive(Default)]
@@ -33,20 +33,43 @@ impl States {
     }
 }
 
-/// The cache lines that a process's threads were last sampled updating atomically, each with the thread, its CPU and the time.
+/// By CPU: the last atomic update that a process's threads were sampled at.
 #[derive(Default)]
-pub struct AtomicUpdates(VecDeque<(u64, Tid, u32, Nanos)>);
+pub struct AtomicUpdates(FxHashMap<u32, Update>);
+
+struct Update {
+    line: u64,
+    tid: Tid,
+    time: Nanos,
+    /// Another CPU's last update was of the same line.
+    is_shared: bool,
+}
 
 impl AtomicUpdates {
-    /// Returns whether another thread has just updated that line from another CPU.
+    /// Returns whether another CPU is updating that line too. It must be seen twice in a row, since threads that only take
+    /// turns at a line, as at the cells of a `LongAdder`, look so for a moment whenever one takes another's place.
     pub fn is_contended(&mut self, address: u64, tid: Tid, cpu: u32, time: Nanos) -> bool {
         let line = address / CACHE_LINE;
-        self.0.retain(|(its_line, its_tid, ..)| (*its_line, *its_tid) != (line, tid));
-        self.0.truncate(LINES - 1);
-        self.0.push_front((line, tid, cpu, time));
-        self.0.iter().any(|(its_line, _, its_cpu, then)| {
-            *its_line == line && *its_cpu != cpu && time - *then < TOGETHER
-        })
+        let is_rival = |it: &Update| it.line == line && it.tid != tid && time - it.time < TOGETHER;
+        let is_shared = self.0.iter().any(|(its_cpu, it)| *its_cpu != cpu && is_rival(it));
+        let before = self.0.insert(cpu, Update { line, tid, time, is_shared });
+        is_shared && before.is_some_and(|it| it.is_shared)
+    }
+}
+
+/// The inodes of the sockets and pipes in which a process was last sampled reading the end.
+#[derive(Default)]
+pub struct EndedStreams(VecDeque<u64>);
+
+impl EndedStreams {
+    /// Returns whether that end has been read before. A sound program reads it once.
+    pub fn is_read_again(&mut self, inode: u64) -> bool {
+        let is_known = self.0.contains(&inode);
+        if !is_known {
+            self.0.truncate(STREAMS - 1);
+            self.0.push_front(inode);
+        }
+        is_known
     }
 }
 
@@ -59,7 +82,8 @@ mod tests {
         let second = |address, tid, cpu, millis| {
             let mut updates = AtomicUpdates::default();
             assert!(!updates.is_contended(0x1000, Tid(1), 0, Nanos::millis(100)));
-            updates.is_contended(address, Tid(tid), cpu, Nanos::millis(millis))
+            assert!(!updates.is_contended(address, Tid(tid), cpu, Nanos::millis(millis)));
+            updates.is_contended(address, Tid(tid), cpu, Nanos::millis(millis + 2))
         };
         assert!(second(0x1038, 2, 1, 102));
         assert!(!second(0x1040, 2, 1, 102) && !second(0x1000, 1, 1, 102));

@@ -67,6 +67,7 @@ pub enum Trigger {
         weight: Weight,
         repeats: bool,
         is_contended: bool,
+        rereads_end: bool,
     },
     /// The thread of a sample held this lock.
     Holds {

@@ -165,16 +165,14 @@ impl VmWatch {
         events
     }
 
-    /// Takes either probe off for good if it has fired too often in the last `period`.
-    pub fn limit_probes(&mut self, parks: u64, throws: u64, period: Nanos) {
+    /// Takes either probe off for good if it has fired too often in the last `period`. Returns whether that of exceptions has just come off.
+    pub fn limit_probes(&mut self, parks: u64, throws: u64, period: Nanos) -> bool {
         let seconds = period.seconds().max(0.25);
-        if throws as f64 > MAX_THROWS_A_SECOND * seconds {
-            self.throw_probe = None;
-        }
         if parks as f64 > MAX_PARKS_A_SECOND * seconds {
             self.park_probe = None;
             self.probes.parks = false;
         }
+        self.throw_probe.take_if(|_| throws as f64 > MAX_THROWS_A_SECOND * seconds).is_some()
     }
 
     pub fn read_limit(&mut self, process: &Handle, time: Nanos) -> Option<Event> {

@@ -52,6 +52,14 @@ impl Handle {
         })
     }
 
+    /// The inode of a socket or a pipe. Unlike a file, these have nothing more to give once they have ended.
+    pub fn stream(&self, descriptor: i32) -> Option<u64> {
+        match self.name_of(descriptor)?.parse() {
+            Ok(FDTarget::Socket(inode) | FDTarget::Pipe(inode)) => Some(inode),
+            _ => None,
+        }
+    }
+
     /// The name of the file or the pipe, if the thread is asleep in a write.
     pub(super) fn file_being_written(&self, tid: Tid) -> Option<String> {
         let (_, (descriptor, _)) =

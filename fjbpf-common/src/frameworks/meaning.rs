@@ -95,6 +95,8 @@ bitflags::bitflags! {
         const LOAD_CLASS = 1 << 34;
         /// In a package whose native methods do I/O.
         const IO = 1 << 35;
+        /// A native method that reads from a descriptor.
+        const READ = 1 << 75;
         /// In the implementation of sockets and channels.
         const SOCKET = 1 << 36;
         /// Waits for any of several sockets.

@@ -2,3 +2,4 @@
 
 mod forged;
 mod simulated;
+mod simulator;

@@ -52,6 +52,14 @@ impl<'a> Case<'a> {
         all.find(|it| it.pid == self.jvm.pid && it.name == crew.name && it.class == *class)
     }
 
+    /// How many tasks a pool or an executor has taken, by its own count.
+    pub fn tasks_run(&'a self, crew: &Crew) -> Option<u64> {
+        match crew.kind {
+            CrewKind::Pool(id) => self.pools().find(|it| it.pool.id == id)?.pool.takes,
+            _ => self.executor_of(crew)?.executed,
+        }
+    }
+
     /// How many threads spend this much time at once, on average.
     pub fn mean(&self, time: Nanos) -> f64 {
         share(time, self.life)

@@ -6,7 +6,6 @@ use fjbpf_model::units::Nanos;
 use super::case::Case;
 use super::words::{at, one, percent, share};
 use super::{Draft, Kind};
-use crate::profile::summary::CrewKind;
 
 pub fn exceptions(case: &Case) -> Option<Draft> {
     let all = &case.evidence.throwing;
@@ -38,13 +37,13 @@ pub fn failures(case: &Case) -> Option<Draft> {
     let worst = timer.or(evidence.failures.first())?;
     let (class, place) = (worst.detail.as_deref()?, at(worst.place.as_deref()));
     let thrown = one(class);
-    let tasks = |crew: &usize| match (&case.crew(*crew).kind, case.executor_of(case.crew(*crew))) {
-        (_, Some(executor)) => executor.executed,
-        (CrewKind::Pool(id), _) => case.pools().find(|it| it.pool.id == *id)?.pool.takes,
-        _ => None,
-    };
-    let tasks = worst.crews.iter().filter_map(tasks).fold(0, u64::saturating_add).max(all);
-    let cost = if timer.is_some() { 0.5 } else { all as f64 / tasks as f64 };
+    let tasks =
+        worst.crews.iter().filter_map(|crew| case.tasks_run(case.crew(*crew))).fold(0, u64::saturating_add);
+    let counted = evidence.throws_counted_for.map_or(1.0, |time| case.mean(time).clamp(0.01, 1.0));
+    let cost = if timer.is_some() { 0.5 } else { all as f64 / (tasks as f64 * counted).max(all as f64) };
+    let when = evidence
+        .throws_counted_for
+        .map(|time| format!(" in the {} for which they were counted", duration(time)));
     let is_unseen = all >= 10 && cost >= 0.05 && evidence.failures_reported < all / 2;
     let (evidence, advice) = match timer {
         Some(_) => (
@@ -55,8 +54,9 @@ pub fn failures(case: &Case) -> Option<Draft> {
         ),
         None => (
             format!(
-                "About {} tasks ended by an exception, mostly {thrown} {place}. Their futures hold those, and no caller was seen to ask.",
-                count(all)
+                "About {} tasks ended by an exception{}, mostly {thrown} {place}. Their futures hold those, and no caller was seen to ask.",
+                count(all),
+                when.unwrap_or_default(),
             ),
             "Mend that cause. Read each future's result, or log its failure in whenComplete.",
         ),

@@ -10,6 +10,7 @@ mod case;
 mod contention;
 mod exceptions;
 mod kind;
+mod livelock;
 mod overhead;
 mod pauses;
 mod pool_case;
@@ -44,7 +45,8 @@ const OF_POOLS: [fn(&PoolCase) -> Option<Draft>; 8] = [
 ];
 
 /// Those that raise one finding at most.
-const OF_JVMS: [fn(&Case) -> Option<Draft>; 13] = [
+const OF_JVMS: [fn(&Case) -> Option<Draft>; 14] = [
+    livelock::at_end_of_stream,
     pauses::slow_safepoint,
     pauses::stopped_on_request,
     pauses::explicit_gc,

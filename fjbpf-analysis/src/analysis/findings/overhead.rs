@@ -29,6 +29,10 @@ pub fn too_fine(case: &PoolCase) -> Option<Draft> {
     let (task, _) = small.max_by_key(|(task, cpu)| {
         (task.runs().filter(|_| task.forked > Some(0) || task.count > Some(0)), *cpu)
     })?;
+    // A task that is never forked has no cut-off to raise, and if workers wake for each, that is what it costs.
+    if task.forked == Some(0) && churn(case).is_some() {
+        return None;
+    }
     let (size, how_much) = match task.mean_ns.filter(|mean| mean.0 > 0) {
         Some(mean) => (
             format!(

@@ -221,7 +221,12 @@ pub fn one_at_a_time(case: &Case) -> Vec<Draft> {
             CrewKind::Pool(id) => case.pools().find(|it| it.pool.id == id)?.width(),
             _ => f64::from(case.executor_of(pool)?.most_workers?),
         };
-        let busy = share(pool.active(), wait.time);
+        // On a busy machine, workers that are woken in vain wait for a CPU too. A wait for each task tells that they had none.
+        let waits_for_each =
+            case.tasks_run(pool).is_some_and(|tasks| tasks as f64 <= 1.1 * wait.count as f64);
+        let [with_queueing, running] =
+            [pool.active(), pool.active() - pool.runnable].map(|it| share(it, wait.time));
+        let busy = if waits_for_each { with_queueing.min(running.max(1.0)) } else { with_queueing };
         let is_serial = it.wait.kind == WaitKind::Future
             && wait.threads == 1
             && wait.count >= 4

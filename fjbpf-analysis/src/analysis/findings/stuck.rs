@@ -221,8 +221,9 @@ impl<'a> Graph<'a> {
             root.awaits.as_ref().is_some_and(|it| it.kind == AwaitedKind::Task && it.from.is_none());
         let is_own = |other: &&Party| other.crew == root.crew;
         if it.wait.kind.can_be_held() {
-            // Nobody was found to hold it, and it has not been taken either.
-            self.is_quiet
+            // Nobody was found to hold it, and it has not been taken either. An unfair lock can pass one waiter over for seconds.
+            let has_holder = root.awaits.as_ref().is_some_and(|it| it.from.is_some());
+            self.is_quiet && !has_holder && !self.has_got_through(root, it)
         } else if wants_resource(it) && is_crowd && !self.has_got_through(root, it) {
             // Those that hold the resource would be among the same threads, and at work.
             self.is_quiet

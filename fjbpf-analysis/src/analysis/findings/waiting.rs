@@ -118,11 +118,6 @@ pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
     let runs_own_tasks = task.count.max(task.forked)? / 4 > case.pool.submissions?;
     let recompiling = case.jvm.recompiling.map_or(Nanos(0), |it| it.total_ns);
     // So are a job's own parts, which were all submitted at its start. Somebody must have come later, or be waiting.
-    let depths = case.pool.timeline.submitted.as_deref().unwrap_or_default();
-    // Depths are sampled, so each is taken as the median of three.
-    let medians = depths.windows(3).map(|it| it[0].max(it[1]).min(it[0].min(it[1]).max(it[2])));
-    let mut later = medians.skip_while(|depth| *depth < 0.5).skip(2);
-    let came_later = later.next().is_some_and(|first| later.any(|depth| depth >= first + 0.75));
     let mut waits =
         case.whole.crews().filter(|(index, _)| Some(*index) != case.crew()).flat_map(|(_, crew)| &crew.waits);
     let is_awaited = waits.any(|it| {
@@ -135,7 +130,7 @@ pub fn starved_submissions(case: &PoolCase) -> Option<Draft> {
     });
     let is_notable = queues.longest_wait_ns >= Nanos::millis(200) + recompiling
         && runs_own_tasks
-        && (came_later || is_awaited);
+        && (queues.has_latecomers || is_awaited);
     if !is_notable {
         return None;
     }

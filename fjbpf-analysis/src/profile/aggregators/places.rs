@@ -5,7 +5,7 @@ use fjbpf_model::event::{FrameId, StackId};
 use fjbpf_model::units::Nanos;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::profile::catalog::ThreadIndex;
+use crate::profile::catalog::{ProcessIndex, ThreadIndex};
 use crate::profile::classifier::{SiteIndex, Sleep};
 use crate::profile::observed::{Blocked, Sampled, Span};
 use crate::profile::sleeps::Why;
@@ -26,6 +26,7 @@ pub struct Places {
     pub event_loops: FxHashSet<ThreadIndex>,
     pub throwing: ByStack,
     pub contended: ByStack,
+    pub rereading: ByStack,
     pub explicit_gc: ByStack,
     pub stopping: ByStack,
     pub needing_heap: ByStack,
@@ -33,6 +34,8 @@ pub struct Places {
     /// These two are counts.
     pub spawns: ByStack,
     pub throws: ByStack,
+    /// When a stack first and last stood for several of a JVM's exceptions.
+    pub many_throws: FxHashMap<ProcessIndex, (Nanos, Nanos)>,
     /// Each thread's CPU time in the making of threads, and outside all Java code.
     pub starting: FxHashMap<ThreadIndex, [Nanos; 2]>,
 }
@@ -51,6 +54,9 @@ impl Places {
         }
         if sampled.sample.is_contended {
             *self.contended.entry((index, situation.stack)).or_default() += weight;
+        }
+        if sampled.sample.rereads_end {
+            *self.rereading.entry((index, situation.stack)).or_default() += weight;
         }
         if node.is_starting_thread || !node.has_java && !node.has_gap {
             self.starting.entry(index).or_default()[usize::from(!node.has_java)] += sampled.sample.cpu;
@@ -87,7 +93,16 @@ impl Places {
         }
     }
 
-    pub fn add_throws(&mut self, thread: ThreadIndex, stack: StackId, count: u64) {
+    pub fn add_throws(
+        &mut self,
+        (process, thread): (ProcessIndex, ThreadIndex),
+        stack: StackId,
+        count: u64,
+        time: Nanos,
+    ) {
+        if count > 1 {
+            self.many_throws.entry(process).or_insert((time, time)).1 = time;
+        }
         *self.throws.entry((thread, stack)).or_default() += Weight { count, amount: count, cycles: 0 };
     }
 

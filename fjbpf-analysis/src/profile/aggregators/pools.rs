@@ -11,6 +11,9 @@ use crate::profile::summary::Queues;
 use crate::profile::timeline::{Merge, Steps, Timeline, merged};
 use crate::profile::weight::{Weight, add};
 
+/// The parts of one job are all submitted within this time.
+const LATE: Nanos = Nanos::millis(50);
+
 #[derive(Default)]
 pub struct Pools(FxHashMap<PoolKey, PoolTotals>);
 
@@ -30,7 +33,10 @@ pub struct PoolTotals {
     longest_wait: Nanos,
     /// In the submission queues at the last reading.
     left: u32,
-    /// When that was, and the tasks in all the queues.
+    /// The last reading that found those empty, or else the first; and whether they have grown long after that.
+    backlog_since: Option<Nanos>,
+    has_latecomers: bool,
+    /// When the last reading was, and the tasks in all the queues.
     pub last_reading: Option<(Nanos, u64)>,
     parallelism: Timeline<Latest>,
     pub spares: FxHashMap<StackId, Weight>,
@@ -105,6 +111,7 @@ impl PoolTotals {
             mean_submitted: (submitted / read_for).min(self.most_submitted.into()),
             most_submitted: self.most_submitted,
             left_submitted: self.left,
+            has_latecomers: self.has_latecomers,
             mean_wait_ns: mean_wait,
             longest_wait_ns: self.longest_wait,
         })
@@ -134,6 +141,11 @@ impl PoolTotals {
         self.most_queued = self.most_queued.max(reading.queued);
         self.most_submitted = self.most_submitted.max(reading.submitted);
         self.longest_wait = self.longest_wait.max(reading.waited);
+        let since = *self.backlog_since.get_or_insert(time);
+        self.has_latecomers |= self.left > 0 && reading.submitted > self.left && time - since >= LATE;
+        if reading.submitted == 0 {
+            self.backlog_since = Some(time);
+        }
         self.left = reading.submitted;
         self.parallelism.at(time).merge(&Latest(reading.parallelism));
     }

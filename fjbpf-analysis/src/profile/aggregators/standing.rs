@@ -24,6 +24,8 @@ pub struct Standing {
     pub looks: FxHashMap<ProcessIndex, (Nanos, Vec<Seen>)>,
     /// By the thread that waits for the child: when it was first and last seen so.
     pub full_pipes: FxHashMap<ThreadIndex, (Nanos, Nanos, FullPipe)>,
+    /// When each JVM was first and last sampled reading a stream's end again.
+    pub rereading: FxHashMap<ProcessIndex, (Nanos, Nanos)>,
     /// Each JVM's CPU time in Java code.
     pub load: FxHashMap<ProcessIndex, Timeline<Nanos>>,
 }
@@ -64,6 +66,9 @@ impl Standing {
             return;
         }
         *self.load.entry(situation.process).or_default().at(time) += sampled.sample.cpu;
+        if sampled.sample.rereads_end {
+            self.rereading.entry(situation.process).or_insert((time, time)).1 = time;
+        }
         let new = || Loop { since: time, end: time, repeats: 0, new_states: 0, stack: situation.stack };
         let known = self.loops.entry(index).or_insert_with(new);
         known.end = known.end.max(time);

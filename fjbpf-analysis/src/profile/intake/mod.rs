@@ -151,9 +151,10 @@ impl Intake {
             Event::Throw(throw) => {
                 let thread = catalog.resolve_thread(throw.tid)?;
                 totals.places.add_throws(
-                    thread,
+                    (catalog.process_of(thread), thread),
                     catalog.resolve_context(thread, throw.context)?.stack,
                     throw.count,
+                    throw.time,
                 );
             }
             Event::FullPipe(pipe) => {

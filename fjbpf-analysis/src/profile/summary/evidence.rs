@@ -26,8 +26,13 @@ pub struct Evidence {
     pub ended_timers: Vec<Spot>,
     /// How often a future's failure was thrown at a caller.
     pub failures_reported: u64,
+    /// If exceptions came too fast to go on counting them: for how long they had come so.
+    pub throws_counted_for: Option<Nanos>,
     /// CPU time at variables that several CPUs were updating. The detail is the JDK's method that was called.
     pub contended: Vec<Spot>,
+    /// Samples that read the end of a socket or a pipe again, with the JDK's method; and the time from the first to the last.
+    pub rereading: Vec<Spot>,
+    pub rereading_for: Nanos,
     /// CPU time while other threads waited for this one to stop for a safepoint.
     pub late_for_safepoints: Vec<Spot>,
     /// Time in calls that ask for a collection.

@@ -99,6 +99,9 @@ pub struct Queues {
     pub most_submitted: u32,
     /// Still waiting at the last reading.
     pub left_submitted: u32,
+    /// A submission has come while others had long been waiting.
+    #[serde(skip)]
+    pub has_latecomers: bool,
     /// `None` if those outnumber the submissions that were taken.
     pub mean_wait_ns: Option<Nanos>,
     pub longest_wait_ns: Nanos,

@@ -17,7 +17,7 @@ use crate::capture::context::CaptureContext;
 use crate::capture::image::Image;
 use crate::capture::lock_watches::{SampledThread, WatchedLock};
 use crate::capture::long_sleeps;
-use crate::capture::progress::AtomicUpdates;
+use crate::capture::progress::{AtomicUpdates, EndedStreams};
 use crate::capture::raw_event::{Trace, Trigger};
 use crate::kernel::{self, Audit, Discrepancy, Weight};
 use crate::symbols::UserStack;
@@ -68,6 +68,7 @@ pub struct StackReader {
     pub audit: Audit,
     has_warned_of_audit: bool,
     atomic_updates: AtomicUpdates,
+    ended_streams: EndedStreams,
 }
 
 impl StackReader {
@@ -109,6 +110,8 @@ impl StackReader {
             jvm.and_then(|jvm| fjbpf_unwind::atomic_update(jvm, taken.registers(), taken.stack(), time));
         let is_contended =
             updated.is_some_and(|it| self.atomic_updates.is_contended(it, tid, sample.cpu, time));
+        let rereads_end =
+            ended_stream(subject, taken, &user).is_some_and(|it| self.ended_streams.is_read_again(it));
         let kernel = sample.kernel.iter().take(sample.kernel_len as usize).copied().collect();
         let origin = subject.origins.get(sample.origin);
         let trace = Arc::new(Trace { kernel, origin, ..trace(subject, tid, user, slot, capture, time) });
@@ -116,7 +119,7 @@ impl StackReader {
             capture,
             tid,
             trace.clone(),
-            Trigger::Sample { time, weight, repeats, is_contended },
+            Trigger::Sample { time, weight, repeats, is_contended, rereads_end },
         );
         for WatchedLock { lock, waiters, .. } in held_locks(subject, sample, &trace.user) {
             let holds =
@@ -254,6 +257,13 @@ impl StackReader {
 fn shows_its_progress(stack: &UserStack) -> bool {
     let is_io = |it: &Method| it.is_native && it.meaning.contains(Meaning::IO);
     stack.innermost_method().is_some_and(|it| !is_io(it) || stack.has(Meaning::SELECT))
+}
+
+/// The inode of the socket or the pipe whose end a sample's thread has just read.
+fn ended_stream(subject: &Subject, taken: Taken, stack: &UserStack) -> Option<u64> {
+    let descriptor = taken.registers().descriptor_that_gave_nothing()?;
+    stack.innermost_method().filter(|it| it.meaning.contains(Meaning::READ))?;
+    subject.handle.as_ref()?.stream(descriptor)
 }
 
 /// The contended locks that a sample's thread held. In a native method it is left out, since the heap reader sees it there.

@@ -123,8 +123,9 @@ impl VmReader {
         period: Nanos,
     ) {
         self.read_gauges(subject, capture, time, true);
-        if let Some(watch) = &mut self.watch {
-            watch.limit_probes(parks, std::mem::take(&mut self.throws), period);
+        let throws = std::mem::take(&mut self.throws);
+        if self.watch.as_mut().is_some_and(|watch| watch.limit_probes(parks, throws, period)) {
+            subject.update(capture, |info| info.has_too_many_throws = true);
         }
         self.declare_probes(subject, capture);
         self.report_cpu_limit(subject, capture, time);

@@ -5,10 +5,13 @@ use fjbpf_common::arch::{EXEC_AND_CLONE, GENERAL_REGISTERS, REGISTER_CALL, REGIS
 use crate::{Cursor, StackCopy};
 
 /// These are in the numbering that instructions use.
+const RAX: usize = 0;
+const RCX: usize = 1;
 const RDX: usize = 2;
 const RBX: usize = 3;
 pub const RSP: usize = 4;
 pub const RBP: usize = 5;
+const RDI: usize = 7;
 const R13: usize = 13;
 /// What a call may change: rax, rcx, rdx, rsi, rdi and r8 to r11.
 pub const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
@@ -65,6 +68,13 @@ impl Registers {
     /// The thread is in `execve`, `execveat`, `clone` or `clone3`, which can leave it with no user stack.
     pub(crate) fn may_be_new(&self) -> bool {
         self.system_call.is_some_and(|call| EXEC_AND_CLONE.contains(&call))
+    }
+
+    /// The first argument of the system call that has just returned 0, although its third, a length, was more.
+    pub fn descriptor_that_gave_nothing(&self) -> Option<i32> {
+        // The instruction leaves the address that it returns to in rcx.
+        let has_returned = self.general[RCX] == Some(self.pc) && self.general[RAX] == Some(0);
+        self.general[RDI].filter(|_| has_returned && self.general[RDX] > Some(0))?.try_into().ok()
     }
 
     pub(crate) fn exception_pc(&self) -> Option<u64> {

@@ -43,12 +43,21 @@ pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIn
             .iter()
             .map(|it| it.count)
             .fold(0, u64::saturating_add),
+        throws_counted_for: (places.many_throws.get(&process))
+            .filter(|_| catalog.process(process).has_too_many_throws)
+            .map(|(first, last)| *last - *first),
         cpus: limit.map(|limit| limit.quota_cpus.unwrap_or(f64::MAX).min(limit.cpus.into())),
         shows_standstills: catalog.process(process).shows_standstills,
         parties: parties::rows(reading, process, &roster),
         recent_load: recent_load(reading, process, roster.end),
         throwing: spots::of(&places.throwing, &roster, |stack| exceptions::thrower(stacks, stack)),
         contended: spots::of(&places.contended, &roster, with_call),
+        rereading: spots::of(&places.rereading, &roster, with_call),
+        rereading_for: totals
+            .standing
+            .rereading
+            .get(&process)
+            .map_or(Nanos(0), |(first, last)| *last - *first),
         late_for_safepoints: spots::of(&totals.laggards.stacks, &roster, |stack| (stacks.place(stack), None)),
         explicit_gc: spots::of(&places.explicit_gc, &roster, with_call),
         stopping: spots::of(&places.stopping, &roster, with_call),
