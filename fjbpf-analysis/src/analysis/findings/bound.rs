@@ -24,7 +24,7 @@ pub fn describe(case: &Case) -> Option<String> {
     if case.life == Nanos(0) {
         return None;
     }
-    Some(match (call, running) {
+    let bound = match (call, running) {
         (Some(call), _) if case.mean(call.time) >= IDLE => format!(
             "Its work mostly waits: on average {:.1} threads {}.",
             case.mean(call.time),
@@ -42,5 +42,8 @@ pub fn describe(case: &Case) -> Option<String> {
         }
         _ if case.summary.ebpf => "It is idle.".into(),
         _ => "It hardly runs.".into(),
-    })
+    };
+    let compiling = Some(case.jvm.cpu.jit_ns).filter(|it| *it > cpu && case.mean(*it) >= IDLE);
+    let warming = compiling.map(|it| format!(" Its JIT compilers keep {:.1} CPUs busy.", case.mean(it)));
+    Some(bound + &warming.unwrap_or_default())
 }

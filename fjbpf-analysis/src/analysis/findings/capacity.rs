@@ -13,6 +13,9 @@ use crate::profile::summary::{Load, Worker};
 /// A task this long is worth splitting, even if it is not one of a job's parts.
 const LONG_JOB: Nanos = Nanos::millis(200);
 
+/// A time slice is some milliseconds, so few tasks of this length lose their CPU halfway.
+const SELDOM_PREEMPTED: Nanos = Nanos(100_000);
+
 /// From the timeline: steps in which some workers had a task and the others had none to take.
 pub fn idle_workers(case: &PoolCase) -> Option<Draft> {
     let busy = |worker: &Worker| {
@@ -162,8 +165,12 @@ pub fn oversubscribed(case: &PoolCase) -> Option<Draft> {
     let wanted = on_cpu + runnable;
     let mostly_sleep = case.sum(|it| it.blocked_ns) > wanted.scaled(0.25);
     let has_too_many = f64::from(workers.max(case.most_workers() / 4)) > cpus.ceil() && !mostly_sleep;
+    // Fewer workers would get no more done, and brief tasks would only wait in the queue instead.
+    let heaviest = case.tasks().max_by_key(|(_, cpu)| *cpu);
+    let has_brief_tasks =
+        heaviest.and_then(|(task, _)| task.mean_ns).is_some_and(|mean| mean < SELDOM_PREEMPTED);
     // One busy neighbour can take half of a worker's CPU, which alone is no cause for a finding.
-    let is_waiting = waiting >= 0.6 && !mostly_sleep;
+    let is_waiting = waiting >= 0.6 && !mostly_sleep && !(has_too_many && has_brief_tasks);
     let is_notable = (is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300);
     if !is_notable {
         return None;
