@@ -2,11 +2,14 @@ import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
+import java.lang.reflect.Method;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
@@ -15,6 +18,8 @@ import java.nio.channels.SocketChannel;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
@@ -420,6 +425,19 @@ public final class Incidents {
         clients(16 * size, () -> database.submit(() -> remoteCall(20)).get());
     }
 
+    static void fewConsumers() {
+        BlockingQueue<Account> queue = new ArrayBlockingQueue<>(8);
+        for (int i = 0; i < (sick ? 2 : 16) * size; i++) {
+            start("consumer-" + i, () -> {
+                while (queue.take() != null) remoteCall(20);
+            });
+        }
+        clients(4 * size, () -> {
+            queue.put(new Account());
+            LockSupport.parkNanos(10_000_000);
+        });
+    }
+
     static void fewPermits() {
         Semaphore connections = new Semaphore((sick ? 2 : 16) * size);
         clients(16 * size, () -> {
@@ -561,6 +579,19 @@ public final class Incidents {
         });
     }
 
+    static void threadPerRequest() {
+        ExecutorService kept = Executors.newFixedThreadPool(size);
+        clients(size, () -> {
+            CountDownLatch over = new CountDownLatch(1);
+            Runnable request = () -> {
+                work(100);
+                over.countDown();
+            };
+            if (sick) new Thread(request).start(); else kept.execute(request);
+            over.await();
+        });
+    }
+
     static void leakedPools() {
         ExecutorService shared = Executors.newFixedThreadPool(size);
         clients(size, () -> {
@@ -575,6 +606,27 @@ public final class Incidents {
         work(100);
         sink = Long.parseLong(sick ? amount : amount.replace(',', '0'));
         served(began);
+    }
+
+    static void flush(int round) {
+        if (round == 100) throw new IllegalStateException("the store is away");
+        served(System.nanoTime());
+    }
+
+    static void deadTimer() {
+        AtomicLong rounds = new AtomicLong();
+        Executors.newScheduledThreadPool(1).scheduleAtFixedRate(() -> {
+            int round = (int) rounds.incrementAndGet();
+            if (sick) {
+                flush(round);
+                return;
+            }
+            try {
+                flush(round);
+            } catch (IllegalStateException e) {
+                garbage = e;
+            }
+        }, 0, 20, TimeUnit.MILLISECONDS);
     }
 
     static void unreadFutures() {
@@ -683,9 +735,24 @@ public final class Incidents {
                 remoteCall(20);
             }
         });
-        clients(size, () -> {
-            work(200);
-            remoteCall(1);
+        clients(1, () -> work(200 * size));
+    }
+
+    static void directBuffers() {
+        ByteBuffer kept = ByteBuffer.allocateDirect(1 << 20);
+        garbage = new long[200_000][2];
+        clients(1, () -> {
+            sink += (sick ? ByteBuffer.allocateDirect(1 << 20) : kept).get(0);
+            work(500 * size);
+        });
+    }
+
+    static void largeArrays() {
+        long[][] live = new long[600_000][2];
+        clients(1, () -> {
+            garbage = new byte[sick ? 4 << 20 : 4 << 10];
+            live[0][0]++;
+            work(300);
         });
     }
 
@@ -751,6 +818,51 @@ public final class Incidents {
         });
     }
 
+    static void busyNeighbours() {
+        for (int i = 0; sick && i < 3 * CPUS * size; i++) {
+            start("neighbour-" + i, () -> {
+                while (true) work(1000);
+            });
+        }
+        ForkJoinPool pool = new ForkJoinPool(CPUS);
+        clients(2 * CPUS, () -> {
+            CountDownLatch over = new CountDownLatch(1);
+            pool.execute(() -> {
+                work(20_000);
+                over.countDown();
+            });
+            over.await();
+        });
+    }
+
+    public static final class Plugin {
+        static {
+            LockSupport.parkNanos(10_000_000);
+        }
+    }
+
+    static ExecutorService virtualThreads() throws ReflectiveOperationException {
+        return (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    }
+
+    static void pinnedInInitialiser() throws Exception {
+        ExecutorService threads = virtualThreads();
+        URL[] path = {Incidents.class.getProtectionDomain().getCodeSource().getLocation()};
+        clients(4 * CPUS * size, () -> {
+            try (URLClassLoader loader = new URLClassLoader(path, null)) {
+                if (!sick) Class.forName(Plugin.class.getName(), true, loader);
+                threads.submit(() -> Class.forName(Plugin.class.getName(), true, loader)).get();
+            }
+        });
+    }
+
+    /** By the flag in the table, reflection goes through native code. */
+    static void pinnedUnderNative() throws Exception {
+        ExecutorService threads = sick ? virtualThreads() : Executors.newCachedThreadPool();
+        Method call = Incidents.class.getDeclaredMethod("remoteCall", int.class);
+        clients(8 * CPUS * size, () -> threads.submit(() -> call.invoke(null, 10)).get());
+    }
+
     static void load(Object key) {
         if (sick) {
             synchronized (key) { remoteCall(10); }
@@ -760,7 +872,7 @@ public final class Incidents {
     }
 
     static void pinnedCarriers() throws Exception {
-        ExecutorService threads = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+        ExecutorService threads = virtualThreads();
         clients(8 * CPUS * size, () -> threads.submit(() -> load(new Account())).get());
     }
 

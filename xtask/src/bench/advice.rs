@@ -1,6 +1,7 @@
 //! Measures what each piece of advice gains. A healthy twin in `tests/java/Incidents.java` is its sick one with the advice applied.
 //!
 //! The twins take turns, unprofiled, for two seconds each. The gain is in the program's own figure: work done, its time, or threads.
+//! A program that gets nothing done has no ratio.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
@@ -39,7 +40,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
         let gain = if figure == "per_second" { healthy.over(&sick) } else { sick.over(&healthy) };
         println!(
-            "{:<20} {:<20} {figure} {sick:.1} becomes {healthy:.1}: {gain:.1} times",
+            "{:<20} {:<20} {figure} {sick:.1} becomes {healthy:.1}; ratio {gain:.1}",
             it.kinds[0], it.program
         );
     }

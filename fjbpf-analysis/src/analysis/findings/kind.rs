@@ -25,6 +25,8 @@ pub enum Kind {
     TooFine,
     Churn,
     GcBound,
+    /// Of the collector's workers.
+    GcImbalance,
     Oversubscribed,
 }
 
@@ -58,7 +60,7 @@ impl Kind {
             Self::Failures => "failures",
             Self::StarvedSubmissions => "starved_submissions",
             Self::LowParallelism => "low_parallelism",
-            Self::Imbalance => "imbalance",
+            Self::Imbalance | Self::GcImbalance => "imbalance",
             Self::TooFine => "too_fine",
             Self::Churn => "churn",
             Self::GcBound => "gc_bound",
@@ -82,7 +84,7 @@ impl Kind {
                         Contention | Exhausted | Compensation | Pinned | Churn | Oversubscribed
                     )
             }
-            SlowSafepoint | ExplicitGc => matches!(symptom, GcBound | HeldUp | Imbalance),
+            SlowSafepoint | ExplicitGc => matches!(symptom, GcBound | GcImbalance | HeldUp | Imbalance),
             Contention => {
                 is_backlog
                     || matches!(symptom, Exhausted | Compensation | Pinned | TooFine | Churn | Oversubscribed)
@@ -94,8 +96,8 @@ impl Kind {
             Blocking | ExhaustedThreads => is_backlog,
             ThreadChurn | TooFine => matches!(symptom, Churn | Oversubscribed),
             LowParallelism => matches!(symptom, LowParallelism | Imbalance | Churn),
-            GcBound => matches!(symptom, GcBound | Oversubscribed),
-            Failures | StarvedSubmissions | Imbalance | Churn | Oversubscribed => false,
+            GcBound => matches!(symptom, GcBound | GcImbalance | Oversubscribed),
+            Failures | StarvedSubmissions | Imbalance | GcImbalance | Churn | Oversubscribed => false,
         }
     }
 }

@@ -74,9 +74,9 @@ pub fn explicit_gc(case: &Case) -> Option<Draft> {
         place: caller.place.clone(),
         evidence: format!(
             "The program asks for a collection {}. Its {} stopped all threads for {}, {} of the time.",
-            at(caller.place.as_deref()), counted(case.jvm.gc_count.unwrap_or(caller.count).min(caller.count), "call"), duration(paused), percent(cost),
+            at_call(caller.place.as_deref(), caller.detail.as_deref()), counted(case.jvm.gc_count.unwrap_or(caller.count).min(caller.count), "call"), duration(paused), percent(cost),
         ),
-        advice: if caller.place.is_some() {
+        advice: if caller.detail.as_ref().is_none_or(|call| call.ends_with(".gc")) {
             "Remove that call of System.gc(). If it is a library's, run with -XX:+ExplicitGCInvokesConcurrent."
         } else {
             "The JDK does so when direct buffers or mapped files run short. Reuse those, or raise -XX:MaxDirectMemorySize."
@@ -160,8 +160,8 @@ pub fn gc_imbalance(Case { jvm, .. }: &Case) -> Option<Draft> {
     let gain = pause.total_ns.scaled(1.0 - 1.0 / balance.imbalance);
     let cost = share(gain, jvm.elapsed_ns?);
     (cost >= 0.03 && pause.total_ns >= LEAST_PAUSED && pause.count >= 5).then(|| Draft {
-        kind: Kind::Imbalance,
- place: None,
+        kind: Kind::GcImbalance,
+        place: None,
         subject: pause.name.clone(),
         evidence: format!("In {} pauses that took {}, the busiest GC worker did {:.1} times the mean.", count(pause.count), duration(pause.total_ns), balance.imbalance),
         advice: format!("Shorten the collector's work stride, break up long lists and huge arrays, or use fewer GC threads. Even sharing could save up to {} of pauses.", duration(gain)),

@@ -43,6 +43,13 @@ fn a_symptom_is_told_in_the_evidence_of_its_cause() {
 }
 
 #[test]
+fn a_collection_that_the_jdk_asks_for_is_not_taken_for_the_programs_call() {
+    let advice = |program| summary(program, "sick").findings.unwrap().remove(0).advice;
+    assert!(advice("collectsOften").contains("Remove that call"));
+    assert!(advice("directBuffers").contains("MaxDirectMemorySize"));
+}
+
+#[test]
 fn a_healthy_jvm_is_told_what_bounds_it() {
     let bound = |program| summary(program, "healthy").jvms[0].bounded_by.clone().unwrap();
     let [running, waiting] = ["sharedRandom", "smallExecutor"].map(bound);
