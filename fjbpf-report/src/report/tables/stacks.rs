@@ -31,6 +31,9 @@ pub fn blame(summary: &Summary, reason: &'static str) -> &'static str {
 
 pub fn no_samples(summary: &Summary) -> &'static str {
     match summary.selection {
+        Selection::All if summary.findings.iter().any(|all| !all.is_empty()) => {
+            "No samples: the target has used no CPU. The findings tell why."
+        }
         Selection::All => "No samples: the target has used no CPU. Give it some work.",
         Selection::Range => "No samples: the target used no CPU in this time range. Widen it.",
         Selection::Filtered => "No samples: none matches the filters. Filter less.",
