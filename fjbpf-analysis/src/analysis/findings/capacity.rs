@@ -170,7 +170,9 @@ pub fn oversubscribed(case: &PoolCase) -> Option<Draft> {
     let has_brief_tasks =
         heaviest.and_then(|(task, _)| task.mean_ns).is_some_and(|mean| mean < SELDOM_PREEMPTED);
     // One busy neighbour can take half of a worker's CPU, which alone is no cause for a finding.
-    let is_waiting = waiting >= 0.6 && !mostly_sleep && !(has_too_many && has_brief_tasks);
+    // A pool that is mostly idle waits for a CPU at each wake-up, which is little of its work's time.
+    let is_busy = case.whole.mean(wanted) >= 0.75 * case.width();
+    let is_waiting = waiting >= 0.6 && is_busy && !mostly_sleep && !(has_too_many && has_brief_tasks);
     let is_notable = (is_waiting || is_throttled) && runnable.max(throttled) >= Nanos::millis(300);
     if !is_notable {
         return None;

@@ -119,6 +119,15 @@ fn fold_symptoms(mut drafts: Vec<Draft>) -> Vec<Draft> {
     drafts.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.weight.total_cmp(&a.weight)));
     let mut causes = Vec::<(Draft, Vec<String>)>::new();
     for draft in drafts {
+        let is_same = |(it, _): &&mut (Draft, _)| {
+            it.kind == draft.kind && it.place.is_some() && it.place == draft.place
+        };
+        if let Some((same, _)) = causes.iter_mut().find(is_same) {
+            if !same.crews.is_empty() {
+                same.crews.extend(draft.crews);
+            }
+            continue;
+        }
         let explains = |(cause, _): &&mut (Draft, _)| {
             let have_one_crew = cause.crews.iter().any(|crew| draft.crews.contains(crew));
             cause.kind.explains(draft.kind) && (have_one_crew || cause.crews.is_empty())

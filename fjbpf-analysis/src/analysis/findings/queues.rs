@@ -170,13 +170,15 @@ pub fn blocked_event_loops(case: &Case) -> Vec<Draft> {
     case.crews().filter(|(_, crew)| crew.is_event_loop).filter_map(of_crew).collect()
 }
 
-/// One thread ends the waits of many, as a rule at once, but now and then it is taken up for long with something else.
+/// One thread ends the waits of many, as a rule at once, but now and then it is taken up for long with something else. There may be
+/// several such, as with one for each connection.
 ///
 /// If those waits needed that work, as a group commit needs its flush, the usual one would be about as long as it.
 pub fn behind_one_thread(case: &Case) -> Vec<Draft> {
     let of_wait = |crew: &Crew, wait: &CrewWait| {
         let (it, index) = (&wait.sleeping, wait.ended_by?);
-        let server = Some(case.crew(index)).filter(|it| case.mean(it.alive) < 1.5)?;
+        let server =
+            Some(case.crew(index)).filter(|it| case.mean(it.alive) < 1.5 || it.kind == CrewKind::Threads)?;
         let is_rare = |its: &CrewWait| {
             matches!(its.sleeping.wait.kind, WaitKind::Sleep | WaitKind::Io | WaitKind::Future)
                 && its.count.saturating_mul(8) <= wait.count
@@ -191,18 +193,18 @@ pub fn behind_one_thread(case: &Case) -> Vec<Draft> {
         let beyond_usual =
             wait.time - usual.scaled(wait.count as f64) - server.runnable.scaled(wait.threads as f64);
         let lost = beyond_usual.min(taken_up.scaled(wait.threads as f64));
-        let cost = share(lost, crew.unpaced());
+        let (cost, busy) = (share(lost, crew.unpaced()), share(taken_up, server.alive));
         let is_held_up = is_for_reply
             && slow >= NOTABLE_DELAY.max(usual.scaled(30.0))
             && lost >= taken_up.scaled(1.5).max(LEAST_LOST);
-        (is_held_up && cost >= 0.3 && case.mean(taken_up) >= 0.1).then(|| Draft {
+        (is_held_up && cost >= 0.3 && busy >= 0.1).then(|| Draft {
             kind: Kind::HeldUp,
             subject: server.name.clone(),
             place: doing.place,
             evidence: format!(
                 "{} waited for {} {}, until {} answered. That usually takes {}, but one in a hundred took {}. For {} of the time it was busy, mostly {}.",
                 crew.name, duration(wait.time), at_call(it.place.as_deref(), it.call.as_deref()), server.name, duration(usual),
-                duration(slow), percent(case.mean(taken_up)), doing.words,
+                duration(slow), percent(busy), doing.words,
             ),
             advice: MOVE_IT.into(),
             weight: cost,

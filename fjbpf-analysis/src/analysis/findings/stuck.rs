@@ -77,13 +77,17 @@ pub fn find(case: &Case) -> Vec<Draft> {
     }
     // Waits with no owner are most likely held up by whatever else is stuck.
     let has_cause = found.keys().any(|(reason, _)| *reason < Reason::NobodyLeft);
-    let (mut drafts, mut told) = (Vec::<Draft>::new(), Vec::new());
+    let (mut drafts, mut told, mut told_places) = (Vec::<Draft>::new(), Vec::new(), Vec::new());
     for ((reason, place), chains) in found {
-        let roots_crew = graph.root(reason, &chains[0]).crew;
+        let root = graph.root(reason, &chains[0]);
+        // Not every thread of a crowd at a lock is followed to the holder.
+        let is_in_crowd =
+            root.sleeping().is_some_and(|it| it.wait.kind.can_be_held()) && told_places.contains(&place);
         let follows = reason == Reason::NobodyLeft && has_cause
-            || reason != Reason::Cycle && told.contains(&roots_crew);
+            || reason != Reason::Cycle && (told.contains(&root.crew) || is_in_crowd);
         let crews: Vec<_> =
             chains.iter().flat_map(|chain| &chain.0).filter_map(|it| graph.parties[*it].crew).collect();
+        told_places.extend(chains.iter().map(|chain| place_of(&graph.parties[chain.0[0]])));
         told.extend(crews.iter().copied().map(Some));
         match drafts.first_mut().filter(|_| follows) {
             Some(cause) => cause.crews.extend(crews),
