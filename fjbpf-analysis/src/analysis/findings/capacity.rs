@@ -58,7 +58,7 @@ pub fn idle_workers(case: &PoolCase) -> Option<Draft> {
         (&case.pool.name, format!("That could make it up to {:.1} times as fast.", width / mean));
     if full < 0.05 && mean < 1.2 {
         // The graph says it better.
-        if long_span(case.whole).is_some() {
+        if span_of_graph(case.whole).is_some() {
             return None;
         }
         let evidence = format!(
@@ -122,8 +122,17 @@ pub fn stream_on_one_thread(case: &Case) -> Option<Draft> {
     })
 }
 
-/// From the task graph.
+/// From the task graph. Where one long task among many is most of the span, it is more exact to call that an imbalance.
 pub fn long_span(case: &Case) -> Option<Draft> {
+    let span = case.jvm.graph.as_ref()?.forked_span_ns;
+    let is_lopsided = |pool: PoolCase| {
+        pool.tasks().any(|(task, _)| task.sizes.as_ref().is_some_and(|it| it.max_ns >= span.scaled(0.5)))
+            && idle_workers(&pool).is_some_and(|it| it.kind == Kind::Imbalance)
+    };
+    span_of_graph(case).filter(|_| !case.pools().any(is_lopsided))
+}
+
+fn span_of_graph(case: &Case) -> Option<Draft> {
     let graph = case.jvm.graph.as_ref().filter(|graph| graph.work_ns >= Nanos::millis(200))?;
     let pool = case.pools().max_by_key(|it| it.pool.tasks.first().map(|it| it.cpu_ns));
     let (cpus, crew) = (pool.as_ref().map_or(2.0, PoolCase::width).max(2.0), pool.and_then(|it| it.crew()));

@@ -14,7 +14,7 @@ const SMALL: Nanos = Nanos(3000);
 
 /// A pool that hardly runs has little to save, whatever the share.
 fn matters(case: &PoolCase, on_cpu: Nanos) -> bool {
-    on_cpu >= super::LEAST_BUSY && case.whole.mean(on_cpu) >= 0.15
+    on_cpu >= super::LEAST_BUSY && case.whole.mean(on_cpu) >= 0.1
 }
 
 pub fn too_fine(case: &PoolCase) -> Option<Draft> {
