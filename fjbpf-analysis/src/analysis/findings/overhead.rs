@@ -12,9 +12,9 @@ use crate::profile::summary::Load;
 const GOOD_SIZE: Nanos = Nanos(20_000);
 const SMALL: Nanos = Nanos(3000);
 
-/// A pool that hardly runs has little to save, whatever the share.
+/// A pool that hardly runs, or whose tasks mostly sleep, has little to save, whatever the share.
 fn matters(case: &PoolCase, on_cpu: Nanos) -> bool {
-    on_cpu >= super::LEAST_BUSY && case.whole.mean(on_cpu) >= 0.1
+    on_cpu >= super::LEAST_BUSY.max(case.sum(|it| it.blocked_ns)) && case.whole.mean(on_cpu) >= 0.1
 }
 
 pub fn too_fine(case: &PoolCase) -> Option<Draft> {
