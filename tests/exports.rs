@@ -289,6 +289,21 @@ fn a_png_shows_the_reports_rows_and_spells_out_what_its_font_lacks() {
 
 #[test]
 #[ignore = "needs root"]
+fn the_page_has_each_finding_or_else_what_bounds_the_jvm() {
+    for (health, keys) in [
+        ("sick", &["/findings/0/place", "/findings/0/evidence", "/findings/0/advice"][..]),
+        ("healthy", &["/jvms/0/bounded_by"]),
+    ] {
+        let recording = Recording::new();
+        fs::copy(jdk::tests_dir().join(format!("incidents/saved/lockOrder.{health}.data")), &recording.path)
+            .unwrap();
+        let (report, page) = (recording.report(), read("html.js", &export(&recording, "html", &[]), &[]));
+        keys.iter().for_each(|key| assert_says(&page["findings"], &[text(report.pointer(key).unwrap())]));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     let (recording, wanted) = (recording(), "Exported$Split.compute");
     let (whole, page) = (recording.report(), read("html.js", &export(&recording, "html", &[]), &[wanted]));
@@ -309,8 +324,6 @@ fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     assert_says(&page["steals"], &[&format!(" {} steals", pool["steals"])]);
     let likely = whole["jvms"][0]["graph"]["speedup"][0]["likely"].as_f64().unwrap();
     assert_says(&page["speed-up"], &["A prediction", &format!("{likely:.1}×")]);
-    assert!(!list(&whole["findings"]).is_empty());
-    list(&whole["findings"]).iter().for_each(|it| assert_says(&page["findings"], &[&escaped(&it["advice"])]));
 
     // Whatever the report has a heading for, the page has a section of that name.
     let report = recording.text(&[]);

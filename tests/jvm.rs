@@ -226,7 +226,9 @@ fn start_up_is_seen_from_the_first_instruction(jdk: u32) {
     let text = recording.text(&[]);
     let headings: Vec<_> = text.lines().skip(2).filter(|line| line.starts_with(char::is_uppercase)).collect();
     assert!(
-        headings[0] == "JVM" && headings.contains(&"Class initialisers") && headings.contains(&"Call tree"),
+        headings[..2] == ["Findings", "JVM"]
+            && headings.contains(&"Class initialisers")
+            && headings.contains(&"Call tree"),
         "{text}"
     );
 }

@@ -51,7 +51,7 @@ fn a_live_run_is_walked_through_every_tab_and_saved() {
     // A busy machine can give it a finding.
     top.press("6");
     wait_until("the findings show", || {
-        ["Nothing stands out", "AT STAKE"].iter().any(|words| top.text().contains(words))
+        ["Nothing is found to be wrong", "AT STAKE"].iter().any(|words| top.text().contains(words))
     });
     walk(
         &mut top,

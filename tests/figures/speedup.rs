@@ -157,9 +157,9 @@ fn what_if_agrees_with_really_making_a_type_faster() {
     let slow = record(["1", "1"]);
     // At ten times, the long task is no longer on the longest path. The short ones never were.
     for (what_if, factors, [work, span]) in [
-        ("Stages$LongPart=2", ["2", "1"], [730, 250]),
-        ("*Long*=10x", ["10", "1"], [610, 160]),
-        ("Stages$ShortPart=3", ["1", "3"], [560, 400]),
+        ("Stages$LongPart=2", ["2", "1"], [2190, 750]),
+        ("*Long*=10x", ["10", "1"], [1830, 480]),
+        ("Stages$ShortPart=3", ["1", "3"], [1680, 1200]),
     ] {
         let report: Value = serde_json::from_str(&slow.text(&["--json", "--what-if", what_if])).unwrap();
         let (predicted, real) =
@@ -170,7 +170,7 @@ fn what_if_agrees_with_really_making_a_type_faster() {
         }
         let gains = list(&predicted["speedup"]);
         for (gain, truth) in
-            [(&gains[0], 880.0 / work as f64), (&gains[gains.len() - 1], 400.0 / span as f64)]
+            [(&gains[0], 2640.0 / work as f64), (&gains[gains.len() - 1], 1200.0 / span as f64)]
         {
             assert!(
                 (gain["likely"].as_f64().unwrap() / truth - 1.0).abs() < 0.1,

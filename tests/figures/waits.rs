@@ -211,7 +211,9 @@ fn sleeps_that_are_too_many_for_their_stacks_are_marked() {
         ["nap", "sleep"].map(|key| at_line(&report, &printed, key)["estimated"].as_bool()),
         [Some(true), Some(false)]
     );
-    assert!(line_with(&recording.text(&[]), &format!("Standstill.main:{}", printed["nap"])).contains('~'));
+    let text = recording.text(&[]);
+    let (_, table) = text.split_once("\nBlocked\n").unwrap();
+    assert!(line_with(table, &format!("Standstill.main:{}", printed["nap"])).contains('~'));
 }
 
 #[test]

@@ -3,7 +3,7 @@ import java.util.concurrent.RecursiveAction;
 
 /**
  * A serial task, and then a long task beside eight short ones, each with a set CPU time. The arguments are how many times as fast the
- * long task is, and the short ones.
+ * long task is, and the short ones. They are long enough for the JVM's own CPU time outside them to count for little.
  */
 @SuppressWarnings("serial")
 public final class Stages {
@@ -13,21 +13,21 @@ public final class Stages {
     static final class LongPart extends RecursiveAction {
         @Override
         protected void compute() {
-            Ailments.spin((long) (300_000 / longFactor));
+            Ailments.spin((long) (900_000 / longFactor));
         }
     }
 
     static final class ShortPart extends RecursiveAction {
         @Override
         protected void compute() {
-            Ailments.spin((long) (60_000 / shortFactor));
+            Ailments.spin((long) (180_000 / shortFactor));
         }
     }
 
     static final class Job extends RecursiveAction {
         @Override
         protected void compute() {
-            Ailments.spin(100_000);
+            Ailments.spin(300_000);
             RecursiveAction[] parts = new RecursiveAction[9];
             for (int i = 0; i < parts.length; i++) {
                 parts[i] = i == 0 ? new LongPart() : new ShortPart();

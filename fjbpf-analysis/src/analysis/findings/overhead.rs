@@ -6,7 +6,7 @@ use fjbpf_model::units::Nanos;
 use super::pool_case::PoolCase;
 use super::words::{percent, roughly, share};
 use super::{Draft, Kind};
-use crate::profile::summary::Load;
+use crate::profile::summary::{CrewKind, Load};
 
 /// A task of this size pays a hundredth for its scheduling, and leaves plenty to steal.
 const GOOD_SIZE: Nanos = Nanos(20_000);
@@ -14,7 +14,11 @@ const SMALL: Nanos = Nanos(3000);
 
 /// A pool that hardly runs, or whose tasks mostly sleep, has little to save, whatever the share.
 fn matters(case: &PoolCase, on_cpu: Nanos) -> bool {
-    on_cpu >= super::LEAST_BUSY.max(case.sum(|it| it.blocked_ns)) && case.whole.mean(on_cpu) >= 0.1
+    // A virtual thread's sleep is not its carrier's, and any of the JVM's pools may be the carriers.
+    let virtual_threads = case.whole.crews().filter(|(_, crew)| crew.kind == CrewKind::Virtual);
+    let parked: Nanos = virtual_threads.flat_map(|(_, crew)| &crew.waits).map(|it| it.time).sum();
+    let least_load = if parked > on_cpu { 0.15 } else { 0.05 };
+    on_cpu >= super::LEAST_BUSY.max(case.sum(|it| it.blocked_ns)) && case.whole.mean(on_cpu) >= least_load
 }
 
 pub fn too_fine(case: &PoolCase) -> Option<Draft> {
