@@ -255,6 +255,11 @@ impl HotSpot {
         unloading::is_long_after(sampled, self.methods.table[method].read_at)
     }
 
+    /// For how long what has been at one address for `age` is taken to stay there.
+    pub fn trust(&self, age: Nanos) -> Nanos {
+        self.unloading.trust(age)
+    }
+
     /// The table that resolves the ids of the last walk.
     pub fn methods(&self) -> &Arc<MethodTable> {
         &self.methods.table

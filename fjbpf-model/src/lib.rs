@@ -5,6 +5,7 @@
 pub mod event;
 pub mod loss;
 pub mod recording;
+pub mod stack_table;
 pub mod sync;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -10,6 +10,7 @@ mod frozen;
 mod heap_tests;
 mod java;
 mod java_frame;
+mod last_walk;
 #[cfg(any(test, feature = "testing"))]
 pub mod saved;
 #[cfg(any(test, feature = "testing"))]
@@ -26,6 +27,7 @@ use fjbpf_hotspot::{Chunks, MethodId, StubId};
 use fjbpf_model::event::FrameKind;
 pub use frozen::frozen_layout;
 pub use java::atomic_update;
+pub use last_walk::LastWalk;
 pub use unmounted::{Waiting, waiting};
 pub use walk::walk;
 

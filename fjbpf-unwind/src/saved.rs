@@ -14,7 +14,7 @@ use fjbpf_model::units::Nanos;
 use minicbor::bytes::ByteVec;
 use minicbor::{Decode, Encode};
 
-use super::{CallFrames, Cursor, Natives, RawFrame, Registers, StackCopy, Step, walk};
+use super::{CallFrames, Cursor, LastWalk, Natives, RawFrame, Registers, StackCopy, Step, walk};
 
 pub const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
 pub const SAMPLES: usize = 400;
@@ -104,11 +104,17 @@ pub fn walk_all(tape: &Tape, live: Option<CallFrames>) -> Vec<Option<Vec<String>
     let (exports, samples) =
         tape.0.lock().map(|saved| (saved.exports.clone(), saved.samples.clone())).unwrap();
     let mut jvm = HotSpot::read(tape, Box::new(tape.clone()), &exports.into_iter().collect()).unwrap();
-    let mut natives = (tape.clone(), live);
+    let (mut natives, mut last) = ((tape.clone(), live), LastWalk::default());
     let walk_one = |(index, (registers, start, bytes)): (u64, &(_, u64, ByteVec))| {
         // The clock runs, so that cached code and methods expire and are checked again.
         let (stack, now) = (StackCopy::of(*start, bytes), Nanos::millis(5 * index));
-        let frames = walk(Registers::from_kernel(registers), stack, Some(&mut jvm), &mut natives, now);
+        let registers = Registers::from_kernel(registers);
+        let frames = walk(registers, stack, Some(&mut jvm), &mut natives, Some(&mut last), now);
+        assert_eq!(
+            frames,
+            walk(registers, stack, Some(&mut jvm), &mut natives, None, now),
+            "a whole walk differs"
+        );
         let java = |frame: &RawFrame| match frame {
             RawFrame::Java { method, line, .. } => {
                 let line = line.map_or(String::new(), |line| format!(":{line}"));

@@ -106,13 +106,21 @@ fn property_any_tables_code_and_stack_give_a_walk_that_ends() {
             *choices.pick(&[None, Some(0), Some(samples[0].0[REGISTER_PC])]),
         );
         let Ok(mut jvm) = HotSpot::read(&memory, Box::new(memory.clone()), &exports) else { return };
-        for (mut registers, start, mut bytes) in samples {
+        let mut last = crate::LastWalk::default();
+        for (second, (mut registers, start, mut bytes)) in (0..).zip(samples) {
             for _ in 0..choices.below(3) {
                 choices.overwrite(bytemuck::cast_slice_mut(&mut registers));
                 choices.overwrite(&mut bytes);
             }
             let (registers, stack) = (Registers::from_kernel(&registers), StackCopy::of(start, &bytes));
-            let frames = walk(registers, stack, Some(&mut jvm), &mut (tape.clone(), None), Nanos(0));
+            let frames = walk(
+                registers,
+                stack,
+                Some(&mut jvm),
+                &mut (tape.clone(), None),
+                Some(&mut last),
+                Nanos::millis(1000).scaled(f64::from(second).min(2.0)),
+            );
             assert!(frames.len() <= super::walk::MAX_FRAMES + 1);
         }
         let _ = (jvm.readings(), jvm.flag("DisableAttachMechanism"));

@@ -5,31 +5,46 @@ use fjbpf_hotspot::HotSpot;
 use fjbpf_model::units::Nanos;
 
 use super::java::{JavaFrames, through_known_call};
-use super::{Gap, Natives, RawFrame, Registers, StackCopy, Step};
+use super::{Gap, LastWalk, Natives, RawFrame, Registers, StackCopy, Step};
 
 /// With inlined frames.
 pub(super) const MAX_FRAMES: usize = 16 * 1024;
 
 /// Returns the frames, leaf first. Where the walk failed, the last is a [`RawFrame::Gap`].
+///
+/// `last` is the same thread's last walk, and becomes this one. The modules that its frames name must all still be there.
 pub fn walk(
     registers: Registers,
     stack: StackCopy,
     jvm: Option<&mut HotSpot>,
     natives: &mut dyn Natives,
+    mut last: Option<&mut LastWalk>,
     now: Nanos,
 ) -> Vec<RawFrame> {
     let mut frames = Vec::with_capacity(usual_frames(stack));
-    let mut climb = |jvm: Option<&mut HotSpot>| climb(registers, stack, jvm, natives, now, &mut frames);
     let outcome = match jvm {
         Some(jvm) => {
             jvm.check_unloading(now);
-            let outcome = jvm.metered(|jvm| climb(Some(jvm)));
+            let outcome = jvm.metered(|jvm| {
+                if let Some(last) = &mut last {
+                    last.begin(stack, jvm);
+                }
+                climb(registers, stack, Some(jvm), natives, last.as_deref_mut(), now, &mut frames)
+            });
             if jvm.is_in_doubt(now) {
                 mark_unloaded(&mut frames, jvm, now);
             }
+            let has_gap = || frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
+            match (last, outcome) {
+                (Some(last), Ok(root)) if stack.frozen.is_none() && !has_gap() => {
+                    last.keep(&frames, root, stack, jvm, now)
+                }
+                (Some(last), _) => last.forget(),
+                (None, _) => {}
+            }
             outcome
         }
-        None => climb(None),
+        None => climb(registers, stack, None, natives, None, now, &mut frames),
     };
     if let Err(gap) = outcome
         && !(registers.may_be_new() && frames.len() <= 1)
@@ -63,14 +78,16 @@ fn mark_unloaded(frames: &mut Vec<RawFrame>, jvm: &HotSpot, sampled: Nanos) {
     frames.dedup_by(|a, b| [*a, *b] == [UNLOADED; 2]);
 }
 
+/// Returns the root's stack pointer, unless the walk was completed from the last one.
 fn climb(
     registers: Registers,
     stack: StackCopy,
     mut jvm: Option<&mut HotSpot>,
     natives: &mut dyn Natives,
+    mut last: Option<&mut LastWalk>,
     now: Nanos,
     frames: &mut Vec<RawFrame>,
-) -> Result<(), Gap> {
+) -> Result<Option<u64>, Gap> {
     let mut at = registers.cursor().ok_or(Gap::UnknownCode)?;
     let mut leaf = Some(registers);
     // In a JVM, a zero ends the stack only below the call that entered Java.
@@ -79,6 +96,13 @@ fn climb(
     for _ in 0..2 * MAX_FRAMES {
         if frames.len() > MAX_FRAMES {
             break;
+        }
+        if let Some((last, jvm)) = last.as_deref_mut().zip(jvm.as_deref_mut())
+            && leaf.is_none()
+            && jvm.owns(at.pc)
+            && last.completes(at, now, frames)
+        {
+            return if frames.len() > MAX_FRAMES { Err(Gap::TooDeep) } else { Ok(None) };
         }
         let known = jvm.as_deref().filter(|_| leaf.is_none());
         if let Some(caller) = known.and_then(|jvm| through_known_call(jvm, at, stack, now, frames)) {
@@ -96,13 +120,13 @@ fn climb(
                 frames.push(frame);
                 match step {
                     Step::Caller(caller) => Ok(caller),
-                    Step::Root => return Ok(()),
+                    Step::Root => return Ok(Some(at.sp)),
                     Step::Signal => {
                         leaf = Registers::interrupted(at.sp, stack);
                         at = leaf.and_then(|registers| registers.cursor()).ok_or(Gap::BadNativeFrame)?;
                         continue;
                     }
-                    Step::Zero if zero_is_root => return Ok(()),
+                    Step::Zero if zero_is_root => return Ok(Some(at.sp)),
                     Step::Zero | Step::Failed => Err(Gap::BadNativeFrame),
                 }
             }

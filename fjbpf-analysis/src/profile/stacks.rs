@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use fjbpf_common::frameworks::{Meaning, SUBMITTED};
 use fjbpf_model::event::{Frame, FrameId, FrameKind, Stack, StackId};
+use fjbpf_model::stack_table::StackTable;
 use rustc_hash::FxHashMap;
 
 /// Frames of one name, whatever their line or tier, are one method.
@@ -136,7 +137,7 @@ pub struct Interner {
     pub stacks: Stacks,
     methods: FxHashMap<Arc<str>, (MethodId, Meaning)>,
     frames: FxHashMap<Arc<Frame>, FrameId>,
-    nodes: FxHashMap<Stack, StackId>,
+    nodes: StackTable,
     marks: FxHashMap<&'static str, FrameId>,
     joined: FxHashMap<(StackId, StackId), StackId>,
     joined_nodes: usize,
@@ -204,7 +205,8 @@ impl Interner {
         if let Some(callers) = stack.callers.filter(|id| stacks.nodes[id.0 as usize].depth == MAX_DEPTH) {
             return callers;
         }
-        *self.nodes.entry(stack).or_insert_with(|| {
+        let (id, is_new) = self.nodes.add(stack);
+        if is_new {
             let frame = &stacks.frames[stack.frame.0 as usize];
             let callers = stack.callers.map(|id| stacks.nodes[id.0 as usize]);
             let has_gap = frame.kind == FrameKind::Gap || callers.is_some_and(|it| it.has_gap);
@@ -228,8 +230,8 @@ impl Interner {
                     || frame.role.is_some()
                     || callers.is_some_and(|it| it.may_be_tasks),
             });
-            StackId(stacks.nodes.len() as u32 - 1)
-        })
+        }
+        id
     }
 }
 

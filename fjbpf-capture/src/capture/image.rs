@@ -4,18 +4,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use fjbpf_hotspot::HotSpot;
-use fjbpf_model::units::Nanos;
-use fjbpf_unwind::{RawFrame, Registers, StackCopy};
+use fjbpf_model::units::{Nanos, Tid};
+use fjbpf_unwind::{LastWalk, RawFrame, Registers, StackCopy};
+use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, NativeCode, Sources};
 use crate::jvm::libjvm;
 use crate::process::ElfFile;
-use crate::symbols::{PerfMapSource, UserStack};
+use crate::symbols::{Modules, PerfMapSource, UserStack};
 
 /// A JVM's tables are filled in just after its library is mapped. If they are still unreadable after this
 /// long, they will stay so.
 const STARTING_FOR: Nanos = Nanos::millis(1000);
 const LOOK_EVERY: Nanos = Nanos::millis(2);
+/// Each holds a copy of a stack, of up to so many bytes.
+const LARGEST_KEPT: usize = 128 << 10;
+const MOST_LAST_WALKS: usize = 256;
 
 #[derive(Default)]
 pub struct Image {
@@ -26,6 +30,8 @@ pub struct Image {
     pub has_unreadable_jvm: bool,
     search: Search,
     perf_map: Option<Arc<PerfMapSource>>,
+    /// Those of the threads that were lately sampled, each with its time; and the modules that their frames name.
+    last_walks: (Modules, FxHashMap<Tid, (Nanos, LastWalk)>),
 }
 
 #[derive(Default)]
@@ -75,15 +81,37 @@ impl Image {
         Ok(())
     }
 
-    pub fn unwind(&mut self, registers: Registers, stack: StackCopy, sources: &mut Sources) -> UserStack {
+    /// `running` is the thread, if its next sample is likely to share most of this stack.
+    pub fn unwind(
+        &mut self,
+        registers: Registers,
+        stack: StackCopy,
+        running: Option<Tid>,
+        sources: &mut Sources,
+    ) -> UserStack {
         self.space.close_unmapped();
+        let (modules, walks) = &mut self.last_walks;
+        if !modules.is(&self.space.modules) {
+            (*modules, *walks) = (self.space.modules.clone(), FxHashMap::default());
+        }
+        let is_kept =
+            |tid: &Tid| self.jvm.is_some() && (walks.len() < MOST_LAST_WALKS || walks.contains_key(tid));
+        let last = running.filter(|_| stack.bytes.len() <= LARGEST_KEPT).filter(is_kept).map(|tid| {
+            let (time, last) = walks.entry(tid).or_default();
+            *time = sources.now;
+            last
+        });
         if let Some(jvm) = &mut self.jvm {
             jvm.set_clock(crate::kernel::now());
         }
         let (now, natives) = (sources.now, &mut NativeCode(&mut self.space, sources));
-        let frames = fjbpf_unwind::walk(registers, stack, self.jvm.as_mut(), natives, now);
+        let frames = fjbpf_unwind::walk(registers, stack, self.jvm.as_mut(), natives, last, now);
         let methods = self.jvm.as_ref().map(|jvm| jvm.methods().clone());
         UserStack { frames, modules: self.space.modules.clone(), methods, perf_map: None }
+    }
+
+    pub fn forget_walks(&mut self, before: Nanos) {
+        self.last_walks.1.retain(|_, (time, _)| *time >= before);
     }
 
     /// The map that names what is left in `frames`. A JVM's is only current while its agent keeps it up.

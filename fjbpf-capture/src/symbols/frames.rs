@@ -25,6 +25,11 @@ impl Modules {
         ModuleId(place as u32)
     }
 
+    /// Whether the two are copies of one list, so that their ids mean the same.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn remove(&mut self, module: ModuleId) {
         Arc::make_mut(&mut self.0)[module.0 as usize] = None;
     }

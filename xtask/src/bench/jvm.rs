@@ -23,18 +23,19 @@ impl Jvm {
     /// The heap is fixed and touched at once, so that it adds to neither time nor memory later. The programs' unit
     /// of work is compiled by itself: inlined, its speed differs by up to a sixth from one compilation to the next.
     pub fn start(bench: &Bench, cpu: Option<usize>) -> Result<Self> {
+        Self::start_with(bench, cpu, &[])
+    }
+
+    pub fn start_with(bench: &Bench, cpu: Option<usize>, options: &[&str]) -> Result<Self> {
         let log = bench.file("jvm.log");
-        let mut java = on_cpu(
-            cpu,
-            bench.java(&[
-                "-Xms256m",
-                "-Xmx256m",
-                "-XX:+AlwaysPreTouch",
-                "-XX:CompileCommand=quiet",
-                "-XX:CompileCommand=dontinline,Programs::work",
-                "Driver",
-            ]),
-        );
+        let usual = [
+            "-Xms256m",
+            "-Xmx256m",
+            "-XX:+AlwaysPreTouch",
+            "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=dontinline,Programs::work",
+        ];
+        let mut java = on_cpu(cpu, bench.java(&[&usual, options, &["Driver"]].concat()));
         let mut process =
             Process::start(java.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?))?;
         let commands = process.0.stdin.take().context("no pipe")?;

@@ -6,6 +6,7 @@ mod answers;
 mod crowd;
 mod footprint;
 mod heap;
+mod javac;
 mod jvm;
 mod libraries;
 mod process;
@@ -58,6 +59,8 @@ pub struct Args {
 enum Benchmark {
     /// What one sample costs the program, beside perf, async-profiler and JFR
     SampleCost,
+    /// fjbpf's own CPU time for a sample of a warm javac
+    Javac,
     /// Fork/join programs when profiled and afterwards, against never profiled
     Slowdown,
     /// What the default settings cost a loaded web service
@@ -104,6 +107,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
     }
     match benchmark {
         Benchmark::SampleCost => sample_cost::run(bench)?,
+        Benchmark::Javac => javac::run(bench)?,
         Benchmark::Slowdown => slowdown::run(bench)?,
         Benchmark::Service => service::run(bench)?,
         Benchmark::Aftermath => aftermath::run(bench)?,

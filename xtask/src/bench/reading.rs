@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use super::javac;
 use super::jvm::Jvm;
 use super::recorder::Recorder;
 use super::series::Series;
@@ -36,16 +37,7 @@ const KEYS: [(&str, &str); 12] = [
 ];
 
 fn record(bench: &Bench) -> Result<PathBuf> {
-    let (directory, file) = (bench.file("javac"), bench.file("javac.data"));
-    let old = bench.tool("java").ancestors().nth(3).context("no directory of tools")?.join("jdk-8");
-    fs::create_dir_all(&directory)?;
-    printed(
-        Command::new(bench.tool("jar"))
-            .current_dir(&directory)
-            .arg("xf")
-            .arg(old.join("src.zip"))
-            .arg("java/util"),
-    )?;
+    let ([directory, runtime], file) = (javac::sources(bench)?, bench.file("javac.data"));
     let script = format!(
         r#"for _ in $(seq {COMPILATIONS}); do "$0" -source 8 -target 8 -XDignore.symbol.file -nowarn -bootclasspath "$1" \
            java/util/*.java java/util/concurrent/*.java java/util/stream/*.java || exit; done"#
@@ -56,7 +48,7 @@ fn record(bench: &Bench) -> Result<PathBuf> {
         .args(["record", "-F", "10000", "-o"])
         .arg(&file)
         .args(["--", "sh", "-c", &script]);
-    printed(record.arg(bench.tool("javac")).arg(old.join("jre/lib/rt.jar"))).map(|_| file)
+    printed(record.arg(bench.tool("javac")).arg(runtime)).map(|_| file)
 }
 
 fn seconds_to_report(bench: &Bench, file: &Path) -> Result<Series> {

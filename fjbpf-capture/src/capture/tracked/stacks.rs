@@ -86,13 +86,14 @@ impl StackReader {
         let user = if !taken.has_user_stack() {
             UserStack::default()
         } else if is_current {
-            unwind_from_probe(subject, taken, is_probed, capture)
-                .unwrap_or_else(|| unwind(subject, taken.registers(), taken.stack(), capture, time))
+            unwind_from_probe(subject, taken, is_probed, capture).unwrap_or_else(|| {
+                unwind(subject, taken.registers(), taken.stack(), Some(Tid(sample.who.tid)), capture, time)
+            })
         } else {
             let (mut earlier, sources) =
                 (Image::default(), &mut capture.sources(subject.info.pid, None, time));
             earlier.space.refresh(sources, true);
-            earlier.unwind(taken.registers(), taken.stack(), sources)
+            earlier.unwind(taken.registers(), taken.stack(), None, sources)
         };
         if user.frames.contains(&RawFrame::Gap(Gap::Unmounted)) {
             subject.carriers.mark(sample.who.inner_tid);
@@ -138,7 +139,7 @@ impl StackReader {
     ) {
         let (sample, time) = (taken.sample, taken.time());
         let tid = subject.threads.see(&sample.who, time).thread.tid;
-        let user = unwind(subject, taken.registers(), taken.stack(), capture, time);
+        let user = unwind(subject, taken.registers(), taken.stack(), None, capture, time);
         let origin = subject.origins.get(sample.origin);
         let trace = Trace { fault, origin, ..trace(subject, tid, user, sample.task_types, capture, time) };
         let site = Site { sp: sample.registers[REGISTER_SP], task_types: sample.task_types, fault };
@@ -225,7 +226,7 @@ impl StackReader {
             StackCopy { start: at.site.sp, bytes: &bytes, cut: len > MAX_SNAPSHOT, frozen: frozen.as_ref() };
         let registers = Registers::at(Cursor { pc: at.pc, sp: at.site.sp, fp: at.fp });
         // The thread is still in these methods, so this stack is not late.
-        let user = unwind(subject, registers, stack, capture, kernel::now());
+        let user = unwind(subject, registers, stack, None, capture, kernel::now());
         let origin = subject.origins.get(at.origin as u32);
         let trace = Trace {
             fault: at.site.fault,
@@ -289,6 +290,7 @@ fn unwind(
     subject: &mut Subject,
     registers: Registers,
     stack: StackCopy,
+    running: Option<Tid>,
     capture: &mut CaptureContext,
     time: Nanos,
 ) -> UserStack {
@@ -296,6 +298,7 @@ fn unwind(
     subject.image.unwind(
         registers,
         stack,
+        running,
         &mut capture.sources(subject.info.pid, subject.handle.as_ref(), time),
     )
 }
@@ -313,7 +316,7 @@ fn unwind_from_probe(
         return None;
     }
     // This walk fails late in the trap, when the kernel has carried the instruction out.
-    Some(unwind(subject, Registers::from_kernel(&registers), taken.stack(), capture, taken.time()))
+    Some(unwind(subject, Registers::from_kernel(&registers), taken.stack(), None, capture, taken.time()))
         .filter(|user| !user.has_gap())
 }
 
@@ -325,7 +328,7 @@ fn java_trace(
 ) -> Result<(Tid, Trace), Loss> {
     let time = taken.time();
     let tid = subject.threads.see(&taken.sample.who, time).thread.tid;
-    let mut user = unwind(subject, taken.registers(), taken.stack(), capture, time);
+    let mut user = unwind(subject, taken.registers(), taken.stack(), None, capture, time);
     let innermost =
         user.frames.iter().position(|frame| matches!(frame, RawFrame::Java { .. } | RawFrame::Gap(_)));
     user.frames.drain(..innermost.ok_or(Loss::StackOutsideJava)?);

@@ -25,6 +25,8 @@ const EXIT_GRACE: Nanos = Nanos::millis(100);
 /// Cached code and methods are dropped when no stack has held them for this long.
 const CACHED_FOR: Nanos = Nanos::millis(30_000);
 
+const WALKS_KEPT_FOR: Nanos = Nanos::millis(250);
+
 pub struct Subject {
     pub info: Arc<Process>,
     /// `None` if the process had exited before it could be opened.
@@ -166,6 +168,7 @@ impl Subject {
     pub fn tidy(&mut self, capture: &mut CaptureContext, time: Nanos) {
         self.threads.tidy(time, self.handle.as_ref());
         self.locks.tidy(time);
+        self.image.forget_walks(time - WALKS_KEPT_FOR);
         if let Some(jvm) = &mut self.image.jvm {
             jvm.forget_unused(time - CACHED_FOR);
             if !self.info.has_virtual_threads && jvm.has_virtual_threads() {

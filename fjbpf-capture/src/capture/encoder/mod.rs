@@ -1,28 +1,29 @@
-//! Names the collector's frames, and cuts its raw events into chunks of events that each stand alone.
+//! Cuts the collector's raw events into chunks of events that each stand alone.
 
-use std::collections::hash_map::Entry;
+mod stacks;
+
 use std::hash::Hash;
 use std::sync::Arc;
 
 use fjbpf_common::frameworks::{
-    AWAITING_CARRIER, Meaning, PAGE_FAULT, PAGE_READ, SUBMITTED, UNMOUNTED, UNMOUNTED_AT_MONITOR,
+    AWAITING_CARRIER, PAGE_FAULT, PAGE_READ, SUBMITTED, UNMOUNTED, UNMOUNTED_AT_MONITOR,
 };
 use fjbpf_common::kernel::fault;
 use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
-    Allocation, Begin, Context, Event, Frame, FrameId, FrameKind, Holder, Lock, LockWaiter, Party, Presence,
-    Process, RunningHolder, Sample, Session, Spawn, Stack, StackId, Standstill, State, StateInterval,
-    TaskLog, TaskType, Thread, Throw, VirtualWait,
+    Allocation, Begin, Context, Event, Frame, FrameKind, Holder, Lock, LockWaiter, Party, Presence, Process,
+    RunningHolder, Sample, Session, Spawn, StackId, Standstill, State, StateInterval, TaskLog, TaskType,
+    Thread, Throw, VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
-use fjbpf_unwind::{Gap, RawFrame};
 use rustc_hash::FxHashMap;
+use stacks::{Place, Stacks};
 
 use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Submitter, Trace, Trigger, UnmountedWait};
 use super::task_records::to_entry;
 use crate::kernel::{self, Weight};
-use crate::symbols::{Symbols, UserStack};
+use crate::symbols::Symbols;
 
 /// A chunk ends at the first tick after this long.
 const CHUNK_LENGTH: Nanos = Nanos::millis(900);
@@ -31,7 +32,7 @@ const TRIM_EVERY: u64 = 4;
 
 pub struct Encoder {
     session: Session,
-    symbols: Symbols,
+    stacks: Stacks,
     chunk: Chunk,
     /// When the open chunk began, if one is open.
     began: Option<Nanos>,
@@ -45,40 +46,8 @@ struct Chunk {
     processes: FxHashMap<Pid, Arc<Process>>,
     threads: FxHashMap<Tid, Arc<Thread>>,
     task_types: FxHashMap<(Pid, TaskTypeId), Arc<TaskType>>,
-    places: FxHashMap<Place, Vec<FrameId>>,
-    frames: FxHashMap<Frame, FrameId>,
-    stacks: FxHashMap<Stack, StackId>,
     /// By their addresses, which holding them keeps from being used again.
     submitters: FxHashMap<usize, (Arc<Submitter>, Option<StackId>)>,
-    /// Each thread's last stack, from its root. The next one mostly starts the same way.
-    last: FxHashMap<Tid, Vec<(Place, Option<StackId>)>>,
-}
-
-impl Chunk {
-    /// An empty one, with room for as much as this one holds.
-    fn successor(&self) -> Self {
-        let mut next = Self::default();
-        next.places.reserve(self.places.len());
-        next.frames.reserve(self.frames.len());
-        next.stacks.reserve(self.stacks.len());
-        next
-    }
-}
-
-/// Tells apart frames that may have different names.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Place {
-    /// The id of its table of methods, and the frame.
-    Java(u64, RawFrame),
-    /// The id of its file, which processes share, and the address.
-    Native(u64, u64),
-    Generated(Tid, u64),
-    Kernel(u64),
-    Fault(u32),
-    Unmounted(UnmountedState),
-    Gap(Gap),
-    Submitted,
-    Class(Arc<str>),
 }
 
 fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: &Arc<V>) -> bool {
@@ -89,7 +58,7 @@ impl Encoder {
     pub fn new(session: Session, symbols: Symbols) -> Self {
         Self {
             session,
-            symbols,
+            stacks: Stacks::new(symbols),
             chunk: Chunk::default(),
             began: None,
             last_tick: session.start,
@@ -159,8 +128,8 @@ impl Encoder {
 
     fn begin(&mut self) {
         let time = self.last_tick;
-        self.chunk = self.chunk.successor();
-        self.symbols.tidy();
+        self.chunk = Chunk::default();
+        self.stacks.begin_chunk();
         if (time - self.session.start).0 / CHUNK_LENGTH.0 % TRIM_EVERY == 1 {
             crate::own_memory::trim();
         }
@@ -256,7 +225,7 @@ impl Encoder {
 
     fn java_stack(&mut self, stack: &JavaStack) -> Option<StackId> {
         // No thread has the tid 0.
-        let callers = self.user_stack(Tid(0), &stack.user);
+        let callers = self.stacks.of_thread(Tid(0), &stack.user, &mut self.out);
         let Some(state) = stack.unmounted else { return callers };
         let name = match state {
             UnmountedState::Waiting => UNMOUNTED,
@@ -274,31 +243,13 @@ impl Encoder {
         if stack.is_some() {
             stack = self.push(stack, Place::Submitted, |_| vec![Frame::new(SUBMITTED, FrameKind::Stub)]);
         }
-        for raw in shown(&submitter.stack).rev() {
-            stack = self.push(stack, place(tid, raw, &submitter.stack), |symbols| {
-                symbols.user(raw, &submitter.stack)
-            });
-        }
+        stack = self.stacks.push_all(stack, tid, &submitter.stack, &mut self.out);
         self.chunk.submitters.insert(Arc::as_ptr(submitter).addr(), (submitter.clone(), stack));
         stack
     }
 
-    fn user_stack(&mut self, tid: Tid, user: &UserStack) -> Option<StackId> {
-        let (mut stack, mut last) = (None, self.chunk.last.remove(&tid).unwrap_or_default());
-        for (depth, raw) in shown(user).rev().enumerate() {
-            let place = place(tid, raw, user);
-            if last.get(depth).is_none_or(|(known, _)| *known != place) {
-                last.truncate(depth);
-                last.push((place.clone(), self.push(stack, place, |symbols| symbols.user(raw, user))));
-            }
-            stack = last[depth].1;
-        }
-        self.chunk.last.insert(tid, last);
-        stack
-    }
-
     fn stack(&mut self, tid: Tid, trace: &Trace) -> Option<StackId> {
-        let mut stack = self.user_stack(tid, &trace.user);
+        let mut stack = self.stacks.of_thread(tid, &trace.user, &mut self.out);
         for (depth, address) in trace.kernel.iter().enumerate().rev() {
             // A return address may be the first byte of the next function.
             let address = address.wrapping_sub((depth > 0).into());
@@ -314,59 +265,10 @@ impl Encoder {
 
     fn push(
         &mut self,
-        mut callers: Option<StackId>,
+        callers: Option<StackId>,
         place: Place,
         name: impl FnOnce(&mut Symbols) -> Vec<Frame>,
     ) -> Option<StackId> {
-        let Chunk { places, frames, stacks, .. } = &mut self.chunk;
-        let ids = places.entry(place).or_insert_with(|| {
-            let declare = |frame: Frame| {
-                let next = FrameId(frames.len() as u32);
-                *frames.entry(frame).or_insert_with_key(|frame| {
-                    self.out.push(Event::Frame(frame.clone()));
-                    next
-                })
-            };
-            name(&mut self.symbols).into_iter().rev().map(declare).collect()
-        });
-        for frame in ids {
-            let next = StackId(stacks.len() as u32);
-            callers = Some(match stacks.entry(Stack { callers, frame: *frame }) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    self.out.push(Event::Stack(*new.key()));
-                    *new.insert(next)
-                }
-            });
-        }
-        callers
+        self.stacks.push(callers, place, name, &mut self.out)
     }
-}
-
-/// `tid` is any thread of the stack's process.
-fn place(tid: Tid, raw: RawFrame, stack: &UserStack) -> Place {
-    match raw {
-        RawFrame::Java { .. } => Place::Java(stack.methods().id, raw),
-        RawFrame::Native { module, address } => Place::Native(stack.modules[module].id, address),
-        RawFrame::Stub { pc, .. } | RawFrame::Anonymous { pc } => Place::Generated(tid, pc),
-        RawFrame::Gap(gap) => Place::Gap(gap),
-    }
-}
-
-/// The frames that the program itself would show: without the C++ that started a Java thread. The agent's wrapper around
-/// `exec()` and the JVM's around a continuation are left out too, unless the time is their own.
-fn shown(stack: &UserStack) -> impl DoubleEndedIterator<Item = RawFrame> {
-    let frames = &stack.frames;
-    let means = |index: usize, wanted: Meaning| {
-        frames.get(index).and_then(|frame| stack.meaning(*frame)).is_some_and(|it| it.contains(wanted))
-    };
-    let outermost =
-        frames.iter().rposition(|frame| matches!(frame, RawFrame::Java { .. } | RawFrame::Gap(_)));
-    let is_wrapper = move |index: usize| {
-        means(index, Meaning::EXEC_WRAPPER) && means(index.wrapping_sub(1), Meaning::EXEC)
-            || means(index, Meaning::CONTINUATION_GLUE)
-                && means(index.wrapping_sub(1), Meaning::CONTINUATION_ENTRY)
-    };
-    let kept = &frames[..outermost.map_or(frames.len(), |outermost| outermost + 1)];
-    kept.iter().enumerate().filter(move |(index, _)| !is_wrapper(*index)).map(|(_, frame)| *frame)
 }
