@@ -1,5 +1,6 @@
 //! Writes events to a file, and reads them back. `docs/recording-format.md` describes the format.
 
+mod decoder;
 mod joiner;
 #[cfg(test)]
 mod properties;

@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use minicbor::Decoder;
 
+use super::decoder::{Chunk, Decoding};
 use super::{CHUNK_HEADER, CHUNK_MAGIC, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
 use crate::event::Event;
 
@@ -41,22 +41,25 @@ pub fn read(source: impl Read, mut deliver: impl FnMut(Event)) -> Result<Conditi
     input.skip(if is_known { FILE_MAGIC.len() + 4 } else { 0 });
 
     let (mut skipping, mut damaged, mut ended) = (false, !is_known, false);
-    while input.peek(1)?.is_some() && (is_known || input.position < SEARCH) {
-        match next_chunk(&mut input)? {
-            Some(plain) => {
-                let mut note_end = |event| {
-                    ended = event == Event::End;
-                    deliver(event);
-                };
-                damaged |= std::mem::take(&mut skipping) | decode(&plain, &mut note_end).is_err();
-                is_known = true;
-            }
-            None => {
+    let mut note_end = |event| {
+        ended = matches!(event, Event::End);
+        deliver(event);
+    };
+    std::thread::scope(|scope| {
+        let (decoding, mut has_pending) = (Decoding::start(scope), false);
+        while input.peek(1)?.is_some() && (is_known || input.position < SEARCH) {
+            let Some(chunk) = next_chunk(&mut input)? else {
                 skipping = true;
                 input.skip(1);
-            }
+                continue;
+            };
+            decoding.add(chunk);
+            damaged |= std::mem::take(&mut skipping) | (has_pending && !decoding.take(&mut note_end));
+            (is_known, has_pending) = (true, true);
         }
-    }
+        damaged |= has_pending && !decoding.take(&mut note_end);
+        anyhow::Ok(())
+    })?;
     match version {
         _ if is_known => {}
         Some(version) => bail!("it has format {version} and this fjbpf reads {VERSION}; use a newer fjbpf"),
@@ -73,8 +76,8 @@ fn word(bytes: &[u8]) -> u32 {
     bytes.first_chunk().copied().map_or(0, u32::from_le_bytes)
 }
 
-/// Consumes a chunk if a sound one starts here, and gives its plain data.
-fn next_chunk(input: &mut Input<impl Read>) -> Result<Option<Vec<u8>>> {
+/// Consumes a chunk if a sound one starts here.
+fn next_chunk(input: &mut Input<impl Read>) -> Result<Option<Chunk>> {
     let Some(header) = input.peek(CHUNK_HEADER)?.filter(|header| header.starts_with(CHUNK_MAGIC)) else {
         return Ok(None);
     };
@@ -85,26 +88,16 @@ fn next_chunk(input: &mut Input<impl Read>) -> Result<Option<Vec<u8>>> {
     let Some(chunk) = input.peek(CHUNK_HEADER + compressed_len)? else { return Ok(None) };
     let compressed = &chunk[CHUNK_HEADER..];
     let is_sound = checksum(&chunk[4..12], compressed) == word(&chunk[12..]);
-    let plain = is_sound.then(|| zstd::bulk::decompress(compressed, plain_len).ok()).flatten();
-    match plain {
+    let chunk = is_sound.then(|| Chunk { compressed: compressed.to_vec(), plain_len });
+    match chunk {
         Some(_) => input.skip(CHUNK_HEADER + compressed_len),
-        None => input.checked_in_vain += compressed_len + if is_sound { plain_len } else { 0 },
+        None => input.checked_in_vain += compressed_len,
     }
     ensure!(
         input.checked_in_vain < IN_VAIN + 16 * input.position,
         "it is full of false chunks, as no damage would make it; record again"
     );
-    Ok(plain)
-}
-
-pub(super) fn decode(plain: &[u8], deliver: &mut impl FnMut(Event)) -> Result<(), minicbor::decode::Error> {
-    let mut decoder = Decoder::new(plain);
-    while decoder.position() < plain.len() {
-        let mut ahead = decoder.clone();
-        ahead.array()?;
-        if ahead.u32()? < Event::KINDS { deliver(decoder.decode()?) } else { decoder.skip()? }
-    }
-    Ok(())
+    Ok(chunk)
 }
 
 /// Looks ahead without seeking, so that a pipe can be read too.

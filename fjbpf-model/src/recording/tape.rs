@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use super::reader::decode;
+use super::decoder::decode;
 use crate::event::Event;
 use crate::units::Nanos;
 
