@@ -16,7 +16,7 @@ public final class Hello {
 
         static {
             long start = System.nanoTime();
-            spin(60);
+            spin(250);
             TOOK = System.nanoTime() - start;
         }
 
