@@ -520,7 +520,7 @@ pub struct Sample {
     #[n(8)]
     #[cbor(default)]
     pub repeats: bool,
-    /// It was updating a variable atomically, and so was another thread on another CPU.
+    /// It was updating a variable atomically, which other threads keep updating too.
     #[n(9)]
     #[cbor(default)]
     pub is_contended: bool,

@@ -20,9 +20,9 @@ fn timed_run(workload: &mut Program, seconds: &str) -> (BTreeMap<String, String>
     (workload.step("done"), recording.report())
 }
 
-fn check_against_own_clock(version: u32, collector: &str, threads: &str) {
+fn check_against_own_clock(version: u32, collector: &str, threads: &str, seconds: &str) {
     let mut workload = ready(version, collector, &["-Xmx1g", "Resting", threads]);
-    let (timed, report) = timed_run(&mut workload, "10");
+    let (timed, report) = timed_run(&mut workload, seconds);
     assert!(
         figure(&timed, "collections") >= 4 && list(&report["warnings"]).is_empty(),
         "{timed:?} {}",
@@ -48,17 +48,18 @@ fn check_against_own_clock(version: u32, collector: &str, threads: &str) {
 fn each_place_has_the_time_of_the_workloads_own_clock_with_50_threads() {
     for version in [21, 25] {
         for collector in collectors::to_test(version, &[(21, "zgc"), (25, "parallel")]) {
-            check_against_own_clock(version, collector, "50");
+            check_against_own_clock(version, collector, "50", "10");
         }
     }
 }
 
+/// Only a sample of so many is read. In 10 seconds its standard error is up to 5% of the smallest place, and in 40 half of that.
 #[test]
 #[ignore = "needs root"]
 fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
     for version in [21, 25] {
         for collector in collectors::to_test(version, &[(21, "g1"), (25, "zgc")]) {
-            check_against_own_clock(version, collector, "100000");
+            check_against_own_clock(version, collector, "100000", "40");
         }
     }
 }

@@ -128,16 +128,13 @@ impl Census {
 
     /// The virtual thread with this id, unless it is in a scope of another virtual thread's.
     pub(super) fn find<'a>(&mut self, heap: &'a Heap<'a>, id: u64) -> Result<Option<Object<'a>>> {
-        let hash = u64::from((id as u32 ^ (id as u32) >> 16) & i32::MAX.cast_unsigned());
-        for Group { set, .. } in self.begin(heap)?.outermost_groups()? {
-            let thread = set.find(hash)?.map(|member| heap.follow(member.reference)).transpose()?.flatten();
-            if let Some(thread) = thread
-                .filter(|it| it.class.name == VIRTUAL_THREAD && it.number("tid") == Ok(id.cast_signed()))
-            {
-                return Ok(Some(thread));
-            }
-        }
-        Ok(None)
+        thread_among(heap, &self.begin(heap)?.outermost_groups()?, id)
+    }
+
+    /// Those of them that can be found just now. That costs little more than one does.
+    pub(super) fn find_all<'a>(&mut self, heap: &'a Heap<'a>, ids: &[u64]) -> Vec<Object<'a>> {
+        let groups = self.begin(heap).and_then(|mut it| it.outermost_groups()).unwrap_or_default();
+        ids.iter().filter_map(|id| thread_among(heap, &groups, *id).ok()?).collect()
     }
 
     fn begin<'a>(&mut self, heap: &'a Heap<'a>) -> Result<Counting<'a, '_>> {
@@ -289,6 +286,18 @@ fn by_chance<T>(items: Vec<T>, chance: f64, random: &mut Rng) -> impl Iterator<I
         due -= f64::from(u8::from(is_kept));
         is_kept
     })
+}
+
+fn thread_among<'a>(heap: &'a Heap<'a>, groups: &[Group<'a>], id: u64) -> Result<Option<Object<'a>>> {
+    let hash = u64::from((id as u32 ^ (id as u32) >> 16) & i32::MAX.cast_unsigned());
+    let is_it = |it: &Object| it.class.name == VIRTUAL_THREAD && it.number("tid") == Ok(id.cast_signed());
+    for Group { set, .. } in groups {
+        let thread = set.find(hash)?.map(|member| heap.follow(member.reference)).transpose()?.flatten();
+        if let Some(thread) = thread.filter(is_it) {
+            return Ok(Some(thread));
+        }
+    }
+    Ok(None)
 }
 
 /// The set of threads of one of the registry's containers, if it has any.

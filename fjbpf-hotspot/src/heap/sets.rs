@@ -14,9 +14,9 @@ const MOVED: i64 = -1;
 const TREE: i64 = -2;
 /// A bin seldom has more than 8.
 const MAX_NODES: usize = 256;
-/// A table of up to this many bins is read whole. Of a longer one, this many runs are read.
+/// A table of up to this many bins is read whole. Of a longer one, about as many runs are read as members are wanted, within these bounds.
 const WHOLE: u64 = 4096;
-const RUNS: u64 = 64;
+const RUNS: (u64, u64) = (8, 64);
 /// The bins in a run. A table never shrinks, so a long one may be nearly empty, and then the runs are long.
 const RUN: (u64, u64) = (2, 4096);
 
@@ -79,13 +79,14 @@ impl Set<'_> {
     /// Enough of the bins to hold `wanted` members, if the set has about `size`. Each bin is as likely to be there as any.
     pub fn window(&self, wanted: usize, size: Option<f64>, random: &mut Rng) -> Result<Window> {
         let share = 2.0 * wanted as f64 / size.unwrap_or(self.len as f64 / 2.0);
-        let stretch = self.len / RUNS;
+        let runs = (wanted as u64).next_power_of_two().clamp(RUNS.0, RUNS.1);
+        let stretch = self.len / runs;
         let run = ((share * stretch as f64) as u64).clamp(RUN.0, RUN.1).next_power_of_two();
         if self.len <= WHOLE || run >= stretch {
             return Ok(Window { bins: self.table.references(0..self.len)?, scale: 1.0 });
         }
         let mut bins = Vec::new();
-        for first in (0..RUNS).map(|index| index * stretch + run * random.u64(..stretch / run)) {
+        for first in (0..runs).map(|index| index * stretch + run * random.u64(..stretch / run)) {
             bins.extend(self.table.references(first..first + run)?);
         }
         Ok(Window { bins, scale: (stretch / run) as f64 })

@@ -54,7 +54,7 @@ impl WaitFor {
             platform.iter().filter_map(|it| heap.running_thread(*it).ok()).collect();
         if let Some(ids) = virtual_ids {
             let kept = &ids[..ids.len().min(VIRTUAL_PARTIES * 2 / 3)];
-            to_look_at.extend(kept.iter().filter_map(|id| self.search.census.find(heap, *id).ok()?));
+            to_look_at.extend(self.search.census.find_all(heap, kept));
             let drawn = self.search.census.draw(heap, VIRTUAL_PARTIES - kept.len())?;
             to_look_at.extend(drawn.into_iter().map(|(thread, _)| thread).take(VIRTUAL_PARTIES));
         }

@@ -107,7 +107,7 @@ pub fn of_variable(case: &Case) -> Option<Draft> {
         subject: called.map(String::from).or(worst.place.clone()).unwrap_or_default(),
         place: worst.place.clone(),
         evidence: format!(
-            "Threads on different CPUs fight over one variable {}. Its atomic updates alone took {}, {} of their CPU time.",
+            "Several threads keep updating one variable {}. Its atomic updates alone took {}, {} of their CPU time.",
             at_call(worst.place.as_deref(), worst.detail.as_deref()), duration(lost), percent(cost.min(1.0)),
         ),
         advice: match called.map(without_packages) {
