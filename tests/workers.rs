@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
 
 use serde_json::Value;
 
 use crate::support::program::Program;
+use crate::support::quota::Quota;
 use crate::support::recording::{Recording, Way, assert_near, figure, list, number, row};
 use crate::support::{jdk, on_every_jdk};
 
@@ -273,50 +273,18 @@ fn carriers_are_shown_pinned_by_the_frame_that_pins_them() {
     }
 }
 
-/// A cgroup of the test's own with half a CPU, in whichever version has the CPU controller here.
-struct HalfCpu(PathBuf);
-
-impl HalfCpu {
-    fn new() -> Self {
-        let has_cpu = |path: &&str| {
-            fs::read_to_string(format!("{path}/cgroup.subtree_control"))
-                .is_ok_and(|on| on.split_whitespace().any(|it| it == "cpu"))
-        };
-        let version_2 = ["/sys/fs/cgroup"].into_iter().find(has_cpu);
-        let cgroup = Self(
-            PathBuf::from(version_2.unwrap_or("/sys/fs/cgroup/cpu"))
-                .join(format!("fjbpf-test-{}", std::process::id())),
-        );
-        fs::create_dir(&cgroup.0).expect("this test needs a cgroup with the CPU controller");
-        fs::write(cgroup.0.join(if version_2.is_some() { "cpu.max" } else { "cpu.cfs_quota_us" }), "50000")
-            .unwrap();
-        cgroup
-    }
-
-    fn throttled_periods(&self) -> u64 {
-        let stat = fs::read_to_string(self.0.join("cpu.stat")).unwrap();
-        stat.lines().find_map(|line| line.strip_prefix("nr_throttled ")).unwrap().parse().unwrap()
-    }
-}
-
-impl Drop for HalfCpu {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
-    }
-}
-
 #[test]
 #[ignore = "needs root"]
 fn throttling_is_shown_beside_the_pools_parallelism() {
-    let cgroup = HalfCpu::new();
+    let cgroup = Quota::of(0.5).expect("this test needs a cgroup with the CPU controller");
     let mut workload = Program::ready(&mut jdk::java(17, &["Shares", "late"]));
     let recording = Recording::new();
-    fs::write(cgroup.0.join("cgroup.procs"), workload.pid().to_string()).unwrap();
+    cgroup.hold(workload.pid()).unwrap();
     let recorder = recording.start(workload.pid(), &["--no-attach"]);
-    let before = cgroup.throttled_periods();
+    let before = cgroup.throttled_periods().unwrap();
     workload.step("done");
     Recording::stop(recorder);
-    let (periods, report) = (cgroup.throttled_periods() - before, recording.report());
+    let (periods, report) = (cgroup.throttled_periods().unwrap() - before, recording.report());
     workload.finish_unharmed();
     let limit = &report["pools"][0]["cpu_limit"];
     assert!(

@@ -764,6 +764,16 @@ public final class Incidents {
         });
     }
 
+    /** Scanning its array is one piece of work, unless the collector cuts that into strides. Only the JVM's options make it sick. */
+    static void wideArray() {
+        clients(1, () -> {
+            Object[] wide = new Object[3_500_000];
+            java.util.Arrays.fill(wide, DONE);
+            garbage = wide;
+            for (int i = 0; i < 40; i++) wide[0] = new byte[1_000_000];
+        });
+    }
+
     // Fork/join.
 
     static void tinyTasks() {

@@ -7,6 +7,7 @@ pub mod collectors;
 pub mod incident;
 pub mod jdk;
 pub mod program;
+pub mod quota;
 pub mod readers;
 pub mod recording;
 pub mod sandbox;
