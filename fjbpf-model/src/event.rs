@@ -6,14 +6,17 @@
 //!
 //! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
 
+mod entries;
 pub mod entry;
 mod excerpt;
 mod locks;
 mod scheduler;
 mod standstill;
+mod task_graph;
 mod tasks;
 mod vm;
 
+pub use entries::{Entries, Entry};
 pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
 use minicbor::{Decode, Encode};
 pub use scheduler::{
@@ -21,7 +24,10 @@ pub use scheduler::{
     ThreadTimes, VirtualWait, WaitsOn, Wakes,
 };
 pub use standstill::{Awaited, AwaitedKind, FullPipe, Party, Presence, Standstill};
-pub use tasks::{Calls, Entry, HookedTime, TaskLog};
+pub use task_graph::{
+    GraphCounts, GraphResults, OwnTimes, RootResults, SpanShape, TaskGraph, ThreadSums, TypeResults,
+};
+pub use tasks::{Calls, HookedTime, TaskLog};
 pub use vm::{Activity, ActivityKind, Allocation, Collections, Gauges, Probes, Throw};
 
 use crate::loss::{Losses, Lost};
@@ -112,11 +118,13 @@ pub enum Event {
     Throw(#[n(0)] Throw),
     #[n(37)]
     FullPipe(#[n(0)] FullPipe),
+    #[n(38)]
+    TaskGraph(#[n(0)] Box<TaskGraph>),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 38;
+    pub const KINDS: u32 = 39;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -157,6 +165,7 @@ impl Event {
             | Self::TaskType(_)
             | Self::Frame(_)
             | Self::Stack(_)
+            | Self::TaskGraph(_)
             | Self::Warning(_)
             | Self::End => return None,
         })

@@ -4,6 +4,8 @@ pub mod diff;
 mod exact;
 mod findings;
 pub mod graph;
+mod model;
+mod modeller;
 mod speedup;
 mod what_if;
 
@@ -12,6 +14,7 @@ pub use findings::Kind as FindingKind;
 use fjbpf_model::event::Event;
 use fjbpf_model::units::{Birth, Pid};
 use indexmap::IndexMap;
+pub use modeller::Modeller;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use what_if::WhatIf;
 
@@ -26,6 +29,8 @@ pub struct Analysis {
     pub profile: Profile,
     /// Keep each execution until [`Self::take_executions`].
     pub keeps_executions: bool,
+    /// Pass over a task log whose results the recorder has said it would store. See [`Self::lacks_results`].
+    pub skips_logs: bool,
     truncated: bool,
     has_overflowed: bool,
     births: FxHashMap<Pid, Birth>,
@@ -63,12 +68,17 @@ impl Analysis {
                 }
             }
             Event::TaskLog(log) => {
-                let time = self.profile.range().offset(log.time);
+                let (time, may_skip) = (self.profile.range().offset(log.time), self.skips_logs);
                 if let Some(exact) = self.exact_of(log.pid) {
-                    exact.apply(log, time);
+                    exact.apply(log, time, may_skip);
                 }
                 if let Some(what_if) = self.key_of(log.pid).and_then(|key| self.what_ifs.get_mut(&key)) {
                     what_if.apply(log, time);
+                }
+            }
+            Event::TaskGraph(graph) => {
+                if let Some(exact) = self.exact.get_mut(&(graph.pid, graph.birth)) {
+                    exact.take_results(graph);
                 }
             }
             _ => {}
@@ -101,14 +111,14 @@ impl Analysis {
     /// Counts afresh from now.
     pub fn reset(&mut self) {
         self.profile.reset();
-        self.exact.values_mut().for_each(Exact::reset);
+        self.exact.values_mut().for_each(|exact| exact.model.reset());
     }
 
     /// The recording stops short, or has a hole, so task events may be missing that no later ones show up.
     pub fn mark_truncated(&mut self) {
         self.truncated = true;
         for exact in self.exact.values_mut() {
-            exact.graph.withhold("the recording is truncated");
+            exact.model.graph.withhold("the recording is truncated");
         }
     }
 
@@ -151,8 +161,18 @@ impl Analysis {
         summary
     }
 
-    pub fn has_task_log(&self) -> bool {
+    /// Whether it was recorded with `--exact`.
+    pub fn is_exact(&self) -> bool {
         !self.exact.is_empty()
+    }
+
+    pub fn has_task_log(&self) -> bool {
+        self.exact.values().any(|exact| exact.has_log)
+    }
+
+    /// Whether a log was passed over, and its recorder gave the model up afterwards. The recording must then be read again.
+    pub fn lacks_results(&self) -> bool {
+        !self.truncated && self.exact.values().any(|exact| exact.awaits_results)
     }
 
     /// Why a graph is withheld, if one is.
@@ -168,10 +188,10 @@ impl Analysis {
         mut each: impl FnMut(Pid, &str, &graph::Execution) -> Result<(), E>,
     ) -> Result<(), E> {
         for ((pid, _), exact) in &mut self.exact {
-            let ended = exact.graph.executions.as_mut().map(std::mem::take).unwrap_or_default();
+            let ended = exact.model.graph.executions.as_mut().map(std::mem::take).unwrap_or_default();
             ended
                 .iter()
-                .chain(exact.graph.unfinished().take(if the_end { usize::MAX } else { 0 }))
+                .chain(exact.model.graph.unfinished().take(if the_end { usize::MAX } else { 0 }))
                 .filter(|execution| self.profile.query().keeps_task(Some(exact.name_of(execution.kind))))
                 .try_for_each(|execution| each(*pid, exact.name_of(execution.kind), execution))?;
         }

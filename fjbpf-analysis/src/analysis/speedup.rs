@@ -2,9 +2,9 @@
 //!
 //! `docs/task-model.md` gives the model and its limits.
 
+use fjbpf_model::event::SpanShape;
 use fjbpf_model::units::Nanos;
 
-use super::graph::shape::Shape;
 use crate::profile::summary::{Serial, Speedup};
 
 const CORES: [u32; 8] = [2, 4, 8, 16, 32, 64, 128, 256];
@@ -18,7 +18,7 @@ pub struct Tasks<'a> {
     /// The forked span, and the mean overhead of each task on it.
     pub span: Nanos,
     pub overhead_on_span: Nanos,
-    pub shape: &'a Shape,
+    pub shape: &'a SpanShape,
     /// For how long some task was running.
     pub busy: Nanos,
 }
@@ -178,6 +178,7 @@ impl Locks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::graph::shape::Shape;
 
     fn show(it: &Speedup) -> String {
         format!("{}: {:.2} {:.2} {:.2}", it.cores, it.low, it.likely, it.high)
@@ -195,7 +196,7 @@ mod tests {
             overhead: none,
             span: ms(1),
             overhead_on_span: none,
-            shape: &shape,
+            shape: &shape.results(),
             busy: ms(busy),
         };
         let serial = Serial { task_threads: 2, on_cpu: work, ..serial };
@@ -208,7 +209,8 @@ mod tests {
     fn the_speed_up_lies_between_the_span_law_and_the_greedy_bound() {
         let [work, overhead, span, overhead_on_span] = [900, 100, 90, 10].map(Nanos);
         let curve =
-            Tasks { work, overhead, span, overhead_on_span, shape: &Shape::default(), busy: work }.speedup();
+            Tasks { work, overhead, span, overhead_on_span, shape: &SpanShape::default(), busy: work }
+                .speedup();
         assert_eq!([&curve[0], &curve[7]].map(show), ["2: 1.82 2.00 2.00", "256: 9.66 10.00 10.00"]);
     }
 

@@ -23,12 +23,12 @@ impl WhatIf {
     pub fn name(&mut self, id: TaskTypeId, name: &str, factors: &[(Pattern, f64)]) {
         self.0.name(id, name);
         if let Some((_, factor)) = factors.iter().rfind(|(pattern, _)| pattern.finds(name)) {
-            self.0.graph.faster.insert(id.0 as Kind, *factor);
+            self.0.model.graph.faster.insert(id.0 as Kind, *factor);
         }
     }
 
     pub fn apply(&mut self, log: &TaskLog, time: Nanos) {
-        self.0.apply(log, time);
+        self.0.model.apply(log, time);
     }
 
     /// The summary must have the graph as it was.
@@ -40,7 +40,7 @@ impl WhatIf {
         let on_more = before.program_speedup.iter().zip(&after.program_speedup);
         let on_more =
             on_more.map(|(now, then)| Gain { cores: now.cores, likely: on_one * then.likely / now.likely });
-        let faster = self.0.graph.faster.iter();
+        let faster = self.0.model.graph.faster.iter();
         let mut types: Vec<_> = faster
             .map(|(kind, factor)| FasterType { name: self.0.name_of(*kind).into(), factor: *factor })
             .collect();

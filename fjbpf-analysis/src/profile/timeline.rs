@@ -104,6 +104,11 @@ impl<T: Merge> Timeline<T> {
         }
     }
 
+    /// Each with its start.
+    pub fn steps(&self) -> impl Iterator<Item = (Nanos, &T)> {
+        (self.first..).map(|number| Nanos(number * self.step)).zip(&self.steps)
+    }
+
     /// What came a moment after the profile's end counts in its last step.
     pub fn in_steps(&self, steps: Steps) -> Vec<T> {
         let mut result = vec![T::default(); steps.each().count()];

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use fjbpf_model::sync::lock;
 
-/// With this many on their way, a log is read only at ticks, and its agent holds the program back when it is full.
-const BUSY_AT: usize = 4;
-/// In records, which take 16 bytes each at first and about 6 once they are packed.
+/// With this many on their way, or this many records, a log is read only at ticks. Its agent holds the program back when it is full.
+const BUSY_AT: (usize, usize) = (4, 1 << 20);
+/// In records, which take about 3 bytes each.
 const FULL_AT: usize = 12 << 20;
 
 /// The number of records in each, the oldest first.
@@ -26,12 +26,17 @@ impl Backlog {
     }
 
     pub fn is_busy(&self) -> bool {
-        lock(&self.0).len() >= BUSY_AT
+        let batches = lock(&self.0).len();
+        batches >= BUSY_AT.0 || self.records() >= BUSY_AT.1
     }
 
     /// Whether reading a log at every tick has been too much. The ticks are then spaced out.
     pub fn is_growing(&self) -> bool {
         self.records() >= FULL_AT / 3
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.records() >= FULL_AT / 3 * 2
     }
 
     pub fn is_full(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use fjbpf_hotspot::{Holding, UnmountedState};
-use fjbpf_model::event::{Event, Party, Process, StateInterval, TaskLog, TaskType, Thread};
+use fjbpf_model::event::{Event, Party, Process, StateInterval, TaskType, Thread};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use fjbpf_unwind::Gap;
 
@@ -21,8 +21,6 @@ pub enum RawEvent {
     LockWaiter(Pid, RawWaiter),
     /// A [`Standstill`](fjbpf_model::event::Standstill) at this time. A party that comes with a stack is unmounted there.
     Standstill(Pid, Nanos, Vec<(Party, Option<Arc<JavaStack>>)>),
-    /// A batch of a task log, whose records are yet to be packed. The number is how far the JVM's clock is ahead.
-    TaskLog(TaskLog, Vec<(Tid, Vec<[u64; 2]>)>, i64),
     /// The sampler has changed to these perf events.
     PerfEventsChanged(Events),
     Event(Event),

@@ -15,7 +15,7 @@ use rustix::thread::futex;
 
 use super::executor_counts::ExecutorReader;
 use super::shared_memory::SharedMemory;
-use super::task_log::{LogReader, Records};
+use super::task_log::{Batch, LogReader};
 use crate::process::Handle;
 
 #[derive(Debug, PartialEq)]
@@ -399,7 +399,7 @@ impl Link {
     }
 
     /// The task log's new records, and whether it has lost any. `None` until it is started.
-    pub fn new_records(&mut self) -> Option<(Vec<Records>, bool)> {
+    pub fn new_records(&mut self) -> Option<(Batch<'_>, bool)> {
         self.log.is_started().then(|| (self.log.take(&self.shared.log), self.log.is_broken(&self.shared.log)))
     }
 
@@ -462,8 +462,9 @@ mod tests {
                 assert!(link.new_takes().len() <= MAX_PAIRS && link.new_calls().len() <= MAX_METHODS);
                 let names = link.new_counts().into_keys().filter_map(|id| link.task_type(id));
                 assert!(names.into_iter().all(|(name, _)| name.chars().count() <= MAX_NAME));
-                let records = link.new_records().unwrap().0.into_iter().flat_map(|(_, records)| records);
-                assert!(records.count() <= CHUNKS * CHUNK_RECORDS);
+                let records =
+                    link.new_records().unwrap().0.threads().flat_map(|(_, records)| records).count();
+                assert!(records <= CHUNKS * CHUNK_RECORDS);
                 let _ = (link.new_losses(), link.lease(), link.slot_table(), link.spared());
             }
         });

@@ -3,12 +3,17 @@
 //! A hook publishes its record before the step that another thread could see, such as queueing a task. So once a
 //! record of some time is visible, so is all that led to any record up to that time.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use fjbpf_common::task_log::{CHUNK_RECORDS, CHUNKS, Log, state};
+use fjbpf_common::task_log::{CHUNK_RECORDS, CHUNKS, ChunkHead, Log, state};
 
-/// The records of one thread, by the tid that it has for itself.
-pub type Records = (u32, Vec<[u64; 2]>);
+/// New records, where the agent wrote them. Dropping it gives their chunks back.
+pub struct Batch<'a> {
+    /// Each with its chunk's tid and sequence number, and in their order.
+    parts: Vec<(u32, u64, &'a [[AtomicU64; 2]])>,
+    used_up: Vec<&'a ChunkHead>,
+}
 
 #[derive(Default)]
 pub struct LogReader {
@@ -40,8 +45,7 @@ impl LogReader {
         log.broken.load(SeqCst) == self.session
     }
 
-    /// In the order that they were written, for each thread.
-    pub fn take(&mut self, log: &Log) -> Vec<Records> {
+    pub fn take<'a>(&mut self, log: &'a Log) -> Batch<'a> {
         // The state first: a chunk that was sealed by then has all its records.
         let look = |index: usize| {
             let head = &log.heads[index];
@@ -56,34 +60,42 @@ impl LogReader {
             .max()
             .unwrap_or(0);
         self.read.resize(CHUNKS, 0);
-        let mut chunks = Vec::new();
+        let (mut parts, mut used_up) = (Vec::new(), Vec::new());
         for index in 0..used(log) {
             let (Some((is_sealed, records)), head, read) =
                 (look(index), &log.heads[index], &mut self.read[index])
             else {
                 continue;
             };
-            let new =
-                records.iter().skip(*read).map(|record| record.each_ref().map(|word| word.load(Relaxed)));
-            let new: Vec<_> = new.take_while(|[time, _]| *time <= latest).collect();
+            let unread = records.get(*read..).unwrap_or_default();
+            let new = &unread[..unread.partition_point(|[time, _]| time.load(Relaxed) <= latest)];
             *read += new.len();
-            chunks.extend(
+            parts.extend(
                 (!new.is_empty()).then(|| (head.tid.load(Relaxed), head.sequence.load(Relaxed), new)),
             );
             if is_sealed && *read >= records.len() {
                 *read = 0;
-                head.state.store(state::FREE, Release);
+                used_up.push(head);
             }
         }
-        chunks.sort_by_key(|(tid, sequence, _)| (*tid, *sequence));
-        let mut threads: Vec<Records> = Vec::new();
-        for (tid, _, records) in chunks {
-            match threads.last_mut().filter(|(last, _)| *last == tid) {
-                Some((_, earlier)) => earlier.extend(records),
-                None => threads.push((tid, records)),
-            }
-        }
-        threads
+        parts.sort_by_key(|(tid, sequence, _)| (*tid, *sequence));
+        Batch { parts, used_up }
+    }
+}
+
+impl Batch<'_> {
+    /// Each thread by the tid that it has for itself, with its records in the order that they were written.
+    pub fn threads(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = [u64; 2]>)> {
+        self.parts.chunk_by(|a, b| a.0 == b.0).map(|parts| {
+            let records = parts.iter().flat_map(|(.., records)| *records);
+            (parts[0].0, records.map(|[time, word]| [time.load(Relaxed), word.load(Relaxed)]))
+        })
+    }
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        self.used_up.iter().for_each(|head| head.state.store(state::FREE, Release));
     }
 }
 

@@ -21,7 +21,7 @@ impl Event {
         if let Self::Process(process) = &mut self {
             process.logs_tasks = false;
         }
-        (!matches!(self, Self::TaskLog(_))).then_some(self)
+        (!matches!(self, Self::TaskLog(_) | Self::TaskGraph(_))).then_some(self)
     }
 
     /// Moves it along the monotonic clock.
@@ -72,6 +72,7 @@ impl Event {
             | Self::Frame(_)
             | Self::Stack(_)
             | Self::WaitsOn(_)
+            | Self::TaskGraph(_)
             | Self::Warning(_)
             | Self::End => {}
         }

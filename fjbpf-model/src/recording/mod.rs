@@ -17,8 +17,9 @@ pub use watched::{Watched, Watcher};
 pub use writer::Writer;
 
 const FILE_MAGIC: &[u8; 8] = b"FJBPFREC";
-const VERSION: u32 = 1;
-const CHUNK_MAGIC: &[u8; 4] = b"FJCK";
+const VERSION: u32 = 2;
+/// By format, from the first. Each has its own, so that a reader which does not know the format finds no chunk.
+const CHUNK_MAGICS: [&[u8; 4]; VERSION as usize] = [b"FJCK", b"FJC2"];
 /// The magic, the compressed and the plain length, and the checksum.
 const CHUNK_HEADER: usize = 16;
 /// The most that a chunk may hold, compressed or plain. A second on a large machine needs a tenth of it.

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::decoder::{Chunk, Decoding};
-use super::{CHUNK_HEADER, CHUNK_MAGIC, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
+use super::{CHUNK_HEADER, CHUNK_MAGICS, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
 use crate::event::Event;
 
 /// How far into a file with no header a chunk is looked for.
@@ -37,7 +37,7 @@ pub fn read(source: impl Read, mut deliver: impl FnMut(Event)) -> Result<Conditi
     let header = input.peek(FILE_MAGIC.len() + 4)?.and_then(|header| header.strip_prefix(FILE_MAGIC));
     let version = header.map(word);
     // Any other header is damage if a sound chunk follows, since another format would mark its chunks otherwise.
-    let mut is_known = version == Some(VERSION);
+    let mut is_known = matches!(version, Some(1..=VERSION));
     input.skip(if is_known { FILE_MAGIC.len() + 4 } else { 0 });
 
     let (mut skipping, mut damaged, mut ended) = (false, !is_known, false);
@@ -62,7 +62,9 @@ pub fn read(source: impl Read, mut deliver: impl FnMut(Event)) -> Result<Conditi
     })?;
     match version {
         _ if is_known => {}
-        Some(version) => bail!("it has format {version} and this fjbpf reads {VERSION}; use a newer fjbpf"),
+        Some(version) => {
+            bail!("it has format {version} and this fjbpf reads up to {VERSION}; use a newer fjbpf")
+        }
         None => bail!("it is not an fjbpf recording; make one with `fjbpf record`"),
     }
     Ok(match ended {
@@ -78,7 +80,9 @@ fn word(bytes: &[u8]) -> u32 {
 
 /// Consumes a chunk if a sound one starts here.
 fn next_chunk(input: &mut Input<impl Read>) -> Result<Option<Chunk>> {
-    let Some(header) = input.peek(CHUNK_HEADER)?.filter(|header| header.starts_with(CHUNK_MAGIC)) else {
+    let Some(header) =
+        input.peek(CHUNK_HEADER)?.filter(|header| CHUNK_MAGICS.iter().any(|it| header.starts_with(*it)))
+    else {
         return Ok(None);
     };
     let (compressed_len, plain_len) = (word(&header[4..]) as usize, word(&header[8..]) as usize);

@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
-use super::{CHUNK_MAGIC, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
+use super::{CHUNK_MAGICS, FILE_MAGIC, MAX_CHUNK, VERSION, checksum, least_compressed};
 use crate::event::Event;
 
-const COMPRESSION_LEVEL: i32 = 3;
+/// The usual level, and that for a chunk of at least `LARGE` bytes. That is mostly a task log, which gains little from more effort.
+const COMPRESSION_LEVELS: [i32; 2] = [3, 1];
+const LARGE: usize = 4 << 20;
 /// What zstd takes as the start of bytes that mean nothing.
 const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 
@@ -54,11 +56,12 @@ pub(super) fn chunk(plain: &[u8]) -> io::Result<Vec<u8>> {
     if plain.len() > MAX_CHUNK {
         return Err(io::Error::other("one second's events exceed the format's limit"));
     }
-    let mut compressed = zstd::bulk::compress(plain, COMPRESSION_LEVEL)?;
+    let mut compressed = zstd::bulk::compress(plain, COMPRESSION_LEVELS[usize::from(plain.len() >= LARGE)])?;
     if let Some(lacking @ 1..) = least_compressed(plain.len()).checked_sub(compressed.len()) {
         compressed.extend([SKIPPABLE_FRAME, lacking as u32].map(u32::to_le_bytes).as_flattened());
         compressed.resize(compressed.len() + lacking, 0);
     }
     let lengths = [compressed.len(), plain.len()].map(|len| (len as u32).to_le_bytes()).concat();
-    Ok([CHUNK_MAGIC, &lengths[..], &checksum(&lengths, &compressed).to_le_bytes(), &compressed].concat())
+    let magic = CHUNK_MAGICS[VERSION as usize - 1];
+    Ok([magic, &lengths[..], &checksum(&lengths, &compressed).to_le_bytes(), &compressed].concat())
 }

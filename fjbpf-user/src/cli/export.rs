@@ -231,7 +231,10 @@ fn executions(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
         }
     })?;
     args.reading.check(&args.file, &analysis)?;
-    ensure!(analysis.has_task_log(), "this recording has no task log; record again with --exact");
+    ensure!(
+        analysis.has_task_log(),
+        "this recording has no task log; record again with --exact, and without --no-task-log"
+    );
     if truncated {
         analysis.mark_truncated();
     }

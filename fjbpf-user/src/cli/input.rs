@@ -75,12 +75,20 @@ impl Recording {
     }
 
     pub fn analyse(&self, query: Query, watcher: Watcher) -> Result<(Analysis, Condition)> {
-        let mut analysis = Analysis::new(query);
-        let condition = self.read(watcher, |event| analysis.apply(event))?;
-        if condition != Condition::Whole {
-            analysis.mark_truncated();
+        let mut read = |skips_logs| {
+            let mut analysis = Analysis::new(query.clone());
+            analysis.skips_logs = skips_logs;
+            let condition = self.read(watcher, |event| analysis.apply(event))?;
+            if condition != Condition::Whole {
+                analysis.mark_truncated();
+            }
+            Ok((analysis, condition))
+        };
+        let is_pipe = matches!(&self.content, Content::File(file) if { file }.stream_position().is_err());
+        match read(!is_pipe) {
+            Ok((analysis, _)) if analysis.lacks_results() => read(false),
+            first => first,
         }
-        Ok((analysis, condition))
     }
 
     /// This takes a reading of its own.

@@ -93,6 +93,10 @@ impl Live {
         self.capture.is_settled()
     }
 
+    pub fn is_far_behind(&self) -> bool {
+        self.capture.is_far_behind()
+    }
+
     pub fn attach(&mut self, pid: Pid) {
         self.capture.attach(pid);
     }

@@ -181,7 +181,7 @@ impl ReadingArgs {
         if !self.what_if.is_empty() {
             ensure!(
                 analysis.has_task_log(),
-                "{shown} has no task log, which --what-if needs; record again with --exact"
+                "{shown} has no task log, which --what-if needs; record again with --exact, and without --no-task-log"
             );
             let types = analysis.outline(Measure::Cpu).tasks;
             for (task, _) in &self.what_if {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fjbpf_analysis::analysis::Modeller;
 use fjbpf_capture::capture::Target;
 use fjbpf_model::event::Event;
 use fjbpf_model::recording::Writer;
@@ -23,6 +24,9 @@ pub struct Args {
     /// An existing file is kept as FILE.old; if another run is still writing it, this one goes to FILE.2
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_RECORDING)]
     output: PathBuf,
+    /// With --exact, keep the task model's results and not each task: no `export -f tasks`, no --what-if, and no graph for a time range
+    #[arg(long, requires = "exact")]
+    no_task_log: bool,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
@@ -49,7 +53,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             renamed(&output, &args.output)
         );
         let messages = if launching { Messages::default() } else { Messages::opening_with(opening) };
-        record(&mut live, &mut writer, messages, (!launching).then(Progress::default))
+        let modeller = Modeller::new(!args.no_task_log);
+        record(&mut live, modeller, &mut writer, messages, (!launching).then(Progress::default))
             .map_err(|error| output.failure(error))
     });
     match recorded {
@@ -80,6 +85,7 @@ fn renamed(output: &Output, wanted: &Path) -> String {
 /// Returns the numbers of samples written and lost.
 fn record(
     live: &mut Live,
+    mut modeller: Modeller,
     writer: &mut Writer<impl Write>,
     mut messages: Messages,
     progress: Option<Progress>,
@@ -93,8 +99,11 @@ fn record(
             progress
                 .show(|| format!("{seconds} s, {} samples, {} lost, {size}", count(samples), count(lost)));
         }
-        for event in &events {
-            writer.write(event)?;
+        if live.is_far_behind() {
+            modeller.give_up();
+        }
+        for event in events.into_iter().flat_map(|event| modeller.pass(event)) {
+            writer.write(&event)?;
             match event {
                 Event::Sample(_) => samples += 1,
                 Event::Tick(tick) => lost += tick.samples_lost,

@@ -56,6 +56,11 @@ impl<T> Alike<T> {
         Self { newest, older: older.into() }
     }
 
+    fn joined(older: Self, Self { newest, older: between }: Self) -> Self {
+        let earlier = between.into_iter().fold(older, |earlier, next| Self::with(Some(earlier), next));
+        Self::with(Some(earlier), newest)
+    }
+
     /// The newest that `fits`, or else the one at `fallback` from the oldest. Also tells whether that was a guess.
     fn take(self, fits: impl Fn(&T) -> bool, fallback: usize) -> (T, Option<Self>, bool) {
         let Self { newest, older } = self;
@@ -83,7 +88,7 @@ impl Default for Identities {
     fn default() -> Self {
         Self {
             queued: FxHashMap::default(),
-            unjoined: Recent::new(UNJOINED),
+            unjoined: Recent::combining(UNJOINED, Alike::joined),
             joined: Recent::new(JOINED),
             collisions: 0,
             guesses: 0,
@@ -113,26 +118,29 @@ impl Identities {
     }
 
     pub fn finish(&mut self, key: u32, finish: Finish) {
-        let earlier = self.unjoined.remove(key);
-        self.unjoined.insert(key, Alike::with(earlier, finish));
+        self.unjoined.insert(key, Alike::with(None, finish));
     }
 
     /// The task is to be used again.
     pub fn forget(&mut self, key: u32) {
-        self.join(key, 0);
+        self.join(key, 0, |_| {});
         self.joined.remove(key);
     }
 
-    /// `by` is the joining execution.
-    pub fn join(&mut self, key: u32, by: u64) -> Option<Finish> {
-        let Some(alike) = self.unjoined.remove(key) else { return self.joined.get(key).cloned() };
+    /// Shows where the task was done, and returns whether that is known. `by` is the joining execution.
+    pub fn join(&mut self, key: u32, by: u64, show: impl FnOnce(&Finish)) -> bool {
+        let own_child = self.unjoined.remove_fresh(key, |it| it.older.is_empty() && it.newest.parent == by);
+        let Some(alike) = own_child.or_else(|| self.unjoined.remove(key)) else {
+            return self.joined.get(key).map(show).is_some();
+        };
         let (finish, rest, is_guess) = alike.take(|finish| finish.parent == by, usize::MAX);
         self.guesses += u64::from(is_guess);
         if let Some(rest) = rest {
             self.unjoined.insert(key, rest);
         }
-        self.joined.insert(key, finish.clone());
-        Some(finish)
+        show(&finish);
+        self.joined.insert(key, finish);
+        true
     }
 
     pub fn has_forgotten(&self) -> bool {

@@ -41,9 +41,20 @@ impl Chain {
         self.latest = kind;
     }
 
+    fn starts_as(&self, other: &Self) -> bool {
+        self.earlier.as_ref().map(Arc::as_ptr) == other.earlier.as_ref().map(Arc::as_ptr)
+    }
+
     fn is_copy_of(&self, other: &Self) -> bool {
-        let identity = |it: &Self| (it.length, it.latest, it.earlier.as_ref().map(Arc::as_ptr));
-        identity(self) == identity(other)
+        (self.length, self.latest) == (other.length, other.latest) && self.starts_as(other)
+    }
+
+    /// Counting references is much of a task's cost, and seldom needed.
+    fn copy(&mut self, other: &Self) {
+        (self.length, self.latest) = (other.length, other.latest);
+        if !self.starts_as(other) {
+            self.earlier.clone_from(&other.earlier);
+        }
     }
 
     /// The path's length, by task type.
@@ -72,10 +83,10 @@ impl Path {
     /// This point also depends on `other`.
     pub fn merge(&mut self, other: &Self) {
         if other.run.length > self.run.length {
-            self.run = other.run.clone();
+            self.run.copy(&other.run);
         }
         if other.forked.length > self.forked.length {
-            self.forked = other.forked.clone();
+            self.forked.copy(&other.forked);
             self.hops = other.hops;
         }
     }

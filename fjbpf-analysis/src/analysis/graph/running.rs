@@ -1,12 +1,13 @@
 //! Tracks what is under way: each thread's stack of executions, and the roots that they descend from.
 
+use fjbpf_model::event::ThreadSums;
 use fjbpf_model::units::{Nanos, Tid};
 use rustc_hash::FxHashMap;
 
 use super::clock::Clock;
 use super::identity::Finish;
 use super::path::{Kind, Path};
-use super::sums::{RootSums, ThreadSums};
+use super::sums::RootSums;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum How {
@@ -69,6 +70,14 @@ pub struct Thread {
 impl Thread {
     pub fn strand(&mut self) -> &mut Strand {
         self.frames.last_mut().map_or(&mut self.outside, |frame| &mut frame.strand)
+    }
+
+    /// What the thread does next follows `path`. The `nodes` on its end are given only if the executions are wanted.
+    pub fn depend(&mut self, path: &Path, nodes: impl IntoIterator<Item = u64>) {
+        self.strand().path.merge(path);
+        if let Some(Frame { execution, .. }) = self.frames.last_mut() {
+            execution.joined.extend(nodes.into_iter().filter(|node| ![0, execution.id].contains(node)));
+        }
     }
 
     pub fn here(&self) -> Finish {

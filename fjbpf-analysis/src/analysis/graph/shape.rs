@@ -2,6 +2,9 @@
 //!
 //! Work and span alone only bound the speed-up. This also tells the serial part of the span from the rest.
 
+use fjbpf_model::event::SpanShape;
+use fjbpf_model::units::Nanos;
+
 /// A run with more phases than this has them blurred, and then looks more parallel than it is.
 const STEPS: usize = 16 * 1024;
 
@@ -45,9 +48,8 @@ impl Shape {
         })
     }
 
-    /// Each step takes as long as its work does on that many cores, but no less than its own length.
-    pub fn time_on(&self, cores: u32) -> f64 {
-        self.works().map(|work| (work as f64 / f64::from(cores)).max(work.min(1 << self.shift) as f64)).sum()
+    pub fn results(&self) -> SpanShape {
+        SpanShape { step: Nanos(1 << self.shift), works: self.works().map(Nanos).collect() }
     }
 }
 
@@ -63,6 +65,6 @@ mod tests {
             shape.add(3_000_000, 2_000_000);
         }
         assert_eq!(shape.works().sum::<u64>(), 11_000_000);
-        assert_eq!([2, 64].map(|cores| (shape.time_on(cores) / 1e5).round()), [70.0, 50.0]);
+        assert_eq!([2, 64].map(|cores| (shape.results().time_on(cores) / 1e5).round()), [70.0, 50.0]);
     }
 }

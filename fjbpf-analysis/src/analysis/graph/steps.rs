@@ -33,11 +33,11 @@ impl Graph {
             kind::BEGIN => self.begin(tid, thread, entry),
             kind::END => self.end(thread, entry),
             kind::UNFORK => {
-                self.sums.unforks += self.one_if_counted(entry);
+                self.sums.counts.unforks += self.one_if_counted(entry);
                 self.take_out(key, tid, true);
             }
             kind::REINITIALIZE => {
-                self.sums.reuses += self.one_if_counted(entry);
+                self.sums.counts.reuses += self.one_if_counted(entry);
                 self.identities.forget(key);
                 self.arrivals.remove(key);
                 self.taken.remove(key);
@@ -58,7 +58,7 @@ impl Graph {
             kind::COMPLETE => {
                 if thrown.as_ref().is_none_or(|(thrower, _)| *thrower != key) {
                     if self.take_out(key, tid, false) {
-                        self.sums.cancelled += self.one_if_counted(entry);
+                        self.sums.counts.cancelled += self.one_if_counted(entry);
                     }
                     self.identities.finish(
                         key,
@@ -75,7 +75,7 @@ impl Graph {
             }
             kind::GATHER => {
                 let (path, nodes) = self.arrivals.remove(key).unwrap_or_default();
-                self.depend(thread, &path, nodes);
+                thread.depend(&path, nodes);
             }
             _ => thread.thrown = thrown,
         }
@@ -168,7 +168,7 @@ impl Graph {
 
     fn spawn(&mut self, tid: Tid, thread: &mut Thread, entry: &Entry) {
         let is_fork = entry.has(flag::FORK);
-        *if is_fork { &mut self.sums.forks } else { &mut self.sums.submissions } +=
+        *if is_fork { &mut self.sums.counts.forks } else { &mut self.sums.counts.submissions } +=
             self.one_if_counted(entry);
         if self.now[QUEUED] >= MAX_QUEUED {
             self.withhold("more than four million of its tasks were queued at once");
@@ -187,7 +187,8 @@ impl Graph {
         let counted = self.one_if_counted(entry);
         self.count(QUEUED, -1);
         self.release(spawn.root, 0, &Path::default());
-        let spawns = if spawn.is_fork { &mut self.sums.forks } else { &mut self.sums.submissions };
+        let spawns =
+            if spawn.is_fork { &mut self.sums.counts.forks } else { &mut self.sums.counts.submissions };
         *spawns = spawns.saturating_sub(counted);
     }
 
@@ -215,8 +216,10 @@ impl Graph {
             None => match self.taken.remove(entry.key) {
                 // A thief had already picked it up when it was cancelled.
                 Some((spawn, false)) if !is_direct => {
-                    (self.spawns, self.sums.cancelled) =
-                        (self.spawns + 1, self.sums.cancelled.saturating_sub(self.one_if_counted(entry)));
+                    (self.spawns, self.sums.counts.cancelled) = (
+                        self.spawns + 1,
+                        self.sums.counts.cancelled.saturating_sub(self.one_if_counted(entry)),
+                    );
                     (spawned(&spawn), self.new_root(spawn))
                 }
                 taken => {
@@ -289,7 +292,7 @@ impl Graph {
             self.longest.merge(&path);
             self.release(root, execution.cpu, &path);
             if is_serial {
-                self.depend(thread, &path, [execution.id]);
+                thread.depend(&path, self.executions.as_ref().map(|_| execution.id));
             } else {
                 let finish = Finish { node: execution.id, parent: execution.parent, path };
                 thread.thrown = has_thrown.then(|| (key, finish.clone()));
@@ -310,28 +313,20 @@ impl Graph {
         // One of the pool's ways to wait may use another, as `invoke` uses `join`. Each of an `invokeAll`'s is its own.
         let is_outermost = strand.pauses <= 1 || entry.has(flag::MORE);
         strand.pauses = strand.pauses.saturating_sub((!entry.has(flag::MORE)).into());
-        self.sums.joins +=
+        self.sums.counts.joins +=
             if is_outermost && entry.has(flag::COUNTED) { self.one_if_counted(entry) } else { 0 };
         let is_future = entry.has(flag::FUTURE);
-        match if is_future {
-            self.futures.get(entry.key).cloned()
-        } else {
-            self.identities.join(entry.key, by)
-        } {
-            Some(finish) => self.depend(thread, &finish.path, [finish.node]),
-            None if by != 0 && !is_future && self.identities.has_forgotten() => self.withhold(
+        let keeps_nodes = self.executions.is_some();
+        let mut depend = |finish: &Finish| thread.depend(&finish.path, keeps_nodes.then_some(finish.node));
+        // One that is not known may have been done before the hooks went in, or from its start.
+        if is_future {
+            if let Some(finish) = self.futures.get(entry.key) {
+                depend(finish);
+            }
+        } else if !self.identities.join(entry.key, by, depend) && by != 0 && self.identities.has_forgotten() {
+            self.withhold(
                 "a task was joined more than 100,000 tasks after it was last used, and by then was forgotten",
-            ),
-            // It was done before the hooks went in, or from its start.
-            None => {}
-        }
-    }
-
-    fn depend(&mut self, thread: &mut Thread, path: &Path, nodes: impl IntoIterator<Item = u64>) {
-        thread.strand().path.merge(path);
-        if let Some(Frame { execution, .. }) = thread.frames.last_mut().filter(|_| self.executions.is_some())
-        {
-            execution.joined.extend(nodes.into_iter().filter(|node| ![0, execution.id].contains(node)));
+            );
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Defines what the model adds up. None of it grows with the number of tasks.
 
+use fjbpf_model::event::{GraphCounts, ThreadSums};
 use fjbpf_model::units::Tid;
 use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
@@ -19,12 +20,7 @@ pub struct Sums {
     pub roots: FxHashMap<Kind, RootSums>,
     pub threads: FxHashMap<Tid, ThreadSums>,
     pub shape: Shape,
-    pub forks: u64,
-    pub submissions: u64,
-    pub joins: u64,
-    pub unforks: u64,
-    pub reuses: u64,
-    pub cancelled: u64,
+    pub counts: GraphCounts,
     /// The time for which some task was running.
     pub busy: u64,
     /// The longest path when the sums began.
@@ -69,18 +65,6 @@ pub struct RootSums {
     /// Where along the whole graph's span they lie.
     pub span: Cover,
     pub forked_span: Cover,
-}
-
-/// A thread's CPU time outside its tasks.
-#[derive(Clone, Copy, Default)]
-pub struct ThreadSums {
-    /// In calls that tasks or outside code made to the pool.
-    pub in_calls: u64,
-    /// From one task to the next. For a worker that is the pool's time too.
-    pub between: u64,
-    /// In the program's code outside any task. For a worker that is a task from before the hooks.
-    pub uncharted: u64,
-    pub hooks: u64,
 }
 
 pub fn grown<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {

@@ -231,6 +231,7 @@ impl Run {
                 sequence,
                 broken: false,
                 threads,
+                is_modelled: false,
             });
         }
         graph
@@ -291,7 +292,7 @@ fn log(sequence: u64, threads: &[&[(u64, u8, u8, u32)]]) -> TaskLog {
     };
     let threads =
         (0..).zip(threads).map(|(tid, entries)| (Tid(tid), entries.iter().map(entry).collect())).collect();
-    TaskLog { time: Nanos(0), pid: Default::default(), sequence, broken: false, threads }
+    TaskLog { time: Nanos(0), pid: Default::default(), sequence, broken: false, threads, is_modelled: false }
 }
 
 #[test]

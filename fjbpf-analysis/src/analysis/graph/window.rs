@@ -3,7 +3,7 @@
 
 use fjbpf_model::units::Nanos;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Window {
     /// The window begins just after `from`, unless that is zero.
     pub from: Nanos,
@@ -17,6 +17,10 @@ impl Default for Window {
 }
 
 impl Window {
+    pub fn is_whole(self) -> bool {
+        self == Self::default()
+    }
+
     pub fn holds(self, time: Nanos) -> bool {
         (time > self.from || self.from == Nanos(0)) && time <= self.to
     }

@@ -216,7 +216,7 @@ impl Intake {
                 self.end = self.end.max(tick.time);
             }
             Event::Warning(warning) => self.warnings.push(warning),
-            Event::Calls(_) | Event::TaskLog(_) | Event::End => {}
+            Event::Calls(_) | Event::TaskLog(_) | Event::TaskGraph(_) | Event::End => {}
         }
         Ok(())
     }

@@ -216,7 +216,7 @@ impl Collector {
             }
             let raw_events = &mut self.capture.raw_events;
             let is_urgent = |raw_event: &RawEvent| {
-                matches!(raw_event, RawEvent::TaskLog(..) | RawEvent::Event(Event::Tick(_)))
+                matches!(raw_event, RawEvent::Event(Event::TaskLog(_) | Event::Tick(_)))
             };
             let is_due = !raw_events.is_empty() && time - sent >= BATCH_FOR
                 || raw_events.len() >= BATCH

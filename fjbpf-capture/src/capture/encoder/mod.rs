@@ -12,8 +12,8 @@ use fjbpf_common::kernel::fault;
 use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
     Allocation, Begin, Context, Event, Frame, FrameKind, Holder, Lock, LockWaiter, Party, Presence, Process,
-    RunningHolder, Sample, Session, Spawn, StackId, Standstill, State, StateInterval, TaskLog, TaskType,
-    Thread, Throw, VirtualWait,
+    RunningHolder, Sample, Session, Spawn, StackId, Standstill, State, StateInterval, TaskType, Thread,
+    Throw, VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
@@ -21,7 +21,6 @@ use rustc_hash::FxHashMap;
 use stacks::{Place, Stacks};
 
 use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Submitter, Trace, Trigger, UnmountedWait};
-use super::task_records::to_entry;
 use crate::kernel::{self, Weight};
 use crate::symbols::Symbols;
 
@@ -100,13 +99,6 @@ impl Encoder {
                     };
                     let parties = parties.into_iter().map(with_stack).collect();
                     self.out.push(Event::Standstill(Standstill { time, pid, parties }));
-                }
-                RawEvent::TaskLog(log, threads, clock_offset) => {
-                    let pack = |records: Vec<[u64; 2]>| {
-                        records.into_iter().filter_map(|record| to_entry(record, clock_offset)).collect()
-                    };
-                    let threads = threads.into_iter().map(|(tid, records)| (tid, pack(records))).collect();
-                    self.out.push(Event::TaskLog(TaskLog { threads, ..log }));
                 }
                 RawEvent::Event(Event::Tick(tick)) => {
                     self.last_tick = tick.time;

@@ -31,7 +31,7 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
     let is_split = query.splits_processes();
     let no_graph = match analysis.fault() {
         Some(fault) => format!("This is missing: {fault}. Record again with --exact."),
-        None if !analysis.has_task_log() => NO_LOG.into(),
+        None if !analysis.is_exact() => NO_LOG.into(),
         None if is_split => FILTERED.into(),
         None => "No task was logged. Record while the program runs its parallel work.".into(),
     };

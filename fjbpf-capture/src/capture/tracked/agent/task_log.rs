@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use fjbpf_common::agent::extra;
-use fjbpf_model::event::TaskLog;
 use fjbpf_model::event::entry::kind;
+use fjbpf_model::event::{Entries, Entry, Event, TaskLog};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Tid};
 
@@ -37,7 +37,19 @@ impl TaskLogReader {
         else {
             return;
         };
-        let Some((mut records, broken)) = agent.link.new_records() else { return };
+        let Some((batch, broken)) = agent.link.new_records() else { return };
+        let (mut types, mut last_type) = (BTreeSet::new(), None);
+        let mut note_type = |entry: &Entry| {
+            if entry.kind == kind::BEGIN && last_type.replace(entry.value) != Some(entry.value) {
+                types.insert(entry.value as u32);
+            }
+        };
+        let mut records: Vec<(u32, Entries)> = Vec::new();
+        for (inner, written) in batch.threads() {
+            let entries = written.filter_map(|record| to_entry(record, self.clock_offset));
+            records.push((inner, entries.inspect(&mut note_type).collect()));
+        }
+        drop(batch);
         if capture.status.backlog.is_full() && !records.is_empty() {
             agent.link.stop_log();
             self.is_given_up = true;
@@ -54,26 +66,26 @@ impl TaskLogReader {
             return;
         }
 
-        let entries =
-            records.iter().flat_map(|(_, records)| records).filter_map(|record| to_entry(*record, 0));
-        let mut types = BTreeSet::new();
-        for entry in entries.filter(|entry| entry.kind == kind::BEGIN) {
-            types.insert(entry.value as u32);
-        }
         for id in types {
             subject.declare_type(capture, id);
         }
         if records.iter().any(|(inner, _)| subject.threads.by_inner(*inner).is_none()) {
             subject.read_notes(true, time);
         }
-        capture.status.backlog.add(records.iter().map(|(_, records)| records.len()).sum());
+        capture.status.backlog.add(records.iter().map(|(_, records)| records.count()).sum());
         let tid = |inner: u32| subject.threads.by_inner(inner).unwrap_or(Tid(inner));
         let threads = records.into_iter().map(|(inner, records)| (tid(inner), records)).collect();
-        let log =
-            TaskLog { time, pid: subject.info.pid, sequence: self.batches, broken, threads: Vec::new() };
+        let log = TaskLog {
+            time,
+            pid: subject.info.pid,
+            sequence: self.batches,
+            broken,
+            threads,
+            is_modelled: false,
+        };
         self.batches += 1;
         subject.declare(capture, []);
-        capture.raw_events.push(RawEvent::TaskLog(log, threads, self.clock_offset));
+        capture.raw_events.push(RawEvent::Event(Event::TaskLog(log)));
     }
 
     /// Starts to read the log of a new link. After an `exec`, that does not go on from the last link's.

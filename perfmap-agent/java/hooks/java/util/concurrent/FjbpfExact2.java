@@ -213,7 +213,20 @@ public final class FjbpfExact2 {
         note(isDone ? JOINED : RESUME, isDone ? task : null);
     }
 
+    /** If all has gone well, one reading of the clock does for both. */
+    @DontInline
     static void invokedPair(ForkJoinTask<?> first, ForkJoinTask<?> second) {
+        try {
+            FjbpfLog2 log = FjbpfLog2.current();
+            if (log != null && first != null && first.isDone() && second != null && second.isDone()) {
+                long time = log.now();
+                log.write(time, JOINED | MORE, 0, System.identityHashCode(first));
+                log.write(time, JOINED | COUNTED, 0, System.identityHashCode(second));
+                return;
+            }
+        } catch (Throwable ignored) {
+            FjbpfLog2.failed = true;
+        }
         invokedOne(first, 0);
         joined(second);
     }
@@ -294,7 +307,7 @@ public final class FjbpfExact2 {
                 }
                 log.isForking &= !isSpawn;
                 log.hasUnforked |= kind == UNFORK;
-                log.write(log.now(), kind | flags, 0, System.identityHashCode(task));
+                log.write(log.timeOf(kind & 15), kind | flags, 0, System.identityHashCode(task));
             }
         } catch (Throwable ignored) {
             FjbpfLog2.failed = true;

@@ -5,6 +5,9 @@ import static java.util.concurrent.FjbpfNumbers.CHUNK_RECORDS;
 import static java.util.concurrent.FjbpfNumbers.CLOCK;
 import static java.util.concurrent.FjbpfNumbers.FIRST;
 import static java.util.concurrent.FjbpfNumbers.KEY_AT;
+import static java.util.concurrent.FjbpfNumbers.PAUSE;
+import static java.util.concurrent.FjbpfNumbers.RESUME;
+import static java.util.concurrent.FjbpfNumbers.SPAWN;
 import static java.util.concurrent.FjbpfNumbers.VALUE_AT;
 
 import fjbpf.agent.Natives2;
@@ -27,6 +30,8 @@ final class FjbpfLog2 {
     private int written;
     private long lastRecord;
     private long lastClock;
+    /** The calls into the pool that have been opened since the last record of any other kind. */
+    private int pauses;
 
     /** The task whose body is running, and how many calls of its own compute() are open. */
     Object running;
@@ -71,7 +76,25 @@ final class FjbpfLog2 {
         write(now(), kind, 0, 0);
     }
 
+    /**
+     * The time for a record of this kind. Within a call into the pool, all time is the pool's. So queueing a task there takes the time of
+     * the record before, which saves reading the clock twice. That can only put a cause earlier.
+     */
+    long timeOf(int kind) {
+        int open = pauses;
+        if (kind == PAUSE || kind == SPAWN) {
+            long time = open > 0 ? lastRecord : now();
+            pauses = open + 1;
+            return time;
+        } else if (kind == RESUME && open > 1) {
+            pauses = open - 1;
+            return lastRecord;
+        }
+        return now();
+    }
+
     long now() {
+        pauses = 0;
         long time = System.nanoTime();
         if (time - lastRecord > LONG_INTERVAL || time - lastClock > READ_CLOCK_EVERY) {
             time = readClock(0, time);
