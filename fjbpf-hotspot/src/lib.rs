@@ -255,6 +255,11 @@ impl HotSpot {
         unloading::is_long_after(sampled, self.methods.table[method].read_at)
     }
 
+    /// Whether it is known that no class has been unloaded lately.
+    pub fn is_calm(&self) -> bool {
+        self.unloading.is_calm()
+    }
+
     /// For how long what has been at one address for `age` is taken to stay there.
     pub fn trust(&self, age: Nanos) -> Nanos {
         self.unloading.trust(age)

@@ -43,6 +43,7 @@ pub struct Method {
     met: Nanos,
     /// When it was read from the JVM's memory, which is later.
     pub(crate) read_at: Nanos,
+    places: Places,
     bytecode: Range<u64>,
     /// Pairs of the first bytecode index and the line, in order.
     lines: Vec<(u32, u32)>,
@@ -52,6 +53,9 @@ pub struct Method {
     catches: Vec<Range<u32>>,
     throws: Vec<Range<u32>>,
 }
+
+/// The addresses of a method's `ConstMethod` and of its constant pool, its name's index in that, and the length of its code.
+type Places = [u64; 4];
 
 impl Method {
     pub fn line(&self, index: u32) -> Option<u32> {
@@ -123,6 +127,14 @@ impl Methods {
             return Some(id);
         }
         let reader = Reader { memory, fields: &layout.method };
+        // Only unloading can put another name in the very same places.
+        if let Some((id, _)) = known.filter(|(_, checked)| unloading.is_calm_since(*checked))
+            && reader.constant_part(address).and_then(|it| reader.places(it.0, &it.1))
+                == Some(table[id].places)
+        {
+            self.known.insert(address, (id, now));
+            return Some(id);
+        }
         let known = known.map(|(id, _)| id);
         let Some(head) = reader.head(address) else {
             // If nothing has taken its place, the sample was taken before it went.
@@ -203,6 +215,7 @@ fn synchronized_blocks(code: &[u8]) -> Vec<Range<u32>> {
 /// Enough of a method to tell whether it is still the same one.
 struct Head {
     name: String,
+    places: Places,
     bytecode: Range<u64>,
     constant: Vec<u8>,
     class: u64,
@@ -214,10 +227,19 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The address and the start of a method's `ConstMethod`.
+    fn constant_part(&self, address: u64) -> Option<(u64, Vec<u8>)> {
+        let constant = self.fields.constant.read(self.memory, Some(address).filter(|it| it % 8 == 0)?)?;
+        Some((constant, self.memory.bytes(constant, self.fields.constant_size)?))
+    }
+
+    fn places(&self, address: u64, constant: &[u8]) -> Option<Places> {
+        let MethodFields { pool, name_index, code_size, .. } = self.fields;
+        Some([address, pool.get(constant)?, name_index.get(constant)?, code_size.get(constant)?])
+    }
+
     fn head(&self, address: u64) -> Option<Head> {
-        let fields = self.fields;
-        let constant_address = fields.constant.read(self.memory, Some(address).filter(|it| it % 8 == 0)?)?;
-        let constant = self.memory.bytes(constant_address, fields.constant_size)?;
+        let (fields, (constant_address, constant)) = (self.fields, self.constant_part(address)?);
         let class = fields.pool_holder.read(self.memory, fields.pool.get(&constant)?)?;
         let name = format!(
             "{}.{}",
@@ -227,6 +249,7 @@ impl Reader<'_> {
         let code = constant_address.checked_add(fields.constant_size)?;
         Some(Head {
             name,
+            places: self.places(constant_address, &constant)?,
             bytecode: code..code.checked_add(fields.code_size.get(&constant)?.min(MAX_LENGTH))?,
             constant,
             class,
@@ -259,6 +282,7 @@ impl Reader<'_> {
             throws: handlers::throws(&code, &lines),
             lines,
             name: head.name,
+            places: head.places,
             bytecode: head.bytecode,
         }
     }

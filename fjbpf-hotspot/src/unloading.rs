@@ -7,9 +7,9 @@ use fjbpf_model::units::Nanos;
 
 /// A method that is on a stack seldom returns, is unloaded and has its address taken in less than this.
 const QUICKEST_REUSE: Nanos = Nanos::millis(10);
-/// What has lasted is trusted for this share of its age, and for no longer than the first time. For a while after classes have
+/// What has lasted is trusted for one such part of its age, and for no longer than the first time. For a while after classes have
 /// been unloaded, the second time is the limit.
-const TRUSTED_SHARE: f64 = 1.0 / 16.0;
+const TRUSTED_PART: u64 = 16;
 const LONGEST_TRUST: (Nanos, Nanos) = (Nanos::millis(500), Nanos::millis(20));
 const WARY_FOR: Nanos = Nanos::millis(10_000);
 
@@ -46,8 +46,17 @@ impl Unloading {
 
     /// For how long a method or a piece of code is taken to stay where it is, once it has been there for `age`.
     pub fn trust(&self, age: Nanos) -> Nanos {
-        let is_calm = self.count.is_some() && self.clock - self.noticed_at > WARY_FOR;
-        age.scaled(TRUSTED_SHARE).min(if is_calm { LONGEST_TRUST.0 } else { LONGEST_TRUST.1 })
+        Nanos(age.0 / TRUSTED_PART).min(if self.is_calm() { LONGEST_TRUST.0 } else { LONGEST_TRUST.1 })
+    }
+
+    /// Whether it is known that no class has been unloaded lately.
+    pub fn is_calm(&self) -> bool {
+        self.count.is_some() && self.clock - self.noticed_at > WARY_FOR
+    }
+
+    /// Whether none has been since then either, as far as the last count tells.
+    pub fn is_calm_since(&self, time: Nanos) -> bool {
+        self.is_calm() && self.noticed_at + WARY_FOR < time
     }
 
     /// This is the only sign in a JVM that keeps no counters.

@@ -38,20 +38,20 @@ pub struct Pace {
 
 impl LongSleeps {
     /// A thread that waits for work or for time to pass is left out.
-    pub fn add(&mut self, sleep: Sleep, stack: &UserStack, now: Nanos) {
+    pub fn add(&mut self, sleep: Sleep, stack: &UserStack) {
         let is_plain =
             |it: Meaning| it.intersects(Meaning::IDLE | Meaning::SELECT | Meaning::ACCEPT | Meaning::SLEEP);
         let caller = stack.meanings().find(|it| !it.contains(Meaning::JDK));
         let has_work =
             caller.map_or_else(|| stack.has(Meaning::RUNS_TASKS), |it| !it.contains(Meaning::WORK_LOOP));
         if has_work && !stack.meanings().any(is_plain) {
-            self.ask_later(sleep, now);
+            self.ask_later(sleep, sleep.since);
         }
     }
 
-    pub fn ask_later(&mut self, sleep: Sleep, now: Nanos) {
+    pub fn ask_later(&mut self, sleep: Sleep, since: Nanos) {
         if self.waiting.len() < MOST_WAITING {
-            self.waiting.push_back((sleep, now + LONG));
+            self.waiting.push_back((sleep, since + LONG));
         }
     }
 

@@ -44,8 +44,10 @@ impl Collector {
             self.take_event(event);
         }
         let mut samples = std::mem::take(&mut self.kernel.samples);
-        let used = thread_cpu();
+        let (used, mut drained) =
+            (thread_cpu(), (intervals.len() + kernel_events.len()) * size_of::<KernelEvent>());
         samples.drain(time, |sample, bytes, frozen| {
+            drained += size_of_val(sample) + bytes.len();
             let outcome = match now() - time > STACKS_FOR && thread_cpu() - used > STACKS_FOR {
                 false => self.take_stack(Taken { sample, bytes, frozen }, time),
                 true if matches!(sample.cause(), Cause::Tick(_)) => Err(Loss::NoTimeForSample),
@@ -54,6 +56,11 @@ impl Collector {
             self.capture.losses.note(outcome);
         });
         self.kernel.samples = samples;
+        self.pace.note_drained(drained, time);
+        let is_process = |it: &KernelEvent| matches!(it.decode(), Report::ProcessStart | Report::ProcessExit);
+        if !exits.is_empty() || kernel_events.iter().any(is_process) {
+            self.pace.hurry(time);
+        }
         for event in &intervals {
             self.take_event(event);
         }

@@ -1,6 +1,7 @@
 //! Runs the collector's loop, which drains the kernel, reads the agents, and decides when the run is over.
 
 mod intake;
+mod pace;
 mod processes;
 #[cfg(test)]
 mod replay;
@@ -17,6 +18,7 @@ use fjbpf_common::agent::extra;
 use fjbpf_model::event::{Event, Session, Tick};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Pid};
+use pace::{POLL, Pace};
 use processes::Processes;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit};
@@ -31,8 +33,6 @@ use crate::jvm::library::{self, Invitation};
 use crate::kernel::{Dropped, Kernel, Sampling, SideBand, boot_time, now};
 use crate::process::{self, Handle};
 
-/// Compiled code can be freed and its place reused, so samples must not wait much longer than this.
-const POLL: Duration = Duration::from_millis(5);
 /// A launched JVM waits for fjbpf to find it.
 const EAGER_POLL: Duration = Duration::from_micros(500);
 const EAGER_FOR: Nanos = Nanos::millis(300);
@@ -59,6 +59,7 @@ pub struct Collector {
     /// The processes that were named. The run ends with the last of them.
     named: Option<Vec<Pid>>,
     last_tick: Nanos,
+    pace: Pace,
     tallies: Tallies,
     duration: Option<Nanos>,
     /// When the attempts to attach that began with the run were last seen under way.
@@ -105,7 +106,10 @@ impl Collector {
             vm_sites: Default::default(),
         };
         let processes = Processes { by_pid: FxHashMap::default(), attach: plan.attach };
+        // Without eBPF, a sample's task is read from its thread's slot afterwards. The agent's task log fills quickly.
+        let pace = Pace::new(plan.frequency, !kernel.has_ebpf() || plan.extras.flags & extra::EXACT != 0);
         let mut collector = Self {
+            pace,
             kernel,
             processes,
             capture,
@@ -136,6 +140,7 @@ impl Collector {
         let start = now();
         (collector.capture.start, collector.capture.start_since_boot) = (start, boot_time());
         collector.last_tick = start;
+        collector.pace.hurry(start);
         for process in collector.processes.by_pid.values_mut() {
             process.scheduler.follow_if_jvm(&process.subject, &mut collector.kernel.maps, start);
         }
@@ -231,7 +236,10 @@ impl Collector {
                     .processes
                     .subjects()
                     .any(|it| it.attachment.wanted_since().is_some_and(|since| time - since < EAGER_FOR));
-            match requests.recv_timeout(if is_awaited { EAGER_POLL } else { POLL }) {
+            if self.processes.subjects().any(Subject::is_changing) {
+                self.pace.hurry(time);
+            }
+            match requests.recv_timeout(if is_awaited { EAGER_POLL } else { self.pace.sleep(time) }) {
                 Ok(Request::Attach(pid)) => {
                     if let Some(subject) = self.processes.subject(pid) {
                         subject.attachment.want(Attach::All, time);

@@ -281,7 +281,7 @@ fn held_locks(subject: &Subject, sample: &Sample, stack: &UserStack) -> Vec<Watc
 
 fn keep_sleep(subject: &mut Subject, who: &Identity, (since, site): (Nanos, Site), trace: Trace, now: Nanos) {
     let sleep = long_sleeps::Sleep { tid: Tid(who.tid), inner_tid: who.inner_tid, since };
-    subject.long_sleeps.add(sleep, &trace.user, now);
+    subject.long_sleeps.add(sleep, &trace.user);
     subject.locks.note_sleep(who.inner_tid, &trace.user, now);
     subject.threads.find(who, now).ledger.add_stack(since, site, Arc::new(trace));
 }

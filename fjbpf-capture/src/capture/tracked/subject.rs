@@ -78,6 +78,11 @@ impl Subject {
         }
     }
 
+    /// Whether the agent is on its way in, or classes may be coming and going.
+    pub fn is_changing(&mut self) -> bool {
+        self.attachment.is_under_way() || self.image.jvm.as_ref().is_some_and(|jvm| !jvm.is_calm())
+    }
+
     pub fn is_jvm(&self) -> bool {
         self.image.jvm.is_some()
     }
