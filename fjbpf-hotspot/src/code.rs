@@ -94,13 +94,15 @@ struct Cached {
 struct Call {
     frame_size: u64,
     scopes: Box<[Scope]>,
-    /// As its blob had them.
+    /// The address of its blob's header, and what that held.
+    blob: (u64, Identity),
+    /// At first, as its blob had them.
     met: Nanos,
     checked: Nanos,
 }
 
 /// Differs between any two blobs that have had one address.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 struct Identity {
     name: u64,
     size: u64,
@@ -175,14 +177,20 @@ impl CodeCache {
     }
 
     pub fn remember_call(&mut self, memory: &Metered, pc: u64, scopes: &[Scope]) {
-        let Some((_, Cached { blob, met, checked, .. })) = self.blobs.range(..=pc).next_back() else {
+        let Some((start, Cached { blob, identity, met, checked, .. })) = self.blobs.range(..=pc).next_back()
+        else {
             return;
         };
         match self.calls.entry(pc) {
             Entry::Occupied(mut known) if known.get().met == *met => known.get_mut().checked = *checked,
             entry if memory.keep(size_of_val(scopes) as u64).is_ok() => {
-                let call =
-                    Call { frame_size: blob.frame_size, scopes: scopes.into(), met: *met, checked: *checked };
+                let call = Call {
+                    frame_size: blob.frame_size,
+                    scopes: scopes.into(),
+                    blob: (*start, *identity),
+                    met: *met,
+                    checked: *checked,
+                };
                 entry.insert_entry(call);
             }
             _ => {}
@@ -192,6 +200,17 @@ impl CodeCache {
     pub fn known_call(&self, pc: u64, now: Nanos, unloading: &Unloading) -> Option<(u64, &[Scope])> {
         let call = self.calls.get(&pc).filter(|call| is_trusted(call.met, call.checked, now, unloading))?;
         Some((call.frame_size, &call.scopes))
+    }
+
+    /// Trusts a call that is no longer trusted again, if its blob is still there. That is quicker than finding both afresh.
+    pub fn renew_call(&mut self, memory: &dyn Memory, layout: &Layout, pc: u64, now: Nanos) -> bool {
+        let Some(Call { blob: (start, known), checked, .. }) = self.calls.get_mut(&pc) else { return false };
+        let is_there =
+            read_header(memory, layout, *start).and_then(|it| identity(layout, &it, true)) == Some(*known);
+        if is_there {
+            *checked = now;
+        }
+        is_there
     }
 
     fn load(&mut self, memory: &dyn Memory, layout: &Layout, pc: u64, now: Nanos) -> Option<Arc<Blob>> {

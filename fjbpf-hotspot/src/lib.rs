@@ -298,6 +298,11 @@ impl HotSpot {
         self.code.known_call(pc, now, &self.unloading)
     }
 
+    /// Returns whether a call that was met too long ago is [known](Self::known_call) again.
+    pub fn renew_call(&mut self, pc: u64, now: Nanos) -> bool {
+        self.code.renew_call(&self.memory, &self.layout, pc, now)
+    }
+
     pub fn instructions<'a>(&self, blob: &'a Blob) -> &'a [u8] {
         blob.instructions(&self.memory)
     }

@@ -104,8 +104,13 @@ fn climb(
         {
             return if frames.len() > MAX_FRAMES { Err(Gap::TooDeep) } else { Ok(None) };
         }
-        let known = jvm.as_deref().filter(|_| leaf.is_none());
-        if let Some(caller) = known.and_then(|jvm| through_known_call(jvm, at, stack, now, frames)) {
+        let known = jvm.as_deref_mut().filter(|_| leaf.is_none());
+        let through_call = |jvm: &mut HotSpot| {
+            through_known_call(jvm, at, stack, now, frames).or_else(|| {
+                jvm.renew_call(at.pc, now).then(|| through_known_call(jvm, at, stack, now, frames))?
+            })
+        };
+        if let Some(caller) = known.and_then(through_call) {
             at = caller;
             zero_is_root = false;
             continue;

@@ -66,17 +66,20 @@ struct Columns {
     keys: ByteVec,
 }
 
+#[inline]
 fn has_key(kind: u8) -> bool {
     !matches!(kind, kind::CLOCK | kind::IDLE | kind::PAUSE | kind::RESUME | kind::QUIET)
 }
 
 /// Marsaglia's xorshift, as HotSpot's `get_next_hash` has it. `keys` has at least four.
+#[inline]
 fn next_hash(keys: &[u32]) -> u32 {
     let &[first, _, _, last] = keys.last_chunk().unwrap_or(&[0; 4]);
     let mixed = first ^ first << 11;
     (last ^ last >> 19 ^ mixed ^ mixed >> 8) & u32::MAX >> 1
 }
 
+#[inline]
 fn put_number(bytes: &mut Vec<u8>, mut rest: u64) {
     while rest >= 0x80 {
         bytes.push(rest as u8 | 0x80);
@@ -85,6 +88,7 @@ fn put_number(bytes: &mut Vec<u8>, mut rest: u64) {
     bytes.push(rest as u8);
 }
 
+#[inline]
 fn take_number(rest: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -129,7 +133,8 @@ impl FromIterator<Entry> for Entries {
             } else if known[*place as usize] == key {
                 EARLIER + (known.len() - 1 - *place as usize) as u64
             } else {
-                let flipped = UNSURE_BITS.iter().position(|bits| key ^ bits == next_hash(&known));
+                let difference = key ^ next_hash(&known);
+                let flipped = UNSURE_BITS.iter().position(|bits| *bits == difference);
                 if flipped.is_none() {
                     keys.extend_from_slice(&key.to_le_bytes());
                 }

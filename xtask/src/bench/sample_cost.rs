@@ -5,6 +5,7 @@
 //! in turn: a window with none, then one with the profiler started and settled, on `cpu-clock` at 5 kHz. The
 //! cost is the difference in stalls, over the samples that the profiler's own output holds for that window.
 //! perf takes no stacks, and so is the floor. JFR is asked for 1 kHz, its highest rate, with its usual 64 frames.
+//! async-profiler is run in several settings, and the ratios are to the cheapest. Only stacks that reach the loop's root count.
 //!
 //! fjbpf unwinds in its own process. All of that process's CPU time during its windows is divided by their
 //! samples. Its CPU time until it has settled is its start-up.
@@ -23,6 +24,9 @@ use super::series::Series;
 use super::setup::{Bench, printed, stacks};
 
 const DEPTHS: [u32; 3] = [30, 200, 1_000];
+/// async-profiler's ways to tick and to walk. Its usual one comes first.
+const PEER_SETTINGS: [&str; 4] =
+    ["event=cpu-clock", "event=cpu-clock,cstack=no", "event=cpu-clock,cstack=fp", "event=ctimer,cstack=no"];
 const HZ: u32 = 5_000;
 const WINDOW_MS: u64 = 400;
 const SETTLE_MS: u64 = 400;
@@ -61,38 +65,52 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut it = Loop { bench, jvm, tid, other_cpu: cpus[0], depth: 30, own_micros, start_up_millis };
     // The first attach makes some JDKs compile everything again.
     it.fjbpf()?;
-    it.async_profiler()?;
+    it.async_profiler(PEER_SETTINGS[0])?;
     it.start_up_millis = Series::default();
     println!("sample-cost on JDK {}: µs a sample, as median (min to max)", bench.jdk);
     for depth in DEPTHS.into_iter().filter(|depth| bench.wants(&depth.to_string())) {
         it.depth = depth;
         it.own_micros = Series::default();
-        let [mut perf, mut peer, mut ours, mut jfr] = <[Costs; 4]>::default();
+        let [mut perf, mut ours, mut jfr] = <[Costs; 3]>::default();
+        let mut peers = PEER_SETTINGS.map(|setting| (setting, Costs::default()));
         for _ in 0..bench.rounds(5) {
             it.pair(Loop::perf, &mut perf)?;
-            it.pair(Loop::async_profiler, &mut peer)?;
+            for (setting, costs) in &mut peers {
+                it.pair(|it| it.async_profiler(setting), costs)?;
+            }
             it.pair(Loop::fjbpf, &mut ours)?;
         }
         // Slow to start and stop, and in no ratio. Before JDK 17 its period cannot be set by an option.
         for _ in 0..if bench.jdk >= 17 { bench.rounds(5).div_ceil(2) } else { 0 } {
             it.pair(Loop::jfr, &mut jfr)?;
         }
-        for (name, costs) in
-            [("perf, no stacks", &perf), ("async-profiler", &peer), ("JFR", &jfr), ("fjbpf", &ours)]
-        {
-            println!("depth {depth:<5} {name:<16} {:.1}; samples a second {:.0}", costs.micros, costs.hertz);
-        }
+        let show = |name: &str, costs: &Costs| {
+            println!("depth {depth:<5} {name:<42} {:.1}; samples a second {:.0}", costs.micros, costs.hertz)
+        };
+        [("perf, no stacks", &perf), ("JFR", &jfr), ("fjbpf", &ours)].iter().for_each(|it| show(it.0, it.1));
+        peers.iter().for_each(|(setting, costs)| show(&format!("async-profiler, {setting}"), costs));
+        // A timer that cannot tick at this rate has too few samples to show their cost.
+        let peers = peers.iter().map(|it| &it.1).filter(|it| it.hertz.median() > f64::from(HZ) / 2.0);
+        let cheapest = peers.min_by(|a, b| a.micros.median().total_cmp(&b.micros.median()));
+        let peer = cheapest.context("async-profiler gave too few whole stacks")?;
         let in_all = ours.micros.with(&it.own_micros, |stall, own| stall + own);
         println!("depth {depth:<5} fjbpf's own CPU  {:.1}", it.own_micros);
-        println!("depth {depth:<5} fjbpf / async-profiler {:.2}, goal 0.4", ours.micros.over(&peer.micros));
-        println!("depth {depth:<5} the same with its own CPU {:.2}, goal 0.8", in_all.over(&peer.micros));
+        println!(
+            "depth {depth:<5} fjbpf / the cheapest async-profiler {:.2}, goal 0.4",
+            ours.micros.over(&peer.micros)
+        );
+        let goal = if depth < 1000 { 1.0 } else { 0.8 };
+        println!(
+            "depth {depth:<5} the same with its own CPU {:.2}, goal {goal:.1}",
+            in_all.over(&peer.micros)
+        );
     }
     println!("fjbpf's start-up {:.0} ms of CPU", it.start_up_millis);
     Ok(())
 }
 
 impl Loop<'_> {
-    fn pair(&mut self, profiled: fn(&mut Self) -> Result<Window>, costs: &mut Costs) -> Result<()> {
+    fn pair(&mut self, profiled: impl Fn(&mut Self) -> Result<Window>, costs: &mut Costs) -> Result<()> {
         let unprofiled_ns = self.window()?;
         let Window { stalled_ns, samples } = profiled(self)?;
         costs.micros.push((stalled_ns - unprofiled_ns) / samples / 1e3);
@@ -131,8 +149,8 @@ impl Loop<'_> {
         Ok(Window { stalled_ns, samples: samples.lines().count() as f64 })
     }
 
-    fn async_profiler(&mut self) -> Result<Window> {
-        self.jvm.async_profiler(&format!("start,event=cpu-clock,interval={}", 1_000_000_000 / HZ))?;
+    fn async_profiler(&mut self, setting: &str) -> Result<Window> {
+        self.jvm.async_profiler(&format!("start,{setting},interval={}", 1_000_000_000 / HZ))?;
         self.uncounted(SETTLE_MS / 2)?;
         let stalled_ns = self.window()?;
         self.jvm.async_profiler("stop")?;

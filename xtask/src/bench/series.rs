@@ -10,6 +10,20 @@ impl Series {
         self.0.push(value);
     }
 
+    /// It is not a number if no figure is.
+    pub fn median(&self) -> f64 {
+        let sorted = self.sorted();
+        sorted
+            .get(sorted.len() / 2)
+            .map_or(f64::NAN, |upper| f64::midpoint(sorted[(sorted.len() - 1) / 2], *upper))
+    }
+
+    fn sorted(&self) -> Vec<f64> {
+        let mut sorted: Vec<_> = self.0.iter().copied().filter(|it| it.is_finite()).collect();
+        sorted.sort_by(f64::total_cmp);
+        sorted
+    }
+
     /// Combines the figures of the same round.
     pub fn with(&self, other: &Self, combine: impl Fn(f64, f64) -> f64) -> Self {
         self.0.iter().zip(&other.0).map(|(&one, &other)| combine(one, other)).collect()
@@ -47,10 +61,8 @@ impl FromIterator<f64> for Series {
 
 impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut sorted: Vec<_> = self.0.iter().copied().filter(|it| it.is_finite()).collect();
-        sorted.sort_by(f64::total_cmp);
+        let (sorted, median) = (self.sorted(), self.median());
         let (Some(min), Some(max)) = (sorted.first(), sorted.last()) else { return f.write_str("missing") };
-        let median = f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]);
         let digits = f.precision().unwrap_or(3);
         write!(f, "{median:.digits$} ({min:.digits$} to {max:.digits$})")
     }

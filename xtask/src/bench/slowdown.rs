@@ -61,7 +61,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let it = measure(bench, program, tasks)?;
         let size = it.attached.untouched.with(&it.attached.untouched, |nanos, _| nanos * cpus);
         let goal = match tasks {
-            Tasks::Empty => ", goal 1.5",
+            Tasks::Empty => ", goal 1.3",
             Tasks::Virtual => ", goal 1.05",
             _ => "",
         };
@@ -80,7 +80,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         }
         if tasks == Tasks::Empty {
             let added = it.exact.profiled.with(&it.exact.untouched, |with, without| (with - without) * cpus);
-            println!("{program:<12} --exact     {}: adds {added:.0} ns a task, goal 100", it.exact.ratio());
+            println!("{program:<12} --exact     {}: adds {added:.0} ns a task, goal 150", it.exact.ratio());
         }
     }
     if bench.wants("peers") {

@@ -167,13 +167,18 @@ impl Graph {
             })
             .collect();
         let mut next: BinaryHeap<_> = (0..streams.len()).map(|index| Reverse((Nanos(0), index))).collect();
-        while let Some(Reverse((_, index))) = next.pop() {
+        let mut turn = next.pop();
+        while let Some(Reverse((_, index))) = turn {
             let (tid, entries, thread) = &mut streams[index];
             let until = next.peek().map_or(Nanos(u64::MAX), |Reverse((time, _))| *time);
             while let Some(entry) = entries.next_if(|entry| entry.time <= until) {
                 self.step(*tid, thread, &entry);
             }
-            next.extend(entries.peek().map(|entry| Reverse((entry.time, index))));
+            // The earliest of the others is next, and this thread takes its place in the heap.
+            turn = match entries.peek().map(|entry| Reverse((entry.time, index))) {
+                Some(later) => next.peek_mut().map(|mut first| std::mem::replace(&mut *first, later)),
+                None => next.pop(),
+            };
         }
         for (tid, _, mut thread) in streams {
             let (sums, more) = (self.sums.threads.entry(tid).or_default(), std::mem::take(&mut thread.spent));

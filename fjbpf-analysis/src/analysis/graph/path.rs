@@ -26,7 +26,7 @@ pub struct Chain {
 #[derive(Debug)]
 struct Parts {
     length: u64,
-    by_kind: Vec<(Kind, u64)>,
+    by_kind: Box<[(Kind, u64)]>,
 }
 
 impl Chain {
@@ -36,7 +36,7 @@ impl Chain {
 
     fn turn_to(&mut self, kind: Kind) {
         if self.latest != kind && self.latest_part() > 0 {
-            self.earlier = Some(Arc::new(Parts { length: self.length, by_kind: self.parts() }));
+            self.earlier = Some(Arc::new(Parts { length: self.length, by_kind: self.parts().into() }));
         }
         self.latest = kind;
     }
@@ -59,7 +59,7 @@ impl Chain {
 
     /// The path's length, by task type.
     pub fn parts(&self) -> Vec<(Kind, u64)> {
-        let mut parts = self.earlier.as_ref().map(|earlier| earlier.by_kind.clone()).unwrap_or_default();
+        let mut parts = self.earlier.as_ref().map(|earlier| earlier.by_kind.to_vec()).unwrap_or_default();
         match parts.iter_mut().find(|(kind, _)| *kind == self.latest) {
             Some((_, part)) => *part += self.latest_part(),
             None => parts.extend(Some((self.latest, self.latest_part())).filter(|(_, part)| *part > 0)),

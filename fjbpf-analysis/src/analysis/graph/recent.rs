@@ -8,14 +8,20 @@ use std::collections::VecDeque;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 
-/// How far back a search of the unsorted entries goes.
+/// Sorting an entry takes about as long as passing this many in a search.
+const SORTING_COST: usize = 16;
+/// How far back a fresh entry is looked for.
 const NEAR: usize = 32;
+/// Room for more of them than this is given back as they are sorted.
+const SPARE: usize = 4096;
 
 pub struct Recent<V> {
     /// The cache has no capacity of its own, so that it takes memory only as it fills.
     entries: LruCache<u32, V, FxBuildHasher>,
     /// The newest are hashed only once a search needs that. Most tasks are asked for at once or never.
     unsorted: VecDeque<(u32, V)>,
+    /// How many more of them searches have passed than sorting them would have been worth.
+    searched: usize,
     /// Gives a key's value from an older and a newer one.
     combine: fn(V, V) -> V,
     capacity: usize,
@@ -30,7 +36,7 @@ impl<V> Recent<V> {
 
     pub fn combining(capacity: usize, combine: fn(V, V) -> V) -> Self {
         let entries = LruCache::unbounded_with_hasher(FxBuildHasher);
-        Self { entries, unsorted: VecDeque::new(), combine, capacity, has_forgotten: false }
+        Self { entries, unsorted: VecDeque::new(), searched: 0, combine, capacity, has_forgotten: false }
     }
 
     pub fn insert(&mut self, key: u32, value: V) {
@@ -41,22 +47,36 @@ impl<V> Recent<V> {
             self.has_forgotten = true;
         }
         self.unsorted.push_back((key, value));
+        self.searched = self.searched.saturating_sub(SORTING_COST);
     }
 
     fn sort(&mut self) {
+        self.searched = 0;
         while let Some((key, newer)) = self.unsorted.pop_front() {
             let value = match self.entries.pop(&key) {
                 Some(older) => (self.combine)(older, newer),
                 None => newer,
             };
             self.entries.put(key, value);
+            if self.unsorted.capacity() > 2 * self.unsorted.len() + SPARE {
+                self.unsorted.shrink_to_fit();
+            }
         }
     }
 
-    /// This counts as a use.
+    /// The newest value. This counts as a use.
     pub fn get(&mut self, key: u32) -> Option<&V> {
-        self.sort();
-        self.entries.get(&key)
+        if self.searched > SORTING_COST * self.unsorted.len() {
+            self.sort();
+        }
+        let back = self.unsorted.iter().rev().position(|(its_key, _)| *its_key == key);
+        self.searched += back.unwrap_or(self.unsorted.len());
+        let value = match back {
+            Some(back) => self.unsorted.remove(self.unsorted.len() - 1 - back)?.1,
+            None => self.entries.pop(&key)?,
+        };
+        self.unsorted.push_back((key, value));
+        self.unsorted.back().map(|(_, value)| value)
     }
 
     pub fn remove(&mut self, key: u32) -> Option<V> {

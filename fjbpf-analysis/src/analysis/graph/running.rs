@@ -61,7 +61,7 @@ pub struct Thread {
     pub outside: Strand,
     pub frames: Vec<Frame>,
     /// The execution that has just thrown. The pool passes its exception on before anything else happens.
-    pub thrown: Option<(u32, Finish)>,
+    pub thrown: Option<Box<(u32, Finish)>>,
     pub spent: ThreadSums,
     /// Time with no task on its stack, until the next entry tells whose it was.
     pub unclaimed: u64,

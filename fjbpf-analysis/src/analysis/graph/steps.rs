@@ -56,13 +56,13 @@ impl Graph {
             }
             kind::COMPLETE if entry.has(flag::FUTURE) => self.futures.insert(key, thread.here()),
             kind::COMPLETE => {
-                if thrown.as_ref().is_none_or(|(thrower, _)| *thrower != key) {
+                if thrown.as_deref().is_none_or(|(thrower, _)| *thrower != key) {
                     if self.take_out(key, tid, false) {
                         self.sums.counts.cancelled += self.one_if_counted(entry);
                     }
                     self.identities.finish(
                         key,
-                        thrown.as_ref().map_or_else(|| thread.here(), |(_, finish)| finish.clone()),
+                        thrown.as_deref().map_or_else(|| thread.here(), |(_, finish)| finish.clone()),
                     );
                 }
                 thread.thrown = thrown;
@@ -295,7 +295,7 @@ impl Graph {
                 thread.depend(&path, self.executions.as_ref().map(|_| execution.id));
             } else {
                 let finish = Finish { node: execution.id, parent: execution.parent, path };
-                thread.thrown = has_thrown.then(|| (key, finish.clone()));
+                thread.thrown = has_thrown.then(|| Box::new((key, finish.clone())));
                 if left > 0 || entry.has(flag::DONE) {
                     self.identities.finish(key, finish);
                 }
