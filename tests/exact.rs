@@ -132,7 +132,7 @@ fn known_graphs_have_their_work_and_span(jdk: u32) {
 #[test]
 #[ignore = "needs root"]
 fn millions_of_tiny_tasks_are_all_in_the_graph() {
-    let (_, report, counted) = exact(Way::Late, 25, &["Fib", "32", "1", "2"]);
+    let (recording, report, counted) = exact(Way::Late, 25, &["Fib", "32", "1", "2"]);
     let (graph, task, bodies) =
         (&report["jvms"][0]["graph"], row(&report["tasks"], "type", "Fib"), figure(&counted, "bodies"));
     assert!(bodies > 7_000_000);
@@ -141,6 +141,37 @@ fn millions_of_tiny_tasks_are_all_in_the_graph() {
     assert_eq!(reported, [bodies, bodies / 2, bodies / 2, bodies / 2 + 1, bodies / 2]);
     assert_eq!(list(&graph["depths"]).len(), 32);
     assert_cpu_is_accounted_for(&report, "tiny tasks");
+    let bytes = recording.path.metadata().unwrap().len();
+    assert!(bytes < 6 * bodies, "{bytes} bytes");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn without_the_log_the_graph_is_whole_and_what_needs_the_log_is_refused() {
+    let java = jdk::java(21, &["Fib", "29", "1", "2"]);
+    let (recording, counted) =
+        Recording::of_workload_with(Way::Launched, &["--exact", "--no-task-log"], java);
+    let (report, bodies) = (recording.report(), figure(&counted, "bodies"));
+    let graph = &report["jvms"][0]["graph"];
+    assert_eq!([&graph["executions"], &graph["joins"]].map(number), [bodies, bodies / 2]);
+    assert_cpu_is_accounted_for(&report, "no log");
+    // A log would take more than a byte for each task.
+    let bytes = recording.path.metadata().unwrap().len();
+    assert!(bytes < bodies, "{bytes} bytes for {bodies} tasks");
+
+    for words in [&["export", "-f", "tasks", "-o", "-"][..], &["report", "--what-if", "Fib=2"]] {
+        let refused = fjbpf(words).arg(&recording.path).output().unwrap();
+        let said = String::from_utf8_lossy(&refused.stderr);
+        assert!(refused.status.code() == Some(1) && refused.stdout.is_empty(), "{words:?}");
+        assert!(said.contains("without --no-task-log"), "{said}");
+    }
+    let part: Value = serde_json::from_str(&recording.text(&["--json", "--from", "1ms"])).unwrap();
+    assert!(
+        part["jvms"][0]["graph"].is_null() && part["warnings"].to_string().contains("--no-task-log"),
+        "{}",
+        part["warnings"]
+    );
+    assert_eq!(fjbpf(&["record", "--no-task-log", "--", "true"]).output().unwrap().status.code(), Some(2));
 }
 
 #[test]

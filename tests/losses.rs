@@ -63,11 +63,15 @@ fn assert_holds(actual: &Value, expected: &Value, path: &str) {
 }
 
 #[test]
-fn a_recording_of_format_1_gives_its_report() {
-    let expected = fs::read(jdk::tests_dir().join("recordings/format-1.json")).unwrap();
-    let (status, actual, said) = report(&format_1());
-    assert_eq!((status, &*said), (Some(0), ""));
-    assert_holds(&actual, &serde_json::from_slice(&expected).unwrap(), "");
+fn a_recording_of_each_format_gives_its_report() {
+    for format in [1, 2] {
+        let saved =
+            |ending| fs::read(jdk::tests_dir().join(format!("recordings/format-{format}.{ending}"))).unwrap();
+        assert_eq!(saved("data")[8], format);
+        let (status, actual, said) = report(&saved("data"));
+        assert_eq!((status, &*said), (Some(0), ""));
+        assert_holds(&actual, &serde_json::from_slice(&saved("json")).unwrap(), "");
+    }
 }
 
 #[test]

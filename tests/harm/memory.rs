@@ -53,7 +53,8 @@ fn tasks_that_are_never_joined_are_forgotten() {
     let [fewer, more] = [2_500_000, 5_000_000].map(|tasks| {
         let java = jdk::java(25, &["Flood", "unjoined", &tasks.to_string()]);
         let (recording, _) = Recording::of_workload_with(Way::Late, &["--exact"], java);
-        let (peak, report) = peak_of(fjbpf(&["report", "--json"]).arg(&recording.path));
+        // For a range, it follows the log.
+        let (peak, report) = peak_of(fjbpf(&["report", "--json", "--to", "1000s"]).arg(&recording.path));
         assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["jvms"][0]["graph"]["forks"], tasks);
         peak
     });

@@ -24,7 +24,7 @@ const CHUNK_MAGICS: [&[u8; 4]; VERSION as usize] = [b"FJCK", b"FJC2"];
 const CHUNK_HEADER: usize = 16;
 /// The most that a chunk may hold, compressed or plain. A second on a large machine needs a tenth of it.
 const MAX_CHUNK: usize = 256 << 20;
-/// Real chunks are compressed 1 to 5 times. The writer pads one that would exceed this.
+/// Real chunks are compressed 1 to 10 times. The writer pads one that would exceed this.
 const MAX_RATIO: usize = 256;
 const ANY_RATIO_UP_TO: usize = 16 << 10;
 

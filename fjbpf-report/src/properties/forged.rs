@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fjbpf_analysis::analysis::Analysis;
+use fjbpf_analysis::analysis::{Analysis, Modeller};
 use fjbpf_analysis::profile::Measure;
 use fjbpf_model::event::Event;
 use fjbpf_model::recording::{file_of_chunks, read};
@@ -13,8 +13,8 @@ use crate::report::sections::Section;
 
 const RECORDING: &[u8] = include_bytes!("../../../tests/recordings/format-1.data");
 
-/// The first chunk's declarations and a few events of each other kind, each by itself.
-fn records() -> Vec<Vec<u8>> {
+/// The first chunk's declarations and a few events of each other kind, each by itself. Stored results take the place of the task log's.
+fn records(with_results: bool) -> Vec<Vec<u8>> {
     let (mut events, mut met) = (Vec::new(), HashMap::<_, usize>::new());
     read(RECORDING, |event| events.push(event)).unwrap();
     let end = events.iter().skip(1).position(|event| matches!(event, Event::Begin(_))).unwrap();
@@ -34,7 +34,11 @@ fn records() -> Vec<Vec<u8>> {
     };
     events.truncate(end + 1);
     events.retain_mut(|event| is_declared(event) && is_kept(event));
-    events.iter().map(|event| minicbor::to_vec(event).unwrap()).collect()
+    let mut modeller = Modeller::new(false);
+    let passed = events.iter().cloned().chain([Event::End]).flat_map(|event| modeller.pass(event));
+    let graphs: Vec<_> =
+        passed.filter(|event| with_results && matches!(event, Event::TaskGraph(_))).collect();
+    events.iter().chain(&graphs).map(|event| minicbor::to_vec(event).unwrap()).collect()
 }
 
 /// Gives one of the record's numbers another value, or changes its task log, and leaves it well formed.
@@ -58,7 +62,16 @@ fn forge(record: &mut Vec<u8>, choices: &mut Choices) {
 
 #[test]
 fn property_any_events_can_be_reported() {
-    let sound = records();
+    any_events_can_be_reported(false, 1500);
+}
+
+#[test]
+fn property_any_stored_results_can_be_reported() {
+    any_events_can_be_reported(true, 500);
+}
+
+fn any_events_can_be_reported(with_results: bool, seeds: u64) {
+    let sound = records(with_results);
     // So that the rare kinds are met as often as frames and stacks.
     let mut kinds = HashMap::<_, Vec<_>>::new();
     for (index, record) in sound.iter().enumerate() {
@@ -66,7 +79,7 @@ fn property_any_events_can_be_reported() {
     }
     let mut kinds: Vec<_> = kinds.into_values().collect();
     kinds.sort();
-    check(fjbpf_properties::slow_seeds(1500), move |choices| {
+    check(fjbpf_properties::slow_seeds(seeds), move |choices| {
         let mut records = sound.clone();
         for _ in 0..=choices.below(24) {
             let kind = choices.pick(&kinds);
