@@ -15,11 +15,15 @@ const PIECE: usize = 128;
 pub struct LastWalk {
     /// The id of the table of methods that its frames refer to.
     table: u64,
-    /// The stack from `start` up to the root's frame.
-    start: u64,
+    /// The last `used` of the bytes are the stack up to the root's frame, which is at `end`.
+    end: u64,
     bytes: Vec<u8>,
-    /// Leaf first.
+    used: usize,
+    /// Root first.
     frames: Vec<RawFrame>,
+    /// From the root: how many of them are Java methods or in files, and how many of those the walk before had too.
+    plain: usize,
+    repeated: usize,
     /// Root first.
     callers: Vec<Caller>,
     /// Of the walk under way: from where up the bytes are the same, how many of `callers` are at or above where it has got to, and
@@ -45,15 +49,20 @@ impl LastWalk {
         self.passed.clear();
         // A virtual thread's frames in the heap are no part of the bytes.
         if self.table != jvm.methods().id || stack.frozen.is_some() {
-            self.callers.clear();
+            self.forget();
         }
-        let end = self.start.wrapping_add(self.bytes.len() as u64);
+        let (end, old) = (self.end, &self.bytes[self.bytes.len() - self.used..]);
         let new =
             end.checked_sub(stack.start).and_then(|len| stack.bytes.get(..len as usize)).unwrap_or_default();
-        let pieces = new.rchunks_exact(PIECE).zip(self.bytes.rchunks_exact(PIECE));
+        let pieces = new.rchunks_exact(PIECE).zip(old.rchunks_exact(PIECE));
         self.same_from =
             end.wrapping_sub((PIECE * pieces.take_while(|(new, old)| new == old).count()) as u64);
         self.ahead = self.callers.len();
+    }
+
+    /// How many of the `frames` of the walk under way are its own, if it `was_completed` from the last.
+    pub(super) fn own(&self, frames: &[RawFrame], was_completed: bool) -> usize {
+        frames.len() - self.callers[..self.ahead].last().filter(|_| was_completed).map_or(0, |it| it.frames)
     }
 
     /// At each Java caller. Returns whether it has added all the frames that are left.
@@ -63,7 +72,7 @@ impl LastWalk {
         }
         match self.callers[..self.ahead].last() {
             Some(known) if known.at == at && at.sp >= self.same_from && now < known.until => {
-                frames.extend_from_slice(&self.frames[self.frames.len() - known.frames..]);
+                frames.extend(self.frames[..known.frames].iter().rev());
                 true
             }
             _ => {
@@ -84,7 +93,7 @@ impl LastWalk {
     ) {
         let reused = if root.is_none() { self.ahead } else { 0 };
         let reused_frames = self.callers[..reused].last().map_or(0, |it| it.frames);
-        let pairs = frames.iter().rev().zip(self.frames.iter().rev()).skip(reused_frames);
+        let pairs = frames[..frames.len() - reused_frames].iter().rev().zip(&self.frames[reused_frames..]);
         let same_frames = reused_frames + pairs.take_while(|(new, old)| new == old).count();
         let (mut until, mut is_same) =
             (self.callers[..reused].last().map_or(Nanos(u64::MAX), |it| it.until), true);
@@ -99,16 +108,38 @@ impl LastWalk {
             }
         }
         self.callers.truncate(reused + self.passed.len());
-        let end = root.unwrap_or(self.start.wrapping_add(self.bytes.len() as u64));
+        let end = root.unwrap_or(self.end);
         let Some(bytes) = end.checked_sub(stack.start).and_then(|len| stack.bytes.get(..len as usize)) else {
             return self.forget();
         };
-        (self.table, self.start) = (jvm.methods().id, stack.start);
-        bytes.clone_into(&mut self.bytes);
-        frames.clone_into(&mut self.frames);
+        self.keep_bytes(bytes, end);
+        self.table = jvm.methods().id;
+        self.frames.truncate(same_frames);
+        self.frames.extend(frames[..frames.len() - same_frames].iter().rev());
+        self.repeated = self.plain.min(same_frames);
+        let is_plain = |frame: &&RawFrame| matches!(frame, RawFrame::Java { .. } | RawFrame::Native { .. });
+        self.plain = self.repeated + self.frames[self.repeated..].iter().take_while(is_plain).count();
+    }
+
+    /// Only those that have changed are copied.
+    fn keep_bytes(&mut self, bytes: &[u8], end: u64) {
+        let mut same = if end == self.end { end.wrapping_sub(self.same_from) as usize } else { 0 };
+        if bytes.len() > self.bytes.len() {
+            (self.bytes, same) = (vec![0; bytes.len() + bytes.len() / 4], 0);
+        }
+        let (changed, first) = (&bytes[..bytes.len() - same], self.bytes.len() - bytes.len());
+        self.bytes[first..first + changed.len()].copy_from_slice(changed);
+        (self.end, self.used) = (end, bytes.len());
+    }
+
+    /// How many of the outermost frames the walk before had too. None of them is a stub's, generated code's or a gap.
+    pub fn repeated(&self) -> usize {
+        self.repeated
     }
 
     pub(super) fn forget(&mut self) {
         self.callers.clear();
+        self.frames.clear();
+        (self.plain, self.repeated) = (0, 0);
     }
 }

@@ -31,10 +31,12 @@ pub fn walk(
                 }
                 climb(registers, stack, Some(jvm), natives, last.as_deref_mut(), now, &mut frames)
             });
+            let mut unchecked = last.as_ref().map_or(0, |last| last.own(&frames, outcome == Ok(None)));
             if jvm.is_in_doubt(now) {
                 mark_unloaded(&mut frames, jvm, now);
+                unchecked = frames.len();
             }
-            let has_gap = || frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
+            let has_gap = || frames[..unchecked].iter().any(|frame| matches!(frame, RawFrame::Gap(_)));
             match (last, outcome) {
                 (Some(last), Ok(root)) if stack.frozen.is_none() && !has_gap() => {
                     last.keep(&frames, root, stack, jvm, now)

@@ -96,7 +96,7 @@ impl Image {
         }
         let is_kept =
             |tid: &Tid| self.jvm.is_some() && (walks.len() < MOST_LAST_WALKS || walks.contains_key(tid));
-        let last = running.filter(|_| stack.bytes.len() <= LARGEST_KEPT).filter(is_kept).map(|tid| {
+        let mut last = running.filter(|_| stack.bytes.len() <= LARGEST_KEPT).filter(is_kept).map(|tid| {
             let (time, last) = walks.entry(tid).or_default();
             *time = sources.now;
             last
@@ -105,9 +105,11 @@ impl Image {
             jvm.set_clock(crate::kernel::now());
         }
         let (now, natives) = (sources.now, &mut NativeCode(&mut self.space, sources));
-        let frames = fjbpf_unwind::walk(registers, stack, self.jvm.as_mut(), natives, last, now);
+        let frames =
+            fjbpf_unwind::walk(registers, stack, self.jvm.as_mut(), natives, last.as_deref_mut(), now);
+        let repeated = last.map_or(0, |last| last.repeated());
         let methods = self.jvm.as_ref().map(|jvm| jvm.methods().clone());
-        UserStack { frames, modules: self.space.modules.clone(), methods, perf_map: None }
+        UserStack { frames, repeated, modules: self.space.modules.clone(), methods, perf_map: None }
     }
 
     pub fn forget_walks(&mut self, before: Nanos) {

@@ -48,6 +48,8 @@ impl Index<ModuleId> for Modules {
 pub struct UserStack {
     /// Leaf first.
     pub frames: Vec<RawFrame>,
+    /// So many of the last are as in the thread's sample before, and are neither gaps nor generated code.
+    pub repeated: usize,
     pub modules: Modules,
     /// Every stack that has Java frames or stubs has this.
     pub methods: Option<Arc<MethodTable>>,
@@ -94,6 +96,11 @@ impl UserStack {
     }
 
     pub fn has_gap(&self) -> bool {
-        self.frames.iter().any(|frame| matches!(frame, RawFrame::Gap(_)))
+        self.fresh().iter().any(|frame| matches!(frame, RawFrame::Gap(_)))
+    }
+
+    /// The frames that are not [repeated](Self::repeated).
+    pub fn fresh(&self) -> &[RawFrame] {
+        &self.frames[..self.frames.len() - self.repeated]
     }
 }

@@ -21,6 +21,7 @@ mod slowdown;
 mod speedup;
 mod system_wide;
 mod terminal;
+mod tiny_tasks;
 mod twins;
 
 use std::path::PathBuf;
@@ -63,6 +64,8 @@ enum Benchmark {
     Javac,
     /// Fork/join programs when profiled and afterwards, against never profiled
     Slowdown,
+    /// The file and the report of 30 million tiny tasks under --exact
+    TinyTasks,
     /// What the default settings cost a loaded web service
     Service,
     /// Speed before, during and after each way of profiling, for short tasks and for one that never returns
@@ -109,6 +112,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
         Benchmark::SampleCost => sample_cost::run(bench)?,
         Benchmark::Javac => javac::run(bench)?,
         Benchmark::Slowdown => slowdown::run(bench)?,
+        Benchmark::TinyTasks => tiny_tasks::run(bench)?,
         Benchmark::Service => service::run(bench)?,
         Benchmark::Aftermath => aftermath::run(bench)?,
         Benchmark::Room => room::run(bench)?,

@@ -95,7 +95,7 @@ impl StackReader {
             earlier.space.refresh(sources, true);
             earlier.unwind(taken.registers(), taken.stack(), None, sources)
         };
-        if user.frames.contains(&RawFrame::Gap(Gap::Unmounted)) {
+        if user.fresh().contains(&RawFrame::Gap(Gap::Unmounted)) {
             subject.carriers.mark(sample.who.inner_tid);
         }
         let known = subject.threads.see(&sample.who, time);
@@ -346,18 +346,23 @@ fn trace(
     time: Nanos,
 ) -> Trace {
     let sources = capture.sources(subject.info.pid, subject.handle.as_ref(), time);
-    user.perf_map = subject.image.perf_map(&user.frames, subject.info.hooked, &sources);
+    user.perf_map = subject.image.perf_map(user.fresh(), subject.info.hooked, &sources);
     if let Some(outsider) = subject.threads.get(tid).filter(|known| known.thread.pool.is_none()) {
-        outsider.helps = outsider.helps || user.has(Meaning::EXECUTION);
-        if !subject.info.hooked && user.meanings().rev().take(8).any(|it| it.contains(Meaning::WORKER_LOOP)) {
+        let mut fresh = user.fresh().iter().filter_map(|frame| user.meaning(*frame));
+        outsider.helps = outsider.helps || fresh.any(|it| it.contains(Meaning::EXECUTION));
+        if !subject.info.hooked && is_worker(&user) {
             subject.threads.mark_worker(tid);
         }
     }
-    if subject.attachment.awaits_workers() && is_worker_in_task(&user) {
+    if subject.attachment.awaits_workers() && is_worker(&user) && is_worker_in_task(&user) {
         subject.attachment.note_running_task();
     }
     let [executing, unforked] = subject.task_types(slot);
     Trace { user, executing, unforked, ..Trace::default() }
+}
+
+fn is_worker(stack: &UserStack) -> bool {
+    stack.meanings().rev().take(8).any(|it| it.contains(Meaning::WORKER_LOOP))
 }
 
 /// Whether a pool's worker is running the program's code, and not on behalf of a virtual thread.
