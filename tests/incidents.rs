@@ -1,6 +1,9 @@
 //! A sick program has its true cause as its first finding, and its healthy twin has none. Each was under way, or hung, before fjbpf started.
 
 use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::Signal;
 
 use crate::support::incident::{self, Incident};
 use crate::support::program::Program;
@@ -98,6 +101,21 @@ fn the_half_of_the_tasks_that_throws_into_unread_futures_is_counted() {
         "{finding}"
     );
     assert!((0.4..0.6).contains(&finding["weight"].as_f64().unwrap()), "{finding}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn thread_dumps_from_outside_are_not_blamed_on_the_programs_own_monitor() {
+    let words = ["-XX:-DisplayVMOutput", "Incidents", "pollsThreads", "healthy", "1"];
+    let (workload, recording) = (Program::ready(&mut jdk::java(25, &words)), Recording::new());
+    let recorder = recording.start(workload.pid(), &[]);
+    for _ in 0..80 {
+        workload.signal(Signal::QUIT);
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    Recording::stop(recorder);
+    let finding = recording.report()["findings"][0].take();
+    assert!(finding["subject"] == "PrintThreads" && finding["place"].is_null(), "{finding}");
 }
 
 mod thorough {

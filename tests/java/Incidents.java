@@ -764,13 +764,17 @@ public final class Incidents {
         });
     }
 
+    static long collections() {
+        return ManagementFactory.getGarbageCollectorMXBeans().stream().mapToLong(it -> it.getCollectionCount()).sum();
+    }
+
     /** Scanning its array is one piece of work, unless the collector cuts that into strides. Only the JVM's options make it sick. */
     static void wideArray() {
         clients(1, () -> {
-            Object[] wide = new Object[3_500_000];
+            Object[] wide = new Object[7_000_000];
             java.util.Arrays.fill(wide, DONE);
             garbage = wide;
-            for (int i = 0; i < 40; i++) wide[0] = new byte[1_000_000];
+            for (long count = collections(); count == collections(); ) wide[0] = new byte[1_000_000];
         });
     }
 

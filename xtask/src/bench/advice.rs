@@ -32,12 +32,13 @@ enum Setting {
     ThreadDumps { every: Duration },
 }
 
-const TWO_GC_THREADS: [&str; 5] = [
+const TWO_GC_THREADS: [&str; 6] = [
     "-XX:+UseParallelGC",
     "-XX:ParallelGCThreads=2",
     "-XX:-UseDynamicNumberOfGCThreads",
     "-Xms512m",
-    "-Xmn72m",
+    "-Xmn300m",
+    "-XX:+AlwaysPreTouch",
 ];
 
 /// Advice that changes no code: the kind, a healthy program with its options, and its setting before and after.

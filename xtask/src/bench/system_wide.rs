@@ -92,7 +92,7 @@ fn watch(bench: &Bench, command: &str, pid: u32) -> Result<()> {
         sleep(ROUND);
         let it = Memory::of(pid)?;
         println!(
-            "system-wide {command:<6} at {:>3} s: {:.1} MB, goal 100; RSS {:.1}, of which anonymous {:.1}, rings and maps {:.1}; perf rings {:.1}; BPF maps {:.1}",
+            "system-wide {command:<6} at {:>3} s: {:.1} MB, goal 80; RSS {:.1}, of which anonymous {:.1}, rings and maps {:.1}; perf rings {:.1}; BPF maps {:.1}",
             ROUND.as_secs() * u64::from(round),
             it.total(),
             it.resident,

@@ -42,7 +42,9 @@ pub fn stopped_on_request(case: &Case) -> Option<Draft> {
         safepoints.reaching_ns.scaled((worst.count as f64 / safepoints.count.max(1) as f64).min(1.0));
     // On a busy machine it takes longer to stop the threads, which is no fault of whoever asks now and then.
     let stopped = worst.total_ns + reaching.min(Nanos::millis(1).scaled(worst.count as f64));
-    let (cost, caller) = (case.mean(stopped), case.evidence.stopping.first());
+    // Whoever asks for an operation waits until it is over. A call that has waited for much less asks for other ones.
+    let caller = case.evidence.stopping.first().filter(|it| it.time >= worst.total_ns.scaled(0.5));
+    let cost = case.mean(stopped);
     let asker = caller
         .map(|it| format!(" They are asked for {}.", at_call(it.place.as_deref(), it.detail.as_deref())));
     (cost >= 0.1 && stopped >= LEAST_PAUSED).then(|| Draft {
