@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use fjbpf_model::units::Nanos;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Address, Layout};
 use super::meter::Metered;
@@ -118,6 +118,8 @@ pub struct CodeCache {
     blobs: BTreeMap<u64, Cached>,
     /// By return address.
     calls: FxHashMap<u64, Call>,
+    /// When new code was last found in a known blob's place.
+    pub replaced_at: Nanos,
 }
 
 impl CodeCache {
@@ -230,6 +232,7 @@ impl CodeCache {
         {
             self.blobs.remove(&old);
             self.calls.clear();
+            self.replaced_at = now;
         }
         self.blobs.insert(start, Cached { blob: blob.clone(), end, identity, met: now, checked: now });
         Some(blob)
@@ -237,8 +240,12 @@ impl CodeCache {
 
     pub fn forget_unused(&mut self, before: Nanos) {
         self.calls.retain(|_, call| call.checked >= before);
-        self.blobs.retain(|_, cached| {
-            cached.checked >= before || matches!(cached.blob.kind, BlobKind::Interpreter)
+        // It is by meeting a cached blob that new code is found to have taken its calls' place.
+        let called: FxHashSet<_> = self.calls.values().map(|call| call.blob.0).collect();
+        self.blobs.retain(|start, cached| {
+            cached.checked >= before
+                || called.contains(start)
+                || matches!(cached.blob.kind, BlobKind::Interpreter)
         });
     }
 }

@@ -255,9 +255,9 @@ impl HotSpot {
         unloading::is_long_after(sampled, self.methods.table[method].read_at)
     }
 
-    /// Whether it is known that no class has been unloaded lately.
+    /// Whether it is known that no class has been unloaded lately, and no code has been found in other code's place.
     pub fn is_calm(&self) -> bool {
-        self.unloading.is_calm()
+        self.unloading.is_calm() && self.unloading.clock - self.code.replaced_at > unloading::WARY_FOR
     }
 
     /// For how long what has been at one address for `age` is taken to stay there.

@@ -11,7 +11,7 @@ const QUICKEST_REUSE: Nanos = Nanos::millis(10);
 /// been unloaded, the second time is the limit.
 const TRUSTED_PART: u64 = 16;
 const LONGEST_TRUST: (Nanos, Nanos) = (Nanos::millis(500), Nanos::millis(20));
-const WARY_FOR: Nanos = Nanos::millis(10_000);
+pub const WARY_FOR: Nanos = Nanos::millis(10_000);
 
 #[derive(Default)]
 pub struct Unloading {

@@ -128,6 +128,9 @@ impl LastWalk {
             (self.bytes, same) = (vec![0; bytes.len() + bytes.len() / 4], 0);
         }
         let (changed, first) = (&bytes[..bytes.len() - same], self.bytes.len() - bytes.len());
+        // Frames that have returned may have held secrets.
+        let was_first = self.bytes.len() - self.used;
+        self.bytes[was_first.min(first)..first].fill(0);
         self.bytes[first..first + changed.len()].copy_from_slice(changed);
         (self.end, self.used) = (end, bytes.len());
     }
@@ -140,6 +143,8 @@ impl LastWalk {
     pub(super) fn forget(&mut self) {
         self.callers.clear();
         self.frames.clear();
+        let first = self.bytes.len() - std::mem::take(&mut self.used);
+        self.bytes[first..].fill(0);
         (self.plain, self.repeated) = (0, 0);
     }
 }

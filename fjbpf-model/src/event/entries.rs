@@ -109,9 +109,14 @@ impl FromIterator<Entry> for Entries {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
         let [mut kinds, mut times, mut values, mut references, mut keys] = <[Vec<u8>; 5]>::default();
         let (mut last_time, mut last_clock) = (0, 0);
+        let entries = entries.into_iter();
+        let room = entries
+            .size_hint()
+            .1
+            .map_or(REMEMBERED, |most| most.saturating_mul(4).min(REMEMBERED).next_power_of_two());
         // The keys that were new, and by a key's lowest bits where among those it may be.
-        let (mut known, mut places) = (vec![0; 4], [0_u32; REMEMBERED]);
-        entries.into_iter().for_each(|Entry { time, kind, flags, value, key }| {
+        let (mut known, mut places) = (vec![0; 4], vec![0_u32; room]);
+        entries.for_each(|Entry { time, kind, flags, value, key }| {
             let elapsed = time.0.wrapping_sub(std::mem::replace(&mut last_time, time.0));
             kinds.push(kind | flags << FLAGS_AT | if elapsed == 0 { SAME_TIME } else { 0 });
             if elapsed != 0 {
@@ -127,7 +132,7 @@ impl FromIterator<Entry> for Entries {
             if !has_key(kind) {
                 return;
             }
-            let place = &mut places[key as usize % REMEMBERED];
+            let place = &mut places[key as usize & (room - 1)];
             let reference = if key == 0 {
                 ZERO
             } else if known[*place as usize] == key {
@@ -207,15 +212,16 @@ impl<'b, C> Decode<'b, C> for Entries {
 
 /// That has one string of bytes. Each entry is its byte, its time since the last, its whole value if it has one, and its key likewise.
 fn of_format_1(mut rest: &[u8]) -> impl Iterator<Item = Entry> {
-    let mut time = 0_u64;
-    std::iter::from_fn(move || {
+    let (mut time, most) = (0_u64, rest.len());
+    let entries = std::iter::from_fn(move || {
         let byte = *rest.split_off_first()?;
         let (kind, flags) = (byte & 15, byte >> FLAGS_AT & ALL_FLAGS);
         time = time.wrapping_add(take_number(&mut rest)?);
         let value = if matches!(kind, kind::CLOCK | kind::BEGIN) { take_number(&mut rest)? } else { 0 };
         let key = if has_key(kind) { take_key(&mut rest)? } else { 0 };
         Some(Entry { time: Nanos(time), kind, flags, value, key })
-    })
+    });
+    entries.take(most)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Defines the events of `--exact` and `--count`, and the time that the agent covers.
 
+use minicbor::decode::{Decoder, Error};
 use minicbor::{Decode, Encode};
 
 use super::Entries;
@@ -19,11 +20,22 @@ pub struct TaskLog {
     #[n(3)]
     pub broken: bool,
     #[n(4)]
+    #[cbor(decode_with = "decode_threads")]
     pub threads: Vec<(Tid, Entries)>,
     /// The recorder's model has followed it. If that goes for all of them, its [results](super::TaskGraph) are at the end.
     #[n(5)]
     #[cbor(default)]
     pub is_modelled: bool,
+}
+
+/// An agent has room for a sixteenth as many.
+const MOST_THREADS: u64 = 1 << 16;
+
+fn decode_threads<C>(decoder: &mut Decoder, context: &mut C) -> Result<Vec<(Tid, Entries)>, Error> {
+    match decoder.probe().array()? {
+        Some(..=MOST_THREADS) => Vec::decode(decoder, context),
+        _ => Err(Error::message("too many threads in a task log")),
+    }
 }
 
 /// More calls of a method. A count of 0 tells that it is being counted.

@@ -99,10 +99,13 @@ fn record(
             progress
                 .show(|| format!("{seconds} s, {} samples, {} lost, {size}", count(samples), count(lost)));
         }
-        if live.is_far_behind() {
-            modeller.give_up();
-        }
-        for event in events.into_iter().flat_map(|event| modeller.pass(event)) {
+        let pass = |event| {
+            if matches!(event, Event::TaskLog(_)) && live.is_far_behind() {
+                modeller.give_up();
+            }
+            modeller.pass(event)
+        };
+        for event in events.into_iter().flat_map(pass) {
             writer.write(&event)?;
             match event {
                 Event::Sample(_) => samples += 1,

@@ -121,6 +121,12 @@ impl Identities {
         self.unjoined.insert(key, Alike::with(None, finish));
     }
 
+    /// For a task that has completed itself, and now returns. It must not take the room of two.
+    pub fn finish_again(&mut self, key: u32, finish: Finish) {
+        let earlier = self.unjoined.remove_fresh(key, |_| true).or_else(|| self.unjoined.remove(key));
+        self.unjoined.insert(key, Alike::with(earlier, finish));
+    }
+
     /// The task is to be used again.
     pub fn forget(&mut self, key: u32) {
         self.join(key, 0, |_| {});
@@ -141,6 +147,10 @@ impl Identities {
         show(&finish);
         self.joined.insert(key, finish);
         true
+    }
+
+    pub fn finished(&self) -> usize {
+        self.unjoined.len() + self.joined.len()
     }
 
     pub fn has_forgotten(&self) -> bool {

@@ -37,12 +37,17 @@ const THREAD_KEPT_FOR: Nanos = Nanos::millis(10_000);
 /// With sound hashes, a task collides this often only when 20 million are queued at once.
 const MAX_COLLISIONS: f64 = 0.01;
 
+const WEIGHED_EVERY: usize = 1024;
+pub const TOO_LARGE: &str = "it took more memory than a recorder may use; record again without --no-task-log";
+
 pub struct Graph {
     pub sums: Sums,
     pub window: Window,
     pub hook_cost: u64,
     /// The types whose work is to be divided by a factor.
     pub faster: FxHashMap<Kind, f64>,
+    /// It is withheld once its [size](Self::size) is more than this.
+    pub room: usize,
     /// The time of the latest entry.
     time: Nanos,
     /// The most that were running or waiting in a join, and the most that were queued, since this was last taken.
@@ -73,6 +78,7 @@ impl Default for Graph {
         Self {
             sums: Sums::default(),
             window: Window::default(),
+            room: usize::MAX,
             time: Nanos(0),
             hook_cost: FIRST_HOOK_COST,
             faster: FxHashMap::default(),
@@ -108,6 +114,18 @@ impl Graph {
 
     pub fn withhold(&mut self, reason: &'static str) {
         self.fault.get_or_insert(reason);
+    }
+
+    /// The most bytes that it can be taking. Each path may have a part for every type, in each of its two chains.
+    pub fn size(&self) -> usize {
+        let remembered =
+            self.identities.finished() + self.taken.len() + self.arrivals.len() + self.futures.len();
+        let paths = remembered
+            + (self.now[RUNNING] + self.now[QUEUED]) as usize
+            + self.roots.len()
+            + self.threads.len();
+        let types = self.sums.types.len();
+        paths * (256 + 32 * types) + types * (64 << 10) + self.sums.threads.len() * 128
     }
 
     pub fn guesses(&self) -> u64 {
@@ -167,12 +185,16 @@ impl Graph {
             })
             .collect();
         let mut next: BinaryHeap<_> = (0..streams.len()).map(|index| Reverse((Nanos(0), index))).collect();
-        let mut turn = next.pop();
+        let (mut turn, mut steps) = (next.pop(), 0);
         while let Some(Reverse((_, index))) = turn {
             let (tid, entries, thread) = &mut streams[index];
             let until = next.peek().map_or(Nanos(u64::MAX), |Reverse((time, _))| *time);
             while let Some(entry) = entries.next_if(|entry| entry.time <= until) {
                 self.step(*tid, thread, &entry);
+                steps += 1;
+                if steps % WEIGHED_EVERY == 1 && self.size() > self.room {
+                    return self.withhold(TOO_LARGE);
+                }
             }
             // The earliest of the others is next, and this thread takes its place in the heap.
             turn = match entries.peek().map(|entry| Reverse((entry.time, index))) {

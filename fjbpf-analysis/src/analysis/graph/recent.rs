@@ -40,7 +40,7 @@ impl<V> Recent<V> {
     }
 
     pub fn insert(&mut self, key: u32, value: V) {
-        if self.entries.len() + self.unsorted.len() >= self.capacity {
+        if self.len() >= self.capacity {
             if self.entries.pop_lru().is_none() {
                 self.unsorted.pop_front();
             }
@@ -48,6 +48,10 @@ impl<V> Recent<V> {
         }
         self.unsorted.push_back((key, value));
         self.searched = self.searched.saturating_sub(SORTING_COST);
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len() + self.unsorted.len()
     }
 
     fn sort(&mut self) {

@@ -44,6 +44,8 @@ pub struct Frame {
     pub root: u64,
     /// The task was taken back or called directly, so whatever is below it on the stack goes on from its end.
     pub is_serial: bool,
+    /// It has been completed by a call of its own.
+    pub is_completed: bool,
     pub strand: Strand,
 }
 

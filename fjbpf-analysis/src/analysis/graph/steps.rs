@@ -64,6 +64,9 @@ impl Graph {
                         key,
                         thrown.as_deref().map_or_else(|| thread.here(), |(_, finish)| finish.clone()),
                     );
+                    if let Some(frame) = thread.frames.last_mut().filter(|frame| frame.key == key) {
+                        frame.is_completed = true;
+                    }
                 }
                 thread.thrown = thrown;
             }
@@ -260,6 +263,7 @@ impl Graph {
             key,
             root,
             is_serial: is_direct,
+            is_completed: false,
             strand: Strand { path, pauses: 0 },
         });
     }
@@ -271,8 +275,14 @@ impl Graph {
             return;
         };
         for left in (0..=place).rev() {
-            let Some(Frame { mut execution, key, root, is_serial, strand: Strand { path, .. } }) =
-                thread.frames.pop()
+            let Some(Frame {
+                mut execution,
+                key,
+                root,
+                is_serial,
+                is_completed,
+                strand: Strand { path, .. },
+            }) = thread.frames.pop()
             else {
                 return;
             };
@@ -296,8 +306,10 @@ impl Graph {
             } else {
                 let finish = Finish { node: execution.id, parent: execution.parent, path };
                 thread.thrown = has_thrown.then(|| Box::new((key, finish.clone())));
-                if left > 0 || entry.has(flag::DONE) {
-                    self.identities.finish(key, finish);
+                match left > 0 || entry.has(flag::DONE) {
+                    true if is_completed => self.identities.finish_again(key, finish),
+                    true => self.identities.finish(key, finish),
+                    false => {}
                 }
             }
             if let Some(all) = self.executions.as_mut().filter(|_| is_in_window) {

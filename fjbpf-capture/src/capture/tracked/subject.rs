@@ -78,7 +78,7 @@ impl Subject {
         }
     }
 
-    /// Whether the agent is on its way in, or classes may be coming and going.
+    /// Whether the agent is on its way in, or classes or code may be coming and going.
     pub fn is_changing(&mut self) -> bool {
         self.attachment.is_under_way() || self.image.jvm.as_ref().is_some_and(|jvm| !jvm.is_calm())
     }

@@ -19,6 +19,7 @@ final class FjbpfLog2 {
     /** A shorter interval hides little time off the CPU, and is not worth the CPU clock's microsecond. */
     private static final long LONG_INTERVAL = 25_000;
     private static final long READ_CLOCK_EVERY = 1_000_000;
+    private static final int NONE = -1;
     private static final long SESSION = Natives2.logAddress(-1, false);
 
     /** A hook failed. Where the stack has overflowed, setting a field is all that can be done. */
@@ -30,8 +31,8 @@ final class FjbpfLog2 {
     private int written;
     private long lastRecord;
     private long lastClock;
-    /** The calls into the pool that have been opened since the last record of any other kind. */
-    private int pauses;
+    /** The kind of record that needs no time of its own, if it comes next. */
+    private int untimed = NONE;
 
     /** The task whose body is running, and how many calls of its own compute() are open. */
     Object running;
@@ -77,24 +78,21 @@ final class FjbpfLog2 {
     }
 
     /**
-     * The time for a record of this kind. Within a call into the pool, all time is the pool's. So queueing a task there takes the time of
-     * the record before, which saves reading the clock twice. That can only put a cause earlier.
+     * The time for a record of this kind. Within a call into the pool, all time is the pool's. So a task that is queued first thing there, as by
+     * invokeAll, takes the time of that call. That saves reading the clock twice, and can only put a cause a moment earlier.
      */
     long timeOf(int kind) {
-        int open = pauses;
-        if (kind == PAUSE || kind == SPAWN) {
-            long time = open > 0 ? lastRecord : now();
-            pauses = open + 1;
-            return time;
-        } else if (kind == RESUME && open > 1) {
-            pauses = open - 1;
+        if (kind == untimed) {
+            untimed = kind == SPAWN ? RESUME : NONE;
             return lastRecord;
         }
-        return now();
+        long time = now();
+        untimed = kind == PAUSE ? SPAWN : NONE;
+        return time;
     }
 
     long now() {
-        pauses = 0;
+        untimed = NONE;
         long time = System.nanoTime();
         if (time - lastRecord > LONG_INTERVAL || time - lastClock > READ_CLOCK_EVERY) {
             time = readClock(0, time);
