@@ -20,9 +20,10 @@ fn timed_run(workload: &mut Program, seconds: &str) -> (BTreeMap<String, String>
     (workload.step("done"), recording.report())
 }
 
-fn check_against_own_clock(version: u32, collector: &str, threads: &str, seconds: &str) {
+/// The waits are sampled. On a slow machine the standard error of the smallest place is 5% after 10 seconds, and half of that after 40.
+fn check_against_own_clock(version: u32, collector: &str, threads: &str) {
     let mut workload = ready(version, collector, &["-Xmx1g", "Resting", threads]);
-    let (timed, report) = timed_run(&mut workload, seconds);
+    let (timed, report) = timed_run(&mut workload, "40");
     assert!(
         figure(&timed, "collections") >= 4 && list(&report["warnings"]).is_empty(),
         "{timed:?} {}",
@@ -48,18 +49,17 @@ fn check_against_own_clock(version: u32, collector: &str, threads: &str, seconds
 fn each_place_has_the_time_of_the_workloads_own_clock_with_50_threads() {
     for version in [21, 25] {
         for collector in collectors::to_test(version, &[(21, "zgc"), (25, "parallel")]) {
-            check_against_own_clock(version, collector, "50", "10");
+            check_against_own_clock(version, collector, "50");
         }
     }
 }
 
-/// Only a sample of so many is read. In 10 seconds its standard error is up to 5% of the smallest place, and in 40 half of that.
 #[test]
 #[ignore = "needs root"]
 fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
     for version in [21, 25] {
         for collector in collectors::to_test(version, &[(21, "g1"), (25, "zgc")]) {
-            check_against_own_clock(version, collector, "100000", "40");
+            check_against_own_clock(version, collector, "100000");
         }
     }
 }
@@ -70,7 +70,7 @@ fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
 #[ignore = "needs root"]
 fn threads_that_come_in_bursts_or_end_at_once_have_their_time() {
     // A reading sees all of a burst or none, so n of them are off by about 1/√n. The bound needs many hundreds.
-    for (version, way, seconds) in [(21, "bursts", "60"), (25, "stream", "10")] {
+    for (version, way, seconds) in [(21, "bursts", "60"), (25, "stream", "20")] {
         let mut workload = ready(version, "g1", &["Fleeting", way]);
         let (timed, report) = timed_run(&mut workload, seconds);
         let waited = virtual_waits(&report)

@@ -53,7 +53,7 @@ pub fn figure(printed: &BTreeMap<String, String>, key: &str) -> u64 {
 #[track_caller]
 pub fn assert_near(reported: u64, expected: u64, percent: f64, what: &str) {
     let off = 100.0 * reported.abs_diff(expected) as f64 / expected.max(1) as f64;
-    println!("{what}: off by {off:.2}%");
+    println!("{what}: off by {off:.2}%, and may be by {percent}%");
     assert!(off <= percent, "{what}: {reported} reported, {expected} expected");
 }
 

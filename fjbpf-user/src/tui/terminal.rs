@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossterm::event::{self, Event as Input, KeyCode, KeyEventKind, MouseButton, MouseEventKind};
 use crossterm::style::Print;
+use crossterm::terminal::{BeginSynchronizedUpdate, EndSynchronizedUpdate};
 use ratatui::layout::Position;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -53,7 +54,10 @@ pub fn run(mut view: View, replies: Receiver<Reply>, request: impl Fn(Request)) 
             Err(TryRecvError::Disconnected) => return Ok(true),
         }
         if std::mem::take(&mut stale) {
+            // A terminal that knows of this shows no frame until it is whole.
+            crossterm::queue!(terminal.backend_mut(), BeginSynchronizedUpdate)?;
             terminal.draw(|frame| hits = draw::view(frame.buffer_mut(), &mut view, has_colour))?;
+            crossterm::execute!(terminal.backend_mut(), EndSynchronizedUpdate)?;
         }
         // Keys that were typed ahead are all answered before the next drawing.
         while event::poll(if stale { TYPED_AHEAD } else { KEY_POLL })? {

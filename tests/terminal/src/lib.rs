@@ -48,10 +48,13 @@ impl Terminal {
             Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0)));
         let (mut output, shared) = (pair.master.try_clone_reader().unwrap(), screen.clone());
         let reader = std::thread::spawn(move || {
-            let mut bytes = vec![0; 1 << 16];
+            let (mut bytes, mut held) = (vec![0; 1 << 16], Vec::new());
             while let Ok(len @ 1..) = output.read(&mut bytes) {
-                shared.lock().unwrap().process(&bytes[..len]);
+                held.extend_from_slice(&bytes[..len]);
+                let shown = showable(&held);
+                shared.lock().unwrap().process(held.drain(..shown).as_slice());
             }
+            shared.lock().unwrap().process(&held);
         });
         Self {
             keys: pair.master.take_writer().unwrap(),
@@ -135,6 +138,15 @@ impl Terminal {
         assert_eq!(parser.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
         self.child.wait().unwrap().exit_code()
     }
+}
+
+/// How many of the bytes come before a synchronised update that is not over, or before what may be the start of one.
+fn showable(bytes: &[u8]) -> usize {
+    const BEGIN: &[u8] = b"\x1b[?2026h";
+    const END: &[u8] = b"\x1b[?2026l";
+    let settled = bytes.windows(END.len()).rposition(|it| it == END).map_or(0, |at| at + END.len());
+    let begins = |at: &usize| bytes[*at..].starts_with(BEGIN) || BEGIN.starts_with(&bytes[*at..]);
+    (settled..bytes.len()).find(begins).unwrap_or(bytes.len())
 }
 
 impl Drop for Terminal {
