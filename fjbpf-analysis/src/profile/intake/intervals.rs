@@ -64,7 +64,8 @@ impl Intake {
 
     /// A thread that has been woken waits where it slept. One that was preempted is taken to be at its last sample.
     fn add_wait_for_cpu(&mut self, thread: ThreadIndex, span: Span) {
-        let (stack, owner) = self.last_seen.get(&thread).copied().unzip();
+        let time = if span.is_aggregated { span.end } else { span.start };
+        let (stack, owner) = self.sightings.get(&thread).and_then(|it| it.at(time)).unzip();
         let stack = stack.map(|stack| self.catalog.stacks().java_part(stack).unwrap_or(stack));
         let stack = self.marked(stack, AWAITING_CPU);
         let origin = self.origin(thread, owner.unwrap_or(Owner::Neither), None);
@@ -108,7 +109,7 @@ impl Intake {
         let whole = self.joined(submitter, situation.stack);
         sleep.shown = self.joined(submitter, sleep.shown);
         let (pool, owner) = (self.catalog.pool_of(thread), sleep.task.map_or(Owner::Neither, Owner::Task));
-        self.last_seen.insert(thread, (sleep.shown, owner));
+        self.sightings.entry(thread).or_default().add(span.end, (sleep.shown, owner));
         self.totals.add_any_sleep(thread, &sleep, span);
         let worker_state = match (sleep.why, sleep.task) {
             (Why::Stopped, _) | (Why::NeedsHeap, None) => WorkerState::Stopped,

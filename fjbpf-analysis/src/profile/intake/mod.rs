@@ -2,6 +2,7 @@
 
 mod intervals;
 mod locks;
+mod sightings;
 mod standstills;
 
 use fjbpf_common::kernel::JvmThreadKind;
@@ -11,6 +12,7 @@ use fjbpf_model::event::{
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
+use sightings::Sightings;
 
 use super::aggregators::Totals;
 use super::aggregators::executors::ExecutorTotals;
@@ -44,8 +46,8 @@ pub struct Intake {
     has_too_many_origins: bool,
     judge: StackJudge,
     divider: TimesDivider,
-    /// Where each thread of a JVM was last seen, running or asleep. It is taken to wait for a CPU there.
-    last_seen: FxHashMap<ThreadIndex, (StackId, Owner<TaskIndex>)>,
+    /// Of each thread of a JVM.
+    sightings: FxHashMap<ThreadIndex, Sightings<(StackId, Owner<TaskIndex>)>>,
     /// What the sleep in the next event is on.
     next_subject: Option<WaitsOn>,
 }
@@ -66,12 +68,13 @@ impl Intake {
         let calls = self.totals.calls.keys().map(|method| (method.clone(), 0)).collect();
         self.totals = Totals { calls, ..Totals::default() };
         self.reset_at = Some(self.end);
+        self.sightings.values_mut().for_each(Sightings::restart);
     }
 
     pub fn forget_stacks(&mut self) {
         self.catalog.forget_stacks();
         self.classifier = Classifier::default();
-        self.last_seen.clear();
+        self.sightings.clear();
         self.judge = StackJudge::new(&self.query.terms, self.catalog.stacks(), false);
     }
 
@@ -346,7 +349,7 @@ impl Intake {
             Sampled { sample, time, weight, situation, attribution, index, thread, process, session, stacks };
         if process.jvm_version.is_some() {
             self.totals.add_any_sample(&sampled);
-            self.last_seen.insert(index, (stack, attribution.owner));
+            self.sightings.entry(index).or_default().add(time, (stack, attribution.owner));
         }
         if is_kept {
             self.totals.add_sample(&sampled);
