@@ -69,8 +69,8 @@ fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
 #[test]
 #[ignore = "needs root"]
 fn threads_that_come_in_bursts_or_end_at_once_have_their_time() {
-    // A reading sees all of a burst or none, so n of them are off by about 1/√n. The bound needs many hundreds.
-    for (version, way, seconds) in [(21, "bursts", "60"), (25, "stream", "20")] {
+    // A reading sees all of a burst or none, so n of them are off by about 1/√n. That is 7% after a minute on a slow machine.
+    for (version, way, seconds) in [(21, "bursts", "180"), (25, "stream", "20")] {
         let mut workload = ready(version, "g1", &["Fleeting", way]);
         let (timed, report) = timed_run(&mut workload, seconds);
         let waited = virtual_waits(&report)
