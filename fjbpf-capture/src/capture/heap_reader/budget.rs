@@ -70,10 +70,10 @@ impl Budget {
     }
 }
 
-/// Prices a sample of the waits by the ones before it.
+/// Prices a sample of the waits, or of the queues, by the ones before it.
 ///
 /// A sample stands for the time until the next. If that time grew with its own cost, the moments at which many threads
-/// wait would count for more than the others.
+/// or tasks wait would count for more than the others.
 #[derive(Default)]
 pub struct RecentCosts(VecDeque<Nanos>);
 

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Reading;
 use super::names::{Listed, Names};
+use crate::kernel::thread_cpu;
 
 /// How often a queue is read while tasks pass through it, and for how long after the last.
 const EVERY: Nanos = Nanos::millis(15);
@@ -19,6 +20,10 @@ const REPORT_EVERY: Nanos = Nanos::millis(250);
 /// The most threads that one reading looks at, and the most executors that it reads.
 const NEW_THREADS: usize = 128;
 const EXECUTORS: usize = 32;
+/// The most of a CPU that the readings of one queue take. A long queue of timers is dear, and would leave nothing for the others.
+const SHARE_OF_EACH: f64 = 0.003;
+/// This much of a reading is not counted against that, so that ordinary queues are read whenever the budget allows.
+const CHEAP: Nanos = Nanos(200_000);
 /// An executor is reached through a worker, which may just have ended.
 const WORKERS_TRIED: usize = 3;
 const MOST_DORMANT: usize = 256;
@@ -33,6 +38,8 @@ pub struct Executors {
     dormant: FxHashMap<Executor, TaskCount>,
     /// How far the JVM's monotonic clock is ahead of the host's.
     clock_offset: i64,
+    /// When a collection last got in the way of a reading.
+    paused_at: Nanos,
 }
 
 struct Known {
@@ -53,6 +60,8 @@ struct Known {
     executed: Option<u64>,
     queue: Option<QueueLoad>,
     tried_at: Nanos,
+    /// The CPU time that it takes to read the queue's depth.
+    depth_cost: Nanos,
     active_at: Nanos,
 }
 
@@ -66,6 +75,7 @@ impl Executors {
             looked_at: FxHashSet::default(),
             dormant: FxHashMap::default(),
             clock_offset,
+            paused_at: Nanos(0),
         }
     }
 
@@ -146,22 +156,29 @@ impl Executors {
         let is_to_report =
             |known: &Known| is_last || known.read_at.is_none() || now - known.reported_at >= REPORT_EVERY;
         let is_active = |known: &Known| now - known.active_at < QUIET_AFTER;
-        let mut due: Vec<_> = self.known.iter_mut().filter(|it| is_to_report(it) || is_active(it)).collect();
+        let is_due = |it: &Known| is_last || !it.rests(now) && (is_to_report(it) || is_active(it));
+        let mut due: Vec<_> = self.known.iter_mut().filter(|it| is_due(it)).collect();
         due.sort_by_key(|known| known.tried_at);
         let has_more = due.len() > EXECUTORS;
         due.truncate(if is_last { usize::MAX } else { EXECUTORS });
         let nano_time = now.0.cast_signed().wrapping_add(self.clock_offset);
         let read = |heap: &Heap, known: &Known| {
-            let mut workers = known.workers.iter().take(WORKERS_TRIED);
-            workers.find_map(|worker| heap.executor_load(worker.0, nano_time, is_to_report(known)).ok())
+            let (mut workers, before) = (known.workers.iter().take(WORKERS_TRIED), thread_cpu());
+            let load = workers.find_map(|it| heap.executor_load(it.0, nano_time, is_to_report(known)).ok());
+            (load, thread_cpu() - before)
         };
-        let loads: Vec<_> = jvm.read_heap(|heap| Ok(due.iter().map(|known| read(heap, known)).collect()))?;
-        for (known, load) in due.into_iter().zip(loads) {
+        let loads = jvm.read_heap(|heap| Ok(due.iter().map(|known| read(heap, known)).collect::<Vec<_>>()));
+        if matches!(loads, Err(HeapError::Collecting)) {
+            self.paused_at = now;
+        }
+        for (known, (load, cost)) in due.into_iter().zip(loads?) {
             known.tried_at = now;
             // A collection has begun, or its workers have ended, as the next reading of the names will find.
             let Some(load) = load else { continue };
             let is_to_report = is_to_report(known);
-            known.add(&load, now);
+            // A reading for a report counts the tasks too.
+            known.depth_cost = if is_to_report { known.depth_cost.min(cost) } else { cost };
+            known.add(&load, self.paused_at, now);
             if is_to_report {
                 known.report(out);
             }
@@ -199,21 +216,29 @@ impl Known {
             executed,
             queue,
             tried_at,
+            depth_cost: Nanos(0),
             active_at,
         }
     }
 
-    /// A depth stands for the time until the next is read, since nothing moves during a pause.
-    fn add(&mut self, load: &fjbpf_hotspot::ExecutorLoad, now: Nanos) {
+    fn rests(&self, now: Nanos) -> bool {
+        now - self.tried_at < (self.depth_cost - CHEAP).scaled(1.0 / SHARE_OF_EACH)
+    }
+
+    /// Two depths share the time between them. But nothing moves during a pause, so the first holds until one was last met.
+    fn add(&mut self, load: &fjbpf_hotspot::ExecutorLoad, paused_at: Nanos, now: Nanos) {
         let since = self.read_at.replace(now).unwrap_or_else(|| {
             // Nothing is known yet of how busy it is.
             (self.reported_at, self.active_at) = (now, now);
             now
         });
+        let new_share = (now - since.max(paused_at)).scaled(0.5);
         self.queue = load.queued.map(|depth| {
             let QueueLoad { waited, most, left } = self.queue.unwrap_or_default();
             QueueLoad {
-                waited: waited + (now - since).scaled(left as f64),
+                waited: waited
+                    + (now - since - new_share).scaled(left as f64)
+                    + new_share.scaled(depth as f64),
                 most: most.max(depth),
                 left: depth,
             }
@@ -276,7 +301,7 @@ mod tests {
         let mut known = Known::new(earlier, Executor { name: String::new(), class: String::new() });
         for &(all, by_ended) in counts {
             let executed = Some(TaskCount { all, by_ended, wraps_at });
-            known.add(&fjbpf_hotspot::ExecutorLoad { queued: None, executed }, Nanos(0));
+            known.add(&fjbpf_hotspot::ExecutorLoad { queued: None, executed }, Nanos(0), Nanos(0));
         }
         known.executed
     }
@@ -289,6 +314,19 @@ mod tests {
         );
         assert_eq!(executed(None, &[(30, 0), (60, 0), (10, 0)], Some(64)), Some(74));
         assert_eq!(executed(None, &[(30, 0), (20, 0), (25, 0)], Some(64)), None);
+    }
+
+    #[test]
+    fn two_depths_share_the_time_between_them_but_for_a_pause() {
+        let waited = |paused_at| {
+            let mut known = Known::new(None, Executor { name: String::new(), class: String::new() });
+            for (depth, time) in [(2, 100), (10, 200)] {
+                let load = fjbpf_hotspot::ExecutorLoad { queued: Some(depth), executed: None };
+                known.add(&load, Nanos(paused_at), Nanos(time));
+            }
+            known.queue.unwrap().waited.0
+        };
+        assert_eq!([0, 180].map(waited), [600, 280]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod names;
 mod pools;
 mod standstill;
 mod thread_per_task;
+mod wait_times;
 mod waits;
 mod watched;
 

@@ -1,20 +1,13 @@
 //! Samples a JVM's unmounted virtual threads at intervals, and turns what it finds into time.
-//!
-//! Two readings share the time between them. The heap cannot be read during a pause, but no thread moves in one either, so
-//! there the reading before it is the one that holds. The first also stands for the time that it took to get it.
-//!
-//! Where the threads are too many for a reading to have them all, its error would count for as long as a pause lasts.
-//! So then the last few readings share any long gap, by turns.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fjbpf_common::frameworks::Meaning;
 use fjbpf_hotspot::{Census, HeapError, HotSpot, MethodTable, UnmountedState};
 use fjbpf_model::units::Nanos;
 use fjbpf_unwind::{RawFrame, Waiting};
-use rustc_hash::FxHashMap;
 
+use super::wait_times::WaitTimes;
 use super::{Lacking, Reading};
 use crate::capture::raw_event::UnmountedWait;
 use crate::symbols::UserStack;
@@ -23,16 +16,11 @@ use crate::symbols::UserStack;
 const EVERY: Nanos = Nanos::millis(5);
 /// Readings are summed by stack, and reported this often.
 const REPORT_EVERY: Nanos = Nanos::millis(100);
-/// How many readings share a gap, and for how long each stands in turn.
-const SHARED_BY: usize = 24;
-const TURN: Nanos = Nanos::millis(50);
 /// Cached code and methods are dropped when no stack has held them for this long.
 const CACHED_FOR: Nanos = Nanos::millis(30_000);
 
 /// A lock's own method is within this many frames of the park.
 const CALLS_INTO_A_LOCK: usize = 10;
-
-type Stacks = FxHashMap<(UnmountedState, Vec<RawFrame>), f64>;
 
 pub struct Waits {
     census: Census,
@@ -41,43 +29,30 @@ pub struct Waits {
     /// Why it was not found. That is reported once the JVM has a virtual thread.
     lack_of_layout: Option<HeapError>,
     has_reported_untracked: bool,
-    /// The number of threads at each stack, at the last readings. The newest comes first.
-    held: VecDeque<Stacks>,
-    /// When that one was made.
-    read_at: Nanos,
-    /// How many threads each of its stacks stands for, on average.
+    times: WaitTimes<(UnmountedState, Vec<RawFrame>)>,
+    /// How many threads each stack of the last reading stands for, on average.
     weight: f64,
     /// How many have been made since the last report.
     readings: u32,
-    /// The nanoseconds at each stack from `start` to `end`, which have not been reported.
-    sums: Stacks,
-    start: Nanos,
-    end: Nanos,
-    /// Resolves the ids in both.
+    /// Resolves the ids in the stacks.
     methods: Arc<MethodTable>,
     tidied_at: Nanos,
 }
 
 impl Waits {
     pub fn new(seed: u64, now: Nanos) -> Self {
-        let (have_begun, has_looked_for_layout, has_reported_untracked, held, sums, methods) =
-            Default::default();
-        let (census, [start, end, read_at, tidied_at]) = (Census::with_seed(seed), [now; 4]);
+        let (have_begun, has_looked_for_layout, has_reported_untracked, methods) = Default::default();
         Self {
-            census,
+            census: Census::with_seed(seed),
             have_begun,
             has_looked_for_layout,
             lack_of_layout: None,
             has_reported_untracked,
-            held,
-            read_at,
+            times: WaitTimes::since(now),
             weight: 1.0,
             readings: 0,
-            sums,
-            start,
-            end,
             methods,
-            tidied_at,
+            tidied_at: now,
         }
     }
 
@@ -110,18 +85,18 @@ impl Waits {
     }
 
     pub fn has_reading(&self) -> bool {
-        !self.held.is_empty()
+        self.times.newest().is_some()
     }
 
     /// Of the last reading.
     pub fn age(&self, now: Nanos) -> Nanos {
-        now - self.read_at
+        now - self.times.read_at
     }
 
     /// Whether the last reading found a thread that waits for a monitor, or in a method with one of these meanings.
     pub fn has_waiter_in(&self, meanings: Meaning) -> bool {
         let takes_lock = |frame: &RawFrame| matches!(frame, RawFrame::Java { method, .. } if self.methods[*method].meaning.intersects(meanings));
-        let mut stacks = self.held.front().into_iter().flat_map(Stacks::keys);
+        let mut stacks = self.times.newest().into_iter().flat_map(|it| it.keys());
         stacks.any(|(state, frames)| match state {
             UnmountedState::Blocked => true,
             UnmountedState::Waiting => frames.iter().take(CALLS_INTO_A_LOCK).any(takes_lock),
@@ -131,7 +106,7 @@ impl Waits {
 
     /// Nothing is known of the time up to now.
     pub fn forget(&mut self, now: Nanos) {
-        (self.held, self.sums, self.start, self.end) = (VecDeque::new(), Stacks::default(), now, now);
+        self.times = WaitTimes::since(now);
     }
 
     /// Returns how soon to read again.
@@ -148,19 +123,20 @@ impl Waits {
         let found = fjbpf_unwind::waiting(jvm, &mut self.census, now);
         let has_new_table = self.methods.id != jvm.methods().id;
         match found {
-            Ok(_) => self.extend_to(self.end + (now - self.end).scaled(0.5)),
-            Err(HeapError::Collecting) => self.extend_to(now),
+            Ok(_) => self.times.extend_half_way_to(now),
+            Err(HeapError::Collecting) => self.times.extend_to(now),
             Err(_) => {}
         }
-        if is_last || has_new_table || now - self.start >= REPORT_EVERY {
+        if is_last || has_new_table || now - self.times.start >= REPORT_EVERY {
             self.report(out);
         }
         let Waiting { stacks, weight, torn, lacks_root_set, .. } = found?;
-        self.held.truncate(if weight == 1.0 || has_new_table { 0 } else { SHARED_BY - 1 });
-        self.held.push_front(stacks);
+        if has_new_table {
+            self.times.forget_readings();
+        }
+        self.times.add(stacks, weight > 1.0, now);
         (self.weight, self.readings) = (weight, self.readings + 1);
-        (self.read_at, self.methods) = (now, jvm.methods().clone());
-        self.extend_to(now);
+        self.methods = jvm.methods().clone();
         if is_last {
             self.report(out);
         }
@@ -171,24 +147,10 @@ impl Waits {
         Ok(EVERY)
     }
 
-    fn extend_to(&mut self, now: Nanos) {
-        while self.end < now && self.has_reading() {
-            let turn = ((self.end - self.read_at).0 / TURN.0) as usize;
-            let time = if self.held.len() == 1 { now - self.end } else { TURN.min(now - self.end) };
-            self.end += time;
-            for (stack, threads) in &self.held[turn % self.held.len()] {
-                match self.sums.get_mut(stack) {
-                    Some(sum) => *sum += threads * time.0 as f64,
-                    None => drop(self.sums.insert(stack.clone(), threads * time.0 as f64)),
-                }
-            }
-        }
-    }
-
     fn report(&mut self, out: &mut Vec<Reading>) {
-        let (start, end) = (std::mem::replace(&mut self.start, self.end), self.end);
+        let ((start, end), sums) = self.times.take();
         let grain = (end - start).scaled(self.weight / f64::from(std::mem::take(&mut self.readings).max(1)));
-        for ((state, frames), time) in self.sums.drain() {
+        for ((state, frames), time) in sums {
             let stack = UserStack { frames, methods: Some(self.methods.clone()), ..UserStack::default() };
             out.push(Reading::Wait(UnmountedWait {
                 start,

@@ -24,7 +24,8 @@ use crate::process::Handle;
 const RETRY_AFTER: (Nanos, Nanos) = (Nanos::millis(4), Nanos::millis(100));
 /// A job that has failed for this long is reported. At the end of a run, less will do.
 const HOPELESS_AFTER: (Nanos, Nanos) = (Nanos::millis(5000), Nanos::millis(500));
-/// The samples of waits and of locks give way to the other jobs for no longer than this.
+/// The samples of waits and of locks give way to the other jobs for about this long. Where the budget is short it becomes the time
+/// between them, so it is varied by up to a half.
 const WAITS_PATIENCE: Nanos = Nanos::millis(200);
 /// The pools and executors are read no more often than this where the waits need the budget.
 const POOLS_BESIDE_WAITS: Nanos = Nanos::millis(100);
@@ -77,7 +78,8 @@ pub struct Watched {
     progress: [Progress; JOBS.len()],
     random: fastrand::Rng,
     jitter: Nanos,
-    costs: RecentCosts,
+    patience: Nanos,
+    costs: [RecentCosts; JOBS.len()],
 }
 
 impl Watched {
@@ -100,6 +102,7 @@ impl Watched {
             progress,
             random,
             jitter,
+            patience: WAITS_PATIENCE,
             costs,
         }
     }
@@ -135,7 +138,7 @@ impl Watched {
             let due = self.progress[job as usize].due;
             let allowed = match job {
                 Job::Locks | Job::Waits => {
-                    (budget.ample_at() + self.jitter).min(budget.open_at().max(due + WAITS_PATIENCE))
+                    (budget.ample_at() + self.jitter).min(budget.open_at().max(due + self.patience))
                 }
                 Job::Standstill if self.standstill.is_urgent() => due,
                 Job::Names | Job::Pools | Job::Executors | Job::Standstill => budget.open_at(),
@@ -194,8 +197,8 @@ impl Watched {
         let before = thread_cpu();
         self.read(job, false);
         let (cost, progress) = (thread_cpu() - before, &mut self.progress[job as usize]);
-        let is_sample = job == Job::Waits && progress.failing_since.is_none();
-        let price = if is_sample { self.costs.price(cost, self.random.f64()) } else { cost };
+        let is_sample = matches!(job, Job::Waits | Job::Executors) && progress.failing_since.is_none();
+        let price = if is_sample { self.costs[job as usize].price(cost, self.random.f64()) } else { cost };
         progress.due += budget.reprice(cost, price, now());
     }
 
@@ -247,6 +250,7 @@ impl Watched {
             }
             Job::Waits => {
                 self.jitter = Nanos(self.random.u64(..JITTER.0));
+                self.patience = WAITS_PATIENCE.scaled(0.5 + self.random.f64());
                 let pause = self.waits.read(&mut self.jvm, time, is_last, &mut readings);
                 if pause.is_ok() && self.waits.has_waiter_in(Meaning::LOCK | Meaning::ACQUIRE) {
                     self.locks.suspect_virtual_threads(time);
