@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::program::Program;
 use crate::support::quota::Quota;
 use crate::support::recording::{Recording, Way, assert_near, figure, list, number, row};
-use crate::support::{jdk, on_every_jdk};
+use crate::support::{jdk, on_every_jdk, wait_until};
 
 on_every_jdk! {
     states_agree_with_the_kernel_and_the_workload [17, 25],
@@ -277,14 +278,23 @@ fn carriers_are_shown_pinned_by_the_frame_that_pins_them() {
 #[ignore = "needs root"]
 fn throttling_is_shown_beside_the_pools_parallelism() {
     let cgroup = Quota::of(0.5).expect("this test needs a cgroup with the CPU controller");
-    let mut workload = Program::ready(&mut jdk::java(17, &["Shares", "late"]));
+    let mut workload = Program::ready(&mut jdk::java(17, &["Spin"]));
     let recording = Recording::new();
     cgroup.hold(workload.pid()).unwrap();
+    // The kernel's figures are to stand still while both read them.
+    workload.signal(Signal::STOP);
     let recorder = recording.start(workload.pid(), &["--no-attach"]);
-    let before = cgroup.throttled_periods().unwrap();
-    workload.step("done");
+    let before = (cgroup.throttled_periods().unwrap(), cgroup.throttled_ns().unwrap());
+    workload.signal(Signal::CONT);
+    // On a busy machine it does not always get as much as its quota.
+    wait_until("the quota has often held the JVM back", || {
+        cgroup.throttled_periods().unwrap() >= before.0 + 8
+            && cgroup.throttled_ns().unwrap() >= before.1 + 500_000_000
+    });
+    workload.signal(Signal::STOP);
     Recording::stop(recorder);
-    let (periods, report) = (cgroup.throttled_periods().unwrap() - before, recording.report());
+    let (periods, report) = (cgroup.throttled_periods().unwrap() - before.0, recording.report());
+    workload.signal(Signal::CONT);
     workload.finish_unharmed();
     let limit = &report["pools"][0]["cpu_limit"];
     assert!(

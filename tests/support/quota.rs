@@ -29,8 +29,16 @@ impl Quota {
     }
 
     pub fn throttled_periods(&self) -> Option<u64> {
+        self.figure("nr_throttled ")
+    }
+
+    pub fn throttled_ns(&self) -> Option<u64> {
+        self.figure("throttled_time ").or_else(|| Some(1000 * self.figure("throttled_usec ")?))
+    }
+
+    fn figure(&self, key: &str) -> Option<u64> {
         let stat = fs::read_to_string(self.0.join("cpu.stat")).ok()?;
-        stat.lines().find_map(|line| line.strip_prefix("nr_throttled "))?.parse().ok()
+        stat.lines().find_map(|line| line.strip_prefix(key))?.parse().ok()
     }
 }
 
