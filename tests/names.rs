@@ -35,11 +35,12 @@ fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
         names.values().map(|names| names.len() - 1).sum::<usize>() > 500
     });
     // On a busy machine fjbpf is late now and then, and several classes come and go before it reads their samples.
-    for _ in 0..3 {
+    // That can happen in the middle of a walk too, as it mostly does while a backlog is being worked off.
+    for running in [100_000, 100_000, 100_000, 300, 600, 900, 1200, 100_000] {
         recorder.signal(Signal::STOP);
         std::thread::sleep(Duration::from_millis(100));
         recorder.signal(Signal::CONT);
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(Duration::from_micros(running));
     }
     let status = workload.step("ready");
     let [generated, unloaded] = ["generated", "unloaded"].map(|key| status[key].parse::<u64>().unwrap());
@@ -48,7 +49,7 @@ fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
     recorder.finish();
 
     let (mut right, mut all) = (0, 0);
-    for (stack, samples) in recording.stacks(&[]) {
+    for (stack, samples) in recording.stacks(&["--tiers"]) {
         let number_after = |prefix, digits| {
             stack.iter().filter_map(move |frame: &String| {
                 frame.strip_prefix(prefix)?.get(..digits)?.parse::<u64>().ok()
@@ -58,7 +59,12 @@ fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
             number_after("Churn.phase", 1).next().filter(|_| number_after("Churn$Gen", 6).count() > 0)
         {
             all += samples;
-            right += if number_after("Churn$Gen", 6).all(|class| class % 5 == phase) { samples } else { 0 };
+            if number_after("Churn$Gen", 6).all(|class| class % 5 == phase) {
+                right += samples;
+            } else {
+                let own: Vec<_> = stack.iter().filter(|frame| frame.starts_with("Churn")).collect();
+                println!("wrong in {samples}: {own:?}");
+            }
         }
     }
     println!("churn {version}: {right} of {all} named right");

@@ -11,6 +11,7 @@ const ENTRIES: usize = 28;
 /// and in an entry's.
 const NAME: usize = 4;
 const VALUE: usize = 16;
+const UNLOADED_CLASSES: &str = "java.cls.unloadedClasses";
 
 /// Each is `None` if the JVM has no such counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,6 +36,9 @@ type Figure = fn(&mut Readings) -> &mut Option<u64>;
 
 #[derive(Default)]
 pub struct Counters {
+    /// The address of the block, and the place in it of the count of unloaded classes.
+    address: u64,
+    unloaded_at: Option<usize>,
     entries: u32,
     /// Where each counter is, the figure that it adds to, and whether it subtracts instead.
     terms: Vec<(usize, Figure, bool)>,
@@ -61,7 +65,7 @@ fn single_figure(name: &str) -> Option<Figure> {
     Some(match name {
         "sun.gc.generation.1.space.0.used" => |it| &mut it.old_used,
         "sun.gc.generation.1.maxCapacity" => |it| &mut it.old_most,
-        "java.cls.unloadedClasses" => |it| &mut it.unloaded_classes,
+        UNLOADED_CLASSES => |it| &mut it.unloaded_classes,
         "java.ci.totalTime" => |it| &mut it.compiling,
         "sun.rt.safepoints" => |it| &mut it.safepoints,
         "sun.rt.safepointSyncTime" => |it| &mut it.reaching_safepoints,
@@ -74,6 +78,7 @@ impl Counters {
         let header = memory.bytes(address, 32).filter(|header| header.starts_with(&MAGIC))?;
         let block = memory.bytes(address, word(&header, USED)?.min(MAX_SIZE).into())?;
         let entries = word(&header, ENTRIES)?;
+        self.address = address;
         // The newest entry may be half written, and then it is looked at again next time.
         if entries != self.entries {
             self.terms.clear();
@@ -97,6 +102,11 @@ impl Counters {
         Some(readings)
     }
 
+    /// Costs far less than reading them all, which must have been done once.
+    pub fn unloaded_classes(&self, memory: &dyn Memory) -> Option<u64> {
+        memory.word(self.address.checked_add(self.unloaded_at? as u64)?)
+    }
+
     /// Notes the entry at `at` if it is wanted. Returns where the next one is, unless this one is half written.
     fn add_entry(&mut self, block: &[u8], at: usize) -> Option<usize> {
         let len = word(block, at).filter(|len| *len > 0)?;
@@ -105,6 +115,9 @@ impl Counters {
         let name = str::from_utf8(name).unwrap_or_default();
         self.terms.extend(figure(name).map(|(figure, subtracts)| (value, figure, subtracts)));
         self.terms.extend(single_figure(name).map(|figure| (value, figure, false)));
+        if name == UNLOADED_CLASSES {
+            self.unloaded_at = Some(value);
+        }
         Some(at + len as usize)
     }
 }

@@ -97,7 +97,15 @@ impl HotSpot {
 
     /// A reader of the same JVM for another thread. It has caches of its own, so neither ever waits for the other.
     pub fn for_another_thread(&self, memory: Box<dyn Memory + Send>) -> Self {
-        Self::new(memory, self.tables.clone(), self.layout.clone())
+        let mut other = Self::new(memory, self.tables.clone(), self.layout.clone());
+        other.unloading.timer = self.unloading.timer;
+        other
+    }
+
+    /// For a JVM that is running. `timer` is the clock of its samples.
+    pub fn with_timer(mut self, timer: fn() -> Nanos) -> Self {
+        self.unloading.timer = Some(timer);
+        self
     }
 
     fn new(memory: Box<dyn Memory + Send>, tables: Arc<VmStructs>, layout: Arc<Layout>) -> Self {
@@ -233,15 +241,14 @@ impl HotSpot {
         self.memory.spend(cost)
     }
 
-    /// Tells the time at which the JVM's memory is being read.
-    pub fn set_clock(&mut self, now: Nanos) {
-        self.unloading.clock = now;
-    }
-
-    /// Looks whether classes have been unloaded, if the sample is late enough for that to matter.
-    pub fn check_unloading(&mut self, sampled: Nanos) {
-        if self.unloading.needs_count_for(sampled) {
-            self.readings();
+    /// Looks whether classes have been unloaded, unless that has just been done.
+    pub fn check_unloading(&mut self) {
+        self.unloading.now();
+        if self.unloading.needs_count() {
+            match self.counters.unloaded_classes(&*self.memory.memory) {
+                Some(count) => self.unloading.note_count(Some(count)),
+                None => drop(self.readings()),
+            }
         }
     }
 
@@ -318,6 +325,10 @@ impl HotSpot {
         let offset = pc.wrapping_sub(blob.code.start);
         compiled.debug.scopes(offset, self.layout.excluded_bytes, |address, index| {
             self.memory.keep(size_of::<Scope>() as u64).ok()?;
+            // The scope is kept for as long as the code, which may be newer than a late sample.
+            if !self.unloading.is_calm() {
+                self.methods.distrust(address);
+            }
             let method = self.method(address, None, now)?;
             Some(Scope { method, line: index.and_then(|index| self.methods.table[method].line(index)) })
         })
@@ -356,6 +367,7 @@ impl HotSpot {
 
     /// `None` under `-XX:-UsePerfData`, and until the JVM has made its counters.
     pub fn readings(&mut self) -> Option<Readings> {
+        self.unloading.now();
         let address = self.layout.counters.and_then(|pointer| self.memory.word(pointer));
         let readings = address.and_then(|address| self.counters.read(&*self.memory.memory, address));
         self.unloading.note_count(readings.and_then(|it| it.unloaded_classes));

@@ -148,15 +148,22 @@ impl Methods {
                 if known.is_some_and(|id| table[id].name != head.name) {
                     unloading.note_reused_address();
                 }
-                table.add_method(Method {
-                    read_at: unloading.clock,
-                    ..reader.method(address, head, layout.excluded_bytes, now)
-                })
+                let method = reader.method(address, head, layout.excluded_bytes, now);
+                table.add_method(Method { read_at: unloading.now(), ..method })
             }
         };
         self.known.insert(address, (id, now));
         self.began.get_or_insert(now);
         Some(id)
+    }
+
+    /// Has the method at this address read again when it is next asked for, unless it is the JDK's.
+    pub fn distrust(&mut self, address: u64) {
+        if let Some((id, checked)) = self.known.get_mut(&address)
+            && !self.table[*id].meaning.contains(Meaning::JDK)
+        {
+            *checked = Nanos(0);
+        }
     }
 
     pub fn stub(&mut self, name: &Arc<str>) -> StubId {

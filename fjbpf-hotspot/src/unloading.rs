@@ -15,7 +15,9 @@ pub const WARY_FOR: Nanos = Nanos::millis(10_000);
 
 #[derive(Default)]
 pub struct Unloading {
-    /// The time at which the JVM's memory is being read.
+    /// Tells the time. Memory that has been saved does not change, and has none.
+    pub timer: Option<fn() -> Nanos>,
+    /// What it last told.
     pub clock: Nanos,
     /// The JVM's count of unloaded classes, and when that was last looked for.
     count: Option<u64>,
@@ -25,12 +27,19 @@ pub struct Unloading {
 }
 
 impl Unloading {
+    /// The reader can be held up at any point. So what it has read is dated by a look at the timer afterwards.
+    pub fn now(&mut self) -> Nanos {
+        self.clock = self.timer.map_or(self.clock, |timer| timer());
+        self.clock
+    }
+
+    /// The count was read since the timer was.
     pub fn note_count(&mut self, count: Option<u64>) {
+        self.counted_at = self.clock;
         if self.count.zip(count).is_some_and(|(before, now)| before != now) {
-            self.noticed_at = self.clock;
+            self.noticed_at = self.now();
         }
         self.count = count;
-        self.counted_at = self.clock;
     }
 
     /// Whether a sample is late, and classes may have been unloaded since it was taken. An address in it may then have
@@ -39,9 +48,9 @@ impl Unloading {
         is_long_after(sampled, self.clock) && self.noticed_at > sampled
     }
 
-    /// Whether the count must be read again to judge this sample.
-    pub fn needs_count_for(&self, sampled: Nanos) -> bool {
-        is_long_after(sampled, self.clock) && is_long_after(self.counted_at, self.clock)
+    /// Whether a class could have taken another's place since the count was read.
+    pub fn needs_count(&self) -> bool {
+        is_long_after(self.counted_at, self.clock)
     }
 
     /// For how long a method or a piece of code is taken to stay where it is, once it has been there for `age`.
@@ -54,14 +63,14 @@ impl Unloading {
         self.count.is_some() && self.clock - self.noticed_at > WARY_FOR
     }
 
-    /// Whether none has been since then either, as far as the last count tells.
+    /// Whether none has been from then until this very moment.
     pub fn is_calm_since(&self, time: Nanos) -> bool {
-        self.is_calm() && self.noticed_at + WARY_FOR < time
+        self.is_calm() && !self.needs_count() && self.noticed_at + WARY_FOR < time
     }
 
     /// This is the only sign in a JVM that keeps no counters.
     pub fn note_reused_address(&mut self) {
-        self.noticed_at = self.clock;
+        self.noticed_at = self.now();
     }
 }
 
@@ -85,5 +94,15 @@ mod tests {
         assert_eq!(trust_at(100, None, old), 20);
         assert_eq!([Nanos::millis(32), old].map(|age| trust_at(101, Some(7), age)), [2, 500]);
         assert_eq!([102, 111, 113].map(|second| trust_at(second, Some(8), old)), [20, 20, 500]);
+    }
+
+    #[test]
+    fn an_old_count_does_not_show_that_nothing_has_been_unloaded() {
+        let start = Nanos::millis(100_000);
+        let mut unloading = Unloading { clock: start, ..Unloading::default() };
+        unloading.note_count(Some(7));
+        assert!(unloading.is_calm_since(start));
+        unloading.clock += Nanos::millis(50);
+        assert!(unloading.needs_count() && !unloading.is_calm_since(start));
     }
 }

@@ -14,7 +14,6 @@ pub struct Located {
 
 /// Walks the stacks that were copied. The ids in them are those of [`HotSpot::methods`] afterwards.
 pub fn contended(jvm: &mut HotSpot, locks: Vec<Contended>, now: Nanos) -> Vec<Contended<Located>> {
-    jvm.set_clock(now);
     jvm.metered(|jvm| {
         let walked = locks.into_iter().map(|Contended { kind, class, waiters, holding, watches }| {
             let waiters = waiters
@@ -38,7 +37,6 @@ pub fn contended(jvm: &mut HotSpot, locks: Vec<Contended>, now: Nanos) -> Vec<Co
 
 /// The same for the threads of a wait-for graph.
 pub fn parties(jvm: &mut HotSpot, parties: Vec<Party>, now: Nanos) -> Vec<Party<Located>> {
-    jvm.set_clock(now);
     jvm.metered(|jvm| {
         let walked = parties.into_iter().map(|Party { id, presence, awaits }| {
             let presence = match presence {

@@ -32,7 +32,6 @@ pub fn waiting(jvm: &mut HotSpot, census: &mut Census, now: Nanos) -> Result<Wai
         lacks_root_set: count.lacks_root_set,
         ..Waiting::default()
     };
-    jvm.set_clock(now);
     jvm.metered(|jvm| {
         for (thread, weight) in &count.unmounted {
             match stack(jvm, thread, now) {

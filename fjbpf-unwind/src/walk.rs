@@ -24,7 +24,7 @@ pub fn walk(
     let mut frames = Vec::with_capacity(usual_frames(stack));
     let outcome = match jvm {
         Some(jvm) => {
-            jvm.check_unloading(now);
+            jvm.check_unloading();
             let outcome = jvm.metered(|jvm| {
                 if let Some(last) = &mut last {
                     last.begin(stack, jvm);
@@ -32,6 +32,7 @@ pub fn walk(
                 climb(registers, stack, Some(jvm), natives, last.as_deref_mut(), now, &mut frames)
             });
             let mut unchecked = last.as_ref().map_or(0, |last| last.own(&frames, outcome == Ok(None)));
+            jvm.check_unloading();
             if jvm.is_in_doubt(now) {
                 mark_unloaded(&mut frames, jvm, now);
                 unchecked = frames.len();

@@ -101,9 +101,6 @@ impl Image {
             *time = sources.now;
             last
         });
-        if let Some(jvm) = &mut self.jvm {
-            jvm.set_clock(crate::kernel::now());
-        }
         let (now, natives) = (sources.now, &mut NativeCode(&mut self.space, sources));
         let frames =
             fjbpf_unwind::walk(registers, stack, self.jvm.as_mut(), natives, last.as_deref_mut(), now);

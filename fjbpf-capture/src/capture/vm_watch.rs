@@ -144,7 +144,6 @@ impl VmWatch {
 
     pub fn read_gauges(&mut self, jvm: &mut HotSpot, time: Nanos) -> Vec<Event> {
         self.next_reading = time + Nanos((time - self.since).0 / 16).clamp(READ_EVERY.0, READ_EVERY.1);
-        jvm.set_clock(crate::kernel::now());
         let Some(readings) = jvm.readings() else { return Vec::new() };
         let Readings { heap_used, heap_committed, threads, classes, collections, .. } = readings;
         // The counters are set only at collections, on some JDKs.

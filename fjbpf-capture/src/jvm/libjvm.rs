@@ -14,6 +14,7 @@ pub fn open(process: &Handle, exports: &Exports) -> Result<HotSpot> {
         .ok()
         .context("fjbpf may not read its memory, which takes root, or CAP_SYS_PTRACE and CAP_DAC_OVERRIDE")?;
     HotSpot::read(&Paged::new(&memory.try_clone()?), Box::new(memory), exports)
+        .map(|jvm| jvm.with_timer(crate::kernel::now))
 }
 
 /// `None` if the library is not HotSpot, as OpenJ9's of the same name is not.
