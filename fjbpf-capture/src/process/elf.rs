@@ -25,6 +25,8 @@ const MAX_READ: u64 = 512 << 20;
 /// The most symbols that a search by name returns.
 const MAX_FOUND: usize = 4096;
 const MAX_FOUND_NAME: usize = 256;
+/// What is read of a name at first, and the longest that it may be.
+const TEXT_LENGTHS: [u64; 2] = [512, 64 << 10];
 const ENTRY_CODE: u64 = 96;
 
 pub struct ElfFile {
@@ -173,6 +175,14 @@ impl ElfFile {
     /// The instructions that were linked at these addresses.
     pub fn code(&self, addresses: &Range<u64>) -> Option<Vec<u8>> {
         self.file.bytes(self.offset_of(addresses.start)?, addresses.end - addresses.start)
+    }
+
+    /// The C string at the start of this part of the file.
+    pub fn text(&self, within: Range<u64>) -> Option<String> {
+        TEXT_LENGTHS.into_iter().find_map(|len| {
+            let bytes = self.file.bytes(within.start, within.end.checked_sub(within.start)?.min(len))?;
+            Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_str().ok()?.to_owned())
+        })
     }
 
     /// A section's content, inflated if need be.

@@ -1,5 +1,6 @@
 //! Reads the names in an ELF file or its separate debug file: from DWARF where there is some, else from the symbols.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::EndianArcSlice;
@@ -28,8 +29,18 @@ const DWARF_SECTIONS: [&str; 10] = [
 
 type Dwarf = addr2line::Context<EndianArcSlice<gimli::LittleEndian>>;
 
-pub struct ElfSymbols {
+/// The names stay in the file, since a JVM's alone take 7 MB.
+#[derive(Default)]
+struct Functions {
     table: SymbolTable,
+    /// Where the string table is in the file.
+    strings: Range<u64>,
+}
+
+pub struct ElfSymbols {
+    functions: Functions,
+    /// Set if the functions are the debug file's.
+    debug_file: Option<ElfFile>,
     dwarf: Option<Dwarf>,
     pub dwarf_bytes: u64,
 }
@@ -38,18 +49,22 @@ impl ElfSymbols {
     pub fn read(file: &ElfFile, budget: u64) -> Self {
         let debug_file = debug_file(file);
         let files = || debug_file.iter().chain([file]);
-        let table = files().find_map(|file| {
-            file.parse(|parsed| functions(parsed, parsed.elf_symbol_table().symbols(), ".strtab"))
-        });
-        let table = table.or_else(|| {
-            file.parse(|parsed| functions(parsed, parsed.elf_dynamic_symbol_table().symbols(), ".dynstr"))
-        });
         let (dwarf, bytes) = files().find_map(|file| file.parse(|parsed| dwarf(parsed, budget))).unzip();
-        Self { table: table.unwrap_or_default(), dwarf, dwarf_bytes: bytes.unwrap_or(0) }
+        let all = |file: &ElfFile| file.parse(|it| functions(it, it.elf_symbol_table().symbols(), ".strtab"));
+        let exported = || file.parse(|it| functions(it, it.elf_dynamic_symbol_table().symbols(), ".dynstr"));
+        let (debug_functions, debug_file) = debug_file.and_then(|it| Some((all(&it)?, it))).unzip();
+        let functions = debug_functions.or_else(|| all(file)).or_else(exported).unwrap_or_default();
+        Self { functions, debug_file, dwarf, dwarf_bytes: bytes.unwrap_or(0) }
     }
 
-    /// Names and lines, innermost first.
-    pub fn find(&self, address: u64) -> Vec<(String, Option<u32>)> {
+    fn symbol(&self, file: &ElfFile, address: u64) -> Option<String> {
+        let Functions { table, strings } = &self.functions;
+        let start = strings.start.checked_add(table.find(address)?.into())?;
+        self.debug_file.as_ref().unwrap_or(file).text(start..strings.end)
+    }
+
+    /// Names and lines, innermost first. `file` is the one that was read.
+    pub fn find(&self, file: &ElfFile, address: u64) -> Vec<(String, Option<u32>)> {
         let mut found = Vec::new();
         let mut frames =
             self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).skip_all_loads().ok());
@@ -60,9 +75,9 @@ impl ElfSymbols {
             );
         }
         // The symbol is the better name for the function itself: brief DWARF leaves out its path.
-        if let Some(name) = self.table.find(address) {
+        if let Some(name) = self.symbol(file, address) {
             let line = found.pop().and_then(|(_, line)| line);
-            found.push((demangle(name), line));
+            found.push((demangle(&name), line));
         }
         found
     }
@@ -83,19 +98,23 @@ fn debug_file(file: &ElfFile) -> Option<ElfFile> {
 }
 
 /// Reads the string table in one piece: the library would fetch each name with a system call.
-fn functions(parsed: &Parsed, symbols: &[Sym64<LittleEndian>], strings: &str) -> Option<SymbolTable> {
-    let strings = ElfFile::section(parsed, strings)?;
+fn functions(parsed: &Parsed, symbols: &[Sym64<LittleEndian>], strings: &str) -> Option<Functions> {
+    let (start, len) = parsed.section_by_name(strings)?.file_range()?;
+    let strings = ElfFile::section(parsed, strings).filter(|it| it.len() as u64 == len)?;
     let strings = StringTable::new(&*strings, 0, strings.len() as u64);
     let function = |symbol: &Sym64<LittleEndian>| {
-        let name = str::from_utf8(symbol.name(LittleEndian, strings).ok()?).ok()?;
-        Some((symbol.st_value(LittleEndian), symbol.st_size(LittleEndian), name))
+        let underscores =
+            symbol.name(LittleEndian, strings).ok()?.iter().take_while(|it| **it == b'_').count();
+        let (address, size) = (symbol.st_value(LittleEndian), symbol.st_size(LittleEndian));
+        Some((underscores, (address, size, symbol.st_name(LittleEndian))))
     };
     let defined =
         symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(LittleEndian));
     let mut functions: Vec<_> = defined.filter_map(function).collect();
     // Of a function's aliases, the public one has the fewest underscores.
-    functions.sort_by_key(|(.., name)| name.len() - name.trim_start_matches('_').len());
-    (!functions.is_empty()).then(|| SymbolTable::new(functions.into_iter()))
+    functions.sort_by_key(|(underscores, _)| *underscores);
+    let table = (!functions.is_empty()).then(|| SymbolTable::new(functions.into_iter().map(|(_, it)| it)))?;
+    Some(Functions { table, strings: start..start.checked_add(len)? })
 }
 
 /// With its size.

@@ -12,10 +12,10 @@ use elf::ElfSymbols;
 use fjbpf_model::event::{Frame, FrameKind};
 use fjbpf_unwind::RawFrame;
 pub use frames::{Modules, UserStack};
+use kernel::KernelSymbols;
 use perf_map::PerfMap;
 pub use perf_map::PerfMapSource;
 use rustc_hash::FxHashMap;
-use table::SymbolTable;
 
 use crate::process::ElfFile;
 
@@ -26,7 +26,7 @@ const WIDE_DWARF_BUDGET: u64 = 4 << 20;
 #[derive(Default)]
 pub struct Symbols {
     dwarf_budget: u64,
-    kernel: Option<SymbolTable>,
+    kernel: Option<KernelSymbols>,
     files: FxHashMap<u64, (Weak<ElfFile>, ElfSymbols)>,
     maps: FxHashMap<u64, (Weak<PerfMapSource>, PerfMap)>,
 }
@@ -41,7 +41,7 @@ impl Symbols {
 
     pub fn kernel(&mut self, address: u64) -> Frame {
         Frame::new(
-            self.kernel.get_or_insert_with(kernel::symbols).find(address).unwrap_or("[kernel]"),
+            self.kernel.get_or_insert_with(KernelSymbols::read).find(address).unwrap_or("[kernel]"),
             FrameKind::Kernel,
         )
     }
@@ -83,7 +83,7 @@ impl Symbols {
                 }
                 let (_, symbols) = &self.files[&file.id];
                 let found = symbols
-                    .find(address)
+                    .find(file, address)
                     .into_iter()
                     .map(|(name, line)| Frame { line, ..Frame::new(name, FrameKind::Native) });
                 match found.collect::<Vec<_>>() {
