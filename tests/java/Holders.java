@@ -228,7 +228,7 @@ public final class Holders {
         Stage.pause("slept");
 
         for (Kind kind : kinds(2, read)) {
-            end = Stage.after(kind.name.equals("initialised") ? 1 : 1 + 0.7 * length);
+            end = Stage.after(1 + 0.7 * length);
             join(contend(kind, Holders::insideRunning, Holders::outsideRunning, 100_000));
         }
         Stage.pause("done");

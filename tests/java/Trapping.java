@@ -21,7 +21,8 @@ public final class Trapping {
     }
 
     public static void main(String[] args) {
-        for (long end = Stage.after(1); Stage.before(end); ) {
+        // By its own CPU time, so that a busy machine gives as many samples.
+        for (long end = Stage.threadCpu() + 1_000_000_000; Stage.threadCpu() < end; ) {
             round();
         }
     }

@@ -20,8 +20,20 @@ const run = (...words) =>
 /** @param {string[]} words */
 const ask = (...words) => JSON.parse(run("thread", ...words, "--json"));
 
+/** It gives its daemon half a second to start, which a busy machine may not allow. That daemon is then ended, and another tried. */
+function load(tries = 10) {
+  try {
+    run("load", process.argv[2]);
+  } catch (error) {
+    const [, pid] = /did not become ready.*running as pid (\d+)/s.exec(`${error}`) ?? [];
+    if (!pid || tries === 1) throw error;
+    process.kill(Number(pid));
+    load(tries - 1);
+  }
+}
+
 try {
-  run("load", process.argv[2]);
+  load();
   /** @type {{threads: {threadHandle: string}[]}} */
   const { threads } = ask("list");
   const handles = threads.map((thread) => thread.threadHandle);
