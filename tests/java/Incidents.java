@@ -890,6 +890,34 @@ public final class Incidents {
         clients(8 * CPUS * size, () -> threads.submit(() -> load(new Account())).get());
     }
 
+    /** A long queue that moves: each waits for seconds, and the few that are at work are virtual too. */
+    static void virtualQueue() throws Exception {
+        Semaphore connections = new Semaphore((sick ? 25 : 2000) * size, true);
+        virtualClients(2000 * size, () -> {
+            connections.acquire();
+            remoteCall(100);
+            connections.release();
+        });
+    }
+
+    static void virtualLeak() throws Exception {
+        Semaphore connections = new Semaphore(200 * size);
+        virtualClients(20 * size, () -> query(connections));
+    }
+
+    static void virtualClients(int count, Work request) throws Exception {
+        ExecutorService threads = virtualThreads();
+        for (int i = 0; i < count; i++) {
+            threads.submit(() -> {
+                while (true) {
+                    long began = System.nanoTime();
+                    request.run();
+                    served(began);
+                }
+            });
+        }
+    }
+
     public static void main(String[] args) throws Exception {
         sick = args[1].equals("sick");
         size = Integer.parseInt(args[2]);

@@ -20,13 +20,15 @@ use super::case::Case;
 use super::words::{at, at_call, counted, one};
 use super::{Draft, Kind};
 use crate::profile::WaitKind;
-use crate::profile::summary::{CrewKind, Party, PartyState, Sleeping};
+use crate::profile::summary::{Blocking, CrewKind, Party, PartyState, Sleeping};
 
 /// A cycle or a lost lock is certain once it has been seen twice. For anything else, nothing must have moved for the second time.
 const SEEN_TWICE: Nanos = Nanos::millis(300);
 const STILL_FOR: Nanos = Nanos::millis(2000);
 /// A JVM that keeps less of a CPU busy is doing nothing but its housekeeping.
 const QUIET: f64 = 0.03;
+/// If one sample of the virtual threads stands for more nanoseconds than this, a few that are at work may go unseen.
+const COARSEST_GRAIN: f64 = 5e8;
 const MOST_LINKS_TOLD: usize = 6;
 
 /// Why a chain will not move.
@@ -121,6 +123,24 @@ fn wants_resource(it: &Sleeping) -> bool {
         || it.frames.contains(M::BORROW) && it.wait.kind != WaitKind::Io
 }
 
+/// Only a few virtual threads are parties, so one that is at work is seldom among them. It is known from the samples of their
+/// waits, if it is of one of these task types, and if a carrier has lately run at all.
+fn virtual_work_may_go_on(case: &Case, is_of_interest: impl Fn(&Option<String>) -> bool) -> bool {
+    let is_in_pool =
+        |it: &&Party| it.crew.is_some_and(|crew| matches!(case.crew(crew).kind, CrewKind::Pool(_)));
+    let is_under_way = |it: &Blocking| {
+        matches!(it.wait.kind, WaitKind::Io | WaitKind::Sleep) && !it.wait.idle && is_of_interest(&it.task)
+    };
+    let is_coarse =
+        virtual_waits(case).next().is_some() && case.summary.blocking_grain > Some(COARSEST_GRAIN);
+    case.evidence.parties.iter().filter(is_in_pool).any(|it| it.time < STILL_FOR)
+        && (is_coarse || virtual_waits(case).any(is_under_way))
+}
+
+fn virtual_waits<'a>(case: &'a Case) -> impl Iterator<Item = &'a Blocking> {
+    case.summary.blocking.iter().flatten().filter(|it| it.pid == case.jvm.pid && it.wait.is_virtual)
+}
+
 impl<'a> Graph<'a> {
     fn new(case: &'a Case<'a>) -> Self {
         let parties = &case.evidence.parties[..];
@@ -145,7 +165,9 @@ impl<'a> Graph<'a> {
             parties,
             starved,
             crowds,
-            is_quiet: case.evidence.recent_load < QUIET && !sleeps().any(is_under_way),
+            is_quiet: case.evidence.recent_load < QUIET
+                && !sleeps().any(is_under_way)
+                && !virtual_work_may_go_on(case, |_| true),
             listens: sleeps()
                 .any(|it| it.wait.kind == WaitKind::Io && (it.wait.idle || it.calls.contains(M::SOCKET))),
             has_timers: sleeps().any(|it| {
@@ -228,6 +250,8 @@ impl<'a> Graph<'a> {
             // Nobody was found to hold it, and it has not been taken either. An unfair lock can pass one waiter over for seconds.
             let has_holder = root.awaits.as_ref().is_some_and(|it| it.from.is_some());
             self.is_quiet && !has_holder && !self.has_got_through(root, it)
+        } else if it.wait.is_virtual && self.has_colleague_at_work(it) {
+            false
         } else if wants_resource(it) && is_crowd && !self.has_got_through(root, it) {
             // Those that hold the resource would be among the same threads, and at work.
             self.is_quiet
@@ -251,6 +275,13 @@ impl<'a> Graph<'a> {
                 && !self.listens
                 && !self.has_timers
         }
+    }
+
+    /// Whether a virtual thread that does the same work as those which wait here may be at work.
+    fn has_colleague_at_work(&self, it: &Sleeping) -> bool {
+        let here: Vec<_> =
+            virtual_waits(self.case).filter(|row| row.place == it.place).map(|row| &row.task).collect();
+        virtual_work_may_go_on(self.case, |task| here.contains(&task))
     }
 
     /// Whether any thread of its crew has lately been let through at that place.
