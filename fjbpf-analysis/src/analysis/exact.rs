@@ -48,7 +48,7 @@ impl Exact {
     }
 
     pub fn apply(&mut self, log: &TaskLog, time: Nanos, may_skip: bool) {
-        self.awaits_results |= may_skip && log.is_modelled && self.model.graph.window.is_whole();
+        self.awaits_results |= may_skip && self.model.graph.window.is_whole();
         if !self.awaits_results {
             self.model.apply(log, time);
         }

@@ -29,7 +29,7 @@ pub struct Analysis {
     pub profile: Profile,
     /// Keep each execution until [`Self::take_executions`].
     pub keeps_executions: bool,
-    /// Pass over a task log whose results the recorder has said it would store. See [`Self::lacks_results`].
+    /// Pass over the task logs, in the hope that the recorder has stored their results. See [`Self::lacks_results`].
     pub skips_logs: bool,
     truncated: bool,
     has_overflowed: bool,

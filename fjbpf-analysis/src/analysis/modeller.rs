@@ -1,4 +1,4 @@
-//! Works out each JVM's task graph while it is being recorded, so that no reader of the whole run has to.
+//! Works out each JVM's task graph for the recorder to store, so that no reader of the whole run has to.
 
 use fjbpf_model::event::{Event, TaskGraph};
 use fjbpf_model::units::{Birth, Nanos, Pid};
@@ -12,8 +12,7 @@ use super::model::Model;
 const ROOM: [usize; 2] = [600 << 20, 2 << 30];
 
 pub struct Modeller {
-    keeps_log: bool,
-    has_given_up: bool,
+    has_log: bool,
     /// What is left of it.
     room: usize,
     start: Nanos,
@@ -22,54 +21,43 @@ pub struct Modeller {
 }
 
 impl Modeller {
-    pub fn new(keeps_log: bool) -> Self {
+    /// `has_log` tells whether the recording keeps the task log too.
+    pub fn new(has_log: bool) -> Self {
         let (start, births, models) = Default::default();
-        Self { keeps_log, has_given_up: false, room: ROOM[usize::from(!keeps_log)], start, births, models }
+        Self { has_log, room: ROOM[usize::from(!has_log)], start, births, models }
     }
 
-    /// For a recorder that is short of time or memory. A reader can still follow the log, so without that this does nothing.
-    pub fn give_up(&mut self) {
-        if self.keeps_log {
-            self.has_given_up = true;
-            self.models.clear();
-        }
-    }
-
-    /// Returns what is to be written in the event's place.
-    pub fn pass(&mut self, mut event: Event) -> impl Iterator<Item = Event> + use<> {
-        let mut graphs = Vec::new();
-        match &mut event {
-            _ if self.has_given_up => {}
+    pub fn apply(&mut self, event: &Event) {
+        match event {
             Event::Begin(begin) => self.start = begin.session.start,
             Event::Process(process) if process.logs_tasks => {
                 self.births.insert(process.pid, process.birth);
                 self.models.entry((process.pid, process.birth)).or_default();
             }
             Event::TaskLog(log) => {
-                if let Some(model) =
-                    self.births.get(&log.pid).and_then(|it| self.models.get_mut(&(log.pid, *it)))
-                {
-                    model.graph.room = self.room + model.graph.size();
-                    model.apply(log, log.time - self.start);
-                    log.is_modelled = true;
-                    self.room = model.graph.room.saturating_sub(model.graph.size());
-                    if model.graph.fault() == Some(TOO_LARGE) {
-                        self.room = model.graph.room;
-                        *model = Model::default();
-                        model.graph.withhold(TOO_LARGE);
-                        self.give_up();
-                    }
+                let key = self.births.get(&log.pid).map(|birth| (log.pid, *birth));
+                let Some(model) = key.and_then(|key| self.models.get_mut(&key)) else { return };
+                let room = self.room + model.graph.size();
+                model.graph.room = room;
+                model.apply(log, log.time - self.start);
+                if model.graph.fault() == Some(TOO_LARGE) {
+                    *model = Model::default();
+                    model.graph.withhold(TOO_LARGE);
                 }
-            }
-            Event::End => {
-                for ((pid, birth), model) in self.models.drain(..) {
-                    let graph = TaskGraph { pid, birth, has_log: self.keeps_log, results: model.results() };
-                    graphs.push(Event::TaskGraph(graph.into()));
-                }
+                self.room = room.saturating_sub(model.graph.size());
             }
             _ => {}
         }
-        graphs.into_iter().chain((self.keeps_log || !matches!(event, Event::TaskLog(_))).then_some(event))
+    }
+
+    /// A model that outgrew its room has none if a reader can follow the log instead.
+    pub fn results(&self) -> impl Iterator<Item = Event> {
+        let has_log = self.has_log;
+        self.models.iter().filter(move |(_, it)| !has_log || it.graph.fault() != Some(TOO_LARGE)).map(
+            move |(&(pid, birth), model)| {
+                Event::TaskGraph(TaskGraph { pid, birth, has_log, results: model.results() }.into())
+            },
+        )
     }
 }
 
@@ -90,26 +78,19 @@ mod tests {
         let log = |number: u32| {
             let entries = (0..1000).map(|key| Entry { kind: kind::BEGIN, key, ..Entry::default() }).collect();
             let (pid, sequence, threads) = (process.pid, number.into(), vec![(Tid(number), entries)]);
-            Event::TaskLog(TaskLog {
-                time: Nanos(0),
-                pid,
-                sequence,
-                broken: false,
-                threads,
-                is_modelled: false,
-            })
+            Event::TaskLog(TaskLog { time: Nanos(0), pid, sequence, broken: false, threads })
         };
-        for keeps_log in [false, true] {
-            let mut modeller = Modeller { room: 1 << 20, ..Modeller::new(keeps_log) };
+        for has_log in [false, true] {
+            let mut modeller = Modeller { room: 1 << 20, ..Modeller::new(has_log) };
             for event in [Event::Process(process.clone())].into_iter().chain((0..20).map(log)) {
-                drop(modeller.pass(event));
+                modeller.apply(&event);
                 assert!(modeller.models.values().all(|it| it.graph.size() < 2 << 20));
             }
-            let faults = modeller.pass(Event::End).filter_map(|event| match event {
+            let faults = modeller.results().filter_map(|event| match event {
                 Event::TaskGraph(graph) => Some(graph.results.err()),
                 _ => None,
             });
-            assert!(faults.eq((!keeps_log).then(|| Some(TOO_LARGE.into()))));
+            assert!(faults.eq((!has_log).then(|| Some(TOO_LARGE.into()))));
         }
     }
 }

@@ -35,10 +35,6 @@ impl Backlog {
         self.records() >= FULL_AT / 3
     }
 
-    pub fn is_nearly_full(&self) -> bool {
-        self.records() >= FULL_AT / 3 * 2
-    }
-
     pub fn is_full(&self) -> bool {
         self.records() >= FULL_AT
     }

@@ -139,11 +139,6 @@ impl Capture {
         self.status.is_settled.load(Ordering::Acquire)
     }
 
-    /// Whether task logs are taken so slowly that they will soon be given up.
-    pub fn is_far_behind(&self) -> bool {
-        self.status.backlog.is_nearly_full()
-    }
-
     pub fn attach(&self, pid: Pid) {
         let _ = self.requests.send(Request::Attach(pid));
     }

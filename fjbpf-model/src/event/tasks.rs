@@ -22,10 +22,6 @@ pub struct TaskLog {
     #[n(4)]
     #[cbor(decode_with = "decode_threads")]
     pub threads: Vec<(Tid, Entries)>,
-    /// The recorder's model has followed it. If that goes for all of them, its [results](super::TaskGraph) are at the end.
-    #[n(5)]
-    #[cbor(default)]
-    pub is_modelled: bool,
 }
 
 /// An agent has room for a sixteenth as many.

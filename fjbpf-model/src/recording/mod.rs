@@ -11,7 +11,7 @@ mod watched;
 mod writer;
 
 pub use reader::{Condition, read, unreadable};
-pub use series::{Part, Series};
+pub use series::{KEPT, Part, Series};
 pub use tape::{Piece, Tape};
 pub use watched::{Watched, Watcher};
 pub use writer::Writer;

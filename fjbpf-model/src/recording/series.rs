@@ -13,6 +13,8 @@ use super::{Condition, Watched, Watcher, read, unreadable};
 use crate::event::Event;
 use crate::units::Nanos;
 
+/// The directory among them that has the recordings of `--keep-on`.
+pub const KEPT: &str = "kept";
 /// The oldest are kept open, since `serve` may delete them. All might be too many.
 const KEPT_OPEN: usize = 256;
 

@@ -11,8 +11,8 @@ use crate::units::Nanos;
 /// About a quarter of an hour of two busy cores.
 const CAPACITY: usize = 16 << 20;
 
-#[derive(Default)]
 pub struct Tape {
+    capacity: usize,
     /// The first opens a chunk.
     pieces: VecDeque<Piece>,
     bytes: usize,
@@ -48,11 +48,26 @@ impl Piece {
     }
 }
 
+impl Default for Tape {
+    fn default() -> Self {
+        Self::of_at_most(u64::MAX)
+    }
+}
+
 impl Tape {
+    pub fn of_at_most(bytes: u64) -> Self {
+        Self { capacity: bytes.min(CAPACITY as u64) as usize, pieces: VecDeque::new(), bytes: 0, dropped: 0 }
+    }
+
+    pub fn clear(&mut self) {
+        self.dropped += std::mem::take(&mut self.pieces).len();
+        self.bytes = 0;
+    }
+
     pub fn push(&mut self, piece: Piece) {
         self.bytes += piece.compressed.len();
         self.pieces.push_back(piece);
-        while self.bytes > CAPACITY
+        while self.bytes > self.capacity
             && let Some(others) = self.pieces.iter().skip(1).position(|piece| piece.opens_chunk)
         {
             self.bytes -= self.pieces.drain(..=others).map(|piece| piece.compressed.len()).sum::<usize>();

@@ -21,7 +21,12 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&[&FILE_MAGIC[..], &VERSION.to_le_bytes()].concat())?;
-        Ok(Self { out, plain: Vec::new(), written: 0 })
+        Ok(Self::continuing(out))
+    }
+
+    /// For more chunks at the end of a recording.
+    pub fn continuing(out: W) -> Self {
+        Self { out, plain: Vec::new(), written: 0 }
     }
 
     /// The bytes of the chunks so far.

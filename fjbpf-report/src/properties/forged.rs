@@ -35,9 +35,8 @@ fn records(with_results: bool) -> Vec<Vec<u8>> {
     events.truncate(end + 1);
     events.retain_mut(|event| is_declared(event) && is_kept(event));
     let mut modeller = Modeller::new(false);
-    let passed = events.iter().cloned().chain([Event::End]).flat_map(|event| modeller.pass(event));
-    let graphs: Vec<_> =
-        passed.filter(|event| with_results && matches!(event, Event::TaskGraph(_))).collect();
+    events.iter().for_each(|event| modeller.apply(event));
+    let graphs: Vec<_> = modeller.results().filter(|_| with_results).collect();
     events.iter().chain(&graphs).map(|event| minicbor::to_vec(event).unwrap()).collect()
 }
 

@@ -226,14 +226,8 @@ impl Run {
         }
         let logs =
             (0..).zip(threads.iter_mut()).map(|(tid, it)| (Tid(tid), it.log.drain(..).collect())).collect();
-        let log = TaskLog {
-            time,
-            pid,
-            sequence: (time - START).0 / period.0 - 1,
-            broken: false,
-            threads: logs,
-            is_modelled: false,
-        };
+        let log =
+            TaskLog { time, pid, sequence: (time - START).0 / period.0 - 1, broken: false, threads: logs };
         self.events.extend(self.is_exact.then_some(Event::TaskLog(log)));
         for (tid, it) in (0..).map(Tid).zip(threads) {
             let times = ThreadTimes { time, tid, ..std::mem::take(&mut it.times) };

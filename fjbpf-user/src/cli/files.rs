@@ -45,13 +45,15 @@ pub fn save_snapshot(fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> 
 /// A file that is written under another name until it is published, or else a device or standard output.
 pub struct Output {
     pub path: PathBuf,
+    /// For reading too. A device or standard output has none.
+    pub file: Option<File>,
     draft: Option<TempPath>,
     created: SystemTime,
 }
 
 impl Output {
     fn new(path: PathBuf) -> Self {
-        Self { path, draft: None, created: SystemTime::now() }
+        Self { path, file: None, draft: None, created: SystemTime::now() }
     }
 
     /// The file has mode 0600, and belongs to sudo's caller.
@@ -81,6 +83,7 @@ impl Output {
         // The lock tells other runs that it is being written. Some file systems have none.
         let _ = file.try_lock();
         self.draft = Some(draft);
+        self.file = Some(file.try_clone()?);
         Ok(file)
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use fjbpf_analysis::analysis::Analysis;
 use fjbpf_analysis::profile::{LastNames, Query};
 use fjbpf_model::event::Event;
-use fjbpf_model::recording::{self, Condition, Series, Watched, Watcher, unreadable};
+use fjbpf_model::recording::{self, Condition, KEPT, Part, Series, Watched, Watcher, unreadable};
 use fjbpf_model::time_of_day::WallClock;
 use fjbpf_model::units::Nanos;
 
@@ -43,6 +43,10 @@ impl Recording {
             File::open(path).map(Content::File)
         };
         let content = content.map_err(|error| unreadable(path, &error))?;
+        if let Ok([.., newest]) = Part::all_in(&path.join(KEPT)).as_deref() {
+            let newest = path.join(KEPT).join(&newest.name);
+            say(format_args!("recordings were also kept for findings; the newest is {}", newest.display()));
+        }
         ensure!(
             !matches!(&content, Content::Series(series) if series.is_empty()),
             "cannot read {}: it is a directory with no files from `fjbpf serve --dir`; name a recording",
@@ -132,48 +136,5 @@ impl Recording {
     /// Returns whether any of the file was missing.
     pub fn read_in_the_open(&self, deliver: impl FnMut(Event)) -> Result<bool> {
         self.in_the_open(|watcher| self.read(watcher, deliver).map(|it| (it != Condition::Whole, it)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use fjbpf_analysis::analysis::Modeller;
-    use fjbpf_analysis::profile::Measure;
-    use fjbpf_model::recording::Writer;
-
-    use super::*;
-
-    const UNMODELLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/recordings/format-1.data");
-
-    fn report(path: &Path) -> serde_json::Value {
-        let (analysis, _) = Recording::open(path)
-            .unwrap()
-            .analyse(Query::default(), &mut |_| ControlFlow::Continue(()))
-            .unwrap();
-        serde_json::to_value(analysis.summary(Measure::Cpu)).unwrap()
-    }
-
-    #[test]
-    fn the_report_is_the_same_from_stored_results_and_from_the_log() {
-        let expected = report(Path::new(UNMODELLED));
-        assert!(expected["jvms"][0]["graph"]["executions"].as_u64() > Some(100));
-        for (keeps_log, gives_up) in [(true, false), (true, true), (false, false), (false, true)] {
-            let (file, mut modeller) = (tempfile::NamedTempFile::new().unwrap(), Modeller::new(keeps_log));
-            let (mut writer, mut written) = (Writer::new(file.as_file()).unwrap(), [0; 2]);
-            let copy = |event: Event| {
-                let is_log = matches!(event, Event::TaskLog(_));
-                for event in modeller.pass(event) {
-                    written[0] += u32::from(matches!(event, Event::TaskLog(_)));
-                    written[1] += u32::from(matches!(event, Event::TaskGraph(_)));
-                    writer.write(&event).unwrap();
-                }
-                if is_log && gives_up {
-                    modeller.give_up();
-                }
-            };
-            recording::read(File::open(UNMODELLED).unwrap(), copy).unwrap();
-            assert_eq!(written.map(|count| count > 0), [keeps_log, !(keeps_log && gives_up)]);
-            assert!(report(file.path()) == expected, "{keeps_log}, {gives_up}");
-        }
     }
 }

@@ -47,7 +47,7 @@ impl Live {
         let Self { capture, mut signals, child, signalled } = self;
         drop(capture);
         let Some(mut child) = child else { return ExitCode::SUCCESS };
-        if !signalled && matches!(child.try_wait(), Ok(None)) {
+        if !signalled && is_running(&mut child) {
             say(format_args!("profiling has ended; waiting for pid {} to exit, or for Ctrl-C", child.id()));
         }
         loop {
@@ -73,8 +73,16 @@ impl Live {
 
     /// What arrives within `patience`. `None` once the run is over.
     pub fn next(&mut self, patience: Duration) -> Option<Vec<Event>> {
-        let running =
-            self.child.as_mut().and_then(|child| matches!(child.try_wait(), Ok(None)).then_some(&*child));
+        self.take_signals();
+        if self.signalled || self.child.as_mut().is_some_and(|child| !is_running(child)) {
+            self.capture.stop();
+        }
+        self.capture.next(patience.min(if self.child.is_some() { CHILD_POLL } else { SIGNAL_POLL }))
+    }
+
+    /// Passes on those that have come since the last call, and returns whether one of them ends the run.
+    pub fn take_signals(&mut self) -> bool {
+        let running = self.child.as_mut().and_then(|child| is_running(child).then_some(&*child));
         let signals: Vec<_> = self.signals.pending().collect();
         for signal in signals.iter() {
             running.into_iter().for_each(|child| pass_on(signal, child));
@@ -82,24 +90,22 @@ impl Live {
         let ends = |it: &Origin| {
             ENDING.contains(&it.signal) || running.is_none() && FOR_COMMAND.contains(&it.signal)
         };
-        self.signalled |= signals.iter().any(ends);
-        if running.is_none() && self.child.is_some() || self.signalled {
-            self.capture.stop();
-        }
-        self.capture.next(patience.min(if self.child.is_some() { CHILD_POLL } else { SIGNAL_POLL }))
+        let is_ended = signals.iter().any(ends);
+        self.signalled |= is_ended;
+        is_ended
     }
 
     pub fn is_settled(&self) -> bool {
         self.capture.is_settled()
     }
 
-    pub fn is_far_behind(&self) -> bool {
-        self.capture.is_far_behind()
-    }
-
     pub fn attach(&mut self, pid: Pid) {
         self.capture.attach(pid);
     }
+}
+
+fn is_running(child: &mut Child) -> bool {
+    matches!(child.try_wait(), Ok(None))
 }
 
 /// The child must not have been reaped, or its pid could be another's.

@@ -18,6 +18,7 @@ mod reading_args;
 mod record;
 mod report;
 mod serve;
+mod task_graphs;
 mod top;
 mod view;
 

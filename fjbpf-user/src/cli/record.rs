@@ -1,6 +1,8 @@
 //! Runs `fjbpf record`.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -17,7 +19,7 @@ use super::files::{DEFAULT_RECORDING, Output};
 use super::live::Live;
 use super::messages::Messages;
 use super::progress::Progress;
-use super::{say, wrong_usage};
+use super::{say, task_graphs, wrong_usage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,12 +55,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
             renamed(&output, &args.output)
         );
         let messages = if launching { Messages::default() } else { Messages::opening_with(opening) };
-        let modeller = Modeller::new(!args.no_task_log);
+        let modeller = args.no_task_log.then(|| Modeller::new(false));
         record(&mut live, modeller, &mut writer, messages, (!launching).then(Progress::default))
             .map_err(|error| output.failure(error))
     });
     match recorded {
-        Ok((samples, lost)) => {
+        Ok(Recorded { samples, lost, has_task_log }) => {
+            if let Some(file) = output.file.as_ref().filter(|_| has_task_log) {
+                add_task_graphs(file, &mut live);
+            }
             let lost = if lost > 0 { format!(", and lost {}", count(lost)) } else { String::new() };
             let status = live.finish();
             say(format_args!(
@@ -82,37 +87,58 @@ fn renamed(output: &Output, wanted: &Path) -> String {
     if output.path == wanted { String::new() } else { format!(" (another run has {})", wanted.display()) }
 }
 
-/// Returns the numbers of samples written and lost.
+fn add_task_graphs(file: &File, live: &mut Live) {
+    let progress = Progress::default();
+    let added = task_graphs::append(file, &mut |share| {
+        progress.show(|| format!("working out the task graph: {:.0}%; Ctrl-C skips that", share * 100.0));
+        if live.take_signals() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    if let Err(error) = added {
+        say(format_args!("the task graph is left for each report to work out, since {error:#}"));
+    }
+}
+
+#[derive(Default)]
+struct Recorded {
+    samples: u64,
+    lost: u64,
+    has_task_log: bool,
+}
+
+/// With a `modeller`, its results are written in place of the task log.
 fn record(
     live: &mut Live,
-    mut modeller: Modeller,
+    mut modeller: Option<Modeller>,
     writer: &mut Writer<impl Write>,
     mut messages: Messages,
     progress: Option<Progress>,
-) -> io::Result<(u64, u64)> {
-    let (mut samples, mut lost) = (0, 0);
+) -> io::Result<Recorded> {
+    let mut recorded = Recorded::default();
     let started = Instant::now();
     while let Some(events) = live.next(Duration::MAX) {
         messages.take(live, &events);
         if let Some(progress) = &progress {
             let (seconds, size) = (started.elapsed().as_secs(), bytes(writer.written()));
-            progress
-                .show(|| format!("{seconds} s, {} samples, {} lost, {size}", count(samples), count(lost)));
+            let [samples, lost] = [recorded.samples, recorded.lost].map(count);
+            progress.show(|| format!("{seconds} s, {samples} samples, {lost} lost, {size}"));
         }
-        let pass = |event| {
-            if matches!(event, Event::TaskLog(_)) && live.is_far_behind() {
-                modeller.give_up();
+        for event in events {
+            if let Some(modeller) = &mut modeller {
+                modeller.apply(&event);
+                match event {
+                    Event::TaskLog(_) => continue,
+                    Event::End => modeller.results().try_for_each(|graph| writer.write(&graph))?,
+                    _ => {}
+                }
             }
-            modeller.pass(event)
-        };
-        for event in events.into_iter().flat_map(pass) {
             writer.write(&event)?;
             match event {
-                Event::Sample(_) => samples += 1,
-                Event::Tick(tick) => lost += tick.samples_lost,
+                Event::Sample(_) => recorded.samples += 1,
+                Event::Tick(tick) => recorded.lost += tick.samples_lost,
+                Event::TaskLog(_) => recorded.has_task_log = true,
                 _ => {}
             }
         }
     }
-    Ok((samples, lost))
+    Ok(recorded)
 }

@@ -1,20 +1,21 @@
 //! Measures fjbpf's own memory while it profiles every process, and whether that grows.
 //!
-//! `top --attach` in a pseudo-terminal and then `record --attach` watch three busy JVMs in a new PID namespace,
+//! `top` in a pseudo-terminal, `record` and `serve`, each with `--attach`, watch three busy JVMs in a new PID namespace,
 //! for ten seconds a round. The memory is read at the end of each round. It is the RSS outside the rings and
 //! maps, plus the whole size of the perf rings, plus the memlock of the BPF maps. The kernel counts only part of a
 //! mapped ring as resident, or some of it twice, so the plain RSS is shown apart.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rustix::process::Signal;
 
 use super::jvm::Jvm;
-use super::process::field;
+use super::process::{Process, field};
 use super::recorder::Recorder;
 use super::setup::Bench;
 use super::terminal;
@@ -83,7 +84,13 @@ pub fn measure(bench: &Bench) -> Result<()> {
     terminal::quit(top)?;
     let recorder = Recorder::start(bench, None, &["--attach"], &bench.file("system-wide.data"))?;
     watch(bench, "record", recorder.pid())?;
-    recorder.stop()
+    recorder.stop()?;
+    let (directory, mut serve) = (tempfile::tempdir()?, Command::new(&bench.fjbpf));
+    serve.args(["serve", "--attach", "--listen=127.0.0.1:0", "--dir"]).arg(directory.path());
+    let mut server = Process::start(serve.stderr(Stdio::null()))?;
+    watch(bench, "serve", server.0.id())?;
+    ensure!(server.end_with(Signal::TERM)?.success(), "fjbpf serve failed");
+    Ok(())
 }
 
 fn watch(bench: &Bench, command: &str, pid: u32) -> Result<()> {

@@ -231,7 +231,6 @@ impl Run {
                 sequence,
                 broken: false,
                 threads,
-                is_modelled: false,
             });
         }
         graph
@@ -292,7 +291,7 @@ fn log(sequence: u64, threads: &[&[(u64, u8, u8, u32)]]) -> TaskLog {
     };
     let threads =
         (0..).zip(threads).map(|(tid, entries)| (Tid(tid), entries.iter().map(entry).collect())).collect();
-    TaskLog { time: Nanos(0), pid: Default::default(), sequence, broken: false, threads, is_modelled: false }
+    TaskLog { time: Nanos(0), pid: Default::default(), sequence, broken: false, threads }
 }
 
 #[test]

@@ -24,8 +24,9 @@ use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Submitter, Trace
 use crate::kernel::{self, Weight};
 use crate::symbols::Symbols;
 
-/// A chunk ends at the first tick after this long.
+/// A chunk ends at the first tick after this long, or after this many entries of task logs. Writers and readers hold a whole chunk in memory.
 const CHUNK_LENGTH: Nanos = Nanos::millis(900);
+const CHUNK_ENTRIES: usize = 2 << 20;
 /// In chunks.
 const TRIM_EVERY: u64 = 4;
 
@@ -39,7 +40,7 @@ pub struct Encoder {
     out: Vec<Event>,
 }
 
-/// What has been declared.
+/// What the open chunk has declared, and how full it is.
 #[derive(Default)]
 struct Chunk {
     processes: FxHashMap<Pid, Arc<Process>>,
@@ -47,6 +48,7 @@ struct Chunk {
     task_types: FxHashMap<(Pid, TaskTypeId), Arc<TaskType>>,
     /// By their addresses, which holding them keeps from being used again.
     submitters: FxHashMap<usize, (Arc<Submitter>, Option<StackId>)>,
+    log_entries: usize,
 }
 
 fn is_news<K: Hash + Eq, V>(declared: &mut FxHashMap<K, Arc<V>>, key: K, value: &Arc<V>) -> bool {
@@ -104,9 +106,15 @@ impl Encoder {
                     self.last_tick = tick.time;
                     self.out.push(Event::Tick(tick));
                     // Opening the next chunk at once lets a recorder write this one.
-                    if self.began.is_some_and(|began| self.last_tick - began >= CHUNK_LENGTH) {
+                    let is_full = chunk.log_entries >= CHUNK_ENTRIES;
+                    if is_full || self.began.is_some_and(|began| self.last_tick - began >= CHUNK_LENGTH) {
                         self.begin();
                     }
+                }
+                RawEvent::Event(Event::TaskLog(log)) => {
+                    chunk.log_entries +=
+                        log.threads.iter().map(|(_, entries)| entries.count()).sum::<usize>();
+                    self.out.push(Event::TaskLog(log));
                 }
                 RawEvent::PerfEventsChanged(events) => {
                     self.session.counter = events.ticker;

@@ -75,14 +75,7 @@ impl TaskLogReader {
         capture.status.backlog.add(records.iter().map(|(_, records)| records.count()).sum());
         let tid = |inner: u32| subject.threads.by_inner(inner).unwrap_or(Tid(inner));
         let threads = records.into_iter().map(|(inner, records)| (tid(inner), records)).collect();
-        let log = TaskLog {
-            time,
-            pid: subject.info.pid,
-            sequence: self.batches,
-            broken,
-            threads,
-            is_modelled: false,
-        };
+        let log = TaskLog { time, pid: subject.info.pid, sequence: self.batches, broken, threads };
         self.batches += 1;
         subject.declare(capture, []);
         capture.raw_events.push(RawEvent::Event(Event::TaskLog(log)));
