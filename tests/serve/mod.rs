@@ -1,5 +1,6 @@
 //! `fjbpf serve`, against real back ends and against ones that misbehave.
 
+mod at_night;
 mod delivery;
 mod directory;
 mod failing;

@@ -27,7 +27,7 @@ fn listening(command: &mut Command, address: &str) -> Program {
     program
 }
 
-fn prometheus_tool(name: &str) -> Command {
+pub fn prometheus_tool(name: &str) -> Command {
     Command::new(target_dir().join("tools/prometheus/usr/bin").join(name))
 }
 
@@ -51,9 +51,15 @@ pub struct Prometheus {
 
 impl Prometheus {
     pub fn scraping(target: &str) -> Self {
+        Self::with_rules(target, &[])
+    }
+
+    pub fn with_rules(target: &str, rules: &[PathBuf]) -> Self {
         let (directory, address) = (scratch(), free_address());
         let job = json!({"job_name": "fjbpf", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]});
-        fs::write(directory.path().join("config"), json!({"scrape_configs": [job]}).to_string()).unwrap();
+        let config =
+            json!({"global": {"evaluation_interval": "1s"}, "scrape_configs": [job], "rule_files": rules});
+        fs::write(directory.path().join("config"), config.to_string()).unwrap();
         let flags = ["--config.file=config", "--storage.tsdb.path=data", "--web.listen-address", &address];
         let server = listening(prometheus_tool("prometheus").current_dir(&directory).args(flags), &address);
         Self { _server: server, address, _directory: directory }

@@ -75,6 +75,7 @@ fn lay_out(fjbpf: &Path, tree: &Path, unpacked: &Path) -> Result<()> {
         "docs",
         "packaging/Containerfile",
         "packaging/kubernetes.yaml",
+        "packaging/monitoring",
     ];
     run(Command::new("cp")
         .current_dir(workspace())

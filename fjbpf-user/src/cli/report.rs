@@ -42,7 +42,7 @@ pub struct Args {
     reading: ReadingArgs,
 }
 
-fn kinds(list: &str) -> Result<Vec<&'static str>, String> {
+pub fn kinds(list: &str) -> Result<Vec<&'static str>, String> {
     let mut kinds = Vec::new();
     for given in list.split(',').map(str::trim) {
         let name = given.to_lowercase().replace('-', "_");

@@ -1,5 +1,6 @@
 //! Runs `fjbpf serve`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,8 +16,9 @@ use super::capture_args::{CaptureArgs, TargetArgs, duration};
 use super::live::Live;
 use super::messages::Messages;
 use super::otlp_args::OtlpArgs;
+use super::report::kinds;
 use super::{say, wrong_usage};
-use crate::serve::{Disk, Listener, Rotation, Server};
+use crate::serve::{Disk, Keeper, Listener, Rotation, Server};
 
 /// Less would not hold a busy second.
 const LEAST_SIZE: u64 = 64_000;
@@ -33,6 +35,15 @@ pub struct Args {
     /// The most that those recordings may take together
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = size, requires = "dir")]
     max_size: u64,
+    /// Keep the minutes around a finding of one of these kinds, or of `any`, in DIR/kept
+    #[arg(long, value_name = "KIND[,KIND]", value_parser = kinds, requires = "dir")]
+    keep_on: Vec<Vec<&'static str>>,
+    /// How much to keep before such a finding, and after it
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration, requires = "keep_on")]
+    keep_around: Duration,
+    /// The most that the kept recordings may take together [default: as --max-size]
+    #[arg(long, value_name = "SIZE", value_parser = size, requires = "keep_on")]
+    keep_size: Option<u64>,
     /// The time that each profile and each set of findings covers
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     interval: Duration,
@@ -73,14 +84,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     plan.target.check_rights()?;
     let listener = args.listen.map(|(host, port)| Listener::bind(&host, port)).transpose()?;
     let rotation = args.dir.as_deref().map(|path| Rotation::new(path, args.max_size, say)).transpose()?;
-    let disk = rotation.map(|rotation| Disk::new(rotation, say)).transpose()?;
+    let keep_on: Vec<_> = BTreeSet::from_iter(args.keep_on.concat()).into_iter().collect();
+    let keep_size = args.keep_size.unwrap_or(args.max_size);
+    let kept =
+        rotation.as_ref().filter(|_| !keep_on.is_empty()).map(|it| it.for_kept(keep_size)).transpose()?;
+    let keeping = kept
+        .as_ref()
+        .map(|it| format!("up to {} for findings in {}", bytes(keep_size), it.shown().display()));
+    let keeper = kept.map(|files| Keeper::new(files, &keep_on, args.keep_around.into(), say));
+    let disk = rotation.map(|rotation| Disk::new(rotation, keeper, say)).transpose()?;
     let sinks = [
         listener.as_ref().map(|listener| format!("metrics at http://{}/metrics", listener.address)),
         args.otlp.endpoint().map(|endpoint| format!("profiles to {endpoint}")),
         args.dir.map(|path| format!("up to {} of recordings in {}", bytes(args.max_size), path.display())),
+        keeping,
     ];
     let mut live = Live::start(plan)?;
-    let mut server = Server::new(args.interval.into(), listener, exporter, disk, say);
+    let mut server = Server::new(args.interval.into(), listener, exporter, disk, keep_on, say);
     let sinks: Vec<_> = sinks.into_iter().flatten().collect();
     let mut messages = Messages::opening_with(format!("serving {}", sinks.join(", ")));
     while let Some(events) = live.next(Duration::MAX) {

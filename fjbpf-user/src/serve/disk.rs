@@ -1,4 +1,4 @@
-//! Writes the rotating recordings on a thread of their own, so that a disk which stalls holds nothing else up.
+//! Writes the rotating recordings, and those that are kept, on a thread of their own, so that a disk which stalls holds nothing else up.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -9,6 +9,8 @@ use fjbpf_model::sync::lock;
 use fjbpf_model::text::count;
 
 use super::Say;
+use super::incidents::Incident;
+use super::keeper::{self, Keeper};
 use super::rotation::{Rotation, Tally};
 
 /// What may wait for the disk. Beyond it, the oldest second goes.
@@ -31,6 +33,8 @@ struct Chunk {
     events: Vec<Event>,
     /// Roughly.
     bytes: usize,
+    /// Those that were found in the events before it.
+    incidents: Vec<Incident>,
 }
 
 #[derive(Default)]
@@ -44,6 +48,7 @@ struct State {
     waiting: VecDeque<Chunk>,
     /// As of the last chunk that was written.
     tally: Tally,
+    kept: Option<keeper::Tally>,
     dropped: u64,
     /// The `Begin` of the first that is waiting, if the one before it was dropped.
     after_gap: Option<Event>,
@@ -51,18 +56,18 @@ struct State {
 }
 
 impl Disk {
-    pub fn new(mut rotation: Rotation, say: Say) -> std::io::Result<Self> {
+    pub fn new(mut rotation: Rotation, mut keeper: Option<Keeper>, say: Say) -> std::io::Result<Self> {
         let (shared, shown) = (Arc::<Shared>::default(), rotation.shown().display().to_string());
         let theirs = shared.clone();
         std::thread::Builder::new().name("fjbpf-disk".into()).spawn(move || {
             loop {
-                let (chunk, after_gap) = theirs.next(rotation.tally());
-                if let Some(begin) = after_gap {
-                    rotation.take(&Event::End);
-                    rotation.take(&begin);
-                }
-                for event in chunk.events.iter() {
-                    rotation.take(event);
+                let (chunk, after_gap) = theirs.next(rotation.tally(), keeper.as_ref());
+                let restart: Vec<_> = after_gap.into_iter().flat_map(|begin| [Event::End, begin]).collect();
+                let events = restart.iter().chain(&chunk.events);
+                events.clone().for_each(|event| rotation.take(event));
+                if let Some(keeper) = &mut keeper {
+                    chunk.incidents.iter().for_each(|incident| keeper.keep(incident));
+                    events.for_each(|event| keeper.take(event));
                 }
             }
         })?;
@@ -82,12 +87,18 @@ impl Disk {
         }
     }
 
+    pub fn keep(&mut self, incidents: Vec<Incident>) {
+        self.chunk.incidents.extend(incidents);
+    }
+
     fn hand_over(&mut self) {
         let mut state = lock(&self.shared.state);
         state.waiting.push_back(std::mem::take(&mut self.chunk));
         while state.waiting.len() > 1 && state.waiting.iter().map(|it| it.bytes).sum::<usize>() > MOST_WAITING
         {
-            state.after_gap = state.waiting.pop_front().and_then(|mut oldest| oldest.events.pop());
+            let mut oldest = state.waiting.pop_front().unwrap_or_default();
+            state.after_gap = oldest.events.pop();
+            state.waiting[0].incidents.extend(oldest.incidents);
             state.dropped += 1;
         }
         let is_stalled = state.waiting.len() >= STALLED_AT || state.after_gap.is_some();
@@ -107,8 +118,15 @@ impl Disk {
         Tally { chunks_lost: state.tally.chunks_lost + state.dropped, ..state.tally }
     }
 
+    pub fn kept(&self) -> Option<keeper::Tally> {
+        lock(&self.shared.state).kept.clone()
+    }
+
     /// Waits a while for the rest to be written, and says what was lost.
-    pub fn finish(self) {
+    pub fn finish(mut self) {
+        if !self.chunk.incidents.is_empty() {
+            self.hand_over();
+        }
         let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
         let waited = self.shared.changed.wait_timeout_while(lock(&self.shared.state), LAST_WRITE, is_busy);
         let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
@@ -122,9 +140,10 @@ impl Disk {
 
 impl Shared {
     /// Reports on what was written, and waits for the next chunk. After a gap, that comes with its `Begin`.
-    fn next(&self, tally: Tally) -> (Chunk, Option<Event>) {
+    fn next(&self, tally: Tally, keeper: Option<&Keeper>) -> (Chunk, Option<Event>) {
         let mut state = lock(&self.state);
         state.tally = tally;
+        state.kept = keeper.map(|it| it.tally.clone());
         state.is_writing = false;
         self.changed.notify_all();
         loop {

@@ -1,6 +1,8 @@
 //! Hands the events of an endless run on to metrics, to a collector and to rotating files, in bounded memory.
 
 mod disk;
+mod incidents;
+mod keeper;
 mod listener;
 mod metrics;
 pub mod otlp;
@@ -16,6 +18,8 @@ use fjbpf_analysis::profile::{Caveat, Measure};
 use fjbpf_model::event::Event;
 use fjbpf_model::sync::lock;
 use fjbpf_model::units::Nanos;
+use incidents::Incidents;
+pub use keeper::Keeper;
 pub use listener::Listener;
 use metrics::Metrics;
 pub use rotation::Rotation;
@@ -32,6 +36,8 @@ pub struct Server {
     metrics: Option<Arc<Mutex<Published>>>,
     exporter: Option<otlp::Exporter>,
     disk: Option<Disk>,
+    /// With `--keep-on`.
+    incidents: Option<Incidents>,
     /// Counters rise with each chunk, so that a scrape is never more than a second behind.
     chunk: Option<Window>,
     /// Profiles and findings cover the interval.
@@ -60,6 +66,7 @@ impl Server {
         listener: Option<Listener>,
         exporter: Option<otlp::Exporter>,
         disk: Option<Disk>,
+        keep_on: Vec<&'static str>,
         say: Say,
     ) -> Self {
         let metrics = listener.map(|listener| {
@@ -73,6 +80,7 @@ impl Server {
             metrics,
             exporter,
             disk,
+            incidents: (!keep_on.is_empty()).then(|| Incidents::new(keep_on)),
             chunk: None,
             period: None,
             caveats_said: HashSet::new(),
@@ -94,7 +102,7 @@ impl Server {
             let period = self.period.take_if(is_over);
             self.close(period);
             self.chunk = self.metrics.is_some().then(|| Window::new(begin, false));
-            if self.metrics.is_some() || self.exporter.is_some() {
+            if self.metrics.is_some() || self.exporter.is_some() || self.incidents.is_some() {
                 self.period.get_or_insert_with(|| Window::new(begin, self.exporter.is_some()));
             }
         }
@@ -116,9 +124,16 @@ impl Server {
         if let Some((exporter, period)) = self.exporter.as_mut().zip(period.as_ref()) {
             exporter.send(period);
         }
-        let Some(metrics) = &self.metrics else { return };
+        let period = period.filter(|_| self.metrics.is_some() || self.incidents.is_some());
+        let start = period.as_ref().map(|period| period.start);
         let [chunk, period] =
             [self.chunk.take(), period].map(|window| Some(window?.analysis.outline(Default::default())));
+        if let (Some(incidents), Some(disk), Some((period, start))) =
+            (&mut self.incidents, &mut self.disk, period.as_ref().zip(start))
+        {
+            disk.keep(incidents.news(period, start));
+        }
+        let Some(metrics) = &self.metrics else { return };
         let Published { metrics, page } = &mut *lock(metrics);
         *page = None;
         for summary in chunk.iter() {
@@ -131,7 +146,7 @@ impl Server {
             metrics.set_exports(exporter.tally());
         }
         if let Some(disk) = &self.disk {
-            metrics.set_recording(disk.tally());
+            metrics.set_recording(disk.tally(), disk.kept());
         }
     }
 

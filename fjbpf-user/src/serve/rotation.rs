@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use fjbpf_capture::process::{Caller, path_through};
 use fjbpf_model::event::{Begin, Event};
-use fjbpf_model::recording::{Part, Writer};
+use fjbpf_model::recording::{KEPT, Part, Writer};
 use fjbpf_model::units::Nanos;
 use rustix::fs::{Mode, OFlags};
 
@@ -35,6 +35,8 @@ pub struct Rotation {
     /// Locked. All files are reached through it, so whoever owns the path cannot lead root elsewhere.
     directory: File,
     cap: u64,
+    /// If not, a file goes on until an `End`.
+    cuts_files: bool,
     /// What the disk allowed when the last file ended.
     room: Option<u64>,
     /// With the time that it starts at.
@@ -46,13 +48,27 @@ pub struct Rotation {
 
 impl Rotation {
     pub fn new(path: &Path, cap: u64, say: Say) -> Result<Self> {
+        Self::in_directory(path, open_or_make(path, OFlags::empty()), cap, say)
+    }
+
+    /// Another, in a directory within this one's, whose files are never cut.
+    pub fn for_kept(&self, cap: u64) -> Result<Self> {
+        // This directory's owner could otherwise have root write anywhere.
+        let directory = open_or_make(&path_through(&self.directory).join(KEPT), OFlags::NOFOLLOW);
+        Ok(Self {
+            cuts_files: false,
+            ..Self::in_directory(&self.shown.join(KEPT), directory, cap, self.say)?
+        })
+    }
+
+    fn in_directory(path: &Path, directory: io::Result<File>, cap: u64, say: Say) -> Result<Self> {
         let failure = |error| {
             anyhow!(
                 "cannot keep recordings in {}: {error}; give --dir a directory that can be written to",
                 path.display()
             )
         };
-        let directory = open_or_make(path).map_err(failure)?;
+        let directory = directory.map_err(failure)?;
         if let Err(TryLockError::WouldBlock) = directory.try_lock() {
             bail!(
                 "another fjbpf keeps its recordings in {}; stop it, or give --dir another directory",
@@ -64,6 +80,7 @@ impl Rotation {
             shown: path.into(),
             directory,
             cap,
+            cuts_files: true,
             room: None,
             open: None,
             chunks_lost: 0,
@@ -84,7 +101,8 @@ impl Rotation {
     fn begin(&mut self, begin: &Begin) {
         match &self.open {
             Some((writer, start))
-                if writer.written() < writer.out().room / FILES && begin.time - *start < LONGEST =>
+                if !self.cuts_files
+                    || writer.written() < writer.out().room / FILES && begin.time - *start < LONGEST =>
             {
                 self.write(&begin_at(begin, *start))
             }
@@ -130,7 +148,7 @@ impl Rotation {
         self.open = None;
         self.chunks_lost += 1;
         if !std::mem::replace(&mut self.is_failing, true) {
-            let remedy = "recording resumes when it can, so free some space or change --max-size";
+            let remedy = "recording resumes when it can, so free some space or raise the cap";
             (self.say)(format!("cannot keep recordings in {}: {error}; {remedy}", self.shown.display()));
         }
     }
@@ -140,6 +158,23 @@ impl Rotation {
             bytes: self.open.as_ref().map(|(writer, _)| writer.out().total()),
             chunks_lost: self.chunks_lost,
         }
+    }
+
+    pub fn cap(&self) -> u64 {
+        self.cap
+    }
+
+    /// Of all its files, as the directory has them now.
+    pub fn size(&self) -> u64 {
+        Part::all_in(&path_through(&self.directory)).iter().flatten().map(|part| part.len).sum()
+    }
+
+    pub fn open_size(&self) -> u64 {
+        self.open.as_ref().map_or(0, |(writer, _)| writer.written())
+    }
+
+    pub fn open_path(&self) -> Option<PathBuf> {
+        self.open.as_ref().map(|(writer, _)| self.shown.join(&writer.out().part.name))
     }
 
     pub fn shown(&self) -> &Path {
@@ -155,7 +190,7 @@ fn begin_at(begin: &Begin, start: Nanos) -> Event {
 }
 
 /// A new one goes to the user who called sudo, so it must not be a link that has taken its place since.
-fn open_or_make(path: &Path) -> io::Result<File> {
+fn open_or_make(path: &Path, if_old: OFlags) -> io::Result<File> {
     // A trailing slash would have a link followed.
     let path = path.components().as_path();
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -163,7 +198,7 @@ fn open_or_make(path: &Path) -> io::Result<File> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => false,
         made => made.map(|()| true)?,
     };
-    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC | if is_new { OFlags::NOFOLLOW } else { OFlags::empty() };
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC | if is_new { OFlags::NOFOLLOW } else { if_old };
     let directory = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     // One that was moved there would not be empty.
     if is_new && fs::read_dir(path_through(&directory))?.next().is_none() {

@@ -13,7 +13,8 @@ pub struct Window {
     pub sums: Sums,
     /// Since the Unix epoch.
     pub began: Nanos,
-    start: Nanos,
+    /// By the clock of the events.
+    pub start: Nanos,
 }
 
 impl Window {
@@ -35,8 +36,8 @@ impl Window {
         event.start_run_at(self.start);
         self.analysis.apply(event);
         for traced in self.analysis.profile.take_trace() {
-            // No profile that is sent has these.
-            if !matches!(traced, Traced::Stack { measure: Measure::Wall, .. }) {
+            // No profile that is sent has the wall clock.
+            if matches!(traced, Traced::Stack { measure, .. } if measure != Measure::Wall) {
                 self.sums.add(traced);
             }
         }

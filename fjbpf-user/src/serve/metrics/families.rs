@@ -66,6 +66,8 @@ families! {
     RETRIES "otlp_retries_total" "Requests that failed and were kept for another try."
     WAITING "otlp_queue_bytes" "Requests that wait to be sent, compressed."
     RECORDED "recordings_bytes" "The size of the recordings in the directory."
+    KEPT "findings_kept_total" "Findings that a recording has been kept for."
+    KEPT_BYTES "kept_recordings_bytes" "The size of the recordings that are kept for findings."
     UNRECORDED "recording_chunks_lost_total" "Chunks of about a second that could not be written to the directory."
 }
 

@@ -13,7 +13,7 @@ use fjbpf_analysis::profile::summary::{CpuSplit, Executor, Jvm, Pool, Summary, T
 use fjbpf_model::units::{Nanos, Pid};
 use values::{Page, Update, Values, label};
 
-use super::{otlp, rotation};
+use super::{keeper, otlp, rotation};
 
 const MOST_JVMS: usize = 100;
 /// In each JVM.
@@ -128,11 +128,15 @@ impl Metrics {
         values.add(WAITING, Some(tally.bytes));
     }
 
-    pub fn set_recording(&mut self, tally: rotation::Tally) {
+    pub fn set_recording(&mut self, tally: rotation::Tally, kept: Option<keeper::Tally>) {
         self.recording = Values::default();
         let mut values = self.recording.at(self.now);
         values.add(RECORDED, tally.bytes);
         values.add(UNRECORDED, Some(tally.chunks_lost));
+        values.add(KEPT_BYTES, kept.as_ref().map(|it| it.bytes));
+        for (kind, count) in kept.into_iter().flat_map(|it| it.findings) {
+            values.add_to(KEPT, Some(("kind", kind)), Some(count));
+        }
     }
 }
 
