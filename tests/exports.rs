@@ -18,8 +18,8 @@ pub const HOSTILE: &str = "=1+1 </script><img src=x onerror=\"alert(1)\">;,&\n\x
 /// The workload's pool and one of its task types, as they must be shown. No class's name can hold `;`, `[` or `/`.
 pub const POOL: &str = r#"=1+1 </script><img src=x onerror="alert(1)">;,&\n\u{1b}[2J任"#;
 pub const CLASS: &str = r#"=1+1 <.script><img src=x onerror="alert(1)">,&\n\u{1b}2J任"#;
-const FORMATS: [&str; 10] =
-    ["folded", "svg", "html", "png", "csv", "xml", "pprof", "firefox", "perfetto", "tasks"];
+const FORMATS: [&str; 11] =
+    ["folded", "svg", "html", "png", "csv", "xml", "pprof", "firefox", "perfetto", "jfr", "tasks"];
 /// Between them they use every flag that chooses stacks.
 const FILTERS: [&str; 14] = [
     "--include",
@@ -39,7 +39,7 @@ const FILTERS: [&str; 14] = [
 ];
 
 /// A copy of the one recording that these tests share.
-fn recording() -> Recording {
+pub fn recording() -> Recording {
     static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let java = jdk::java(17, &["Exported", HOSTILE]);
         fs::read(&Recording::of_workload_with(Way::Launched, &["--exact", "--alloc"], java).0.path).unwrap()
@@ -49,18 +49,18 @@ fn recording() -> Recording {
     recording
 }
 
-fn export(recording: &Recording, extension: &str, flags: &[&str]) -> PathBuf {
+pub fn export(recording: &Recording, extension: &str, flags: &[&str]) -> PathBuf {
     let file = recording.path.with_extension(extension);
     jdk::succeed(fjbpf(&["export", "-o"]).arg(&file).args(flags).arg(&recording.path));
     file
 }
 
-fn report(recording: &Recording, flags: &[&str]) -> Value {
+pub fn report(recording: &Recording, flags: &[&str]) -> Value {
     serde_json::from_str(&recording.text(&[&["--json"], flags].concat())).unwrap()
 }
 
 /// Runs a check with no filter, and then with all of them, which must leave some samples and not all.
-fn whole_and_filtered(recording: &Recording, check: impl Fn(&[&str], &Value)) {
+pub fn whole_and_filtered(recording: &Recording, check: impl Fn(&[&str], &Value)) {
     let whole = recording.report();
     let pid = whole["jvms"][0]["pid"].to_string();
     let flags = FILTERS.map(|word| if word == "PID" { &pid } else { word });
@@ -70,11 +70,11 @@ fn whole_and_filtered(recording: &Recording, check: impl Fn(&[&str], &Value)) {
     check(&flags, &part);
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
-fn sum<'a>(rows: impl IntoIterator<Item = &'a Value>, pointer: &str) -> u64 {
+pub fn sum<'a>(rows: impl IntoIterator<Item = &'a Value>, pointer: &str) -> u64 {
     rows.into_iter().map(|row| row.pointer(pointer).map_or(0, number)).sum()
 }
 
@@ -98,7 +98,7 @@ fn grouped(count: u64) -> String {
 }
 
 #[track_caller]
-fn assert_says(part: &Value, words: &[&str]) {
+pub fn assert_says(part: &Value, words: &[&str]) {
     assert!(words.iter().all(|words| text(part).contains(words)), "not all of {words:?} are in {part}");
 }
 
@@ -351,25 +351,35 @@ fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     assert!(explored["pixels"].as_object().unwrap().values().all(|count| number(count) > 100), "{explored}");
 }
 
+/// These have no section of their own, and the list of what is missing says why.
+fn assert_missing(page: &Value, titles: [&str; 2], why: &str) {
+    for title in titles {
+        let line =
+            list(&page["reasons"]).iter().find(|line| text(line).split(':').next().unwrap().contains(title));
+        assert_says(line.unwrap_or_else(|| panic!("{title} is not in {}", page["reasons"])), &[why]);
+        let mut sections = page.as_object().unwrap().values().filter_map(Value::as_str);
+        assert!(!sections.any(|it| it.starts_with(title)), "{title}");
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn a_part_of_the_page_with_no_data_says_why_and_what_to_do() {
     let page = read("html.js", &export(&recording(), "html", &["--alloc", "--task", "Exported$*"]), &[]);
     assert_says(&page["header"], &["Filtered by --task 'Exported$*'"]);
     assert_says(&page["hot-spots"], &["Bytes allocated, estimated", "long[]"]);
-    ["findings", "sizes", "speed-up"]
-        .iter()
-        .for_each(|part| assert_says(&page[part], &["Export again without"]));
+    assert_says(&page["findings"], &["Export again without"]);
+    assert_missing(&page, ["Task sizes", "Predicted speed-up"], "Export again without");
 
     let no_jvm = Recording::of_run(&Command::new("true"));
     let page = read("html.js", &export(&no_jvm, "html", &["--include", "nothing"]), &[]);
     assert_says(&page["header"], &["Whole stacks not measured"]);
     for (parts, words) in [
-        (["sizes", "speed-up"], "--exact"),
-        (["hot-spots", "flame"], "ilter less"),
-        (["timeline", "steals"], "No fork/join pool"),
+        (["Task sizes", "Predicted speed-up"], "--exact"),
+        (["Hot spots", "Flame graph"], "ilter less"),
+        (["Timeline", "Steals"], "No fork/join pool"),
     ] {
-        parts.iter().for_each(|part| assert_says(&page[part], &[words]));
+        assert_missing(&page, parts, words);
     }
 }
 
@@ -416,7 +426,7 @@ fn every_format_ends_quietly_at_a_closed_pipe_and_only_text_goes_to_a_terminal()
             "{format}: {full:?}"
         );
 
-        if !["png", "pprof", "perfetto"].contains(&format) {
+        if !["png", "pprof", "perfetto", "jfr"].contains(&format) {
             assert!(!jdk::succeed(&mut export(format, "-")).contains('\x1b'), "{format}");
             continue;
         }

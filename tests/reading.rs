@@ -1,4 +1,4 @@
-//! Reading flags, exports and `diff`. Exports are read back by libraries that this project did not write.
+//! Reading flags and exports. Exports are read back by libraries that this project did not write.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -18,16 +18,16 @@ fn report(recording: &Recording, flags: &[&str]) -> Value {
     serde_json::from_str(&recording.text(&[&["--json"], flags].concat())).unwrap()
 }
 
-fn status_and_message(command: &mut Command) -> (Option<i32>, String) {
+pub fn status_and_message(command: &mut Command) -> (Option<i32>, String) {
     let output = command.output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&output.stderr).into())
 }
 
-fn phases(first: &str, second: &str) -> Recording {
+pub fn phases(first: &str, second: &str) -> Recording {
     Recording::of_workload(Way::Launched, jdk::java(17, &["Phases", first, second, HOSTILE])).0
 }
 
-fn parse_xml(text: &str) -> roxmltree::Document<'_> {
+pub fn parse_xml(text: &str) -> roxmltree::Document<'_> {
     roxmltree::Document::parse_with_options(
         text,
         roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() },
@@ -150,40 +150,4 @@ fn tables_and_flame_graphs_read_back_with_the_reports_totals_and_names_as_text()
             .descendants()
             .any(|node| node.text().is_some_and(|text| text.starts_with("Phases$First.compute (")))
     );
-}
-
-#[test]
-#[ignore = "needs root"]
-fn diff_names_what_got_slower_and_can_fail_a_build() {
-    let (before, after) = (phases("400", "100"), phases("400", "700"));
-    let diff = |from: &Recording, to: &Recording, flags: &[&str]| {
-        let mut command = fjbpf(&["diff"]);
-        command.arg(&from.path).arg(&to.path).args(flags);
-        command
-    };
-    let changes: Value =
-        serde_json::from_str(&jdk::succeed(&mut diff(&before, &after, &["--json"]))).unwrap();
-    let slower = &changes["tasks"][0];
-    assert!(
-        changes["whole_runs"] == true && slower["name"] == "Phases$Second" && slower["within_noise"] == false,
-        "{slower}"
-    );
-    assert_near(
-        number(&slower["after"]) - number(&slower["before"]),
-        600_000_000,
-        15.0,
-        "the rise in a task type",
-    );
-    assert_eq!(row(&changes["tasks"], "name", "Phases$First")["within_noise"], true);
-
-    let svg = after.path.with_extension("svg");
-    let (status, message) =
-        status_and_message(diff(&before, &after, &["--fail-above", "30", "--svg"]).arg(&svg));
-    assert!(status == Some(1) && message.contains("above --fail-above"), "{message}");
-    assert!(
-        parse_xml(&std::fs::read_to_string(svg).unwrap())
-            .descendants()
-            .any(|node| node.text().is_some_and(|text| text.contains("; +")))
-    );
-    assert!(jdk::succeed(&mut diff(&after, &before, &["--fail-above", "30"])).contains("Phases$Second"));
 }

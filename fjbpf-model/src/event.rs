@@ -401,6 +401,9 @@ pub struct Frame {
     #[n(7)]
     #[cbor(default)]
     pub throws: bool,
+    /// A Java method's, as `(Ljava/lang/Object;I)V`.
+    #[n(8)]
+    pub descriptor: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -433,7 +436,17 @@ pub enum FrameKind {
 impl Frame {
     pub fn new(name: impl Into<String>, kind: FrameKind) -> Self {
         let [locks, is_vague, catches, throws] = [false; 4];
-        Self { name: name.into(), kind, line: None, role: None, locks, is_vague, catches, throws }
+        Self {
+            name: name.into(),
+            kind,
+            line: None,
+            role: None,
+            locks,
+            is_vague,
+            catches,
+            throws,
+            descriptor: None,
+        }
     }
 
     /// As `Main.run:42`, if it is Java.

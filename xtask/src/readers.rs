@@ -32,6 +32,7 @@ fn node_tool(name: &str) -> Result<Command> {
 
 pub fn install_all() -> Result<()> {
     install::programs(&[("chromium", "chromium"), ("tesseract", "tesseract-ocr")])?;
+    install::java_libraries("jfr-readers")?;
     install::python_package(&tools_dir().join("perfetto"), PERFETTO, "perfetto.protos")?;
     if !tools_dir().join("node/bin/npm").exists() {
         install::conda(NODE, &tools_dir().join("node"), true)?;

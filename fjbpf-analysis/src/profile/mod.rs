@@ -39,7 +39,7 @@ use fjbpf_model::event::{Event, Process, Session, StackId, Thread};
 use fjbpf_model::units::{Nanos, Pid};
 use intake::Intake;
 pub use judge::StackJudge;
-pub use observed::WorkerState;
+pub use observed::{Origin, WorkerState};
 pub use query::{LastNames, Pattern, Query, Term, ThreadSet};
 pub use range::Range;
 use rows::Reading;
@@ -133,6 +133,17 @@ impl Profile {
     /// Whether the run took this measure at all.
     pub fn has(&self, measure: Measure) -> bool {
         self.intake.catalog.has(measure)
+    }
+
+    /// Those that the query keeps, as they were last declared.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        let all = self.intake.catalog.processes().map(|(_, known)| &known.latest);
+        all.filter(|process| self.query().keeps_process(process.pid))
+    }
+
+    /// As they were last declared.
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.intake.catalog.threads().map(|(_, thread)| thread)
     }
 
     pub fn has_process(&self, pid: Pid) -> bool {

@@ -200,9 +200,21 @@ impl Term {
             rows.retain(|row| self.keeps_process(row.pid));
         }
         summary.threads.retain(|row| self.keeps_process(row.pid));
+        if let Some(allocations) = &mut summary.allocations {
+            allocations.retain(|place| self.keeps_process(place.pid));
+        }
         if let Some(rows) = &mut summary.findings {
             rows.retain(|row| self.keeps_process(row.pid));
         }
+    }
+}
+
+impl Summary {
+    /// One process's rows, without the methods.
+    pub fn of_process(&self, pid: Pid) -> Self {
+        let mut summary = Self { methods: Vec::new(), ..self.clone() };
+        Term::Processes(vec![pid]).keep_rows(&mut summary);
+        summary
     }
 }
 

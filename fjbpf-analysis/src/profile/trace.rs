@@ -5,7 +5,7 @@ use fjbpf_model::units::Nanos;
 
 use super::catalog::{TaskIndex, ThreadIndex};
 use super::classifier::SiteIndex;
-use super::observed::WorkerState;
+use super::observed::{Origin, WorkerState};
 use super::weight::{Measure, Weight};
 
 /// Times are offsets from the start of the profile.
@@ -14,9 +14,10 @@ pub enum Traced {
     Stack {
         measure: Measure,
         time: Nanos,
+        end: Nanos,
         thread: ThreadIndex,
         stack: StackId,
-        task: Option<TaskIndex>,
+        origin: Origin,
         weight: Weight,
     },
     /// If it was aggregated, `time` of it falls somewhere between `start` and `end`.
@@ -37,4 +38,33 @@ pub enum Traced {
         cpu: u32,
         task: Option<TaskIndex>,
     },
+    Wait(TracedWait),
+    Operation(Operation),
+}
+
+/// A part of the blocked time that the query kept.
+pub struct TracedWait {
+    pub thread: ThreadIndex,
+    pub stack: StackId,
+    pub site: SiteIndex,
+    pub start: Nanos,
+    pub time: Nanos,
+    /// If it is a sum: the length of the period that it falls in, and the number of waits that began there.
+    pub aggregated: Option<(Nanos, u64)>,
+    /// It is a further part of the thread's last single wait.
+    pub continues: bool,
+    /// The file, the peer or the lock's class.
+    pub subject: Option<String>,
+}
+
+/// A part of a VM operation.
+pub struct Operation {
+    pub thread: ThreadIndex,
+    pub name: String,
+    pub start: Nanos,
+    pub time: Nanos,
+    /// It is the collector's.
+    pub is_pause: bool,
+    /// It is a further part of the thread's last.
+    pub continues: bool,
 }

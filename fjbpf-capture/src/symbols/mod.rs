@@ -64,6 +64,7 @@ impl Symbols {
                     locks: method.locks_at(line),
                     catches: method.catches_at(line),
                     throws: method.throws_at(line),
+                    descriptor: Some(method.descriptor.as_str().into()),
                     ..Frame::new(&method.name, kind)
                 }
             }

@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
+use fjbpf_analysis::analysis::diff::Diff;
 use fjbpf_analysis::profile::{Measure, Profile};
 use inferno::flamegraph::color::{MultiPalette, Palette};
 use inferno::flamegraph::{Direction, Options, from_lines};
+use rustc_hash::FxHashSet;
 
 use super::folded::{self, Detail};
 use super::named_tree::NamedTree;
@@ -19,7 +21,7 @@ const MOST_TEXT: usize = 64 << 20;
 /// The lines that the library reads, with `weights` at the end of each.
 fn lines<const N: usize>(
     mut tree: NamedTree<N>,
-    weights: impl Fn([u64; N]) -> String,
+    weights: impl Fn(&str, [u64; N]) -> String,
 ) -> io::Result<Vec<String>> {
     let mut least_share = LEAST_SHARE;
     loop {
@@ -36,7 +38,7 @@ fn lines<const N: usize>(
     }
     let mut lines = Vec::new();
     tree.for_each_line(|stack, own| {
-        lines.push([stack, " ", &weights(own)].concat());
+        lines.push([stack, " ", &weights(stack, own)].concat());
         Ok(())
     })?;
     Ok(lines)
@@ -64,19 +66,23 @@ pub fn write(profile: &Profile, measure: Measure, detail: Detail, out: &mut dyn 
     // It knows no suffix for interpreted frames.
     let tree =
         NamedTree::new([profile], measure, |frame| folded::name(frame, detail).replace("_[0]", "_[j]"));
-    let lines = lines(tree, |[weight]| weight.to_string())?;
+    let lines = lines(tree, |_, [weight]| weight.to_string())?;
     draw("", measure, &lines, out)
 }
 
-/// Widths are AFTER's. Red has grown and blue has shrunk. `before_weighs` is one of BEFORE's units in AFTER's.
+/// Widths are AFTER's. Red has grown and blue has shrunk, unless the method's change is noise. `before_weighs` is one of BEFORE's units in AFTER's.
 pub fn write_difference(
     [before, after]: [&Profile; 2],
-    measure: Measure,
+    Diff { measure, methods, .. }: &Diff,
     before_weighs: f64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let tree = NamedTree::new([before, after], measure, |frame| folded::name(frame, Detail::default()));
-    let lines =
-        lines(tree, |[before, after]| format!("{} {after}", (before as f64 * before_weighs).round() as u64))?;
-    draw(": red has grown, blue has shrunk", measure, &lines, out)
+    let noise: FxHashSet<_> =
+        methods.iter().filter(|it| it.within_noise == Some(true)).map(|it| &*it.name).collect();
+    let tree = NamedTree::new([before, after], *measure, |frame| folded::name(frame, Detail::default()));
+    let lines = lines(tree, |stack, [before, after]| {
+        let is_noise = stack.rsplit(';').next().is_some_and(|leaf| noise.contains(leaf));
+        format!("{} {after}", if is_noise { after } else { (before as f64 * before_weighs).round() as u64 })
+    })?;
+    draw(": red has grown, blue has shrunk", *measure, &lines, out)
 }

@@ -24,6 +24,8 @@ pub enum Format {
     Firefox,
     /// The workers' timeline and their steals, for Perfetto
     Perfetto,
+    /// Samples, waits, pauses and allocations, for Mission Control, IntelliJ and the JDK's `jfr`
+    Jfr,
     /// A CSV row for each execution of a task, from a recording made with --exact
     Tasks,
 }
@@ -44,7 +46,7 @@ impl Format {
     }
 
     pub fn is_binary(self) -> bool {
-        matches!(self, Self::Png | Self::Pprof | Self::Perfetto)
+        matches!(self, Self::Png | Self::Pprof | Self::Perfetto | Self::Jfr)
     }
 
     pub fn name(self) -> String {

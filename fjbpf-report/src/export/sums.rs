@@ -17,7 +17,8 @@ pub struct Sums([IndexMap<Key, Weight, FxBuildHasher>; 4]);
 
 impl Sums {
     pub fn add(&mut self, traced: Traced) {
-        if let Traced::Stack { measure, thread, stack, task, weight, .. } = traced {
+        if let Traced::Stack { measure, thread, stack, origin, weight, .. } = traced {
+            let task = origin.owner.task();
             *self.0[measure as usize].entry((thread, task, stack)).or_default() += weight;
         }
     }

@@ -4,14 +4,15 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
-use fjbpf_analysis::analysis::diff::diff;
-use fjbpf_analysis::profile::{Measure, Profile};
+use anyhow::{Result, anyhow, bail, ensure};
+use fjbpf_analysis::analysis::diff::{Per, diff};
+use fjbpf_analysis::profile::summary::Summary;
+use fjbpf_analysis::profile::{Measure, Pattern, Profile};
 use fjbpf_report::export::flame;
 use fjbpf_report::report;
 
 use super::files::{self, Output};
-use super::reading_args::ReadingArgs;
+use super::reading_args::{ReadingArgs, glob};
 use super::say;
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub struct Args {
     /// Rows to show of each table
     #[arg(short = 'n', long, default_value_t = 10, conflicts_with = "json")]
     rows: usize,
+    /// Compare for each execution of this task type, or of this executor's tasks, in place of each second
+    #[arg(long, value_name = "TASK", value_parser = glob)]
+    per: Option<String>,
     /// Also write a differential flame graph
     #[arg(long, value_name = "OUT")]
     svg: Option<PathBuf>,
@@ -57,6 +61,18 @@ fn ensure_gate_checks_something(runs: [&Profile; 2], measure: Measure) -> Result
     Ok(())
 }
 
+fn per(args: &Args, task: &str, runs: [&Summary; 2]) -> Result<Per> {
+    Per::new(task, runs).map_err(|side| {
+        let shown = [&args.before, &args.after][side].display();
+        match runs[side].tasks.iter().any(|it| it.runs().is_none() && Pattern::Glob(task.into()).finds(&it.name)) {
+            true => anyhow!("{shown} has no count of '{task}', which --per needs; record again with --attach"),
+            false => anyhow!(
+                "--per '{task}' matches no task type or executor that ran in {shown}; `fjbpf report` lists them"
+            ),
+        }
+    })
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     for svg in args.svg.iter() {
         for input in [&args.before, &args.after] {
@@ -70,7 +86,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ensure_gate_checks_something([&before.profile, &after.profile], measure)?;
     }
     let summaries = [&before, &after].map(|run| run.summary(measure));
-    let changes = diff(&summaries[0], &summaries[1]);
+    let per = args.per.as_deref().map(|task| per(args, task, summaries.each_ref())).transpose()?;
+    let changes = diff(&summaries[0], &summaries[1], per);
     if let Some(path) = &args.svg {
         super::export::ensure_stacks(&after.profile, measure)?;
         let [rate_before, rate_after] = summaries
@@ -80,7 +97,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let mut out = BufWriter::new(file);
         let drawn = flame::write_difference(
             [&before.profile, &after.profile],
-            measure,
+            &changes,
             rate_after / rate_before / changes.scale,
             &mut out,
         );

@@ -14,7 +14,7 @@ use fjbpf_model::event::Event;
 use fjbpf_model::units::Nanos;
 use fjbpf_report::export::format::Format;
 use fjbpf_report::export::sums::Sums;
-use fjbpf_report::export::{Follower, firefox, flame, folded, html, perfetto, png, pprof, table, tasks};
+use fjbpf_report::export::{Follower, firefox, flame, folded, html, jfr, perfetto, png, pprof, table, tasks};
 
 use super::files::{self, DEFAULT_RECORDING, Output};
 use super::input::Recording;
@@ -69,7 +69,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             ensure_stacks(&profile, measure)?;
             flame::write(&profile, measure, detail, &mut out)
         }
-        Format::Html => html::write(&load()?, measure, &mut out),
+        Format::Html => page(args, &mut out)?,
         Format::Png => {
             let analysis = load()?;
             let (summary, rows) = (analysis.summary(measure), args.rows.unwrap_or(ROWS).into());
@@ -79,16 +79,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Xml => table::write_xml(&load()?.summary(measure), list, &mut out),
         Format::Pprof => {
             let mut sums = Sums::default();
-            let (analysis, began) = follow(args, &mut sums)?;
+            let (analysis, began) = gather(args, &mut sums)?;
             pprof::write(&sums, &analysis.profile, &analysis.summary(measure), began, &mut out)
         }
         Format::Firefox => {
             let mut samples = firefox::Samples::new(measure, detail);
-            let (Analysis { profile, .. }, began) = follow(args, &mut samples)?;
+            let (Analysis { profile, .. }, began) = gather(args, &mut samples)?;
             ensure_stacks(&profile, measure)?;
             samples.write(&profile, began, &mut out)
         }
         Format::Perfetto => timeline(args, &mut out)?,
+        Format::Jfr => flight_recording(args, &mut out)?,
         Format::Tasks => executions(args, &mut out)?,
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
@@ -158,10 +159,17 @@ impl<'a> Following<'a> {
         Self { analysis, follower, began: None, written: Ok(()) }
     }
 
+    /// The first reading has told of any damage.
+    fn read_again(mut self, recording: &Recording) -> Result<Self> {
+        recording.read(&mut |_| ControlFlow::Continue(()), |event| self.apply(event))?;
+        Ok(self)
+    }
+
     fn apply(&mut self, event: Event) {
-        if let Event::Begin(begin) = &event {
+        if let (Event::Begin(begin), None) = (&event, self.began) {
             let start = begin.wall_clock - (begin.time - begin.session.start);
-            self.began.get_or_insert(start + self.analysis.profile.query().from);
+            self.follower
+                .begin(*self.began.insert(start + self.analysis.profile.query().from), begin.utc_offset);
         }
         // No follower shows the task graph, which is the costliest part to work out.
         if self.written.is_ok() && !matches!(event, Event::TaskLog(_)) {
@@ -173,17 +181,39 @@ impl<'a> Following<'a> {
     }
 }
 
-/// For a follower that writes only at the end.
-fn follow(args: &Args, follower: &mut dyn Follower) -> Result<(Analysis, Nanos)> {
+fn follow<'a>(args: &Args, follower: &'a mut dyn Follower) -> Result<Following<'a>> {
     let recording = args.reading.open(&args.file)?;
     let mut following = Following::new(args.reading.query_for(&recording)?, follower);
     if recording.read_in_the_open(|event| following.apply(event))? {
         following.analysis.mark_truncated();
     }
-    following.written?;
-    args.reading.check(&args.file, &following.analysis)?;
-    following.analysis.profile.warnings(args.reading.measure()).iter().for_each(say);
-    Ok((following.analysis, following.began.unwrap_or_default()))
+    if following.written.is_ok() {
+        args.reading.check(&args.file, &following.analysis)?;
+        following.analysis.profile.warnings(args.reading.measure()).iter().for_each(say);
+    }
+    Ok(following)
+}
+
+/// For a follower that writes only at the end. Also gives when the profile began, since the Unix epoch.
+fn gather(args: &Args, follower: &mut dyn Follower) -> Result<(Analysis, Nanos)> {
+    let Following { analysis, began, written, .. } = follow(args, follower)?;
+    Ok(written.map(|()| (analysis, began.unwrap_or_default()))?)
+}
+
+fn flight_recording(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
+    let mut recording = jfr::Recording::new(out);
+    let Following { analysis, written, .. } = follow(args, &mut recording)?;
+    Ok(written.and_then(|()| recording.finish(&analysis.profile)))
+}
+
+fn page(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
+    let (recording, measure) = (Recording::open(&args.file)?.rereadable()?, args.reading.measure());
+    let first = args.reading.load_from(&recording)?;
+    first.profile.warnings(measure).iter().for_each(say);
+    let mut page = html::Page::new(&first, measure);
+    drop(first);
+    let Following { analysis, .. } = Following::new(page.query.clone(), &mut page).read_again(&recording)?;
+    Ok(page.write(&analysis.profile, out))
 }
 
 /// One reading finds the threads, and a second writes what they did, so memory does not grow with the run.
@@ -202,10 +232,7 @@ fn timeline(args: &Args, out: &mut dyn Write) -> Result<io::Result<()>> {
         Ok(timeline) => timeline,
         Err(error) => return Ok(Err(error)),
     };
-    let mut following = Following::new(query, &mut timeline);
-    // The first reading has told of any damage.
-    recording.read(&mut |_| ControlFlow::Continue(()), |event| following.apply(event))?;
-    let Following { analysis, written, .. } = following;
+    let Following { analysis, written, .. } = Following::new(query, &mut timeline).read_again(&recording)?;
     Ok(written.and_then(|()| timeline.finish(&analysis.profile)))
 }
 

@@ -69,7 +69,7 @@ fn faster_task(text: &str) -> Result<(String, f64), &'static str> {
     Ok((glob(task).map_err(|_| USAGE)?, factor.ok_or(USAGE)?))
 }
 
-fn glob(text: &str) -> Result<String, &'static str> {
+pub fn glob(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|glob| !glob.is_empty()).ok_or("give a glob, such as '**.HashMap.*'")
 }
 

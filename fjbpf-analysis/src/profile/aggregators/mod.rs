@@ -71,10 +71,9 @@ impl Totals {
         self.groups.add_sample(sampled);
     }
 
-    /// `subject` is what the wait is on.
-    pub fn add_blocked(&mut self, blocked: &Blocked, subject: Option<String>) {
+    /// `subject` is what the wait is on. Returns whether it is a further part of the thread's last.
+    pub fn add_blocked(&mut self, blocked: &Blocked, subject: Option<String>) -> bool {
         self.blocking.add(blocked);
-        self.waits.add(blocked, subject);
         self.groups.add_blocked(blocked);
         self.places.add_blocked(blocked);
         if let Some(task) = blocked.origin.owner.task() {
@@ -82,6 +81,7 @@ impl Totals {
             self.threads.of(blocked.thread).tasks.entry(task).or_default();
             self.pools.add_blocked(blocked);
         }
+        self.waits.add(blocked, subject)
     }
 
     /// No platform thread and no pool has spent this time.

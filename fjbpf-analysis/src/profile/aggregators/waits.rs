@@ -63,11 +63,17 @@ impl Default for Place {
 }
 
 impl Waits {
-    pub fn add(&mut self, Blocked { thread, origin, span, sleep, .. }: &Blocked, subject: Option<String>) {
+    /// Returns whether it is a further part of the thread's last wait.
+    pub fn add(
+        &mut self,
+        Blocked { thread, origin, span, sleep, .. }: &Blocked,
+        subject: Option<String>,
+    ) -> bool {
         if span.is_aggregated {
             let (time, count) = &mut self.places.entry(place_key(*origin)).or_default().aggregated;
             *time += span.time;
-            return add(count, span.count);
+            add(count, span.count);
+            return false;
         }
         // HotSpot has one of a monitor's waiters wake up by a timer, at least once a second.
         let is_at_monitor =
@@ -80,13 +86,14 @@ impl Waits {
         if let Some(wait) = self.latest.get_mut(&thread).filter(is_continued) {
             (wait.end, wait.time, wait.will_resume) = (span.end, wait.time + span.time, will_resume);
             wait.subject = subject.or(wait.subject.take());
-            return;
+            return true;
         }
         let Span { start, end, time, .. } = *span;
         let wait = SingleWait { thread, origin, stack, start, end, time, subject, will_resume };
         if let Some(over) = self.latest.insert(thread, wait) {
             self.places.entry(place_key(over.origin)).or_default().add(over);
         }
+        false
     }
 
     /// With the waits that may yet go on.

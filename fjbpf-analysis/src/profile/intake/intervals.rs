@@ -11,7 +11,7 @@ use crate::profile::catalog::ThreadIndex;
 use crate::profile::classifier::SiteIndex;
 use crate::profile::observed::{Blocked, Origin, Span, WorkerState};
 use crate::profile::sleeps::{WaitKind, Why};
-use crate::profile::trace::Traced;
+use crate::profile::trace::{Traced, TracedWait};
 use crate::profile::weight::Measure;
 
 impl Intake {
@@ -150,9 +150,29 @@ impl Intake {
             let is_the_jvms =
                 sleep.wait().is_some_and(|it| matches!(it.kind, WaitKind::ClassInit | WaitKind::Vm));
             let blocked = Blocked { thread, pool, origin, span, sleep: &sleep };
-            self.totals.add_blocked(&blocked, subject.filter(|_| !is_the_jvms));
+            let subject = subject.filter(|_| !is_the_jvms);
+            let continues = self.totals.add_blocked(&blocked, subject.clone());
+            self.note_wait(&blocked, continues, subject);
         }
         Ok((worker_state, sleep.site.filter(|_| is_kept)))
+    }
+
+    fn note_wait(&mut self, blocked: &Blocked, continues: bool, subject: Option<String>) {
+        let Blocked { thread, origin, span: Span { start, end, time, count, is_aggregated, .. }, .. } =
+            *blocked;
+        if let Some(site) = origin.site.filter(|_| self.query.with_idle || !origin.is_idle) {
+            let (stack, aggregated) = (blocked.sleep.shown, is_aggregated.then_some((end - start, count)));
+            self.note(Traced::Wait(TracedWait {
+                thread,
+                stack,
+                site,
+                start,
+                time,
+                aggregated,
+                continues,
+                subject,
+            }));
+        }
     }
 
     pub(super) fn add_virtual_wait(&mut self, wait: &VirtualWait) -> Result<(), Loss> {
@@ -179,6 +199,7 @@ impl Intake {
         {
             let blocked = Blocked { thread, pool: None, origin, span, sleep: &sleep };
             self.totals.add_virtual_wait(&blocked, wait.grain);
+            self.note_wait(&blocked, false, None);
         }
         Ok(())
     }

@@ -7,15 +7,15 @@ mod standstills;
 
 use fjbpf_common::kernel::JvmThreadKind;
 use fjbpf_model::event::{
-    ActivityKind, Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn,
+    Activity, ActivityKind, Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn,
 };
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 use sightings::Sightings;
 
-use super::aggregators::Totals;
 use super::aggregators::executors::ExecutorTotals;
+use super::aggregators::{Totals, gc};
 use super::attribution::Owner;
 use super::catalog::{Catalog, TaskIndex, ThreadIndex};
 use super::classifier::{Classifier, SiteIndex};
@@ -24,7 +24,7 @@ use super::observed::{Origin, Sampled, jvm_thread_kind};
 use super::query::{Query, Source};
 use super::range::{self, Cut, Range, TimesDivider};
 use super::stacks::Runtime;
-use super::trace::Traced;
+use super::trace::{Operation, Traced};
 use super::weight::{Measure, Weight, add};
 
 /// The state that events change.
@@ -172,15 +172,7 @@ impl Intake {
                 let worker = catalog.resolve_thread(burst.tid)?;
                 totals.jvms.of(catalog.process_of(worker)).phases.add_burst(worker, burst);
             }
-            Event::Activity(activity) => {
-                let process = catalog.process_of(catalog.resolve_thread(activity.tid)?);
-                if let Some(part) = range.part_of(activity) {
-                    if part.kind == ActivityKind::Safepoint {
-                        totals.laggards.add_safepoint(process, &part);
-                    }
-                    totals.jvms.of(process).add_activity(part);
-                }
-            }
+            Event::Activity(activity) => self.add_activity(activity)?,
             Event::Queues(it) => totals
                 .pools
                 .of((catalog.resolve_process(it.pid)?, it.pool))
@@ -311,7 +303,7 @@ impl Intake {
     fn weigh(
         &mut self,
         measure: Measure,
-        span @ (time, _): (Nanos, Nanos),
+        span @ (time, end): (Nanos, Nanos),
         thread: ThreadIndex,
         stack: StackId,
         origin: Origin,
@@ -319,7 +311,7 @@ impl Intake {
     ) {
         self.totals.weights.add(measure, span, stack, origin, weight);
         if self.query.with_idle || !origin.is_idle {
-            self.note(Traced::Stack { measure, time, thread, stack, task: origin.owner.task(), weight });
+            self.note(Traced::Stack { measure, time, end, thread, stack, origin, weight });
         }
     }
 
@@ -371,6 +363,28 @@ impl Intake {
                 add(&mut self.totals.tasks.of(task).allocated, allocation.bytes);
             }
         }
+        Ok(())
+    }
+
+    fn add_activity(&mut self, activity: Activity) -> Result<(), Loss> {
+        let (thread, range) = (self.catalog.resolve_thread(activity.tid)?, self.range());
+        let (process, Some(part)) = (self.catalog.process_of(thread), range.part_of(activity)) else {
+            return Ok(());
+        };
+        let is_traced = self.trace.is_some() && self.query.keeps_process(self.catalog.process(process).pid);
+        match part.kind {
+            ActivityKind::Safepoint => self.totals.laggards.add_safepoint(process, &part),
+            ActivityKind::Operation if is_traced => self.note(Traced::Operation(Operation {
+                thread,
+                name: part.name.clone(),
+                start: range.offset(part.start),
+                time: part.end - part.start,
+                is_pause: gc::is_pause(&part.name),
+                continues: part.earlier.is_some(),
+            })),
+            _ => {}
+        }
+        self.totals.jvms.of(process).add_activity(part);
         Ok(())
     }
 

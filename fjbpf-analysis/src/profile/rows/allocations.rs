@@ -6,6 +6,24 @@ use super::reading::Reading;
 use crate::profile::summary::{AllocatedClass, AllocatingPlace, Allocations};
 use crate::profile::weight::{Measure, Weight, group};
 
+impl Allocations {
+    /// Drops some places, and takes them off their classes.
+    pub fn retain(&mut self, keeps: impl Fn(&AllocatingPlace) -> bool) {
+        let mut dropped = FxHashMap::<_, Weight>::default();
+        for it in self.places.extract_if(.., |place| !keeps(place)) {
+            *dropped.entry(it.class).or_default() +=
+                Weight { count: it.objects, amount: it.bytes, cycles: 0 };
+        }
+        self.classes.retain_mut(|it| {
+            let Some(weight) = dropped.get(&it.class) else { return true };
+            it.bytes = it.bytes.saturating_sub(weight.amount);
+            it.objects = it.objects.saturating_sub(weight.count);
+            it.bytes > 0
+        });
+        self.classes.sort_by_key(|it| std::cmp::Reverse(it.bytes));
+    }
+}
+
 pub fn allocations(reading @ Reading { catalog, totals, .. }: Reading) -> Allocations {
     let stacks = catalog.stacks();
     // The class that was allocated is the leaf of each stack.

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use fjbpf_analysis::analysis::Analysis;
-use fjbpf_analysis::profile::Measure;
 use fjbpf_analysis::profile::summary::{Pool, Summary};
-use fjbpf_model::text::count;
+use fjbpf_analysis::profile::{Frames, Measure};
+use fjbpf_model::text::{count, without_numbers};
 use fjbpf_model::units::Nanos;
 use serde_json::{Value, json};
 
+use super::links;
 use crate::export::notes;
 use crate::report::headline;
 use crate::report::sections::Section;
@@ -19,6 +20,18 @@ const MAX_ROWS: usize = 5000;
 /// The page shows this many of each pool's workers, the busiest.
 const MAX_WORKERS: usize = 256;
 
+/// Each with its name on the page, and what it weighs.
+const MEASURES: [(Measure, &str, &str); 4] = [
+    (Measure::Cpu, "CPU", "CPU time, estimated from samples."),
+    (Measure::OffCpu, "Blocked", "Time blocked. That of virtual threads is estimated from samples."),
+    (
+        Measure::Wall,
+        "Wall clock",
+        "Wall-clock time: running, which is estimated from samples, runnable and asleep.",
+    ),
+    (Measure::Alloc, "Allocation", "Bytes allocated, estimated from samples."),
+];
+
 const NO_POOL: &str =
     "No fork/join pool has started a worker. Record while the program runs its parallel work.";
 const NO_AGENT: &str = "Steals were not measured: that takes the agent. Record again with --pid or --attach.";
@@ -26,9 +39,35 @@ const NO_LOG: &str = "This was not measured. Record again with --exact.";
 const FILTERED: &str =
     "This takes the whole of a process. Export again without --include, --exclude, --task and --thread.";
 
-pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
-    let query = analysis.profile.query();
-    let is_split = query.splits_processes();
+pub fn page(analysis: &Analysis, measure: Measure) -> Value {
+    let (profile, summary) = (&analysis.profile, analysis.summary_of(measure, Frames::Java));
+    let mut views = json!({"": view(analysis, &summary)});
+    if summary.processes.len() > 1 {
+        for jvm in &summary.jvms {
+            views[jvm.pid.to_string()] = view(analysis, &summary.of_process(jvm.pid));
+        }
+    }
+    let measures = MEASURES.iter().filter(|(measure, ..)| profile.has(*measure));
+    let pools = summary.pools.iter().map(|it| json!([it.pid, it.id, it.name]));
+    json!({
+        "title": headline(&summary)[0].split("   ").collect::<Vec<_>>().join(" · "),
+        "figures": figures(&summary),
+        "caveats": notes::caveats(&summary, profile.query()),
+        "measure": measure,
+        "measures": measures.collect::<Vec<_>>(),
+        "with_idle": summary.with_idle,
+        "from_ns": profile.range().beginning(),
+        "duration_ns": summary.duration_ns,
+        "step_ns": summary.step_ns,
+        "processes": summary.processes.iter().map(|it| json!([it.pid, it.name])).collect::<Vec<_>>(),
+        "pool_names": pools.collect::<Vec<_>>(),
+        "views": views,
+    })
+}
+
+/// The report's sections, for all processes or for one.
+fn view(analysis: &Analysis, summary: &Summary) -> Value {
+    let is_split = analysis.profile.query().splits_processes();
     let no_graph = match analysis.fault() {
         Some(fault) => format!("This is missing: {fault}. Record again with --exact."),
         None if !analysis.is_exact() => NO_LOG.into(),
@@ -58,14 +97,6 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
     let pools = summary.pools.iter().filter(|pool| !pool.workers.is_empty()).map(pool);
     let no_pool =
         if summary.pools.is_empty() { NO_POOL } else { "No worker matches the filters. Filter less." };
-    let (weighed_by, unit) = match summary.measure {
-        Measure::Cpu => ("CPU time, estimated from samples.", "ns"),
-        Measure::OffCpu => ("Time blocked.", "ns"),
-        Measure::Wall => {
-            ("Wall-clock time: running, which is estimated from samples, runnable and asleep.", "ns")
-        }
-        Measure::Alloc => ("Bytes allocated, estimated from samples.", "bytes"),
-    };
     let measured_here = match summary.jvms.iter().any(|jvm| jvm.graph.is_some()) {
         true => {
             "CPU and MEAN are measured in the processes named here, and estimated from samples in any other."
@@ -76,7 +107,6 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
     sections.sort_by_key(|section| section.topic());
     let sections = sections.into_iter().map(|section| {
         let caption = match section {
-            Section::HotSpots => Some(weighed_by),
             Section::Tasks => Some(measured_here),
             Section::Workers => {
                 Some("Shares of the time for which each was observed. SCAN is estimated from samples.")
@@ -87,19 +117,14 @@ pub fn page(analysis: &Analysis, summary: &Summary) -> Value {
         let content = match table.is_empty() {
             true if section.needs_task_log() => no_graph.as_str().into(),
             true => table.if_empty.into(),
-            false => table_data(&table, section, caption),
+            false => table_data(&table, section, caption, summary),
         };
         json!({"id": section.anchor(), "title": table.title, "table": content})
     });
+    let findings =
+        summary.findings.iter().flatten().map(|it| links::finding(it, summary, analysis.profile.stacks()));
     json!({
-        "title": headline(summary)[0].split("   ").collect::<Vec<_>>().join(" · "),
-        "figures": figures(summary),
-        "caveats": notes::caveats(summary, query),
-        "weighed_by": weighed_by,
-        "unit": unit,
-        "duration_ns": summary.duration_ns,
-        "step_ns": summary.step_ns,
-        "findings": or_why(summary.findings.iter().flatten().map(|it| json!(it)), no_findings),
+        "findings": or_why(findings, no_findings),
         "sections": sections.collect::<Vec<_>>(),
         "sizes": or_why(sizes, &no_graph),
         "speedup": or_why(curves, &no_graph),
@@ -131,11 +156,19 @@ fn figures(summary: &Summary) -> Value {
     ])
 }
 
-fn table_data(table: &Table, section: Section, caption: Option<&str>) -> Value {
-    let cell = |cell: &Cell| {
-        if matches!(cell, Cell::Missing) { Value::Null } else { json!([cell.text(), cell.value()]) }
+fn table_data(table: &Table, section: Section, caption: Option<&str>, summary: &Summary) -> Value {
+    let cell = |cell: &Cell| match cell {
+        Cell::Missing => Value::Null,
+        Cell::Word(word) => json!([word, word]),
+        _ => json!([cell.text(), cell.value()]),
     };
-    let row = |row: &Row| json!({"name": row.name, "cells": row.cells.iter().map(cell).collect::<Vec<_>>()});
+    let row = |index: usize| {
+        let row = &table.rows[index];
+        let mut data = links::of_row(section, index, row, summary);
+        data["name"] = json!(row.name);
+        data["cells"] = row.cells.iter().map(cell).collect();
+        data
+    };
     let more = table.rows.len().saturating_sub(MAX_ROWS) as u64;
     let more = (more > 0)
         .then(|| format!("{} lighter rows are left out; `fjbpf report --json` has them.", count(more)));
@@ -144,13 +177,13 @@ fn table_data(table: &Table, section: Section, caption: Option<&str>) -> Value {
         "lead": table.lead,
         "subject": table.subject,
         "columns": table.columns,
-        "rows": heaviest(&table.rows, section).map(row).collect::<Vec<_>>(),
+        "rows": heaviest(&table.rows, section).into_iter().map(row).collect::<Vec<_>>(),
         "notes": table.notes.iter().chain(&more).collect::<Vec<_>>(),
     })
 }
 
-/// The rows that there is room for, in their order. A method can be heavy by its own cost or by its total.
-fn heaviest(rows: &[Row], section: Section) -> impl Iterator<Item = &Row> {
+/// The places of the rows that there is room for. A method can be heavy by its own cost or by its total.
+fn heaviest(rows: &[Row], section: Section) -> BTreeSet<usize> {
     let mut by_total: Vec<_> = (0..rows.len()).collect();
     if section == Section::HotSpots {
         by_total.sort_by(|a, b| rows[*a].cells[1].order(rows[*b].cells[1]));
@@ -162,13 +195,20 @@ fn heaviest(rows: &[Row], section: Section) -> impl Iterator<Item = &Row> {
             kept.insert(index);
         }
     }
-    kept.into_iter().map(|index| &rows[index])
+    kept
 }
 
 fn pool(pool: &Pool) -> Value {
     let shown = &pool.workers[..pool.workers.len().min(MAX_WORKERS)];
     let workers = shown.iter().map(|it| {
-        json!({"tid": it.tid, "name": it.name, "helper": it.helper, "thinned_ns": it.thinned_ns, "timeline": it.timeline})
+        json!({
+            "tid": it.tid,
+            "name": it.name,
+            "group": without_numbers(&it.name),
+            "helper": it.helper,
+            "thinned_ns": it.thinned_ns,
+            "timeline": it.timeline,
+        })
     });
     let is_shown = |tid| shown.iter().any(|worker| worker.tid == tid);
     let matrix = pool.steal_matrix.as_ref().map_or(NO_AGENT.into(), |matrix| {

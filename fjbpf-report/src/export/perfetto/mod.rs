@@ -80,10 +80,10 @@ fn draw(out: &mut Packets, profile: &Profile, (lane, track, slice): (Lane, Track
 impl Follower for Timeline<'_> {
     fn take(&mut self, profile: &Profile, traced: Traced) -> io::Result<()> {
         match traced {
-            Traced::Stack {
-                measure: Measure::Cpu, time: end, thread, task: task @ Some(_), weight, ..
-            } => {
-                let time = Nanos(weight.amount);
+            Traced::Stack { measure: Measure::Cpu, end, thread, origin, weight, .. }
+                if origin.owner.task().is_some() =>
+            {
+                let (time, task) = (Nanos(weight.amount), origin.owner.task());
                 self.add(
                     profile,
                     thread,
@@ -98,13 +98,13 @@ impl Follower for Timeline<'_> {
                     },
                 )
             }
-            Traced::Stack { measure: Measure::OffCpu, thread, task, .. } => {
+            Traced::Stack { measure: Measure::OffCpu, thread, origin, .. } => {
                 if let Some(worker) = self.worker(profile, thread) {
-                    worker.blocked = task;
+                    worker.blocked = origin.owner.task();
                 }
                 Ok(())
             }
-            Traced::Stack { .. } => Ok(()),
+            Traced::Stack { .. } | Traced::Wait(_) | Traced::Operation(_) => Ok(()),
             Traced::StateInterval { thread, worker_state, start, end, time, is_aggregated, site } => {
                 let Some(worker) = self.worker(profile, thread) else { return Ok(()) };
                 let is_held_up = !worker.is_in_pool && site.is_some_and(|site| !profile.site(site).wait.idle);

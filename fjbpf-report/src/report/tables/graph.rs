@@ -15,7 +15,8 @@ fn graphs(summary: &Summary) -> impl Iterator<Item = (fjbpf_model::units::Pid, &
     summary.jvms.iter().filter_map(|jvm| Some((jvm.pid, jvm.graph.as_ref()?)))
 }
 
-fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
+/// The task type or the pool that a finding is about, or else its process.
+pub fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
     let task = summary.tasks.iter().find(|it| it.pid == *pid && it.name == *subject);
     let pool = summary.pools.iter().find(|it| it.pid == *pid && it.name == *subject);
     let about = task.map(|it| About::Task(*pid, it.name.clone())).or(pool.map(|it| About::Pool(*pid, it.id)));

@@ -1,70 +1,168 @@
-// The call tree behind the flame graph: where each call lies, and which ones a search finds.
+// The call tree behind the flame graph: the selected stacks merged by method or by line, where each call lies, and which ones a search finds.
+
+import { tree } from "./tree.js";
+
+/** @typedef {{ call: number, start: number, width: number }} Box its start and width are shares of the graph's width */
+/** @typedef {ReturnType<Calls["search"]>} Found */
 
 /** Calls are numbered with callees after their caller. Call 0 stands for all of them. */
 export class Calls {
-  /** @param {Flame} flame */
-  constructor(flame) {
-    const size = flame.depths.length + 1;
-    /** @type {Flame} */
-    this.flame = flame;
-    this.totals = new Float64Array(size);
-    this.totals.set(flame.totals, 1);
-    /** Each call's left edge, in the unit of the totals. */
-    this.starts = new Float64Array(size);
-    this.callers = new Int32Array(size);
-    /** The first call that is not among each one's callees, however deep. */
-    this.ends = new Int32Array(size).fill(size);
-    const [open, edges] = [[0], [0]];
-    for (let call = 1; call < size; call++) {
-      const depth = this.depth(call);
-      while (open.length > depth) this.ends[open.pop() ?? 0] = call;
-      this.callers[call] = open[depth - 1];
-      this.starts[call] = edges[depth] = edges[depth - 1];
-      edges[depth - 1] += this.totals[call];
-      open.push(call);
+  /**
+   * @param {Float64Array} own the amount of each node of the tree
+   * @param {Int32Array} nodeCallers
+   * @param {typeof tree.methods} names nodes of one name under one call are one call
+   */
+  constructor(own, nodeCallers, names) {
+    const sums = own.slice();
+    let used = 1;
+    for (let node = tree.size - 1; node > 0; node--) {
+      sums[nodeCallers[node]] += sums[node];
+      if (sums[node] > 0) used++;
     }
-    this.totals[0] = edges[0];
+    this.nodeCallers = nodeCallers;
+    this.names = names;
+    this.size = 1;
+    this.totals = new Float64Array(used).fill(sums[0], 0, 1);
+    this.own = new Float64Array(used);
+    this.callers = new Int32Array(used);
+    this.depths = new Int32Array(used);
+    /** The heaviest of each call's nodes. */
+    this.nodes = new Int32Array(used);
+    this.firstCallees = new Int32Array(used);
+    this.nextSiblings = new Int32Array(used);
+    /** A hash table of the calls by their callers and names. A `Map` takes ten times as long. */
+    this.slots = new Int32Array(2 ** Math.ceil(Math.log2(2 * used)));
+    const callOf = new Int32Array(tree.size);
+    for (let node = 1; node < tree.size; node++) {
+      if (sums[node] === 0) continue;
+      const caller = callOf[nodeCallers[node]];
+      const slot = this.slot(caller, node);
+      this.slots[slot] ||= this.add(caller, node);
+      const call = this.slots[slot];
+      callOf[node] = call;
+      this.totals[call] += sums[node];
+      this.own[call] += own[node];
+      if (sums[node] > sums[this.nodes[call]]) this.nodes[call] = node;
+    }
+  }
+
+  /** @type {(caller: number, node: number) => number} */
+  slot(caller, node) {
+    const [name, mask] = [this.names.ids[tree.frameOf[node]], this.slots.length - 1];
+    const hash = Math.imul(Math.imul(caller, 0x9e3779b1) ^ name, 0x85ebca6b);
+    for (let at = (hash ^ (hash >>> 15)) & mask; ; at = (at + 1) & mask) {
+      const call = this.slots[at];
+      if (call === 0 || (this.callers[call] === caller && this.nameId(call) === name)) return at;
+    }
+  }
+
+  /** @type {(caller: number, node: number) => number} */
+  add(caller, node) {
+    const call = this.size++;
+    this.callers[call] = caller;
+    this.depths[call] = this.depths[caller] + 1;
+    this.nodes[call] = node;
+    this.nextSiblings[call] = this.firstCallees[caller];
+    this.firstCallees[caller] = call;
+    return call;
   }
 
   /** @param {number} call */
-  depth(call) {
-    return call === 0 ? 0 : this.flame.depths[call - 1] + 1;
+  nameId(call) {
+    return this.names.ids[tree.frameOf[this.nodes[call]]];
+  }
+
+  /** @param {number} call */
+  name(call) {
+    return this.names.names[this.nameId(call)];
+  }
+
+  /** @param {number} call */
+  tier(call) {
+    return tree.frames[tree.frameOf[this.nodes[call]]][2];
   }
 
   /**
-   * @param {number} call
-   * @returns {[name: string, tier: string]}
+   * The call that a node of the tree is merged into, or else the nearest caller that there is.
+   * @param {number} node
    */
-  frame(call) {
-    return call === 0 ? ["all", "gap"] : this.flame.kinds[this.flame.frames[call - 1]];
+  callOf(node) {
+    const path = [];
+    for (let each = node; each > 0 && each < tree.size; each = this.nodeCallers[each]) path.push(each);
+    let call = 0;
+    for (const each of path.reverse()) {
+      const callee = this.slots[this.slot(call, each)];
+      if (callee === 0) break;
+      call = callee;
+    }
+    return call;
   }
 
   /**
-   * The calls to draw when `focus` fills the width: its callers, itself, and its callees of at least `least`.
+   * The heaviest first.
+   * @param {number} call
+   */
+  callees(call) {
+    const all = [];
+    for (let each = this.firstCallees[call]; each > 0; each = this.nextSiblings[each]) all.push(each);
+    return all.sort((a, b) => this.totals[b] - this.totals[a] || a - b);
+  }
+
+  /** @type {(call: number, caller: number) => boolean} */
+  isWithin(call, caller) {
+    let each = call;
+    while (each > caller) each = this.callers[each];
+    return each === caller;
+  }
+
+  /**
+   * What to draw at each depth when `focus` fills the width: its callers, itself, and its callees of at least the share `least`.
+   * Narrower ones are there too if they lead to a match, but not their callees.
    * @param {number} focus
    * @param {number} least
+   * @param {Found | undefined} found
    */
-  visible(focus, least) {
-    const calls = [];
-    for (let call = focus; call > 0; call = this.callers[call]) calls.push(this.callers[call]);
-    for (let call = focus; call < this.ends[focus]; ) {
-      if (this.totals[call] >= least) calls.push(call++);
-      else call = this.ends[call];
+  layOut(focus, least, found) {
+    /** @type {Box[][]} */
+    const rows = [];
+    for (let call = focus, depth = this.depths[focus]; depth >= 0; call = this.callers[call]) {
+      rows[depth--] = [{ call, start: 0, width: 1 }];
     }
-    return calls;
+    for (;;) {
+      const next = [];
+      for (let { call: caller, start, width: room } of rows[rows.length - 1]) {
+        for (const call of room >= least ? this.callees(caller) : []) {
+          const width = this.totals[call] / this.totals[focus];
+          if (width >= least || found?.leadsToMatch[call]) next.push({ call, start, width });
+          start += width;
+        }
+      }
+      if (next.length === 0) return rows;
+      rows.push(next);
+    }
   }
 
   /**
-   * A stack with several matches counts once in the total.
-   * @param {string} wanted in lower case
+   * A stack with several matches counts once in the total. The outermost matches are listed, the heaviest first.
+   * @param {(name: string) => boolean} finds
    */
-  search(wanted) {
-    const hits = this.flame.kinds.map(([name]) => name.toLowerCase().includes(wanted));
-    const matches = (/** @type {number} */ call) => call > 0 && hits[this.flame.frames[call - 1]];
+  search(finds) {
+    const hits = this.names.names.map((name) => finds(name) || finds(name.replace(/:\d+$/, "")));
+    const matches = (/** @type {number} */ call) => call > 0 && hits[this.nameId(call)];
+    const [isInside, leadsToMatch] = [new Uint8Array(this.size), new Uint8Array(this.size)];
     const outermost = [];
-    for (let call = 1; call < this.ends[0]; call = matches(call) ? this.ends[call] : call + 1) {
-      if (matches(call)) outermost.push(call);
+    for (let call = 1; call < this.size; call++) {
+      leadsToMatch[call] = Number(matches(call));
+      isInside[call] = isInside[this.callers[call]] | leadsToMatch[call];
+      if (isInside[call] && !isInside[this.callers[call]]) outermost.push(call);
     }
-    return { matches, outermost, total: outermost.reduce((sum, call) => sum + this.totals[call], 0) };
+    for (let call = this.size - 1; call > 0; call--) leadsToMatch[this.callers[call]] |= leadsToMatch[call];
+    outermost.sort((a, b) => this.totals[b] - this.totals[a] || a - b);
+    return {
+      matches,
+      leadsToMatch,
+      outermost,
+      total: outermost.reduce((sum, it) => sum + this.totals[it], 0),
+    };
   }
 }

@@ -1,105 +1,112 @@
-// The flame graph, with its roots at the top. Only the rows in view are drawn.
+// Draws a flame graph with its roots at the top, and tells which call is where. Only the rows in view are drawn.
 
-import { Calls } from "./calls.js";
 import { drawing, fitted } from "./canvas.js";
-import { button, describeOnHover, element, legend, note, searchBox } from "./dom.js";
-import { bytes, count, duration, percent } from "./format.js";
+import { element } from "./dom.js";
 
 const CALL_HEIGHT = 19;
-const ROWS_IN_VIEW = 32;
+const ROWS_IN_VIEW = 30;
 /** In pixels. */
 const NARROWEST_CALL = 0.5;
 
 /**
- * @param {Flame} flame
- * @param {Page} page
+ * @typedef {object} Picture
+ * @property {import("./calls.js").Calls} calls
+ * @property {number} focus the call that fills the width
+ * @property {number} selected
+ * @property {import("./calls.js").Found | undefined} found
  */
-export function drawFlame(flame, page) {
-  const calls = new Calls(flame);
-  const weigh = (/** @type {number} */ amount) =>
-    `${(page.unit === "ns" ? duration : bytes)(amount)}, ${percent(amount / calls.totals[0])}`;
-  let [focus, shown] = [0, [0]];
-  /** @type {ReturnType<Calls["search"]> | undefined} */
-  let found;
 
-  /** A call's left edge and its width, as shares of the canvas. */
-  const place = (/** @type {number} */ call) =>
-    call <= focus
-      ? [0, 1]
-      : [
-          (calls.starts[call] - calls.starts[focus]) / calls.totals[focus],
-          calls.totals[call] / calls.totals[focus],
-        ];
-  const rows = (/** @type {number} */ width) => {
-    shown = calls.visible(focus, (calls.totals[focus] * NARROWEST_CALL) / width);
-    const deepest = shown.reduce((most, call) => Math.max(most, calls.depth(call)), 0);
-    extent.style.height = `${(deepest + 1) * CALL_HEIGHT}px`;
-    return Math.min(deepest + 1, ROWS_IN_VIEW) * CALL_HEIGHT;
-  };
-  const { canvas, redraw } = drawing("Flame graph", rows, (pen, width, palette) => {
-    // Matches that are too narrow to be drawn otherwise get a pixel each.
-    const slivers = found?.outermost.filter(
-      (call) => call > focus && call < calls.ends[focus] && place(call)[1] * width < NARROWEST_CALL,
-    );
-    for (const call of shown.concat(slivers ?? [])) {
-      const y = calls.depth(call) * CALL_HEIGHT - view.scrollTop;
-      if (y <= -CALL_HEIGHT || y >= ROWS_IN_VIEW * CALL_HEIGHT) continue;
-      const [[x, length], [name, tier]] = [place(call).map((share) => share * width), calls.frame(call)];
-      const isMatch = found?.matches(call);
-      pen.globalAlpha = !isMatch && (found || call < focus) ? 0.45 : 1;
-      pen.fillStyle = palette(isMatch ? "match" : tier);
-      pen.fillRect(x, y, length > 3 ? length - 1 : Math.max(length, isMatch ? 1 : 0), CALL_HEIGHT - 1);
-      pen.globalAlpha = 1;
-      pen.fillStyle = palette("ink");
-      if (length > 28) pen.fillText(fitted(pen, name, length - 8), x + 4, y + CALL_HEIGHT / 2, length - 8);
+export class FlameGraph {
+  /** @param {Picture} picture */
+  constructor(picture) {
+    this.picture = picture;
+    /** @type {{ inputs: unknown[], rows: import("./calls.js").Box[][] }} */
+    this.layout = { inputs: [], rows: [] };
+    const height = () => Math.min(this.rows().length, ROWS_IN_VIEW) * CALL_HEIGHT;
+    this.extent = element("div");
+    this.view = Object.assign(element("div", "flame", this.extent), { tabIndex: 0, role: "application" });
+    this.view.ariaLabel = "Flame graph. Arrows select a frame, Enter zooms to it, and Escape zooms out.";
+    this.view.style.maxHeight = `${ROWS_IN_VIEW * CALL_HEIGHT}px`;
+    const { canvas, redraw } = drawing("Flame graph", height, (...it) => this.paint(...it));
+    this.canvas = canvas;
+    this.redraw = redraw;
+    this.extent.append(canvas);
+    this.view.addEventListener("scroll", redraw);
+  }
+
+  width() {
+    return this.view.clientWidth || innerWidth;
+  }
+
+  rows() {
+    const { calls, focus, found } = this.picture;
+    const inputs = [calls, focus, found, this.width()];
+    if (inputs.some((it, at) => it !== this.layout.inputs[at])) {
+      this.layout = { inputs, rows: calls.layOut(focus, NARROWEST_CALL / this.width(), found) };
+      this.extent.style.height = `${this.layout.rows.length * CALL_HEIGHT}px`;
     }
-  });
-  const extent = element("div", "", canvas);
-  const view = Object.assign(element("div", "flame", extent), { tabIndex: 0 });
-  view.style.maxHeight = `${ROWS_IN_VIEW * CALL_HEIGHT}px`;
+    return this.layout.rows;
+  }
+
+  /** @type {(pen: import("./canvas.js").Pen, width: number, palette: import("./canvas.js").Palette) => void} */
+  paint(pen, width, palette) {
+    const [{ calls, focus, selected, found }, top] = [this.picture, this.view.scrollTop];
+    const first = Math.floor(top / CALL_HEIGHT);
+    for (const box of this.rows()
+      .slice(first, first + ROWS_IN_VIEW + 1)
+      .flat()) {
+      const [x, length, y] = [
+        box.start * width,
+        box.width * width,
+        calls.depths[box.call] * CALL_HEIGHT - top,
+      ];
+      // A call that is too narrow to see stands for the matches below it.
+      const isMatch = found?.matches(box.call) || length < NARROWEST_CALL;
+      pen.globalAlpha = !isMatch && (found || calls.depths[box.call] < calls.depths[focus]) ? 0.45 : 1;
+      pen.fillStyle = palette(isMatch && found ? "match" : calls.tier(box.call));
+      pen.fillRect(x, y, length > 3 ? length - 1 : Math.max(length, isMatch ? 1 : 0), CALL_HEIGHT - 1);
+      Object.assign(pen, {
+        globalAlpha: 1,
+        fillStyle: palette("ink"),
+        strokeStyle: palette("ink"),
+        lineWidth: 2,
+      });
+      const name = length > 28 ? fitted(pen, calls.name(box.call), length - 8) : "";
+      if (name) pen.fillText(name, x + 4, y + CALL_HEIGHT / 2, length - 8);
+      if (box.call === selected) pen.strokeRect(x + 1, y + 1, Math.max(length - 3, 1), CALL_HEIGHT - 3);
+    }
+  }
 
   /** @type {(x: number, y: number) => number | undefined} */
-  const callAt = (x, y) => {
-    const [depth, share] = [Math.floor((y + view.scrollTop) / CALL_HEIGHT), x / canvas.clientWidth];
-    const covers = (/** @type {number[]} */ [left, length]) => share >= left && share < left + length;
-    return shown.find((call) => calls.depth(call) === depth && covers(place(call)));
-  };
-  const [zoomed, matched] = [element("output", "status zoomed"), element("output", "status matched")];
-  const reset = button("Reset zoom", () => zoom(0));
-  const zoom = (/** @type {number} */ call) => {
-    focus = call;
-    reset.disabled = call === 0;
-    zoomed.textContent = `${calls.frame(call)[0]}: ${weigh(calls.totals[call])}`;
-    redraw();
-  };
-  const verb = flame.left_out > 0 ? "Matched at least" : "Matched";
-  const search = searchBox("Search frames", (wanted) => {
-    found = wanted ? calls.search(wanted) : undefined;
-    matched.textContent = found
-      ? found.total > 0
-        ? `${verb} ${weigh(found.total)}`
-        : "No frame matches"
-      : "";
-    redraw();
-  });
-  view.addEventListener("scroll", redraw);
-  view.addEventListener("keydown", (event) => event.key === "Escape" && zoom(0));
-  canvas.addEventListener("click", (event) => zoom(callAt(event.offsetX, event.offsetY) ?? focus));
-  describeOnHover(canvas, (x, y) => {
-    const call = callAt(x, y);
-    if (call === undefined) return undefined;
-    const [name, tier] = calls.frame(call);
-    return [name, weigh(calls.totals[call]), call > 0 ? `mostly ${tier}` : ""];
-  });
-  zoom(0);
+  callAt(x, y) {
+    const [row, share] = [this.rows()[Math.floor((y + this.view.scrollTop) / CALL_HEIGHT)], x / this.width()];
+    return row?.find(({ start, width }) => share >= start && share < start + width)?.call;
+  }
 
-  const tiers = [...new Set(flame.kinds.map(([, tier]) => tier))].sort();
-  const leftOut = `The lightest ${count(flame.left_out)} calls are neither drawn nor searched. Filter to see them.`;
-  return [
-    note(`${page.weighed_by} Callees are below their callers. Click a frame to zoom.`),
-    element("div", "controls", search, matched, reset, zoomed),
-    view,
-    legend(tiers.map((tier) => [tier, tier])),
-    ...(flame.left_out > 0 ? [note(leftOut)] : []),
-  ];
+  /**
+   * The call that an arrow key leads to from the selected one.
+   * @param {string} key
+   */
+  neighbour(key) {
+    const [{ calls, selected }, rows] = [this.picture, this.rows()];
+    const depth = calls.depths[selected];
+    const place = rows[depth]?.findIndex((box) => box.call === selected) ?? 0;
+    return {
+      ArrowUp: calls.callers[selected],
+      ArrowDown: rows[depth + 1]?.find((box) => calls.callers[box.call] === selected)?.call ?? selected,
+      ArrowLeft: rows[depth]?.[place - 1]?.call ?? selected,
+      ArrowRight: rows[depth]?.[place + 1]?.call ?? selected,
+    }[key];
+  }
+
+  /** Draws it, scrolled so that the selected call is in view, with some of its callees. */
+  show() {
+    const [depth, rows] = [this.picture.calls.depths[this.picture.selected], this.rows().length];
+    const first = this.view.scrollTop / CALL_HEIGHT;
+    this.redraw();
+    if (depth < first || Math.min(depth + 3, rows) > first + ROWS_IN_VIEW) {
+      this.view.scrollTop = (depth - ROWS_IN_VIEW / 3) * CALL_HEIGHT;
+      this.redraw();
+    }
+  }
 }

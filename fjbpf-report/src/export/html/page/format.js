@@ -15,6 +15,9 @@ function threeDigits(value, units) {
 /** @param {number} nanos */
 export const duration = (nanos) => threeDigits(nanos, ["ns", "µs", "ms", "s"]);
 
+/** @param {number} nanos from the start of the run */
+export const moment = (nanos) => `${Number((nanos / 1e9).toFixed(3))} s`;
+
 /** @param {number} amount */
 export const bytes = (amount) => threeDigits(amount, ["B", "kB", "MB", "GB", "TB"]);
 

@@ -2,6 +2,7 @@
 
 import { button, describeOnHover, element, note } from "./dom.js";
 import { count, duration } from "./format.js";
+import { stacksLink } from "./links.js";
 
 const FIRST_HISTOGRAMS = 12;
 
@@ -27,7 +28,9 @@ function histogram({ name, pid, sizes }, limits) {
   return element(
     "figure",
     "",
-    Object.assign(element("figcaption", "", name), { title: `pid ${pid}` }),
+    Object.assign(element("figcaption", "", stacksLink(name, { pid, task: name, measure: "cpu" })), {
+      title: `pid ${pid}`,
+    }),
     note(`runs ${count(sizes.count)} · p50 ${p50} · p99 ${p99} · max ${max}`),
     element("div", "bars", ...bars),
     element("div", "axis", ...marks),

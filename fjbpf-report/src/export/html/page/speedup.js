@@ -63,19 +63,16 @@ export function drawSpeedup(curve) {
     ["band", "low to high"],
     ["faint", "perfect (dashed)"],
   ]);
-  const table = drawTable({
-    caption: null,
-    lead: [],
+  const table = drawTable("speed-up", {
     subject: "CORES",
     columns: ["LOW", "LIKELY", "HIGH", "TASKS ALONE"],
     rows,
-    notes: [],
   });
   return [
     note(
       `A prediction for the whole program against one worker, from ${duration(curve.work_ns)} of work and a span of ` +
         `${duration(curve.span_ns)}, with ${curve.besides}. It knows nothing of memory bandwidth or shared cores.`,
     ),
-    element("div", "beside", element("div", "", speedupChart(curve), keys), ...table),
+    element("div", "beside", element("div", "", speedupChart(curve), keys), element("div", "", ...table)),
   ];
 }

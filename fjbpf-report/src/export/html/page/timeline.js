@@ -1,8 +1,11 @@
 // A pool's workers over time. Each step is divided among the states that its worker was in.
 
-import { drawing, fitted, gutter } from "./canvas.js";
+import { asked } from "./address.js";
+import { AXIS_HEIGHT, drawAxis, drawing, fitted, gutter } from "./canvas.js";
+import { chosenTime } from "./choice.js";
+import { page } from "./data.js";
 import { describeOnHover, element, legend, note } from "./dom.js";
-import { count, duration, percent, workerName } from "./format.js";
+import { count, duration, moment, percent, workerName } from "./format.js";
 
 /** @type {[colour: string, label: string, time: (steps: Steps, at: number) => number][]} */
 const STATES = [
@@ -14,7 +17,6 @@ const STATES = [
   ["collecting", "stopped for GC", (steps, at) => steps.gc_ns[at]],
   ["idle", "idle", (steps, at) => steps.idle_ns[at]],
 ];
-const AXIS_HEIGHT = 22;
 
 /** @param {Pool} pool */
 function timelineNotes(pool) {
@@ -28,28 +30,20 @@ function timelineNotes(pool) {
   ].flatMap((text) => (text ? [note(text)] : []));
 }
 
-/**
- * @param {Pool} pool
- * @param {Page} page
- */
-export function drawTimeline(pool, { duration_ns, step_ns }) {
-  const [names, row] = [pool.workers.map(workerName), pool.workers.length > 24 ? 15 : 30];
+/** @param {Pool} pool */
+export function drawTimeline(pool) {
+  const { from_ns, duration_ns, step_ns } = page;
+  const workers = pool.workers.filter((worker) => ["", worker.group].includes(asked("group")));
+  const [first, last] = chosenTime().map((time) => time - from_ns);
+  if (workers.length === 0 || first >= last) return [note("This pool has no worker in what is chosen.")];
+  const [names, row] = [workers.map(workerName), workers.length > 24 ? 15 : 30];
   const height = () => AXIS_HEIGHT + row * names.length;
   const { canvas } = drawing("The workers' timeline", height, (pen, width, palette) => {
     const left = gutter(names, width);
     const x = (/** @type {number} */ time) =>
-      Math.round(left + (width - left) * Math.min(time / duration_ns, 1));
-    pen.fillStyle = palette("faint");
-    const least = (duration_ns * 90) / (width - left);
-    const power = 10 ** Math.floor(Math.log10(least));
-    const apart = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-    for (let time = 0; x(time) < width - 30; time += apart) {
-      pen.textAlign = time === 0 ? "left" : "center";
-      pen.fillText(time === 0 ? "0" : duration(time), x(time), 7);
-      pen.fillRect(x(time), 15, 1, 5);
-    }
-    pen.textAlign = "left";
-    pool.workers.forEach(({ timeline }, index) => {
+      Math.round(left + (width - left) * Math.max(0, Math.min((time - first) / (last - first), 1)));
+    drawAxis(pen, palette, [left, width], chosenTime());
+    workers.forEach(({ timeline }, index) => {
       const [top, tall] = [AXIS_HEIGHT + index * row + 3, row - 4];
       pen.fillStyle = palette("ink");
       pen.fillText(fitted(pen, names[index], left - 8), 0, top + tall / 2, left - 8);
@@ -67,22 +61,22 @@ export function drawTimeline(pool, { duration_ns, step_ns }) {
           if (part > 0) pen.fillRect(from, bottom, to - from, part);
         });
         pen.fillStyle = palette("ink");
-        if (timeline.steals?.[at]) pen.fillRect((from + to) / 2 - 1, top - 2, 2, tall / 4 + 2);
+        if (timeline.steals?.[at] && to > from) pen.fillRect((from + to) / 2 - 1, top - 2, 2, tall / 4 + 2);
       });
     });
   });
   describeOnHover(canvas, (x, y) => {
     const [index, left] = [Math.floor((y - AXIS_HEIGHT) / row), gutter(names, canvas.clientWidth)];
-    const worker = pool.workers[index];
-    const at = Math.floor((((x - left) / (canvas.clientWidth - left)) * duration_ns) / step_ns);
+    const worker = workers[index];
+    const at = Math.floor((first + ((x - left) / (canvas.clientWidth - left)) * (last - first)) / step_ns);
     if (!worker) return undefined;
     const steps = worker.timeline;
-    if (steps?.on_cpu_ns[at] === undefined) return [names[index], `tid ${worker.tid}`];
+    if (x < left || steps?.on_cpu_ns[at] === undefined) return [names[index], `tid ${worker.tid}`];
     const [from, to] = [at * step_ns, Math.min((at + 1) * step_ns, duration_ns)];
     const states = STATES.filter(([, , time]) => time(steps, at) > 0);
     return [
       names[index],
-      `${duration(from)} to ${duration(to)}`,
+      `${moment(from_ns + from)} to ${moment(from_ns + to)}`,
       ...states.map(([, label, time]) => `${label}: ${percent(time(steps, at) / (to - from))}`),
       states.length > 0 ? "" : "not observed",
       steps.steals?.[at] ? `steals: ${count(steps.steals[at])}` : "",

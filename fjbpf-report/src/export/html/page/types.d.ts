@@ -1,13 +1,24 @@
-// The data that `parts.rs` and `flame.rs` put into the page. A string in place of a part says why it is missing.
+// The data that `parts.rs` and `stack_sums.rs` put into the page. A string in place of a part says why it is missing.
 
 interface Page {
   title: string;
   figures: [label: string, value: string | null][];
   caveats: string[];
-  weighed_by: string;
-  unit: "ns" | "bytes";
+  measure: string;
+  measures: [id: string, label: string, weighedBy: string][];
+  with_idle: boolean;
+  /** When it begins: by the recording machine's clock as if that were UTC, and from the start of the run. */
+  began_ms: number;
+  from_ns: number;
   duration_ns: number;
   step_ns: number;
+  processes: [pid: number, name: string][];
+  pool_names: [pid: number, id: number, name: string][];
+  /** That of all processes is under "". If there are several, each JVM has its own under its pid. */
+  views: Record<string, View>;
+}
+
+interface View {
   findings: Finding[] | string;
   sections: { id: string; title: string; table: Table | string }[];
   sizes: TaskSizes[] | string;
@@ -15,10 +26,15 @@ interface Page {
   pools: Pool[] | string;
 }
 
+/** The keys of the address that choose some stacks. */
+type Target = Record<string, string | number | null>;
+
 interface Finding {
   kind: string;
   subject: string;
+  subject_link: Target;
   place: string | null;
+  stack?: string[] | null;
   pid: number;
   process: string;
   evidence: string;
@@ -27,20 +43,49 @@ interface Finding {
 }
 
 interface Table {
-  caption: string | null;
-  lead: string[];
+  caption?: string | null;
+  lead?: string[];
   subject: string;
   columns: string[];
-  rows: { name: string; cells: ([text: string, value: number] | null)[] }[];
-  notes: string[];
+  rows: Row[];
+  notes?: string[];
 }
 
-interface Flame {
-  kinds: [name: string, tier: string][];
+interface Row {
+  name: string;
+  cells: (Cell | null)[];
+  link?: Target | null;
+  stacks?: [title: string, frames: string[]][] | null;
+  /** Its times are from `from_ns`. */
+  wait?: [group: string, start: number, end: number];
+}
+
+type Cell = [text: string, sortedBy: number | string];
+
+interface StackData {
+  frames: Frame[];
+  callers: number[];
+  node_frames: number[];
   left_out: number;
-  depths: number[];
-  frames: number[];
-  totals: number[];
+  step_ns: number;
+  sources: Source[];
+  rows: { leaves: number[]; java_leaves: number[]; sources: number[]; lengths: number[] };
+  steps: number[];
+  amounts: number[];
+}
+
+type Frame = [name: string, line: number | null, tier: string, isUsers: boolean];
+
+interface Source {
+  part: string;
+  pid: number;
+  group: string;
+  executor: string | null;
+  pool: number | null;
+  is_overhead: boolean;
+  task: string | null;
+  site: string | null;
+  is_idle: boolean;
 }
 
 interface TaskSizes {
@@ -79,6 +124,7 @@ type StealCell = [thief: number, victim: number, count: number];
 interface PoolWorker {
   tid: number;
   name: string;
+  group: string;
   helper: boolean;
   thinned_ns: number | null;
   timeline: Steps | null;

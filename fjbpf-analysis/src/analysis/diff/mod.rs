@@ -1,9 +1,14 @@
 //! Works out what changed from one run to another. Serialised, this is `diff --json`.
 
+mod per;
+mod waits;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use fjbpf_model::units::Nanos;
+pub use per::Per;
 use serde::Serialize;
+pub use waits::FindingChange;
 
 use crate::profile::Measure;
 use crate::profile::summary::{Jvm, Summary};
@@ -22,6 +27,8 @@ pub struct Diff {
     /// What AFTER's figures were multiplied by. Whole runs are compared as they are, and others by their rates.
     pub scale: f64,
     pub whole_runs: bool,
+    /// If there is one, AFTER is scaled to as many of these executions as BEFORE had.
+    pub per: Option<Per>,
     pub totals: Vec<Change>,
     /// All the methods together.
     #[serde(skip)]
@@ -30,6 +37,12 @@ pub struct Diff {
     pub methods: Vec<Change>,
     pub tasks: Vec<Change>,
     pub task_counts: Vec<Change>,
+    pub waits: Vec<Change>,
+    /// By the methods that wait for them.
+    pub locks: Vec<Change>,
+    /// The time that tasks spent in each executor's.
+    pub queues: Vec<Change>,
+    pub findings: Option<Vec<FindingChange>>,
     pub pauses: Vec<Change>,
     pub class_inits: Vec<Change>,
     /// The warnings of the run BEFORE, and those of the run AFTER.
@@ -62,7 +75,7 @@ impl Change {
 }
 
 /// A run's figures of one kind by name, or `None` if it measured none of that kind.
-type Figures<'a> = Option<Vec<(&'a str, u64)>>;
+type Figures<Name> = Option<Vec<(Name, u64)>>;
 
 struct Comparison<'a> {
     runs: [&'a Summary; 2],
@@ -93,25 +106,24 @@ impl<'a> Comparison<'a> {
     }
 
     /// Equal names merge, whatever their process. The largest changes come first.
-    fn by_name(
+    fn by_name<Name: Ord + AsRef<str>>(
         &self,
         unit: Unit,
         grain: fn(&Summary) -> Option<f64>,
-        of: impl Fn(&'a Summary) -> Figures<'a>,
+        of: impl Fn(&'a Summary) -> Figures<Name>,
     ) -> Vec<Change> {
         let sides = self.runs.map(of);
         let absent = sides.each_ref().map(|side| side.as_ref().map(|_| 0));
-        let mut all: BTreeMap<&str, [Option<u64>; 2]> = BTreeMap::new();
+        let mut all: BTreeMap<Name, [Option<u64>; 2]> = BTreeMap::new();
         for (side, figures) in sides.into_iter().enumerate() {
             for (name, figure) in figures.into_iter().flatten().filter(|(_, figure)| *figure > 0) {
                 let sum = all.entry(name).or_insert(absent)[side].get_or_insert(0);
                 *sum = sum.saturating_add(figure);
             }
         }
-        let mut changes: Vec<_> =
-            all.into_iter().map(|(name, figures)| self.change(name, unit, figures, grain)).collect();
-        changes.sort_by_key(|change| std::cmp::Reverse(change.rise().map(i128::abs)));
-        changes
+        largest_first(
+            all.into_iter().map(|(name, both)| self.change(name.as_ref(), unit, both, grain)).collect(),
+        )
     }
 
     fn task_counts(&self) -> Vec<Change> {
@@ -131,6 +143,11 @@ impl<'a> Comparison<'a> {
     }
 }
 
+fn largest_first(mut changes: Vec<Change>) -> Vec<Change> {
+    changes.sort_by_key(|change| std::cmp::Reverse(change.rise().map(i128::abs)));
+    changes
+}
+
 fn exact(_: &Summary) -> Option<f64> {
     None
 }
@@ -148,7 +165,7 @@ fn listed<'a, T>(
     summary: &'a Summary,
     of: fn(&Jvm) -> &Option<Vec<T>>,
     figure: fn(&T) -> (&str, u64),
-) -> Figures<'a>
+) -> Figures<&'a str>
 where
     T: 'a,
 {
@@ -156,17 +173,19 @@ where
     lists.peek().is_some().then(|| lists.flatten().map(figure).collect())
 }
 
-pub fn diff(before: &Summary, after: &Summary) -> Diff {
+pub fn diff(before: &Summary, after: &Summary, per: Option<Per>) -> Diff {
     let whole_runs = before.whole_run && after.whole_run;
-    let scale =
+    let by_time =
         if whole_runs { 1.0 } else { before.duration_ns.0 as f64 / after.duration_ns.0.max(1) as f64 };
+    let scale = per.as_ref().map_or(by_time, |per| per.executions[0] / per.executions[1]);
     let it = Comparison { runs: [before, after], scale };
     // What the agent measures covers only the time in which its hooks were in.
     let [counted_before, counted_after] = it.runs.map(|run| {
         let attached = run.jvms.iter().filter(|jvm| jvm.attached);
         attached.map(|jvm| run.counted_time(jvm.pid)).max().unwrap_or(run.duration_ns).0.max(1) as f64
     });
-    let counted = Comparison { scale: if whole_runs { 1.0 } else { counted_before / counted_after }, ..it };
+    let by_counted_time = if whole_runs { 1.0 } else { counted_before / counted_after };
+    let counted = Comparison { scale: by_counted_time * per.as_ref().map_or(1.0, |_| scale / by_time), ..it };
     let totals = [
         Some(it.change("CPU", Unit::Ns, it.runs.map(|run| Some(run.cpu().0)), period)),
         whole_runs.then(|| it.total("elapsed", Unit::Ns, |run| Some(run.duration_ns.0))),
@@ -216,6 +235,7 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
         with_idle: before.with_idle,
         scale,
         whole_runs,
+        per,
         totals: totals
             .into_iter()
             .flatten()
@@ -236,6 +256,10 @@ pub fn diff(before: &Summary, after: &Summary) -> Diff {
             Some(run.tasks.iter().map(|it| (&*it.name, it.cpu_ns.0)).collect())
         }),
         task_counts: counted.task_counts(),
+        waits: it.waits(),
+        locks: it.locks(),
+        queues: it.queues(),
+        findings: it.findings(),
         warnings: it.runs.map(|run| run.warnings.clone()),
         pauses: it
             .by_name(Unit::Ns, exact, |run| listed(run, |jvm| &jvm.pauses, |it| (&it.name, it.total_ns.0))),
@@ -270,6 +294,10 @@ mod tests {
     use crate::profile::summary::{Jvm, Task};
     use crate::profile::testing::profile;
 
+    fn diff(before: &Summary, after: &Summary) -> Diff {
+        super::diff(before, after, None)
+    }
+
     #[test]
     fn a_change_that_sampling_could_explain_is_marked_and_fails_nothing() {
         let run = |a, b| profile(&[("M.a", a), ("M.b", b)]).summary(Measure::Cpu);
@@ -303,6 +331,21 @@ mod tests {
         };
         assert_eq!(diff(&run(100), &run(120)).regression(5.0), None);
         assert_eq!(diff(&run(100), &run(200)).regression(5.0), Some(("the total", 100.0)));
+    }
+
+    #[test]
+    fn twice_the_executions_at_the_same_cost_are_no_change_for_each() {
+        let run = |samples, count, counted| {
+            let mut run = profile(&[("*Tile.compute", samples)]).summary(Measure::Cpu);
+            run.tasks[0] = Task { count: Some(count), unforked: Some(0), ..run.tasks[0].clone() };
+            run.jvms[0].counted_ns = Some(run.duration_ns.scaled(counted));
+            run
+        };
+        let (before, after) = (run(400, 100, 1.0), run(800, 100, 0.5));
+        let each = super::diff(&before, &after, Per::new("T*", [&before, &after]).ok());
+        assert_eq!([each.methods[0].rise(), each.task_counts[0].rise()], [Some(0); 2]);
+        assert_eq!(diff(&before, &after).methods[0].rise(), Some(400_000_000));
+        assert_eq!(Per::new("T*", [&before, &run(400, 0, 1.0)]).err(), Some(1));
     }
 
     #[test]
