@@ -4,20 +4,24 @@
 
 mod agent_alone;
 mod attaching;
+mod comparing;
 mod containers;
 mod errors;
 mod exact;
 mod exports;
 mod figures;
 mod findings;
+mod guides;
 mod harm;
 mod heap;
 mod hostile;
 mod incidents;
 mod installing;
+mod jfr;
 mod jvm;
 mod losses;
 mod names;
+mod page;
 mod reading;
 mod rights;
 mod serve;
