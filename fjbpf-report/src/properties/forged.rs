@@ -8,6 +8,7 @@ use fjbpf_model::event::Event;
 use fjbpf_model::recording::{file_of_chunks, read};
 use fjbpf_properties::{Choices, check};
 
+use crate::export::{Follower, html, jfr};
 use crate::report;
 use crate::report::sections::Section;
 
@@ -95,12 +96,36 @@ fn any_events_can_be_reported(with_results: bool, seeds: u64) {
             }
         }
         let (plain, last) = (records.concat(), choices.pick(&records));
-        let (mut analysis, tail) = (Analysis::default(), choices.damaged(last));
-        read(&file_of_chunks(&[&plain, &plain, &tail])[..], |event| analysis.apply(event)).unwrap();
+        let file = file_of_chunks(&[&plain, &plain, &choices.damaged(last)]);
+        let mut analysis = Analysis::default();
+        read(&file[..], |event| analysis.apply(event)).unwrap();
         let summary =
             analysis.summary(*choices.pick(&[Measure::Cpu, Measure::OffCpu, Measure::Alloc, Measure::Wall]));
         assert!(summary.samples.complete <= summary.samples.total);
         report::write(&summary, Section::all(), 5, &mut std::io::sink()).unwrap();
         serde_json::to_writer(std::io::sink(), &summary).unwrap();
+        // These take longer than all the rest.
+        if choices.below(8) == 0 {
+            let mut page = html::Page::new(&analysis, Measure::Cpu);
+            let followed = follow(&file, &mut page);
+            page.write(&followed.profile, &mut std::io::sink()).unwrap();
+            let mut sink = std::io::sink();
+            let mut recording = jfr::Recording::new(&mut sink);
+            let followed = follow(&file, &mut recording);
+            recording.finish(&followed.profile).unwrap();
+        }
     });
+}
+
+fn follow(file: &[u8], follower: &mut dyn Follower) -> Analysis {
+    let mut analysis = Analysis::default();
+    analysis.profile.keep_trace();
+    read(file, |event| {
+        analysis.apply(event);
+        for traced in analysis.profile.take_trace() {
+            follower.take(&analysis.profile, traced).unwrap();
+        }
+    })
+    .unwrap();
+    analysis
 }

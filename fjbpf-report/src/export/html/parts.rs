@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::links;
 use crate::export::notes;
-use crate::report::headline;
 use crate::report::sections::Section;
 use crate::report::table::{Cell, Row, Table};
 use crate::report::tables::graph::{all_clear, beyond_the_graph};
+use crate::report::{headline, is_trifle};
 
 const MAX_ROWS: usize = 5000;
 /// The page shows this many of each pool's workers, the busiest.
@@ -113,7 +113,8 @@ fn view(analysis: &Analysis, summary: &Summary) -> Value {
             }
             _ => None,
         };
-        let table = section.table(summary);
+        let mut table = section.table(summary);
+        table.rows.sort_by_key(|row| is_trifle(row, section, summary));
         let content = match table.is_empty() {
             true if section.needs_task_log() => no_graph.as_str().into(),
             true => table.if_empty.into(),
