@@ -29,6 +29,8 @@ pub fn apt(packages: &[&str]) -> Result<()> {
         "--yes",
         "--quiet",
         "--no-install-recommends",
+        // A new machine is often busy with its own upgrades.
+        "--option=DPkg::Lock::Timeout=300",
     ];
     run(as_root("env").args(install).args(packages))
 }
