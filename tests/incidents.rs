@@ -64,6 +64,7 @@ sick! {
     a_pool_whose_workers_await_a_queued_task_is_stuck: "queuedOpener",
     a_child_whose_output_is_not_read_is_stuck: "unreadOutput",
     a_loop_round_closed_sockets_is_stuck: "closedPeers",
+    a_second_connection_asked_for_within_the_first_is_stuck: "TokenStore",
     permits_that_are_handed_on_are_exhausted: "fewPermits",
     pools_that_are_left_behind_are_leaked: "leakedPools",
     a_call_of_system_gc_is_blamed: "collectsOften",
@@ -89,6 +90,17 @@ fn a_deadlock_is_told_with_both_sides_and_fails_the_report_that_is_asked_to() {
     let status =
         |kinds| fjbpf(&["report", "--fail-on", kinds]).arg(&recording.path).output().unwrap().status.code();
     assert_eq!(["any", "gc_bound, Stuck", "gc-bound", "deadlock"].map(status), [1, 1, 0, 2].map(Some));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_blocked_event_loop_is_told_with_its_caller_and_its_longest_wait() {
+    let finding = record(&named("Gateway"), "sick", "1").report()["findings"][0].take();
+    let evidence = finding["evidence"].as_str().unwrap();
+    assert!(
+        evidence.contains(", called from Gateway$EventLoop.logRequest:") && evidence.contains(", and up to "),
+        "{finding}"
+    );
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn a_finding_leads_to_its_line_and_a_link_a_reload_and_back_keep_the_view() {
     assert!(first == "Findings" && is_seen == true && line == place && frames[0] == place, "{line} {frames}");
     assert_starts(&at_line, &total(&recording, &["--wall", "--include", place.split(':').next().unwrap()]));
     assert!(reloaded == at_line && back == "");
-    assert_starts(&before, &total(&recording, &[]));
+    // The fault is a wait, so the page opens on the wall clock.
+    assert_starts(&before, &total(&recording, &["--wall"]));
     let [by_link, is_seen] =
         drive(&recording, &[], &[&format!("open |  | {}", text(&address)), TOTAL, "seen | #stacks .total"]);
     assert!(by_link == at_line && is_seen == true, "{by_link}");

@@ -76,8 +76,8 @@ fn the_text_tree_has_one_node_for_a_method_with_its_tiers_and_folds_recursion() 
     );
     let text = recording.text(&["--tree", "--thread", "ForkJoinPool**"]);
     // The workload calls it from one place, and from itself.
-    let nodes: Vec<_> = text.lines().filter(|line| line.ends_with(" Fib.serial")).collect();
-    assert!(nodes.len() == 1 && nodes[0].contains("comp+"), "{text}");
+    let nodes: Vec<_> = text.lines().filter(|line| line.contains(" Fib.serial")).collect();
+    assert!(nodes.len() == 1 && nodes[0].contains("comp+") && nodes[0].ends_with("[recursive]"), "{text}");
     let share: f64 = nodes[0].trim_start().split('%').next().unwrap().parse().unwrap();
     assert!(share > 80.0, "{text}");
 }

@@ -47,9 +47,11 @@ public final class ClickCollector {
 
     private int matchRules(String agent) {
       int best = -1;
-      for (int i = 0; i < rules.size(); i++) {
-        if (rules.get(i).matcher(agent).find()) {
-          best = i;
+      // As many rules as take 20 ms, however fast the machine is.
+      long until = System.nanoTime() + 20_000_000L;
+      for (int i = 0; System.nanoTime() < until; i++) {
+        if (rules.get(i % rules.size()).matcher(agent).find()) {
+          best = i % rules.size();
         }
       }
       return best;

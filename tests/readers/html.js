@@ -1,4 +1,4 @@
-// Reads the HTML export's parts. Given a frame's name, it also searches for that, zooms to it and sorts a table.
+// Reads the HTML export's parts. Given a frame's name, it chooses CPU time, searches for that frame, zooms to it and sorts a table.
 
 import { painted, visit } from "./browser.js";
 
@@ -35,6 +35,7 @@ async function explore(page) {
 }
 
 await visit(file, async (page) => {
+  if (wanted) await page.locator(".switch").getByText("CPU").click();
   /** @type {Record<string, string>} */
   const parts = {};
   for (const part of await page.locator("header, section").all()) {

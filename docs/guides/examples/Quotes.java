@@ -25,7 +25,7 @@ public final class Quotes {
     public static void main(String[] args) throws Exception {
         Quotes quotes = new Quotes();
         ExecutorService http = Executors.newFixedThreadPool(8);
-        Semaphore clients = new Semaphore(12);
+        Semaphore clients = new Semaphore(24);
         for (int request = 0; ; request++) {
             int currency = request % 10;
             clients.acquire();

@@ -7,6 +7,11 @@ use fjbpf_model::units::Nanos;
 
 /// Sentences, safe to print, on how the figures fall short of the whole run.
 pub fn caveats(summary: &Summary, query: &Query) -> Vec<String> {
+    scope(summary, query).iter().chain(&summary.warnings).map(|note| printable(note).into_owned()).collect()
+}
+
+/// What part of the run this is, if it is not all.
+pub fn scope(summary: &Summary, query: &Query) -> Vec<String> {
     let Query { terms, threads, from, to, .. } = query;
     let globs = terms.iter().filter_map(Term::flag);
     let flags: Vec<_> = globs
@@ -18,8 +23,7 @@ pub fn caveats(summary: &Summary, query: &Query) -> Vec<String> {
         .collect();
     let filtered = (!flags.is_empty()).then(|| format!("Filtered by {}.", flags.join(" ")));
     let truncated = summary.truncated.then(|| "The recording is truncated; this is what it holds.".into());
-    let all = filtered.iter().chain(&truncated).chain(&summary.warnings);
-    all.map(|note| printable(note).into_owned()).collect()
+    filtered.into_iter().chain(truncated).collect()
 }
 
 /// Says so if some of the steals have no place in time.

@@ -9,7 +9,7 @@ use fjbpf_model::units::Nanos;
 
 use super::plain::{write, write_table};
 use super::sections::Section;
-use super::table::{Cell, Row};
+use super::table::Cell;
 
 /// A time is a trifle if it is under this share of the run, and under this length too.
 const TRIFLE: (f64, Nanos) = (0.001, Nanos::millis(10));
@@ -34,22 +34,9 @@ fn busy_time(pool: &Pool) -> Nanos {
     sampled.max(states.flatten().sum())
 }
 
-fn least_time(summary: &Summary) -> Nanos {
-    summary.duration_ns.scaled(TRIFLE.0).min(TRIFLE.1)
-}
-
-/// Whether the row has too little time to matter.
-pub fn is_trifle(row: &Row, section: Section, summary: &Summary) -> bool {
-    // A worker that is stuck is busy, and uses no CPU.
-    let matters = |cell: &Cell| {
-        cell.time() >= Some(least_time(summary)) || matches!(cell, Cell::Share(share) if *share >= TRIFLE.0)
-    };
-    WITH_TRIFLES.contains(&section) && !row.cells.iter().any(matters)
-}
-
 /// Shows at most `limit` rows of each section.
 pub fn write_briefly(summary: &Summary, limit: usize, out: &mut dyn Write) -> io::Result<()> {
-    let least = least_time(summary);
+    let least = summary.duration_ns.scaled(TRIFLE.0).min(TRIFLE.1);
     let mut brief = summary.clone();
     brief.pools.retain(|pool| {
         busy_time(pool) >= least || pool.queues.as_ref().is_some_and(|it| it.left_submitted > 0)
@@ -57,10 +44,15 @@ pub fn write_briefly(summary: &Summary, limit: usize, out: &mut dyn Write) -> io
     brief.pools.sort_by_key(|pool| Reverse(busy_time(pool)));
     brief.pools.truncate(MOST_POOLS);
 
+    // A worker that is stuck is busy, and uses no CPU.
+    let matters =
+        |cell: &Cell| cell.time() >= Some(least) || matches!(cell, Cell::Share(share) if *share >= TRIFLE.0);
     write(summary, [], limit, out)?;
     for section in Section::all() {
         let mut table = section.table(if section.is_by_pool() { &brief } else { summary });
-        table.rows.retain(|row| !is_trifle(row, section, summary));
+        if WITH_TRIFLES.contains(&section) {
+            table.rows.retain(|row| row.cells.iter().any(matters));
+        }
         write_table(&table, limit, out)?;
     }
     match summary.pools.len() - brief.pools.len() {

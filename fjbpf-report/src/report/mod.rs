@@ -8,5 +8,5 @@ pub mod strip;
 pub mod table;
 pub mod tables;
 
-pub use brief::{is_trifle, write_briefly};
+pub use brief::write_briefly;
 pub use plain::{headline, write, write_table};

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use fjbpf_analysis::profile::Measure;
 use fjbpf_analysis::profile::summary::Summary;
 use fjbpf_model::text::{count, duration, printable, wrap};
 
@@ -55,7 +56,8 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}", headline(summary).join("\n"))?;
-    if summary.samples.total == 0 {
+    // Time off the CPU takes no samples.
+    if summary.samples.total == 0 && (summary.measure == Measure::Cpu || summary.methods.is_empty()) {
         writeln!(out, "\n{}", no_samples(summary))?;
     }
     sections.into_iter().try_for_each(|section| write_table(&section.table(summary), limit, out))

@@ -93,7 +93,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Tasks => executions(args, &mut out)?,
     };
     written.and_then(|()| out.flush()).map_err(|error| output.failure(error))?;
-    output.publish().map(|()| ExitCode::SUCCESS)
+    output.publish()?;
+    if output.file.is_some() && io::stderr().is_terminal() {
+        say(format_args!("wrote {}", output.path.display()));
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn refuse_what_does_not_fit(args: &Args, format: Format) {

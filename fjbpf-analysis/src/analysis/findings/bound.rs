@@ -4,11 +4,13 @@ use fjbpf_common::frameworks::Meaning;
 use fjbpf_model::units::Nanos;
 
 use super::case::Case;
+use super::contention::is_held_in_idle_wait;
 use super::words::{at, at_call, percent, share};
 use crate::profile::WaitKind;
 
 /// A JVM whose threads have less work than this share of one is idle.
 const IDLE: f64 = 0.05;
+const LIGHT: f64 = 0.5;
 
 pub fn describe(case: &Case) -> Option<String> {
     let (cpu, crews) = (case.cpu(), &case.evidence.crews);
@@ -31,7 +33,8 @@ pub fn describe(case: &Case) -> Option<String> {
             at_call(call.sleeping.place.as_deref(), call.sleeping.call.as_deref()),
         ),
         (_, Some(spot)) if case.mean(cpu) >= IDLE => format!(
-            "Its work mostly runs: it keeps {:.1}{} CPUs busy, {} of that {}.",
+            "{}: it keeps {:.1}{} CPUs busy, {} of that {}.",
+            if case.mean(cpu) < LIGHT { "Its load is light" } else { "Its work mostly runs" },
             case.mean(cpu),
             case.evidence.cpus.map(|cpus| format!(" of {cpus}")).unwrap_or_default(),
             percent(share(spot.time, cpu).min(1.0)),
@@ -45,5 +48,16 @@ pub fn describe(case: &Case) -> Option<String> {
     };
     let compiling = Some(case.jvm.cpu.jit_ns).filter(|it| *it > cpu && case.mean(*it) >= IDLE);
     let warming = compiling.map(|it| format!(" Its JIT compilers keep {:.1} CPUs busy.", case.mean(it)));
-    Some(bound + &warming.unwrap_or_default())
+    let lock = longest_lock_wait(case).filter(|_| call.is_none());
+    Some(bound + &lock.unwrap_or_default() + &warming.unwrap_or_default())
+}
+
+/// A lock may cost its threads too little of their time for a finding, and yet more than all that they do on a CPU.
+fn longest_lock_wait(case: &Case) -> Option<String> {
+    let locks =
+        case.summary.locks.iter().flatten().filter(|it| it.pid == case.jvm.pid && it.kind.can_be_held());
+    let lock = locks.filter(|it| !is_held_in_idle_wait(case, it)).max_by_key(|it| it.wait_ns)?;
+    let (waiting, place) = (case.mean(lock.wait_ns), &lock.waiters.first()?.place);
+    (lock.wait_ns > case.cpu() && waiting >= IDLE)
+        .then(|| format!(" On average {waiting:.1} threads also wait for a lock {}.", at(place.as_deref())))
 }

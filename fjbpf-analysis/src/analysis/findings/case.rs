@@ -5,7 +5,9 @@ use fjbpf_model::units::Nanos;
 use super::pool_case::PoolCase;
 use super::words::{at_call, share};
 use crate::profile::WaitKind;
-use crate::profile::summary::{Crew, CrewKind, CrewWait, Evidence, Executor, Jvm, Summary};
+use crate::profile::summary::{
+    Blocking, Crew, CrewKind, CrewWait, Evidence, Executor, Jvm, Sleeping, Summary,
+};
 
 /// A JVM that wants this share of its CPUs has none to spare.
 const FULL: f64 = 0.85;
@@ -44,6 +46,12 @@ impl<'a> Case<'a> {
 
     pub fn crews(&self) -> impl Iterator<Item = (usize, &'a Crew)> + use<'a> {
         self.evidence.crews.iter().enumerate()
+    }
+
+    /// The heaviest row of the blocked time that is for this wait.
+    pub fn blocking_at(&self, it: &Sleeping) -> Option<&'a Blocking> {
+        let mut rows = self.summary.blocking.iter().flatten();
+        rows.find(|row| row.pid == self.jvm.pid && row.place == it.place && row.wait == it.wait)
     }
 
     pub fn executor_of(&self, crew: &Crew) -> Option<&'a Executor> {

@@ -88,7 +88,7 @@ fn of_lock(case: &Case, lock: &Lock) -> Option<Draft> {
 }
 
 /// Threads may take turns at waiting for work: one polls with the lock, and the others wait for that.
-fn is_held_in_idle_wait(case: &Case, lock: &Lock) -> bool {
+pub fn is_held_in_idle_wait(case: &Case, lock: &Lock) -> bool {
     let Some(holder) = lock.holders.iter().flatten().next() else { return false };
     let there =
         case.summary.blocking.iter().flatten().filter(|it| it.pid == lock.pid && it.place == holder.place);

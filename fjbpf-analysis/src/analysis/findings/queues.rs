@@ -154,13 +154,19 @@ pub fn blocked_event_loops(case: &Case) -> Vec<Draft> {
             .find(|wait| wait.sleeping.place.is_some() && !wait.sleeping.wait.kind.can_be_held())?;
         let (it, mean, cost) =
             (&wait.sleeping, wait.time.scaled(1.0 / wait.count.max(1) as f64), case.mean(wait.time));
+        let longest = case.blocking_at(it).and_then(|row| row.max_ns);
         (cost >= 0.2 && wait.time >= LEAST_LOST && mean >= Nanos::millis(1)).then(|| Draft {
             kind: Kind::HeldUp,
             subject: crew.name.clone(),
             place: it.place.clone(),
             evidence: format!(
-                "The event loop {} slept for {} {}, {} at a time. Meanwhile it served none of its other connections.",
-                crew.name, duration(wait.time), at_call(it.place.as_deref(), it.call.as_deref()), duration(mean),
+                "The event loop {} waited for {} in all {}{}. That is {} at a time on average{}. Meanwhile it served none of its other connections.",
+                crew.name,
+                duration(wait.time),
+                at_call(it.place.as_deref(), it.call.as_deref()),
+                it.caller.as_ref().map(|line| format!(", called from {line}")).unwrap_or_default(),
+                duration(mean),
+                longest.map(|time| format!(", and up to {}", duration(time))).unwrap_or_default(),
             ),
             advice: MOVE_IT.into(),
             weight: share(wait.time, crew.active()),
@@ -185,8 +191,7 @@ pub fn behind_one_thread(case: &Case) -> Vec<Draft> {
         };
         let doing = occupation(server, is_rare)?;
         let taken_up = if doing.wait.is_some() { doing.time } else { server.on_cpu };
-        let mut rows = case.summary.blocking.iter().flatten();
-        let row = rows.find(|row| row.pid == case.jvm.pid && row.place == it.place && row.wait == it.wait)?;
+        let row = case.blocking_at(it)?;
         let (usual, slow) = (row.p50_ns?, row.p99_ns?);
         let is_for_reply = it.wait.kind == WaitKind::Future || it.calls.contains(M::RENDEZVOUS);
         // That the thread had no CPU is no fault of its work's.

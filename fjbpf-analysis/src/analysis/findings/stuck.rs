@@ -30,6 +30,8 @@ const QUIET: f64 = 0.03;
 /// If one sample of the virtual threads stands for more nanoseconds than this, a few that are at work may go unseen.
 const COARSEST_GRAIN: f64 = 5e8;
 const MOST_LINKS_TOLD: usize = 6;
+const ONE_AT_A_TIME: &str =
+    "Give the first connection or permit back before that call asks for a second, or let it use the first.";
 
 /// Why a chain will not move.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -376,17 +378,31 @@ impl<'a> Graph<'a> {
             _ => {}
         }
         let behind = chains.iter().filter(|it| !links.contains(&it.0[0])).count() as u64;
-        sentences.extend(
-            (behind > 0).then(|| format!("That holds up at least {}.", counted(behind, "more thread"))),
-        );
+        let is_beside = |it: &Chain| it.0.len() == 1;
+        sentences.extend((behind > 0).then(|| match chains.iter().all(is_beside) {
+            true => format!("The same goes for at least {}.", counted(behind, "more thread")),
+            false => format!("That holds up at least {}.", counted(behind, "more thread")),
+        }));
+        let roots =
+            chains.iter().filter(|it| is_beside(it)).filter_map(|it| self.parties[it.0[0]].sleeping());
+        let nested: Vec<_> =
+            roots.filter(|it| wants_resource(it)).filter_map(|it| it.nested.as_ref()).collect();
+        sentences.extend(nested.first().map(|it| {
+            format!(
+                "{} of them came to {} a second time, through {}, and so may hold what all of them wait for.",
+                nested.iter().filter(|other| other.through == it.through).count(),
+                it.method,
+                it.through
+            )
+        }));
         let class = links.iter().rev().find_map(|it| self.parties[*it].awaits.as_ref()?.class.clone());
         let is_workers = crew.is_some_and(|crew| crew.kind != CrewKind::Threads);
         Draft {
             kind: Kind::Stuck,
             subject: class.or(is_workers.then(|| name.into())).unwrap_or_else(|| root.name.clone()),
-            place: place.map(String::from),
+            place: nested.first().map(|it| it.through.as_str()).or(place).map(String::from),
             evidence: sentences.join(" "),
-            advice: self.advice(reason, root, links).into(),
+            advice: if nested.is_empty() { self.advice(reason, root, links) } else { ONE_AT_A_TIME }.into(),
             weight: 1.0,
             crews,
         }
@@ -422,7 +438,7 @@ impl<'a> Graph<'a> {
                 "Let go of the lock before waiting: whatever would end the wait may need it."
             }
             _ if sleeping.is_some_and(wants_resource) => {
-                "What it waits for is never given back or taken away. Release in a finally block, never ask for a second while holding one, and see whether the thread at the other end has died."
+                "No permit, connection or room in the queue comes free. Release in a finally block, never ask for a second while holding one, and see whether the queue's consumer has died."
             }
             Reason::NoWorkerLeft => {
                 "Let no task wait for work that needs the same threads. Chain what follows with thenCompose, or run that work on an executor of its own."

@@ -112,11 +112,22 @@ pub struct Started {
 pub struct Sleeping {
     pub wait: Wait,
     pub place: Option<String>,
-    /// The JDK's method that was called there.
+    /// The line that called the method of that place.
+    pub caller: Option<String>,
+    pub nested: Option<Nested>,
+    /// The JDK's method that was called at the place.
     pub call: Option<String>,
     /// What that and the JDK's frames above it mean, and what all the frames do.
     pub calls: Meaning,
     pub frames: Meaning,
+}
+
+/// The method that waits is on the stack twice, and its outer call is past the line that waits. So the thread has had one turn there already.
+#[derive(Clone)]
+pub struct Nested {
+    pub method: String,
+    /// The line by which the outer call leads to the inner one.
+    pub through: String,
 }
 
 /// A crew's time asleep at one line.

@@ -305,6 +305,9 @@ pub struct Call {
     /// All the ways that it was running, where they are merged.
     #[serde(skip)]
     pub tiers: &'static str,
+    /// Its own calls of itself are folded into it, with all that lay between.
+    #[serde(skip)]
+    pub is_recursive: bool,
     #[serde(flatten)]
     pub cost: Cost,
 }

@@ -3,7 +3,7 @@
 use fjbpf_model::event::FrameKind;
 
 use super::{ROOT, Tree};
-use crate::profile::stacks::MethodId;
+use crate::profile::stacks::{MethodId, POOL};
 use crate::profile::summary::Call;
 
 pub struct Walk<'a> {
@@ -164,6 +164,8 @@ impl Tree<'_> {
                 name,
                 tier,
                 tiers: several_tiers(kinds).unwrap_or(tier),
+                is_recursive: self.node(heaviest).method != POOL
+                    && shares().any(|(place, _)| self.node(place).folded_kinds != 0),
                 cost: self.measure.cost(own, total),
             };
             Some(Branch { call, shares: shares().collect() })

@@ -137,7 +137,8 @@ impl<'a> Tree<'a> {
         Self { stacks, leaves, measure, folds_pool, nodes }
     }
 
-    /// A call of a method that is among its callers counts as that caller.
+    /// A call of a method that is among its callers counts as that caller. That hides the calls between the two. So if there are
+    /// any, a method that is on no stack more than twice is left as it is.
     pub fn without_recursion(self, known: &OnceCell<Shape>) -> Self {
         let Shape(nodes) = known.get_or_init(|| self.fold_recursion()).clone();
         Self { nodes, ..self }
@@ -146,7 +147,7 @@ impl<'a> Tree<'a> {
     fn fold_recursion(&self) -> Shape {
         // The new nodes from the root to the current one at `depth`, and where on that path each method last was.
         let (mut path, mut depth, mut depths) = (vec![ROOT], 0, vec![0; self.stacks.method_count()]);
-        let (mut nodes, mut undo) = (Node::roots(0), Vec::new());
+        let (mut nodes, mut undo, most_calls) = (Node::roots(0), Vec::new(), self.most_calls_on_a_stack());
         self.depth_first(|place, is_entering| {
             let Node { frame, method, own, .. } = *self.node(place);
             let last = &mut depths[method.0 as usize];
@@ -162,7 +163,12 @@ impl<'a> Tree<'a> {
             undo.push((depth, path[depth + 1], *last));
             // The pool's frames stand between tasks, and are no recursion.
             let nearest = if method == POOL { depth } else { *last };
-            if (1..=depth).contains(&nearest) && nodes[path[nearest] as usize].method == method {
+            let method_at = |depth: usize| nodes[path[depth] as usize].method;
+            let hides_calls = || (nearest + 1..=depth).any(|between| method_at(between) != POOL);
+            if (1..=depth).contains(&nearest)
+                && method_at(nearest) == method
+                && (most_calls[method.0 as usize] > 2 || !hides_calls())
+            {
                 depth = nearest;
                 nodes[path[depth] as usize].folded_kinds |= 1 << self.stacks.frame(frame).kind as u8;
             } else {
@@ -172,6 +178,17 @@ impl<'a> Tree<'a> {
             nodes[path[depth] as usize].weigh(own);
         });
         Shape::totalled(nodes)
+    }
+
+    /// By method.
+    fn most_calls_on_a_stack(&self) -> Vec<u32> {
+        let [mut open, mut most] = [0; 2].map(|none| vec![none; self.stacks.method_count()]);
+        self.depth_first(|place, is_entering| {
+            let method = self.node(place).method.0 as usize;
+            open[method] = if is_entering { open[method] + 1 } else { open[method] - 1 };
+            most[method] = most[method].max(open[method]);
+        });
+        most
     }
 
     /// Visits each node as it is entered and as it is left.
@@ -254,6 +271,13 @@ mod tests {
             read(&FIB, true, |tree| tree.branches(&Walk::default())),
             "[fork/join pool] 0/9, >F.compute 0/9, >>F.add 6/6, >>[fork/join pool] 3/3, M.main 0/1, >F.add 1/1"
         );
+    }
+
+    #[test]
+    fn a_method_that_is_entered_once_more_keeps_the_calls_between_and_deeper_recursion_is_folded() {
+        let folded = |stack| read(&[(stack, 1)], true, |tree| tree.branches(&Walk::default()));
+        assert_eq!(folded("D.query D.map D.query"), "D.query 0/1, >D.map 0/1, >>D.query 1/1");
+        assert_eq!(folded("D.query D.map D.query D.map D.query"), "D.query 1/1");
     }
 
     #[test]

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::links;
 use crate::export::notes;
+use crate::report::headline;
 use crate::report::sections::Section;
 use crate::report::table::{Cell, Row, Table};
 use crate::report::tables::graph::{all_clear, beyond_the_graph};
-use crate::report::{headline, is_trifle};
 
 const MAX_ROWS: usize = 5000;
 /// The page shows this many of each pool's workers, the busiest.
@@ -52,8 +52,9 @@ pub fn page(analysis: &Analysis, measure: Measure) -> Value {
     json!({
         "title": headline(&summary)[0].split("   ").collect::<Vec<_>>().join(" · "),
         "figures": figures(&summary),
-        "caveats": notes::caveats(&summary, profile.query()),
-        "measure": measure,
+        "caveats": notes::scope(&summary, profile.query()),
+        "warnings": summary.warnings,
+        "measure": opening_measure(&summary),
         "measures": measures.collect::<Vec<_>>(),
         "with_idle": summary.with_idle,
         "from_ns": profile.range().beginning(),
@@ -63,6 +64,14 @@ pub fn page(analysis: &Analysis, measure: Measure) -> Value {
         "pool_names": pools.collect::<Vec<_>>(),
         "views": views,
     })
+}
+
+/// CPU time shows nothing of a fault that keeps threads waiting.
+fn opening_measure(summary: &Summary) -> Measure {
+    let worst = summary.findings.iter().flatten().next();
+    let waits = summary.blocking.iter().flatten().filter(|it| worst.is_some_and(|worst| worst.pid == it.pid));
+    let waited: Nanos = waits.filter(|it| !it.wait.idle).map(|it| it.time_ns).sum();
+    if summary.measure == Measure::Cpu && waited > summary.cpu() { Measure::Wall } else { summary.measure }
 }
 
 /// The report's sections, for all processes or for one.
@@ -113,8 +122,7 @@ fn view(analysis: &Analysis, summary: &Summary) -> Value {
             }
             _ => None,
         };
-        let mut table = section.table(summary);
-        table.rows.sort_by_key(|row| is_trifle(row, section, summary));
+        let table = section.table(summary);
         let content = match table.is_empty() {
             true if section.needs_task_log() => no_graph.as_str().into(),
             true => table.if_empty.into(),

@@ -9,6 +9,7 @@ use crate::report::table::{About, Cell, Row, Table};
 
 /// Deeper calls are numbered rather than indented further.
 const MAX_INDENT: usize = 24;
+const RECURSIVE: &str = "[recursive]";
 
 pub fn amount(measure: Measure, amount: u64) -> Cell {
     if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
@@ -159,9 +160,10 @@ pub fn call_tree(calls: &[Call], summary: &Summary, limit: usize) -> Table {
     kept.truncate(limit);
     kept.sort_unstable();
     let rows = kept.iter().map(|index| {
-        let (Call { depth, name, tiers, cost, .. }, indent) =
+        let (Call { depth, name, tiers, cost, is_recursive, .. }, indent) =
             (&calls[*index], " ".repeat(calls[*index].depth.min(MAX_INDENT)));
         let [own, total] = cost.amounts();
+        let name = if *is_recursive { format!("{name} {RECURSIVE}") } else { name.clone() };
         let name =
             if *depth > MAX_INDENT { format!("{indent}[{depth}] {name}") } else { format!("{indent}{name}") };
         Row::new(
@@ -180,6 +182,9 @@ pub fn call_tree(calls: &[Call], summary: &Summary, limit: usize) -> Table {
         notes: (more > 0)
             .then(|| format!("... and {more} lighter calls; `fjbpf report --tree -n ROWS` shows more, with every native frame"))
             .into_iter()
+            .chain(kept.iter().any(|index| calls[*index].is_recursive).then(|| {
+                format!("{RECURSIVE} includes its inner calls and hides the way to them; `z` in `fjbpf view` unfolds that.")
+            }))
             .collect(),
         ..Table::new("Call tree", "CALL", &["SHARE", "TOTAL", "SELF", "TIER"], rows)
     }

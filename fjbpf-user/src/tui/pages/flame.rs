@@ -65,6 +65,7 @@ fn content(choice: &Choice, inverted: bool, least: f64, by_name: bool) -> Conten
     let has_top = from.is_none() && zoom.is_empty() && all.0 > 0;
     let top = has_top.then(|| Call {
         tiers: "",
+        is_recursive: false,
         depth: 0,
         name: "all".into(),
         tier: "",

@@ -10,6 +10,7 @@ use fjbpf_model::text::{common_name, without_numbers};
 use fjbpf_model::units::{Nanos, Tid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::callers;
 use crate::profile::catalog::{ProcessIndex, ThreadIndex, VIRTUAL_THREADS};
 use crate::profile::classifier::SiteIndex;
 use crate::profile::observed::jvm_thread_kind;
@@ -46,6 +47,8 @@ pub fn sleeping(stacks: &Stacks, stack: StackId, wait: Wait) -> Sleeping {
     Sleeping {
         wait,
         place: stacks.place(stack),
+        caller: callers::caller(stacks, stack),
+        nested: callers::nested(stacks, stack),
         call: stacks.jdk_call(stack).map(|frame| frame.name.clone()),
         calls: sleeps::calls(frames.clone()),
         frames: frames.map(|frame| frame.meaning()).collect(),

@@ -1,5 +1,6 @@
 //! Gathers what the findings need of one JVM.
 
+mod callers;
 mod crews;
 mod exceptions;
 mod parties;

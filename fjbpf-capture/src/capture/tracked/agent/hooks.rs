@@ -159,11 +159,9 @@ impl Hooks {
             && (is_last || !subject.handle.as_ref().is_some_and(Handle::is_young))
         {
             self.is_said_to_be_observed = true;
-            let why = anyhow!(
-                "it has no fork/join workers so far, virtual threads' carriers aside; --attach would add exact \
-                 counts and steals from the first task or virtual thread on, and time its executors' tasks"
-            );
-            subject.warn(capture, "is observed without the agent", &why);
+            let why =
+                anyhow!("it has no fork/join workers so far; --attach would add exact counts of other tasks");
+            subject.warn(capture, "needs no agent", &why);
         }
     }
 

@@ -2,7 +2,6 @@
 
 import { page } from "./data.js";
 import { element, note } from "./dom.js";
-import { percent } from "./format.js";
 import { hasStacks, stackListing, stacksLink, withLinks } from "./links.js";
 
 /** @param {Finding} finding */
@@ -29,7 +28,7 @@ export function drawFinding({
     "",
     element("mark", "", kind),
     stacksLink(subject, target),
-    element("span", "status", `about ${percent(weight)} of the time at stake`),
+    element("span", "status", `an estimated ${Math.round(100 * weight)}% of the time`),
   );
   const where = place === null ? [] : [", at ", hasPlace ? stacksLink(place, target) : place];
   return element(

@@ -1,6 +1,6 @@
 // Puts the page together.
 
-import { follow, showSection } from "./address.js";
+import { asked, follow, showSection } from "./address.js";
 import { page } from "./data.js";
 import { element, link } from "./dom.js";
 import { chosenParts } from "./sections.js";
@@ -35,6 +35,13 @@ function drawHeader() {
   return element("header", "", element("h1", "", page.title), element("dl", "", ...figures), ...caveats);
 }
 
+/** One that is about a process begins with its pid. */
+function drawWarnings() {
+  const isOthers = (/** @type {string} */ text) =>
+    asked("pid") && text.startsWith("pid ") && !text.startsWith(`pid ${asked("pid")} `);
+  return page.warnings.filter((text) => !isOthers(text)).map((text) => element("p", "note", `Note: ${text}`));
+}
+
 function drawPage() {
   const [main, links, toolbar] = [element("main"), element("div"), drawToolbar()];
   const contents = element("details", "", element("summary", "", "Sections"), links);
@@ -57,6 +64,7 @@ function drawPage() {
     );
     const missing = parts.filter((it) => typeof it.content === "string");
     main.replaceChildren(...shown.map(({ id, title, content }) => section(id, title, content)));
+    main.firstElementChild?.append(...drawWarnings());
     if (missing.length > 0) main.append(missingParts(missing));
     links.replaceChildren(...shown.map(({ id, title }) => link(title, id)));
   });

@@ -45,15 +45,18 @@ function linesTable() {
 function heaviestStacks() {
   const [{ own, leaves, total }, callers] = [selection(), withNative() ? tree.callers : tree.javaCallers];
   const heaviest = leaves.toSorted((a, b) => own[b] - own[a]).slice(0, HEAVIEST_STACKS);
-  const listings = heaviest.map((leaf, rank) => {
-    const frames = () => {
-      const lines = [];
-      for (let node = leaf; node > 0; node = callers[node]) lines.push(tree.line(node));
-      return lines.reverse();
-    };
+  const stacks = heaviest.map((leaf) => {
+    const lines = [];
+    for (let node = leaf; node > 0; node = callers[node]) lines.push(tree.line(node));
     const from = [0, leaf].includes(usersLines[leaf]) ? "" : ` from ${tree.line(usersLines[leaf])}`;
-    const title = `${amountOf(own[leaf], total)} in ${tree.line(leaf)}${from}`;
-    return stackListing(title, frames, {}, rank === 0 && FOCUS.some(asked));
+    return { leaf, lines, end: `${tree.line(leaf)}${from}` };
+  });
+  const listings = stacks.map(({ leaf, lines, end }, rank) => {
+    // Stacks that end alike are told apart by the innermost line that only one of them has.
+    const alike = stacks.filter((it) => it.leaf !== leaf && it.end === end);
+    const through = alike.length > 0 && lines.find((line) => !alike.some((it) => it.lines.includes(line)));
+    const title = `${amountOf(own[leaf], total)} in ${end}${through ? `, through ${through}` : ""}`;
+    return stackListing(title, () => lines.toReversed(), {}, rank === 0 && FOCUS.some(asked));
   });
   return [element("h3", "", `The heaviest of ${count(leaves.length)} different stacks`), ...listings];
 }

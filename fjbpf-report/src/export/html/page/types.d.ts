@@ -4,6 +4,7 @@ interface Page {
   title: string;
   figures: [label: string, value: string | null][];
   caveats: string[];
+  warnings: string[];
   measure: string;
   measures: [id: string, label: string, weighedBy: string][];
   with_idle: boolean;
