@@ -5,10 +5,10 @@ use std::thread::Scope;
 
 use minicbor::Decoder;
 
-use crate::event::Event;
+use crate::event::{Event, Sample, Stack};
 
 /// Events cross between the threads in batches of this many, and so many batches may wait.
-const BATCH: usize = 512;
+const BATCH: usize = 4096;
 const WAITING: usize = 16;
 
 /// A chunk whose checksum is right.
@@ -17,8 +17,54 @@ pub struct Chunk {
     pub plain_len: usize,
 }
 
+/// Events in their order. Moving memory from one core to another costs as much as decoding it, so the common kinds, which are far
+/// smaller than an [`Event`], have lists of their own.
+#[derive(Default)]
+struct Batch {
+    order: Vec<List>,
+    stacks: Vec<Stack>,
+    samples: Vec<Sample>,
+    others: Vec<Event>,
+}
+
+enum List {
+    Stacks,
+    Samples,
+    Others,
+}
+
+impl Batch {
+    fn push(&mut self, event: Event) {
+        let list = match event {
+            Event::Stack(it) => {
+                self.stacks.push(it);
+                List::Stacks
+            }
+            Event::Sample(it) => {
+                self.samples.push(it);
+                List::Samples
+            }
+            other => {
+                self.others.push(other);
+                List::Others
+            }
+        };
+        self.order.push(list);
+    }
+
+    fn into_events(self) -> impl Iterator<Item = Event> {
+        let (mut stacks, mut samples, mut others) =
+            (self.stacks.into_iter(), self.samples.into_iter(), self.others.into_iter());
+        self.order.into_iter().filter_map(move |list| match list {
+            List::Stacks => stacks.next().map(Event::Stack),
+            List::Samples => samples.next().map(Event::Sample),
+            List::Others => others.next(),
+        })
+    }
+}
+
 enum Decoded {
-    Events(Vec<Event>),
+    Events(Batch),
     /// A chunk is over. It tells whether all of it could be read.
     End(bool),
 }
@@ -43,7 +89,7 @@ impl Decoding {
     pub fn take(&self, deliver: &mut impl FnMut(Event)) -> bool {
         for decoded in &self.decoded {
             match decoded {
-                Decoded::Events(events) => events.into_iter().for_each(&mut *deliver),
+                Decoded::Events(events) => events.into_events().for_each(&mut *deliver),
                 Decoded::End(is_sound) => return is_sound,
             }
         }
@@ -52,11 +98,11 @@ impl Decoding {
 }
 
 fn send_events(chunk: &Chunk, out: &SyncSender<Decoded>) {
-    let mut batch = Vec::with_capacity(BATCH);
+    let mut batch = Batch::default();
     let mut add = |event| {
         batch.push(event);
-        if batch.len() == BATCH {
-            let _ = out.send(Decoded::Events(std::mem::replace(&mut batch, Vec::with_capacity(BATCH))));
+        if batch.order.len() == BATCH {
+            let _ = out.send(Decoded::Events(std::mem::take(&mut batch)));
         }
     };
     let plain = zstd::bulk::decompress(&chunk.compressed, chunk.plain_len);
