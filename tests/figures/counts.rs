@@ -87,7 +87,7 @@ fn types_past_the_agents_room_have_no_count_and_the_page_keeps_the_heaviest_meth
     let page = jdk::succeed(fjbpf(&["export", "-f", "html", "-o", "-"]).arg(&recording.path));
     let data = line_with(&page, "id=\"page-data\"").split_once('>').unwrap().1.trim_end_matches("</script>");
     let data: Value = serde_json::from_str(data).unwrap();
-    let shown = row(&data["sections"], "id", "hot-spots")["table"]["rows"].clone();
+    let shown = row(&data["views"][""]["sections"], "id", "hot-spots")["table"]["rows"].clone();
     let mut methods = list(&report["methods"]).to_vec();
     assert!(methods.len() > list(&shown).len());
     for column in ["self_ns", "total_ns"] {
