@@ -44,7 +44,7 @@ fn a_finding_leads_to_its_line_and_a_link_a_reload_and_back_keep_the_view() {
     let recording = saved("callUnderLock");
     let whole = recording.report();
     let place = text(&whole["findings"][0]["place"]);
-    let [first, is_seen, at_line, line, frames, address, reloaded, back, before] = drive(
+    let [first, is_seen, at_line, line, frames, address, reloaded, back, before, hottest] = drive(
         &recording,
         &[],
         &[
@@ -60,6 +60,7 @@ fn a_finding_leads_to_its_line_and_a_link_a_reload_and_back_keep_the_view() {
             "back",
             "address",
             TOTAL,
+            "text | #hot-spots tbody tr",
         ],
     );
     assert!(first == "Findings" && is_seen == true && line == place && frames[0] == place, "{line} {frames}");
@@ -67,6 +68,7 @@ fn a_finding_leads_to_its_line_and_a_link_a_reload_and_back_keep_the_view() {
     assert!(reloaded == at_line && back == "");
     // The fault is a wait, so the page opens on the wall clock.
     assert_starts(&before, &total(&recording, &["--wall"]));
+    assert_says(&hottest, &["Incidents.lambda$callUnderLock"]);
     let [by_link, is_seen] =
         drive(&recording, &[], &[&format!("open |  | {}", text(&address)), TOTAL, "seen | #stacks .total"]);
     assert!(by_link == at_line && is_seen == true, "{by_link}");

@@ -88,7 +88,8 @@ fn types_past_the_agents_room_have_no_count_and_the_page_keeps_the_heaviest_meth
     let data = line_with(&page, "id=\"page-data\"").split_once('>').unwrap().1.trim_end_matches("</script>");
     let data: Value = serde_json::from_str(data).unwrap();
     let shown = row(&data["views"][""]["sections"], "id", "hot-spots")["table"]["rows"].clone();
-    let mut methods = list(&report["methods"]).to_vec();
+    // The page charges native code to the Java method that called it.
+    let mut methods: Vec<_> = list(&report["methods"]).iter().filter(|it| !it["tiers"].is_null()).collect();
     assert!(methods.len() > list(&shown).len());
     for column in ["self_ns", "total_ns"] {
         methods.sort_by_key(|it| std::cmp::Reverse(number(&it[column])));

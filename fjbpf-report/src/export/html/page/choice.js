@@ -14,7 +14,8 @@ export const SELECTING = [...SCOPE, ...FOCUS, ...WEIGHING];
 /** @param {string[]} keys */
 export const without = (keys) => Object.fromEntries(keys.map((key) => [key, null]));
 
-export const measure = () => page.measures.find(([id]) => id === asked("measure"))?.[0] ?? page.measure;
+export const measure = () =>
+  page.measures.find(([id]) => id === asked("measure"))?.[0] ?? page.opening_measure;
 export const withIdle = () => (asked("idle") ? asked("idle") === "1" : page.with_idle);
 export const withNative = () => asked("native") === "1";
 export const weighedBy = () => page.measures.find(([id]) => id === measure())?.[2] ?? "";

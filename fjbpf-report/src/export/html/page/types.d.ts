@@ -5,7 +5,9 @@ interface Page {
   figures: [label: string, value: string | null][];
   caveats: string[];
   warnings: string[];
+  /** That of the report's own table of hot spots. */
   measure: string;
+  opening_measure: string;
   measures: [id: string, label: string, weighedBy: string][];
   with_idle: boolean;
   /** When it begins: by the recording machine's clock as if that were UTC, and from the start of the run. */
