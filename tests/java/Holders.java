@@ -15,7 +15,7 @@ import java.util.function.Consumer;
  * Each kind of lock, with one thread that holds it in a method named "inside" and others that wait for it. In "outside" that
  * thread holds nothing. The argument is "platform" or "virtual".
  *
- * <p>At first the holders are stuck. In the next step they sleep under their locks, and in the last they run, for a tenth of a
+ * <p>At first the holders are stuck. In the next step they sleep under their locks, and in the last they run, for under a
  * millisecond at a time and for longer outside. It prints how long the waits took by its own clock.
  */
 public final class Holders {
@@ -23,6 +23,11 @@ public final class Holders {
 
     static ThreadFactory threads = Thread::new;
     static long asleepNanos = 40_000_000;
+    /**
+     * One look at the heap that meets a hand-over stands for 50 ms of each waiter. A holder runs for long enough that the waits
+     * for it come to many times that, also on a fast machine.
+     */
+    static int steps = 400_000;
     static volatile long end;
     static volatile Runnable initialiser;
 
@@ -129,13 +134,13 @@ public final class Holders {
 
     static void insideRunning() {
         long x = Stage.sink | 1;
-        for (int i = 0; i < 60_000; i++) x ^= (x << 13) + (x >>> 7) + i;
+        for (int i = 0; i < steps; i++) x ^= (x << 13) + (x >>> 7) + i;
         Stage.sink = x;
     }
 
     static void outsideRunning() {
         long x = Stage.sink | 1;
-        for (int i = 0; i < 90_000; i++) x ^= (x << 13) + (x >>> 7) + i;
+        for (int i = 0; i < steps + steps / 2; i++) x ^= (x << 13) + (x >>> 7) + i;
         Stage.sink = x;
     }
 
@@ -191,6 +196,7 @@ public final class Holders {
             // On a busy machine a hand-over takes milliseconds, in which this program's clock runs on though nobody waits for the lock.
             // A sample that meets one also stands for far longer than it lasts. So they are kept to a small part of the time.
             asleepNanos = 160_000_000;
+            steps = 60_000;
         }
         // Beside so many other readings, virtual threads are sampled only about ten times a second and their locks five times.
         // The steps are long enough for the error of so few samples to be well within the test's bounds.
