@@ -19,16 +19,17 @@ on_every_jdk! {
 pub const CHURN: [&str; 4] = ["-XX:ReservedCodeCacheSize=4m", "-XX:+UseSerialGC", "-Xmx32m", "Churn"];
 
 fn code_that_takes_unloaded_codes_place_has_its_own_name(version: u32) {
-    let mut workload = Program::ready(&mut jdk::java(version, &CHURN));
-    let (recording, pid) = (Recording::new(), workload.pid());
-    let mut recorder = recording.start(pid, &["--attach"]);
-    let map = || fs::read_to_string(format!("/tmp/perf-{pid}.map")).unwrap_or_default();
+    let recording = Recording::new();
+    let log = recording.path.with_file_name("compilations");
+    let logging = ["-XX:+LogCompilation", &format!("-XX:LogFile={}", log.display())];
+    let mut workload = Program::ready(&mut jdk::java(version, &[&logging[..], &CHURN].concat()));
+    let mut recorder = recording.start(workload.pid(), &["--attach"]);
     wait_until("compiled code has had its place reused many times", || {
         let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for (address, name) in map()
-            .lines()
-            .filter_map(|line| Some((line.split(' ').next()?, line.split_once("$Gen")?.1.get(..6)?)))
-        {
+        let log = fs::read_to_string(&log).unwrap_or_default();
+        for (address, name) in log.lines().filter_map(|line| {
+            Some((line.split_once(" entry='")?.1.split('\'').next()?, line.split_once("$Gen")?.1.get(..6)?))
+        }) {
             names.entry(address.into()).or_default().insert(name.into());
         }
         std::thread::sleep(Duration::from_millis(200));

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use fjbpf_common::agent::{ATTACHED_OPTION, LAUNCHED_OPTION, Shared, UNCLAIMED, VERSION, extra};
 use jni::objects::JObject;
 use jni::refs::Global;
@@ -17,7 +17,7 @@ use crate::hooks::Hooks;
 use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
 use crate::origins::Origins;
-use crate::perf_map::{Detail, PerfMap, has_unsafe_code_events};
+use crate::perf_map::{Detail, PerfMap, SAFE_WITH_HOOKS_SINCE};
 use crate::program_sites::Wishes;
 use crate::slots::Slots;
 use crate::steals::Steals;
@@ -111,7 +111,11 @@ impl Agent {
             executors: Executors::new(shared),
             origins: Origins::default(),
             hooks: Hooks::new(jvmti, java_version, shared, live, natives),
-            map: PerfMap::new(if let Mode::Alone(detail) = mode { detail } else { Detail::Lines }),
+            map: PerfMap::new(match mode {
+                Mode::Alone(detail) => detail,
+                _ if java_version < SAFE_WITH_HOOKS_SINCE => Detail::Stubs,
+                _ => Detail::Lines,
+            }),
             notes: Notes::new(shared),
             slots: Slots::new(shared),
             steals: Steals::new(shared),
@@ -172,11 +176,8 @@ impl Agent {
 
     /// `report` comes before the map is written, which takes long in a large JVM.
     fn engage(&self, env: &mut Env, report: impl FnOnce(Result<()>)) {
-        let vm_version = self.jvmti.vm_version().unwrap_or_default();
         // Before the hooks, since the JVM starts to recompile as soon as the first is in.
-        let hears_code =
-            self.jvmti.java_version().is_ok_and(|java| !has_unsafe_code_events(java, &vm_version))
-                && PerfMap::listen(self.jvmti).is_ok();
+        let hears_code = self.map.listen(self.jvmti).is_ok();
         let hooked = self.hook(env).inspect_err(|_| self.end_map());
         let writes_map = hears_code && hooked.is_ok();
         report(hooked);
@@ -187,6 +188,11 @@ impl Agent {
     }
 
     fn hook(&self, env: &mut Env) -> Result<()> {
+        ensure!(
+            !matches!(self.mode, Mode::Alone(_)) || self.jvmti.java_version()? >= SAFE_WITH_HOOKS_SINCE,
+            "the agent is at work there alone, writing a perf map, and before JDK {SAFE_WITH_HOOKS_SINCE} hooks could then \
+            crash the JVM; restart it without the agent"
+        );
         if self.thread_group.get().is_none() {
             let group = self.jvmti.system_thread_group(env)?;
             let _ = self.thread_group.set(env.new_global_ref(group)?);

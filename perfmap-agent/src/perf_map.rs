@@ -5,18 +5,23 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use fjbpf_common::names::stable_class_name;
 
-use crate::jvm::{Event, Jvmti, MethodId};
+use crate::jvm::{Event, Jvmti, MethodId, unset_flag};
 use crate::lock;
 use crate::map_file::{Fingerprint, MapFile};
 
-const EVENTS: [Event; 2] = [Event::DynamicCodeGenerated, Event::CompiledMethodLoad];
+/// Before this version, a JVM that reports compiled methods can crash when a class is replaced. The report of an old
+/// method makes it grow the class's table of method ids, and free the old table while a compiler thread reads that.
+pub const SAFE_WITH_HOOKS_SINCE: u32 = 23;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
+    /// Only the JVM's own stubs.
+    Stubs,
     /// One symbol for each compiled method.
     Methods,
     /// One for each run of instructions from one source line, named after the innermost inlined method.
@@ -47,9 +52,24 @@ impl PerfMap {
         Self { detail, file: Mutex::new(None), earlier: Mutex::new(None) }
     }
 
+    fn events(&self) -> impl Iterator<Item = Event> {
+        let methods = (self.detail != Detail::Stubs).then_some(Event::CompiledMethodLoad);
+        [Event::DynamicCodeGenerated].into_iter().chain(methods)
+    }
+
     /// Even with no file, this makes the compilers record inlining between safepoints too.
-    pub fn listen(jvmti: Jvmti) -> Result<()> {
-        EVENTS.into_iter().try_for_each(|event| jvmti.enable(event, true))
+    pub fn listen(&self, jvmti: Jvmti) -> Result<()> {
+        self.record_all_inlining(true);
+        self.events().try_for_each(|event| jvmti.enable(event, true))
+    }
+
+    /// A JVM that reports its compiled methods does so unasked.
+    fn record_all_inlining(&self, is_on: bool) {
+        if self.detail == Detail::Stubs
+            && let Some(flag) = unset_flag(c"DebugNonSafepoints")
+        {
+            flag.store(is_on, Relaxed);
+        }
     }
 
     /// Where another tool has written a map, it fails, unless it `may_join` that one.
@@ -57,19 +77,20 @@ impl PerfMap {
         if lock(&self.file).is_some() {
             return Ok(());
         }
-        Self::listen(jvmti)?;
+        self.listen(jvmti)?;
         let path = PathBuf::from(format!("/tmp/perf-{}.map", std::process::id()));
         let file = match MapFile::create(path.clone(), *lock(&self.earlier)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && may_join => MapFile::join(path),
             created => created,
         };
         *lock(&self.file) = Some(file?);
-        EVENTS.into_iter().try_for_each(|event| jvmti.replay(event))
+        self.events().try_for_each(|event| jvmti.replay(event))
     }
 
     /// The file stays, because `perf report` reads it afterwards.
     pub fn stop(&self, jvmti: Jvmti) {
-        for event in EVENTS {
+        self.record_all_inlining(false);
+        for event in self.events() {
             let _ = jvmti.enable(event, false);
         }
         let file = lock(&self.file).take();
@@ -124,24 +145,7 @@ impl PerfMap {
     }
 }
 
-/// JDK 8 before update 382 can crash while it reports compiled code (JDK-8305165). Its HotSpot is `25.UPDATE`.
-pub fn has_unsafe_code_events(java_version: u32, vm_version: &str) -> bool {
-    let update = vm_version.split(['.', '-']).nth(1).and_then(|update| update.parse::<u32>().ok());
-    java_version == 8 && update.is_none_or(|update| update < 382)
-}
-
 fn method_name(jvmti: Jvmti, method: MethodId) -> Option<String> {
     let (holder, (name, _)) = (jvmti.holder_name(method).ok()?, jvmti.name_and_descriptor(method).ok()?);
     Some(format!("{}.{name}", stable_class_name(&holder)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_old_updates_of_jdk_8_are_spared_code_events() {
-        let jvms = [(8, "25.372-b07"), (8, "25.382-b05"), (25, "25.0.3+9-LTS")];
-        assert_eq!(jvms.map(|(java, vm)| has_unsafe_code_events(java, vm)), [true, false, false]);
-    }
 }

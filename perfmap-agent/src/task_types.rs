@@ -50,8 +50,9 @@ impl TaskTypes {
 
     /// A type named after the innermost of the user's methods on this thread's stack.
     pub fn of_caller(&self, jvmti: Jvmti) -> Option<u32> {
-        let stack = jvmti.stack::<CALLER_DEPTH>().ok()?;
+        // One thread at a time: before JDK 23, two that ask for the ids of replaced methods can crash the JVM.
         let mut callers = lock(&self.callers);
+        let stack = jvmti.stack::<CALLER_DEPTH>().ok()?;
         if callers.len() > MAX_CALLERS {
             callers.clear();
         }

@@ -106,13 +106,6 @@ impl Jvmti {
         Ok((version.cast_unsigned() >> 16 & 0xfff).max(8))
     }
 
-    pub fn vm_version(self) -> Result<String> {
-        let mut value = null_mut();
-        call!(self, GetSystemProperty, c"java.vm.version".as_ptr(), &mut value);
-        // SAFETY: the call gave a new string.
-        Ok(unsafe { self.take_text(value) })
-    }
-
     pub fn enable(self, event: Event, on: bool) -> Result<()> {
         call!(self, SetEventNotificationMode, on.into(), event as _, null_mut());
         Ok(())

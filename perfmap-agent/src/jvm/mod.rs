@@ -3,10 +3,12 @@
 
 mod daemon;
 mod entry;
+mod flags;
 mod jvmti;
 mod natives;
 
 pub use daemon::Daemon;
+pub use flags::unset_flag;
 pub use jvmti::{Event, Frame, Jvmti, MethodId};
 
 /// Runs code that the JVM called. A panic must not cross into it.
