@@ -249,7 +249,9 @@ fn slow_to_reach_its_safepoints_so_far() {
 }
 
 fn with_descriptors(left: &str) -> Program {
-    Program::ready(&mut wrapped(&["prlimit", "--nofile=64:64"], &cramped(17, &[], &["descriptors", left])))
+    // Otherwise the JVM now and then has a file of its cgroup open, and that descriptor comes free later.
+    let java = cramped(17, &["-XX:-UseContainerSupport"], &["descriptors", left]);
+    Program::ready(&mut wrapped(&["prlimit", "--nofile=64:64"], &java))
 }
 
 #[test]
