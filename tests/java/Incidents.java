@@ -221,7 +221,7 @@ public final class Incidents {
             int first = sick ? ThreadLocalRandom.current().nextInt(2) : 0;
             if (sick) {
                 synchronized (accounts[first]) {
-                    remoteCall(1);
+                    remoteCall(12); // Longer than the pause below, so that the clients soon meet.
                     transfer(accounts[first], accounts[1 - first]);
                 }
             } else {
