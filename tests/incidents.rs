@@ -12,6 +12,10 @@ use crate::support::{fjbpf, jdk, scratch};
 
 /// At the default rate.
 fn record(it: &Incident, health: &str, size: &str) -> Recording {
+    record_for("2600ms", it, health, size)
+}
+
+fn record_for(time: &str, it: &Incident, health: &str, size: &str) -> Recording {
     let (classes, recording) = (scratch(), Recording::new());
     let mut words = it.flags.clone();
     if it.report.is_some() {
@@ -24,7 +28,7 @@ fn record(it: &Incident, health: &str, size: &str) -> Recording {
     }
     let workload = Program::ready(jdk::java(it.jdk, &words).args([it.program, health, size]));
     jdk::succeed(
-        fjbpf(&["record", "-d", "2600ms", "--pid", &workload.pid().to_string(), "-o"]).arg(&recording.path),
+        fjbpf(&["record", "-d", time, "--pid", &workload.pid().to_string(), "-o"]).arg(&recording.path),
     );
     recording
 }
@@ -106,7 +110,8 @@ fn a_blocked_event_loop_is_told_with_its_caller_and_its_longest_wait() {
 #[test]
 #[ignore = "needs root"]
 fn the_half_of_the_tasks_that_throws_into_unread_futures_is_counted() {
-    let report = record(&named("unreadFutures"), "sick", "2").report();
+    // A third of the exceptions only wrap others, and it takes some hundreds of stacks to tell that share.
+    let report = record_for("10s", &named("unreadFutures"), "sick", "2").report();
     let finding = &report["findings"][0];
     assert!(
         finding["kind"] == "failures" && finding["subject"] == "java.lang.NumberFormatException",

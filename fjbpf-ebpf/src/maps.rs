@@ -144,4 +144,15 @@ impl Budget {
         }
         next <= time
     }
+
+    /// Spends one unit, by a chance that falls smoothly once a quarter of the savings are gone.
+    ///
+    /// [`Self::spend`] takes the first event after a unit has been earned, which in a program that works in bursts is mostly
+    /// one that leads a burst. This chance hardly changes within a burst, so it favours none.
+    #[inline(always)]
+    pub fn spend_by_chance(&self, spent_until: &mut u64, time: u64, random: u32) -> bool {
+        let ample = self.burst * 3 / 4 * (1_000_000_000 / self.per_second);
+        let level = time.saturating_sub(*spent_until).min(ample) * 256 / ample;
+        u64::from(random) < level * level * level * level && self.spend(spent_until, time, 1)
+    }
 }

@@ -60,7 +60,7 @@ pub fn probe_stack(ctx: ProbeContext) -> u32 {
 /// Counts an exception, and takes its stack within a budget.
 #[uprobe]
 pub fn throw(ctx: ProbeContext) -> u32 {
-    const STACKS: Budget = Budget { per_second: 50, burst: 20 };
+    const STACKS: Budget = Budget { per_second: 50, burst: 40 };
     let task = Task::current();
     // SAFETY: a map value stays valid until the program ends, and only its own thread writes this field.
     let Some(schedule) = SCHEDULES.get_ptr_mut(task.global_tid()).map(|it| unsafe { &mut *it }) else {
@@ -68,11 +68,10 @@ pub fn throw(ctx: ProbeContext) -> u32 {
     };
     schedule.throws += 1;
     let why = stack::Trigger { kind: trigger::THROW, time: now(), payload: [schedule.throws, 0, 0, 0] };
-    // A stack stands for all since the last one. If the first that the budget allows were always taken, those that lead a burst would
-    // be favoured. So once some have been passed over, a random few more are.
     // SAFETY: the helper takes no argument.
-    let is_chosen = schedule.throws == 1 || unsafe { aya_ebpf::helpers::bpf_get_prandom_u32() } % 4 == 0;
-    if is_chosen && cpu_state().is_some_and(|cpu| STACKS.spend(&mut cpu.budgets[2], why.time, 1)) {
+    let random = unsafe { aya_ebpf::helpers::bpf_get_prandom_u32() };
+    // A stack stands for all since the last one.
+    if cpu_state().is_some_and(|cpu| STACKS.spend_by_chance(&mut cpu.budgets[2], why.time, random)) {
         schedule.throws = 0;
         stack::take::<{ stack::MAX_COPY_UNDER_LOCK }, false>(&ctx, task, schedule.who.pid, &why, true);
     }
