@@ -9,6 +9,8 @@ import java.util.concurrent.locks.LockSupport;
 
 /** Another agent, which keeps retransforming ForkJoinTask. Its change, to the source file's name, shows in stack traces. */
 public final class Rival implements ClassFileTransformer {
+    private static volatile boolean isExiting;
+
     @Override
     public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain, byte[] bytes) {
         String text = new String(bytes, StandardCharsets.ISO_8859_1).replace("ForkJoinTask.java", "TakenByRival.java");
@@ -23,7 +25,7 @@ public final class Rival implements ClassFileTransformer {
         instrumentation.addTransformer(new Rival(), true);
         Thread thread = new Thread(() -> {
             try {
-                while (true) {
+                while (!isExiting) {
                     instrumentation.retransformClasses(ForkJoinTask.class);
                     if (!isInPlace()) {
                         throw new IllegalStateException("the rival's change is gone");
@@ -39,5 +41,12 @@ public final class Rival implements ClassFileTransformer {
         });
         thread.setDaemon(true);
         thread.start();
+        // A JVM that is exiting calls no transformer.
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+            isExiting = true;
+            while (thread.isAlive()) {
+                LockSupport.parkNanos(1_000_000);
+            }
+        }));
     }
 }

@@ -117,6 +117,17 @@ impl Handle {
         Some(if comm == "java" { main().unwrap_or(comm) } else { comm })
     }
 
+    /// How often its living threads have been given a CPU. Where they are many, it is estimated from some.
+    pub fn switches(&self) -> u64 {
+        const MOST_READ: usize = 256;
+        let tids = self.tids();
+        let stride = tids.len().div_ceil(MOST_READ).max(1);
+        let of = |tid| {
+            self.read(&format!("task/{tid}/schedstat")).ok()?.split_whitespace().nth(2)?.parse::<u64>().ok()
+        };
+        tids.into_iter().step_by(stride).filter_map(of).sum::<u64>() * stride as u64
+    }
+
     pub fn tids(&self) -> Vec<Tid> {
         self.numbers_in("task").into_iter().map(Tid).collect()
     }

@@ -247,7 +247,8 @@ impl StackReader {
         with_kernel: bool,
     ) -> Option<(Option<String>, Discrepancy)> {
         let Process { pid, name, .. } = &*subject.info;
-        let found = self.audit.check(now, period, || kernel::process_cpu(*pid, with_kernel));
+        let switches = || subject.handle.as_ref().map_or(0, |process| process.switches());
+        let found = self.audit.check(now, period, || kernel::process_cpu(*pid, with_kernel), switches);
         let found = found.filter(|_| !subject.is_dead())?;
         let is_news = !std::mem::replace(&mut self.has_warned_of_audit, true);
         Some((is_news.then(|| format!("pid {pid} ({name})")), found))

@@ -204,7 +204,7 @@ fn run_for(model: Model, wanted: Option<Counter>, counted_from: u64, end: u64) -
             sampler.follow_cpus(Nanos(time));
             for (process, audit) in audits.iter_mut().enumerate() {
                 let account = || Some(Nanos(machine.borrow().used[process][0] as u64));
-                if let Some(discrepancy) = audit.check(Nanos(time), sampler.period(), account) {
+                if let Some(discrepancy) = audit.check(Nanos(time), sampler.period(), account, || 0) {
                     sampler.heed(Some("the process"), discrepancy);
                 }
             }
