@@ -39,11 +39,9 @@ public final class Requests {
 
     /** The time that it then waits for a CPU is no part of the wait. */
     static void query(long millis) throws InterruptedException {
-        long queued = Stage.runQueueTime();
-        long start = System.nanoTime();
+        long start = Stage.clock();
         Thread.sleep(millis);
-        long time = System.nanoTime() - start;
-        QUERIES.add(Math.max(millis * 1_000_000, time - (Stage.runQueueTime() - queued)));
+        QUERIES.add(Math.max(millis * 1_000_000, Stage.clock() - start));
     }
 
     static void write() throws InterruptedException {

@@ -67,6 +67,19 @@ final class Stage {
         }
     }
 
+    /** A clock that stands still while this thread waits for a CPU, as it does after each sleep on a busy machine. */
+    static long clock() {
+        // A wait between the two readings would be in one of them only, so they are then taken again.
+        for (long queued = runQueueTime(); ; ) {
+            long now = System.nanoTime();
+            long before = queued;
+            queued = runQueueTime();
+            if (queued == before) {
+                return now - queued;
+            }
+        }
+    }
+
     static long threadCpu() {
         return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
     }

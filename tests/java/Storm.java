@@ -83,15 +83,13 @@ public final class Storm {
 
         /** The time that it then waits for a CPU is no part of the sleep. */
         static long nap() {
-            long queued = Stage.runQueueTime();
-            long before = System.nanoTime();
+            long before = Stage.clock();
             try {
                 Thread.sleep(12);
             } catch (InterruptedException e) {
                 throw new IllegalStateException(e);
             }
-            long time = System.nanoTime() - before;
-            return Math.max(12_000_000, time - (Stage.runQueueTime() - queued));
+            return Math.max(12_000_000, Stage.clock() - before);
         }
     }
 

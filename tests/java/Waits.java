@@ -20,14 +20,8 @@ public final class Waits {
     private static Socket near;
     private static Socket far;
 
-    /** A clock that stands still while this thread waits for a CPU, as it does after each sleep on a busy machine. */
-    static long clock() {
-        long queued = Stage.runQueueTime();
-        return System.nanoTime() - queued;
-    }
-
     static void time(String what, long since) {
-        long took = clock() - since;
+        long took = Stage.clock() - since;
         TIMES.computeIfAbsent(what, name -> new LongAdder()).add(took);
     }
 
@@ -39,7 +33,7 @@ public final class Waits {
         @Override
         protected void compute() {
             started.countDown();
-            long before = clock();
+            long before = Stage.clock();
             try {
                 block();
             } catch (IOException | InterruptedException e) {
@@ -88,7 +82,7 @@ public final class Waits {
             while (child.started.getCount() > 0) {
                 Thread.yield();
             }
-            long before = clock();
+            long before = Stage.clock();
             child.join();
             time("join", before);
         }
@@ -145,7 +139,7 @@ public final class Waits {
         ForkJoinPool pool = new ForkJoinPool(busy + 1);
         pool.execute(new Stuck());
         round(pool);
-        clock();
+        Stage.clock();
         Stage.pause("ready");
         if (args[0].equals("late")) {
             TIMES.clear();

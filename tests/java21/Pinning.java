@@ -8,14 +8,13 @@ public final class Pinning {
 
     /** Returns the time asleep, which is without the wait for a CPU that follows on a busy machine. */
     static long nap(int millis) {
-        long queued = Stage.runQueueTime();
-        long before = System.nanoTime();
+        long before = Stage.clock();
         try {
             Thread.sleep(millis);
         } catch (InterruptedException e) {
             throw new IllegalStateException(e);
         }
-        return System.nanoTime() - before - (Stage.runQueueTime() - queued);
+        return Math.max(millis * 1_000_000L, Stage.clock() - before);
     }
 
     static final class Lazy {
