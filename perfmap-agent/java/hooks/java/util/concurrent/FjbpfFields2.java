@@ -144,14 +144,20 @@ final class FjbpfFields2 {
         return U.getIntVolatile(queue, TOP);
     }
 
-    /** The queue that a worker's queue last took from. */
-    static Object source(Object queue) {
+    /** The {@link #ownerId} of the queue that a worker's queue last took from, or -1 if that is not known. */
+    static long sourceOwnerId(Object queue) {
         ForkJoinPool pool = queue == null ? null : pool(owner(queue));
         if (pool == null || QUEUES < 0 || SOURCE < 0) {
-            return null;
+            return -1;
+        }
+        int index = U.getInt(queue, SOURCE);
+        // A submission queue may have moved since, if the array has grown, so it is known only by its even index.
+        if ((index & 1) == 0) {
+            return 0;
         }
         Object[] queues = (Object[]) U.getReference(pool, QUEUES);
-        return queues[U.getInt(queue, SOURCE) & (queues.length - 1)];
+        Object source = queues[index & (queues.length - 1)];
+        return source == null ? -1 : ownerId(source);
     }
 
     private static Class<?> load(String name) {

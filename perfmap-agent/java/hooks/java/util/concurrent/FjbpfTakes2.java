@@ -64,9 +64,9 @@ final class FjbpfTakes2 {
     }
 
     private static void tookFromSource(FjbpfSlot2 slot, Object own) {
-        Object source = FjbpfFields2.source(own);
-        if (source != null) {
-            tookFrom(slot, FjbpfFields2.ownerId(source));
+        long owner = FjbpfFields2.sourceOwnerId(own);
+        if (owner >= 0) {
+            tookFrom(slot, owner);
         }
     }
 
