@@ -18,6 +18,7 @@ fn agent(out: &Path) -> Result<(), String> {
     }
     // Beside `debug` and `release`, so that every profile shares one build.
     let target = out.ancestors().nth(4).unwrap_or(out).join("agent-build");
+    let platform = env::var("TARGET").expect("cargo sets TARGET");
     run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args([
             "build",
@@ -30,12 +31,13 @@ fn agent(out: &Path) -> Result<(), String> {
             "--target-dir",
         ])
         .arg(&target)
+        .args(["--target", &platform])
         // Flags meant for this machine, or clippy's wrapper, are not meant for a library that travels.
-        .env("CARGO_ENCODED_RUSTFLAGS", "")
-        .env_remove("CARGO_BUILD_TARGET")
+        // Its file is deleted once it is loaded, and then only root can read its unwind tables.
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-frame-pointers=yes")
         .env_remove("RUSTC_WORKSPACE_WRAPPER"))?;
     let library = "libperfmap_agent.so";
-    fs::copy(target.join("agent").join(library), out.join(library))
+    fs::copy(target.join(platform).join("agent").join(library), out.join(library))
         .map(drop)
         .map_err(|error| error.to_string())
 }

@@ -45,6 +45,7 @@ spec:
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
+        # That of the image, which may also be arm64.
         kubernetes.io/arch: amd64
       containers:
         - name: fjbpf

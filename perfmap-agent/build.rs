@@ -1,4 +1,4 @@
-//! Compiles the hook classes, which the library embeds.
+//! Compiles the hook classes, which the library embeds, and has it linked so that it loads on any libc.
 
 use std::mem::offset_of;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,40 @@ fn numbers() -> String {
 
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    link_for_any_libc(&out.join("libc"));
+    compile_hooks(&out);
+}
+
+/// A library that is linked against this machine's glibc asks for that version of each function, and older systems refuse
+/// it. So it is linked against empty libraries of the same names, which musl's loader answers to as well. It then asks for
+/// its functions by name alone. The unwinder is built in, since small images have none.
+fn link_for_any_libc(stubs: &Path) {
+    println!("cargo::rerun-if-changed=libc");
+    fs::create_dir_all(stubs).expect("OUT_DIR is writable");
+    let link = |argument: &str| println!("cargo::rustc-cdylib-link-arg={argument}");
+    link(&format!("-L{}", stubs.display()));
+    link("-Wl,--no-as-needed");
+    let mut build = cc::Build::new();
+    for (name, version) in [("c", 6), ("m", 6), ("dl", 2), ("pthread", 0)] {
+        let mut compiler = build.get_compiler().to_command();
+        compiler.args([
+            "-shared",
+            "-nostdlib",
+            "-xc",
+            "/dev/null",
+            &format!("-Wl,-soname,lib{name}.so.{version}"),
+        ]);
+        let status = compiler.arg("-o").arg(stubs.join(format!("lib{name}.so"))).status();
+        assert!(status.is_ok_and(|it| it.success()), "the C compiler cannot make a shared library");
+        link(&format!("-l{name}"));
+    }
+    fs::write(stubs.join("libgcc_s.so"), "INPUT(-lgcc_eh)").expect("OUT_DIR is writable");
+    for object in build.file("libc/missing.c").warnings_into_errors(true).compile_intermediates() {
+        link(&object.display().to_string());
+    }
+}
+
+fn compile_hooks(out: &Path) {
     let generated = out.join("FjbpfNumbers.java");
     fs::write(&generated, numbers()).expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=java");
@@ -53,7 +87,7 @@ fn main() {
     // Newer compilers warn that release 8 is old, which is what `-options` silences.
     let status = Command::new(javac)
         .args(["--release", "8", "-Xlint:all,-options", "-Werror", "-d"])
-        .args([out, generated])
+        .args([out, &generated])
         .args(sources)
         .status();
     match status {

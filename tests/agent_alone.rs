@@ -10,7 +10,8 @@ on_every_jdk! {
 }
 
 pub fn library() -> String {
-    jdk::target_dir().join("agent-build/agent/libperfmap_agent.so").to_str().unwrap().into()
+    let built = format!("agent-build/{}-unknown-linux-gnu/agent/libperfmap_agent.so", std::env::consts::ARCH);
+    jdk::target_dir().join(built).to_str().unwrap().into()
 }
 
 /// The symbol with the most samples.

@@ -137,16 +137,6 @@ fn without_its_socket_a_jvm_under_xrs_is_not_signalled() {
     expect(workload, Some("does not catch SIGQUIT"));
 }
 
-/// No JDK built for musl can be installed here, so a library with its loader's name stands in for one.
-#[test]
-#[ignore = "needs root"]
-fn a_jvm_that_has_musl_mapped_is_refused_beforehand() {
-    expect(
-        Program::ready(spin(17, &[]).env("LD_PRELOAD", jdk::built().join("ld-musl-x86_64.so.1"))),
-        Some("runs on musl"),
-    );
-}
-
 #[test]
 #[ignore = "needs root"]
 fn a_second_profiler_observes_and_a_killed_ones_hooks_come_off() {

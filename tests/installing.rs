@@ -15,11 +15,13 @@ for it in usr etc var; do
     mkdir -p /tmp/$it/{upper,work}; mount -t overlay -o lowerdir=/$it,upperdir=/tmp/$it/upper,workdir=/tmp/$it/work copy /$it
 done
 mount -t tmpfs run /run
-export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+export HOME=/tmp PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 "#;
 
 /// Slim images tell dpkg to leave documents out.
 const DEB: &str = "dpkg --no-triggers --path-include='*' --install /mnt/test-package/fjbpf_*_amd64.deb";
+/// On Debian, rpm does not know that there is a shell.
+const RPM: &str = "rpm --install --nodeps /mnt/test-package/fjbpf-*.x86_64.rpm";
 const TARBALL: &str =
     "tar -xf /mnt/test-package/fjbpf-*.tar.gz -C /usr/local --strip-components=1 --no-overwrite-dir";
 
@@ -29,8 +31,8 @@ fn installed(install: &str, script: &str) -> Command {
 
 #[test]
 #[ignore = "needs root"]
-fn either_package_counts_tasks_and_brings_its_manual_completions_and_agent() {
-    for (install, prefix) in [(DEB, "/usr"), (TARBALL, "/usr/local")] {
+fn each_package_counts_tasks_and_brings_its_manual_completions_and_agent() {
+    for (install, prefix) in [(DEB, "/usr"), (RPM, "/usr"), (TARBALL, "/usr/local")] {
         let recording = Recording::new();
         let (counting, agent) = (
             jdk::java(17, &["Counting", "launched"]),
@@ -71,4 +73,12 @@ fn the_units_command_serves_and_removing_the_package_keeps_the_recordings() {
     let mut session = server.program;
     session.let_on();
     assert_eq!(session.finish(), Some(0), "{:#?}", session.output);
+}
+
+#[test]
+#[ignore = "needs the packages"]
+fn lintian_accepts_the_deb() {
+    let mut lintian = Command::new("sh");
+    lintian.current_dir(jdk::target_dir().join("test-package"));
+    jdk::succeed(lintian.args(["-c", "lintian --allow-root --fail-on error,warning *.deb"]));
 }

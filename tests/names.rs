@@ -126,7 +126,7 @@ fn another_runtime_is_named_from_its_perf_map_and_never_signalled() {
     assert_eq!(runtime.step("done")["signals"], "0");
     assert_eq!(
         (&report["methods"][0]["name"], list(&report["jvms"]).len()),
-        (&"JS:*spin app.js:3".into(), 0)
+        (&"shop/Orders.total(Ljava/util/List;)J_scorching".into(), 0)
     );
 }
 

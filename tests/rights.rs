@@ -15,10 +15,10 @@ const THREE: &str = "+bpf,+perfmon,+sys_ptrace";
 #[ignore = "needs root"]
 fn with_no_rights_a_launched_jvm_is_sampled_and_counted_and_the_rest_is_missing() {
     let (recording, java) = (Recording::new(), jdk::java(21, &["Counting", "launched"]));
-    let mut record = fjbpf(&["record", "-F", "999", "-o", "/tmp/x", "--"]);
+    let mut record = fjbpf(&["record", "-F", "999", "-o", "/tmp/run.data", "--"]);
     record.arg(java.get_program()).args(java.get_args());
     let mut both = Program::ready(&mut shell(&format!(
-        "{}; cp /tmp/x {}",
+        "{}; cp /tmp/run.data {}",
         words(&setpriv(&NOBODY, &record)),
         path(&recording.path)
     )));
@@ -64,10 +64,10 @@ fn record_with(rights: &[&str], jvm: &[&str]) -> Value {
     let recording = Recording::new();
     let record = words(&setpriv(
         rights,
-        &fjbpf(&["record", "-F", "1999", "-d", "1", "-o", "/tmp/x", "--pid", "Spin"]),
+        &fjbpf(&["record", "-F", "1999", "-d", "1", "-o", "/tmp/run.data", "--pid", "Spin"]),
     ));
     jdk::succeed(&mut shell(&format!(
-        "{}\n{record}; cp /tmp/x {}",
+        "{}\n{record}; cp /tmp/run.data {}",
         started(&setpriv(jvm, &spin(17, &[]))),
         path(&recording.path)
     )));

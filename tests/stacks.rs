@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
-use crate::support::{chain, fjbpf, is_thorough, jdk, on_every_jdk, scratch};
+use crate::support::{chain, fjbpf, is_emulated, is_thorough, jdk, on_every_jdk, scratch};
 
 on_every_jdk! {
     javac_is_rooted [11, 25],
@@ -87,7 +87,8 @@ fn signals_and_deoptimisation_are_unwound(version: u32) {
 fn check_chain(version: u32, depth: usize, options: &[&str], flags: &[&str]) -> (Recording, usize) {
     let mut workload = Program::start(&mut chain::command(version, depth, options));
     let expected = chain::parse(&workload.until("ready")["chain"]);
-    let recording = Recording::of_pid(workload.pid(), "1", &[&CLOCK, flags].concat());
+    let recording =
+        Recording::of_pid(workload.pid(), if is_emulated() { "10" } else { "1" }, &[&CLOCK, flags].concat());
     workload.finish_unharmed();
     let (mut right, mut all) = (0, 0);
     for (stack, samples) in recording.stacks(&["--lines", "--tiers"]) {

@@ -156,8 +156,7 @@ fn every_source_of_events_works_on_this_kernel() {
     // An emulated CPU reads samples late, and a late sample of a class that may have been unloaded is rightly marked.
     let options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xnoclassgc"];
     let jvm = started(&crate::survival::steady(17, &options, &["classes"]));
-    let [hertz, seconds] =
-        if std::env::var_os("FJBPF_EMULATED").is_some() { ["99", "20"] } else { ["499", "2"] };
+    let [hertz, seconds] = if crate::support::is_emulated() { ["99", "20"] } else { ["499", "2"] };
     let record = words(fjbpf(&["record", "--attach", "-F", hertz, "-d", seconds, "-o"]).arg(&recording.path));
     jdk::succeed(&mut shell(&format!("{jvm}\nsha256sum /dev/zero &\n{record}")));
     let report = recording.report();

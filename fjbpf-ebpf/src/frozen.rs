@@ -65,6 +65,8 @@ extern "C" fn copy_frozen_frames(pid_and_tid: u64, thread: u64, time: u64, sp: u
             return 1;
         }
         let [sp, bottom] = [layout.sp, layout.bottom].map(|offset| u64::from(read::<u32>(chunk, offset)));
+        let above = if layout.above_bottom == 0 { 0 } else { read::<u32>(chunk, layout.above_bottom) };
+        let bottom = bottom.saturating_sub(above.into());
         let len = if sp < bottom { 8 * (bottom - sp + WORDS_BELOW_SP) } else { 0 };
         total += len;
         let from = chunk + u64::from(layout.words) + 8 * sp - 8 * WORDS_BELOW_SP;

@@ -25,7 +25,7 @@ pub(crate) use config;
 /// reservation in NMI, where counters fire.
 #[btf_map]
 static SAMPLES: ArrayOfMaps<SampleRing, { MAX_RINGS as usize }> = ArrayOfMaps::new();
-type SampleRing = RingBuf<(), 4096>;
+type SampleRing = RingBuf<(), { fjbpf_common::arch::LARGEST_PAGE as usize }>;
 
 #[btf_map]
 static KERNEL_EVENTS: RingBuf<KernelEvent, { 2 << 20 }> = RingBuf::new();

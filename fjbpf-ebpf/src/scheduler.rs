@@ -10,7 +10,9 @@ use aya_ebpf::helpers::bpf_ktime_get_boot_ns;
 use aya_ebpf::helpers::generated::bpf_task_pt_regs;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use fjbpf_common::arch::{FUTEX, REGISTER_CALL, REGISTER_FP, REGISTER_PC, REGISTER_SECOND, REGISTER_SP};
+use fjbpf_common::arch::{
+    FUTEX, REGISTER_FP, REGISTER_LINK, REGISTER_PC, REGISTER_SECOND, REGISTER_SP, SystemCall,
+};
 use fjbpf_common::kernel::state::{ON_CPU, RUNNABLE, SLEEPING};
 use fjbpf_common::kernel::{
     GcBurst, Interest, JvmThreadKind, KernelEvent, Schedule, Site, Sleep, SleepRegisters, detail, fault,
@@ -155,12 +157,14 @@ fn end_burst(schedule: &mut Schedule, jvm_thread_kind: JvmThreadKind) {
 fn save_sleep_registers(schedule: &mut Schedule, task: Task, registers: Registers) {
     let sp = registers.get(REGISTER_SP);
     // Outside a system call, only a page fault has a thread sleep so. This has no branches, for the verifier's sake.
-    let in_fault = (registers.get(REGISTER_CALL) >> 63) as u32 & (task.state() / TASK_UNINTERRUPTIBLE);
+    let in_fault = (registers.system_call().cast_unsigned() >> (SystemCall::BITS - 1)) as u32
+        & (task.state() / TASK_UNINTERRUPTIBLE);
     const _: () = assert!(fault::NONE == 0 && fault::READING == fault::OTHER - 1);
     let fault = in_fault * (fault::OTHER - task.waits_for_io());
     schedule.asleep_at = SleepRegisters {
         pc: registers.get(REGISTER_PC),
         fp: registers.get(REGISTER_FP),
+        link: REGISTER_LINK.map_or(0, |place| registers.get(place)),
         stack_top: stack::top(task, sp).unwrap_or(sp),
         site: Site { sp, task_types: 0, fault },
         origin: 0,
@@ -173,9 +177,9 @@ pub fn sched_waking(ctx: BtfTracePointContext) -> i32 {
     let Some(woken) = known(Task(ctx.arg(0)).global_tid()) else { return 0 };
     // A timer's interrupt wakes on behalf of whichever thread it stops, which is seldom making a call to wake.
     let registers = Registers::current();
-    let call = registers.get(REGISTER_CALL);
+    let call = registers.system_call();
     let is_waiting = call == FUTEX && FUTEX_WAITS.contains(&(registers.get(REGISTER_SECOND) & 0x7f));
-    let waker = known(Task::current().global_tid()).filter(|_| call.cast_signed() >= 0 && !is_waiting);
+    let waker = known(Task::current().global_tid()).filter(|_| call >= 0 && !is_waiting);
     woken.waker = waker.filter(|waker| waker.who.pid == woken.who.pid).map_or(0, |waker| waker.who.tid);
     0
 }

@@ -3,7 +3,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::{bpf_probe_read_user, generated as bpf};
-use fjbpf_common::arch::{PAGE, REGISTER_SP};
+use fjbpf_common::arch::{REGISTER_PC, REGISTER_SP, SMALLEST_PAGE as PAGE};
 use fjbpf_common::kernel::{MAX_FROZEN, MAX_STACK_COPY, Payload, RING_SIZE, Sample, SlotTable};
 
 use crate::maps::{SLOTS, config, cpu, sample_ring};
@@ -77,6 +77,7 @@ pub fn take<const MOST: u64, const IS_TICK: bool>(
         let (into, size) = (&raw mut sample.kernel, size_of_val(&sample.kernel));
         if IS_TICK { bpf::bpf_get_stack(ctx.as_ptr(), into.cast(), size as u32, 0) } else { 0 }
     };
+    sample.registers[REGISTER_PC] = task.original_pc(sample.registers[REGISTER_PC]);
     sample.kernel_len = kernel_bytes.max(0) as u32 / 8;
     match top {
         Some(top) => {

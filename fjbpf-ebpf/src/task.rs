@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use aya_ebpf::helpers::bpf_get_current_ancestor_cgroup_id;
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs};
 use bytemuck::Pod;
+use fjbpf_common::arch::{REGISTER_CALL, SystemCall};
 use fjbpf_common::kernel::{Identity, Interest, scope};
 
 use crate::maps::{config, interest};
@@ -15,6 +16,8 @@ const MAX_CGROUP_LEVEL: i32 = 24;
 /// `struct upid` is a number and a pointer to its namespace.
 const UPID_SIZE: u32 = 16;
 const UPID_NAMESPACE: u32 = 8;
+/// In bytes, on any CPU.
+const LONGEST_INSTRUCTION: u64 = 15;
 const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x0020_0000;
 
@@ -123,6 +126,22 @@ impl Task {
         load(self.0, config!(offsets.task_tls_base))
     }
 
+    /// The kernel runs the instruction under a probe from a slot elsewhere. This gives the place that `pc` then stands for.
+    #[inline(always)]
+    pub fn original_pc(self, pc: u64) -> u64 {
+        let uprobe: u64 = match config!(offsets.task_uprobe) {
+            0 => 0,
+            offset => read(self.0, offset),
+        };
+        if uprobe == 0 {
+            return pc;
+        }
+        match pc.wrapping_sub(read(uprobe, config!(offsets.uprobe_slot))) {
+            done @ ..=LONGEST_INSTRUCTION => read::<u64>(uprobe, config!(offsets.uprobe_address)) + done,
+            _ => pc,
+        }
+    }
+
     /// The task's `mm_struct`, if it runs user code.
     #[inline(always)]
     pub fn user_memory(self) -> Option<u64> {
@@ -165,6 +184,12 @@ impl Registers {
     #[inline(always)]
     pub fn get(self, index: usize) -> u64 {
         load(self.0, 8 * index as u32)
+    }
+
+    /// The number of the system call that the thread is in. It is negative if the thread is in none.
+    #[inline(always)]
+    pub fn system_call(self) -> SystemCall {
+        load(self.0, 8 * REGISTER_CALL as u32)
     }
 
     #[inline(always)]

@@ -3,6 +3,13 @@
 use super::HotSpot;
 use crate::Memory;
 
+/// Where it has kept the bytes in use, from the oldest JDK to the newest.
+const SHENANDOAHS_COUNT: [&[&str]; 3] = [
+    &["ShenandoahHeap::_used"],
+    &["ShenandoahHeap::_global_generation", "ShenandoahGeneration::_used"],
+    &["ShenandoahHeap::_free_set", "ShenandoahFreeSet::_total_global_used"],
+];
+
 #[derive(Clone, Copy)]
 pub struct Space {
     pub used: u64,
@@ -56,7 +63,7 @@ impl HotSpot {
                 self.follow(heap, &["G1CollectedHeap::_allocator", "G1Allocator::_summary_bytes_used"])
             }),
             Collector::Parallel => {
-                let young = self.follow(0, &["ParallelScavengeHeap::_young_gen"])?;
+                let young = self.parallel_generation("ParallelScavengeHeap::_young_gen")?;
                 let [eden, survivors] = ["PSYoungGen::_eden_space", "PSYoungGen::_from_space"]
                     .map(|it| self.in_mutable_space(young, it));
                 sum([eden, survivors, self.parallel_old().map(|old| old.used)])
@@ -67,9 +74,10 @@ impl HotSpot {
                 let [eden, survivors] = spaces.map(|it| self.in_contiguous_space(young, it));
                 sum([eden, survivors, self.serial_old(heap).map(|old| old.used)])
             }
-            Collector::Shenandoah => self.follow(heap, &["ShenandoahHeap::_used"]).or_else(|| {
-                self.follow(heap, &["ShenandoahHeap::_global_generation", "ShenandoahGeneration::_used"])
-            }),
+            // Since JDK 26 it is 0 for a moment in each cycle, while the regions are counted afresh.
+            Collector::Shenandoah => {
+                SHENANDOAHS_COUNT.iter().find_map(|path| self.follow(heap, path)).filter(|used| *used > 0)
+            }
             Collector::X => self
                 .follow(heap, &["XCollectedHeap::_heap", "XHeap::_page_allocator", "XPageAllocator::_used"]),
             Collector::Z => self.used_by_zgc(heap),
@@ -141,8 +149,14 @@ impl HotSpot {
         edge("MutableSpace::_top")?.checked_sub(edge("MutableSpace::_bottom|ImmutableSpace::_bottom")?)
     }
 
+    /// The field that points to it is static before JDK 27.
+    fn parallel_generation(&self, field: &str) -> Option<u64> {
+        let holder = if self.tables.is_static(field) { 0 } else { self.collector()?.1 };
+        self.follow(holder, &[field])
+    }
+
     fn parallel_old(&self) -> Option<Space> {
-        let old = self.follow(0, &["ParallelScavengeHeap::_old_gen"])?;
+        let old = self.parallel_generation("ParallelScavengeHeap::_old_gen")?;
         let used = self.in_mutable_space(old, "PSOldGen::_object_space")?;
         Some(Space { used, most: self.follow(old, &["PSOldGen::_max_gen_size"])? })
     }

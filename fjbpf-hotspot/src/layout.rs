@@ -1,6 +1,7 @@
 //! Settles where this JVM keeps what a walk of its stacks reads, whichever JDK it is.
 
 use anyhow::{Context, Result};
+use fjbpf_common::arch::interpreter_bytecode_slot;
 
 use super::vmstructs::{Field, VmStructs};
 use crate::Memory;
@@ -188,7 +189,7 @@ impl Layout {
         Ok(Self {
             version,
             feature_version,
-            interpreter_bytecode_slot: if feature_version == 8 { 7 * 8 } else { 8 * 8 },
+            interpreter_bytecode_slot: 8 * interpreter_bytecode_slot(feature_version),
             excluded_bytes: (feature_version >= 20).into(),
             entry_return: tables.place("StubRoutines::_call_stub_return_address")?,
             heaps: heaps(tables, single_heap)?,

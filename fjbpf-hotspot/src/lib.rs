@@ -91,7 +91,7 @@ impl HotSpot {
     pub fn read(tables: &dyn Memory, memory: Box<dyn Memory + Send>, exports: &Exports) -> Result<Self> {
         let structs = VmStructs::read(tables, exports).context("its tables for debuggers cannot be read");
         let read = structs.and_then(|structs| Ok((Layout::new(&structs, tables)?, structs)));
-        let (layout, tables) = read.map_err(|error| anyhow!("{error}; use a JDK from 8 to 25"))?;
+        let (layout, tables) = read.map_err(|error| anyhow!("{error}; use a JDK from 8 to 27"))?;
         Ok(Self::new(memory, Arc::new(tables), Arc::new(layout)))
     }
 
@@ -138,7 +138,7 @@ impl HotSpot {
     /// What is lost for want of fields that this JVM's tables lack, if any do.
     pub fn gaps(&self) -> Option<anyhow::Error> {
         let gaps = &self.layout.gaps;
-        (!gaps.is_empty()).then(|| anyhow!("{}; use a JDK from 8 to 25, or a newer fjbpf", gaps.join("; ")))
+        (!gaps.is_empty()).then(|| anyhow!("{}; use a JDK from 8 to 27, or a newer fjbpf", gaps.join("; ")))
     }
 
     fn follow(&self, holder: u64, path: &[&str]) -> Option<u64> {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use fjbpf_common::arch::CODE_ADDRESS_BITS;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
@@ -42,7 +43,8 @@ impl HotSpot {
     /// Each with its place, the deepest first.
     fn return_addresses(&mut self, start: u64, len: u64) -> Vec<(u64, u64)> {
         let words = self.memory.memory.words(start, len).unwrap_or_default();
-        (start..).step_by(8).zip(words).filter(|(_, word)| self.owns(*word)).collect()
+        let addresses = words.into_iter().map(|word| word & CODE_ADDRESS_BITS);
+        (start..).step_by(8).zip(addresses).filter(|(_, word)| self.owns(*word)).collect()
     }
 
     /// How much larger the frame that returns to `pc` would become. Each inlined method gets a frame of its own.

@@ -106,6 +106,11 @@ impl VmStructs {
         Ok(self.entry(names)?.1)
     }
 
+    pub fn is_static(&self, names: &str) -> bool {
+        // No object of the JVM's is as large as the lowest address that can be mapped.
+        self.place(names).is_ok_and(|place| place >= 1 << 16)
+    }
+
     pub fn has_type(&self, names: &str, kind: &str) -> bool {
         self.entry(names).is_ok_and(|(found, _)| found == kind)
     }

@@ -3,10 +3,11 @@
 use fjbpf_hotspot::{Anchor, HotSpot, StoppedStack};
 use fjbpf_model::units::Nanos;
 
-use super::arch::{CALL_RECORD_SLOT, return_address_slot};
+use super::arch::CALL_RECORD_SLOT;
+use super::frame::return_address;
 use super::java::{JavaFrames, through_known_call};
 use super::walk::MAX_FRAMES;
-use super::{Cursor, Gap, Natives, RawFrame, StackCopy, Step};
+use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy, Step};
 
 struct NoNatives;
 
@@ -15,7 +16,7 @@ impl Natives for NoNatives {
         false
     }
 
-    fn unwind(&mut self, _: Cursor, _: bool, _: StackCopy) -> Option<(RawFrame, Step)> {
+    fn unwind(&mut self, _: Cursor, _: Option<&Registers>, _: StackCopy) -> Option<(RawFrame, Step)> {
         None
     }
 }
@@ -45,7 +46,7 @@ pub fn frames(jvm: &mut HotSpot, stopped: &StoppedStack, now: Nanos) -> Vec<RawF
 fn climb(walk: &mut JavaFrames, anchor: Anchor) -> Option<()> {
     let (stack, now) = (walk.stack, walk.now);
     let leave = |walk: &mut JavaFrames, Anchor { sp, pc, fp }| {
-        let pc = if pc == 0 { stack.word(return_address_slot(sp.max(8)))? } else { pc };
+        let pc = if pc == 0 { return_address(sp, |it| stack.word(it))? } else { pc };
         walk.step_from_anchor(Cursor { pc, sp, fp })
     };
     let mut at = leave(walk, anchor)?;

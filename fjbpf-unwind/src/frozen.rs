@@ -8,10 +8,8 @@ use fjbpf_common::kernel::{FrozenLayout, WORDS_BELOW_SP};
 use fjbpf_hotspot::{BlobKind, Chunks, HeapError, HotSpot};
 use fjbpf_model::units::Nanos;
 
-use super::arch::{
-    FRAME_RECORD, LOCALS_SLOT, SENDER_SP_SLOT, WORD, return_address_slot, saved_fp_slot,
-    thread_field_put_in_sp,
-};
+use super::arch::{LOCALS_SLOT, thread_field_put_in_sp};
+use super::frame::{FRAME_RECORD, SENDER_SP_SLOT, WORD, return_address, saved_fp_slot};
 use super::java_frame::{add_scopes, interpreted_frame_at};
 use super::walk::MAX_FRAMES;
 use super::{Gap, RawFrame, StackCopy};
@@ -72,7 +70,7 @@ fn add_chunk(jvm: &mut HotSpot, copy: &[u8], now: Nanos, frames: &mut Vec<RawFra
     // where it ended before that.
     let (mut sp, mut unextended_sp) = (WORD * WORDS_BELOW_SP, WORD * WORDS_BELOW_SP);
     while frames.len() < MAX_FRAMES {
-        let pc = chunk.word(return_address_slot(sp))?;
+        let pc = return_address(sp, |it| chunk.word(it))?;
         let before = sp;
         if let Some(size) = add_compiled(jvm, chunk, pc, unextended_sp, now, frames)? {
             sp = unextended_sp.checked_add(size)?;

@@ -1,13 +1,13 @@
 //! Takes one step through HotSpot's generated code: an interpreted frame, a compiled one, or a stub's.
 
+use fjbpf_common::arch::REGISTER_LINK;
 use fjbpf_common::frameworks::Meaning;
 use fjbpf_hotspot::{Between, Blob, BlobKind, Compiled, HotSpot, Scope, Stub};
 use fjbpf_model::units::Nanos;
 
-use super::arch::{
-    FRAME_RECORD, METHOD_SLOT, Machine, Milestone, SENDER_SP_SLOT, WORD, ends_in_call, next_points,
-    return_address_slot, saved_fp_slot,
-};
+use super::arch::returns_to;
+use super::emulator::{Machine, Milestone, next_points};
+use super::frame::{self, FRAME_RECORD, METHOD_SLOT, SENDER_SP_SLOT, WORD, return_address, saved_fp_slot};
 use super::java_frame::{add_scopes, interpreted_frame, interpreted_frame_at};
 use super::{Cursor, Gap, Natives, RawFrame, Registers, StackCopy, frozen};
 
@@ -93,24 +93,30 @@ impl JavaFrames<'_, '_> {
         enum Phase {
             Entering(Cursor),
             Left(Cursor),
-            Inside,
+            /// With the sender's stack pointer, which is stored only after the frame pointer is set.
+            Inside(Option<u64>),
         }
-        let (code, stack) = (self.jvm.instructions(blob), self.stack);
+        let (code, stack, jdk) = (self.jvm.instructions(blob), self.stack, self.jvm.feature_version());
         let judge = |milestone, machine: &Machine| {
             let (registers, fp) = (&machine.registers, at.fp);
+            let inside = || Phase::Inside(machine.word(fp.wrapping_sub(SENDER_SP_SLOT)));
             match milestone {
                 Milestone::Enter => {
                     let pc = machine.return_address_on_entry()?;
-                    let caller = Cursor { pc, sp: registers.sender_sp_or_bytecode()?, fp };
-                    Some(if self.is_caller(caller) { Phase::Entering(caller) } else { Phase::Inside })
+                    let caller = Cursor { pc, sp: registers.sender_sp(jdk)?, fp };
+                    Some(if self.is_caller(caller) { Phase::Entering(caller) } else { inside() })
                 }
                 // Other jumps out are to stubs that throw, and tell nothing.
                 Milestone::Jump { target: Some(pc) } if !blob.code.contains(&pc) => {
                     let caller = Cursor { pc, sp: registers.sp()?, fp };
                     self.is_caller(caller).then_some(Phase::Left(caller))
                 }
+                // With a link register, a method ends in a return, and not in a jump.
+                Milestone::Return if REGISTER_LINK.is_some() => Some(
+                    machine.returning().filter(|it| self.is_caller(*it)).map_or_else(inside, Phase::Left),
+                ),
                 Milestone::Plain(_) => None,
-                _ => Some(Phase::Inside),
+                _ => Some(inside()),
             }
         };
         match Machine::new(registers, stack).explore(code, blob.code.start, judge) {
@@ -125,10 +131,13 @@ impl JavaFrames<'_, '_> {
                 let frame = interpreted_frame(self.jvm, registers.method()?, None, None, self.now)?;
                 self.frames.push(frame);
                 let pushed = at.fp.checked_sub(SENDER_SP_SLOT).filter(|slot| *slot >= at.sp);
-                let sp = pushed.map_or(registers.sender_sp_or_bytecode(), |slot| stack.word(slot))?;
+                let sp = pushed.map_or(registers.sender_sp(jdk), |slot| stack.word(slot))?;
                 Some(Cursor { sp, ..self.by_frame_pointer(at)? })
             }
-            _ => self.interpreted(at, registers.sender_sp_or_bytecode()),
+            phase => {
+                let caller = self.interpreted(at, registers.bytecode())?;
+                Some(if let Some(Phase::Inside(Some(sp))) = phase { Cursor { sp, ..caller } } else { caller })
+            }
         }
     }
 
@@ -252,7 +261,8 @@ impl JavaFrames<'_, '_> {
         if matches!(blob.kind, BlobKind::Dispatch) {
             return self.returning(blob, Milestone::Return, &machine);
         }
-        let sized = by_frame_size(blob, &machine, at.sp).filter(|caller| self.is_caller(*caller));
+        // Around a call, a stub may push its own address for the JVM to find.
+        let sized = by_frame_size(blob, &machine, at.sp).filter(|it| it.pc != at.pc && self.is_caller(*it));
         if leaf.is_none() && sized.is_some() {
             return sized;
         }
@@ -306,7 +316,8 @@ impl JavaFrames<'_, '_> {
         {
             // On the way into the interpreter, room has been made below the caller's frame.
             let is_near = |sp: &u64| sp.checked_sub(caller.sp).is_some_and(|room| room <= MAX_ARGUMENTS);
-            caller.sp = machine.registers.sender_sp_or_bytecode().filter(is_near).unwrap_or(caller.sp);
+            let sender_sp = machine.registers.sender_sp(self.jvm.feature_version());
+            caller.sp = sender_sp.filter(is_near).unwrap_or(caller.sp);
         }
         let from_native = matches!(blob.kind, BlobKind::Stub(_))
             && milestone == Milestone::Return
@@ -386,9 +397,7 @@ impl JavaFrames<'_, '_> {
 
     fn follows_call(&self, blob: &Blob, pc: u64) -> bool {
         let code = self.jvm.instructions(blob);
-        pc.checked_sub(blob.code.start)
-            .and_then(|offset| code.get(..offset as usize))
-            .is_some_and(ends_in_call)
+        pc.checked_sub(blob.code.start).is_some_and(|offset| returns_to(code, offset as usize))
     }
 }
 
@@ -414,16 +423,15 @@ pub fn atomic_update(jvm: &mut HotSpot, registers: Registers, stack: StackCopy, 
     Machine::new(registers, stack).last_atomic_operand(before)
 }
 
-/// The caller whose stack pointer is `sp`, by the frame record just below that.
 fn caller_at(sp: u64, stack: StackCopy) -> Option<Cursor> {
-    Some(Cursor { pc: stack.word(return_address_slot(sp))?, sp, fp: stack.word(saved_fp_slot(sp))? })
+    frame::caller_at(sp, |it| stack.word(it))
 }
 
 /// The caller of a frame that is fully built at `sp`.
 fn by_frame_size(blob: &Blob, machine: &Machine, sp: u64) -> Option<Cursor> {
     let sp = sp.checked_add(blob.frame_size).filter(|_| blob.frame_size >= FRAME_RECORD)?;
     Some(Cursor {
-        pc: machine.word(return_address_slot(sp))?,
+        pc: return_address(sp, |it| machine.word(it))?,
         sp,
         fp: machine.word(saved_fp_slot(sp)).unwrap_or(0),
     })

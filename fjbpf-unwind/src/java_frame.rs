@@ -4,7 +4,7 @@ use fjbpf_hotspot::{HotSpot, Scope};
 use fjbpf_model::event::FrameKind;
 use fjbpf_model::units::Nanos;
 
-use super::arch::METHOD_SLOT;
+use super::frame::METHOD_SLOT;
 use super::{RawFrame, StackCopy};
 
 /// The interpreted frame at `fp`. `current_bytecode` is the address that a register has, for a leaf.

@@ -3,8 +3,11 @@
 mod anchored;
 mod arch;
 mod cfi;
-mod cfi_check;
+mod cfi_inferred;
+mod cfi_tables;
 mod contended;
+mod emulator;
+mod frame;
 mod frozen;
 #[cfg(test)]
 mod heap_tests;
@@ -20,8 +23,9 @@ mod tests;
 mod unmounted;
 mod walk;
 
-pub use arch::{Registers, ends_signal, exits};
-pub use cfi::{CallFrames, Step, UnwindSections};
+pub use arch::{Registers, exits};
+pub use cfi::{CallFrames, Step, ends_signal, is_at_root};
+pub use cfi_tables::UnwindSections;
 pub use contended::{Located, contended, parties};
 use fjbpf_hotspot::{Chunks, MethodId, StubId};
 use fjbpf_model::event::FrameKind;
@@ -60,6 +64,12 @@ pub struct Cursor {
     pub pc: u64,
     pub sp: u64,
     pub fp: u64,
+}
+
+impl Cursor {
+    fn of(registers: &Registers) -> Option<Self> {
+        Some(Self { pc: registers.pc, sp: registers.sp()?, fp: registers.fp() })
+    }
 }
 
 /// A program or a library. The numbering is that of whoever implements [`Natives`].
@@ -126,5 +136,7 @@ pub trait Natives {
     fn is_code(&mut self, pc: u64) -> bool;
 
     /// The frame at `at`, and the way on from it. `None` if nothing executable is mapped there.
-    fn unwind(&mut self, at: Cursor, is_leaf: bool, stack: StackCopy) -> Option<(RawFrame, Step)>;
+    ///
+    /// `leaf` has all the registers, for a stack's first step.
+    fn unwind(&mut self, at: Cursor, leaf: Option<&Registers>, stack: StackCopy) -> Option<(RawFrame, Step)>;
 }

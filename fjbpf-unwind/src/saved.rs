@@ -5,10 +5,11 @@
 //! native steps that they took, and the chain of calls as that JVM reported it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use fjbpf_common::arch::REGISTER_WORDS;
+use fjbpf_common::arch::{self, REGISTER_WORDS};
 use fjbpf_hotspot::{HotSpot, Memory, ReadError};
 use fjbpf_model::units::Nanos;
 use minicbor::bytes::ByteVec;
@@ -64,7 +65,12 @@ impl Saved {
 }
 
 pub fn path(version: u32) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/saved-stacks/jdk-{version}.cbor.zst"))
+    directory().join(format!("jdk-{version}.cbor.zst"))
+}
+
+/// That of the CPU which the unwinder was built for.
+pub fn directory() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/saved-stacks").join(arch::NAME)
 }
 
 /// Answers from what it holds. Given a live source, it adds to that.
@@ -87,10 +93,13 @@ impl Natives for (Tape, Option<CallFrames>) {
         self.1.is_some() || self.0.0.lock().unwrap().native_steps.keys().any(|from| from[0] == pc)
     }
 
-    fn unwind(&mut self, at: Cursor, is_leaf: bool, stack: StackCopy) -> Option<(RawFrame, Step)> {
+    fn unwind(&mut self, at: Cursor, leaf: Option<&Registers>, stack: StackCopy) -> Option<(RawFrame, Step)> {
         let (steps, from) = (&mut self.0.0.lock().unwrap().native_steps, [at.pc, at.sp, at.fp]);
-        match self.1.as_mut().map(|live| live.step(at, is_leaf, stack)) {
-            Some(Step::Caller(Cursor { pc, sp, fp })) => _ = steps.insert(from, Some([pc, sp, fp])),
+        let code = |range: Range<u64>| self.0.1.as_ref()?.bytes(range.start, range.end - range.start);
+        match self.1.as_mut().map(|live| live.step(at, leaf, stack, code)) {
+            Some(Step::Caller(Cursor { pc, sp, fp }) | Step::Guess(Cursor { pc, sp, fp })) => {
+                _ = steps.insert(from, Some([pc, sp, fp]))
+            }
             Some(Step::Root) => _ = steps.insert(from, None),
             _ => {}
         }

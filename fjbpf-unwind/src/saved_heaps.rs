@@ -3,7 +3,7 @@
 //! A file is as for saved stacks, with no samples. It holds only the bytes that [`read_all`] asked for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fjbpf_hotspot::{Census, Contention, ExecutorLoad, HeapError, Holding, HotSpot};
 use fjbpf_model::units::Nanos;
@@ -16,8 +16,7 @@ pub const HEAPS: [(u32, &str); 4] = [(21, "zgc"), (21, "shenandoah"), (25, "zgc"
 const LOCK_SAMPLES: usize = 4;
 
 pub fn path((version, collector): (u32, &str)) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join(format!("../tests/saved-stacks/heap-{version}-{collector}.cbor.zst"))
+    super::saved::directory().join(format!("heap-{version}-{collector}.cbor.zst"))
 }
 
 /// The classes of the workload's contended locks. A virtual thread leaves its carrier to wait for a monitor from JDK 24 on.

@@ -45,7 +45,7 @@ fn a_stack_that_is_cut_short_ends_in_a_gap() {
         for (.., stack) in tape.0.lock().unwrap().samples.iter_mut() {
             stack.truncate(256);
         }
-        assert!(walk_all(&tape, None).iter().all(Option::is_none), "JDK {version}");
+        assert_eq!(walk_all(&tape, None).into_iter().flatten().next(), None, "JDK {version}");
     }
 }
 

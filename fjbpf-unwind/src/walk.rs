@@ -1,11 +1,12 @@
 //! Walks from a sample's leaf to its thread's root, through Java and native frames alike.
 
+use fjbpf_common::arch::REGISTER_LINK;
 use fjbpf_common::frameworks::Meaning;
 use fjbpf_hotspot::HotSpot;
 use fjbpf_model::units::Nanos;
 
 use super::java::{JavaFrames, through_known_call};
-use super::{Gap, LastWalk, Natives, RawFrame, Registers, StackCopy, Step};
+use super::{Cursor, Gap, LastWalk, Natives, RawFrame, Registers, StackCopy, Step};
 
 /// With inlined frames.
 pub(super) const MAX_FRAMES: usize = 16 * 1024;
@@ -49,11 +50,15 @@ pub fn walk(
         }
         None => climb(registers, stack, None, natives, None, now, &mut frames),
     };
-    if let Err(gap) = outcome
-        && !(registers.may_be_new() && frames.len() <= 1)
-    {
-        frames.truncate(MAX_FRAMES);
-        frames.push(RawFrame::Gap(gap));
+    // A new thread has only its first frame, although a link register still leads to its parent's caller.
+    let is_new = registers.may_be_new() && frames.len() <= 1 + usize::from(REGISTER_LINK.is_some());
+    match outcome {
+        Ok(_) => {}
+        Err(_) if is_new => frames.truncate(1),
+        Err(gap) => {
+            frames.truncate(MAX_FRAMES);
+            frames.push(RawFrame::Gap(gap));
+        }
     }
     frames
 }
@@ -91,7 +96,7 @@ fn climb(
     now: Nanos,
     frames: &mut Vec<RawFrame>,
 ) -> Result<Option<u64>, Gap> {
-    let mut at = registers.cursor().ok_or(Gap::UnknownCode)?;
+    let mut at = Cursor::of(&registers).ok_or(Gap::UnknownCode)?;
     let mut leaf = Some(registers);
     // In a JVM, a zero ends the stack only below the call that entered Java.
     let mut zero_is_root = jvm.is_none();
@@ -124,14 +129,14 @@ fn climb(
                 JavaFrames { jvm, natives, stack, now, frames }.step(at, leaf)
             }
             None => {
-                let (frame, step) = natives.unwind(at, leaf.is_some(), stack).ok_or(Gap::UnknownCode)?;
+                let (frame, step) = natives.unwind(at, leaf.as_ref(), stack).ok_or(Gap::UnknownCode)?;
                 frames.push(frame);
                 match step {
-                    Step::Caller(caller) => Ok(caller),
+                    Step::Caller(caller) | Step::Guess(caller) => Ok(caller),
                     Step::Root => return Ok(Some(at.sp)),
                     Step::Signal => {
                         leaf = Registers::interrupted(at.sp, stack);
-                        at = leaf.and_then(|registers| registers.cursor()).ok_or(Gap::BadNativeFrame)?;
+                        at = leaf.as_ref().and_then(Cursor::of).ok_or(Gap::BadNativeFrame)?;
                         continue;
                     }
                     Step::Zero if zero_is_root => return Ok(Some(at.sp)),

@@ -3,6 +3,8 @@
 //! This crate is the command line, the view and `serve`. It joins the stages that `docs/architecture.md` draws.
 
 mod cli;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod name_service;
 mod serve;
 mod tui;
 
@@ -10,5 +12,7 @@ mod tui;
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libperfmap_agent.so"));
 
 fn main() -> std::process::ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    name_service::use_built_in();
     cli::main()
 }

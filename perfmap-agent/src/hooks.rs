@@ -20,7 +20,7 @@ use crate::pool_classes::{PoolClasses, Purpose};
 use crate::program_classes::{self, Choice};
 use crate::program_sites::{ProgramSites, Wishes};
 use crate::sites::TASK;
-use crate::{lock, queues};
+use crate::{lock, pool_check, queues};
 
 /// The most that HotSpot lets be asked for.
 const MAX_REFERENCES: usize = 65_536;
@@ -76,6 +76,7 @@ impl Hooks {
     }
 
     fn try_install(&self, env: &mut Env, wishes: Wishes, extras: u32) -> Result<()> {
+        pool_check::confirm(env, self.java_version)?;
         let define = || {
             HookClasses::define(env, self.jvmti, self.register_natives)
                 .map_err(|error| format!("{:#}", explain(env, error)))

@@ -22,6 +22,7 @@ mod notes;
 mod origin_sites;
 mod origins;
 mod perf_map;
+mod pool_check;
 mod pool_classes;
 mod program_classes;
 mod program_sites;

@@ -70,9 +70,10 @@ impl Steals {
             return None;
         };
         pair.generation.fetch_add(1, SeqCst);
-        pair.count.store(0, Relaxed);
-        pair.thief.store(thief, Relaxed);
-        pair.victim.store(victim, Relaxed);
+        // A reader that sees any of these must also see that the generation has changed.
+        pair.count.store(0, Release);
+        pair.thief.store(thief, Release);
+        pair.victim.store(victim, Release);
         pair.generation.fetch_add(1, SeqCst);
         header.pairs_used.fetch_max(index as u32 + 1, Release);
         Some(index)

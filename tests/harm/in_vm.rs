@@ -10,10 +10,7 @@ use crate::support::sandbox::{NOBODY, setpriv, shell, words};
 use crate::support::{fjbpf, jdk};
 
 fn require_guest() {
-    assert!(
-        std::env::var_os("FJBPF_EMULATED").is_some(),
-        "this changes the machine; run `cargo xtask test-vm`"
-    );
+    assert!(crate::support::is_emulated(), "this changes the machine; run `cargo xtask test-vm`");
 }
 
 fn busy() -> Command {

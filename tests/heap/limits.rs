@@ -69,9 +69,9 @@ fn threads_that_the_jdk_does_not_track_are_said_to_be_missing() {
 fn with_no_rights_the_waits_of_ones_own_virtual_threads_are_there() {
     let recording = Recording::new();
     let jvm = started(&setpriv(&NOBODY, &jdk::java(21, &["Crowded"])));
-    let record = crate::support::fjbpf(&["record", "-d", "1", "-o", "/tmp/x", "--pid", "Crowded"]);
+    let record = crate::support::fjbpf(&["record", "-d", "1", "-o", "/tmp/run.data", "--pid", "Crowded"]);
     jdk::succeed(&mut shell(&format!(
-        "{jvm}\n{}; cp /tmp/x {}",
+        "{jvm}\n{}; cp /tmp/run.data {}",
         words(&setpriv(&NOBODY, &record)),
         path(&recording.path)
     )));

@@ -52,7 +52,7 @@ fn assert_named<'a>(report: &'a Value, name: &str, parallelism: u64) -> &'a Valu
 #[ignore = "needs root"]
 fn pools_have_their_names_queues_and_takes() {
     let usual = [(8, "parallel"), (11, "zgc"), (17, "shenandoah"), (21, "wide_classes"), (25, "compact_zgc")];
-    for version in jdk::VERSIONS {
+    for version in jdk::from(8) {
         for collector in collectors::to_test(version, &usual) {
             check(version, collector);
         }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use super::{OBSERVING, observe, ready};
 use crate::support::program::Program;
 use crate::support::recording::{Recording, figure, list};
-use crate::support::{collectors, wait_until};
+use crate::support::{collectors, jdk, slowness, wait_until};
 
 /// By the kernel's account.
 fn carriers_cpu(pid: u32) -> u64 {
     let cpu = |thread: std::fs::DirEntry| {
         let read = |file| std::fs::read_to_string(thread.path().join(file)).ok();
-        read("comm").filter(|name| name.starts_with("ForkJoinPool-1"))?;
+        read("comm").filter(|name| name.starts_with("ForkJoi"))?;
         read("schedstat")?.split(' ').next()?.parse::<u64>().ok()
     };
     std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(cpu).sum()
@@ -25,7 +25,7 @@ fn check_chain(version: u32, collector: &str, options: &[&str]) {
     let used_before = carriers_cpu(workload.pid());
     wait_until("the carriers have run", || {
         start.elapsed() >= Duration::from_secs(2)
-            && carriers_cpu(workload.pid()) >= used_before + 1_000_000_000
+            && carriers_cpu(workload.pid()) >= used_before + slowness() * 1_000_000_000
     });
     Recording::stop(recorder);
     let after = workload.step("ready");
@@ -62,7 +62,7 @@ fn check_chain(version: u32, collector: &str, options: &[&str]) {
 #[ignore = "needs root"]
 fn a_resumed_threads_samples_match_a_known_chain_frame_for_frame() {
     let usual = [(21, "parallel"), (21, "shenandoah"), (21, "zgc"), (25, "serial"), (25, "g1"), (25, "zgc")];
-    for version in [21, 25] {
+    for version in jdk::from(21) {
         for collector in collectors::to_test(version, &usual) {
             check_chain(version, collector, &[]);
         }

@@ -47,7 +47,7 @@ fn check_against_own_clock(version: u32, collector: &str, threads: &str) {
 #[test]
 #[ignore = "needs root"]
 fn each_place_has_the_time_of_the_workloads_own_clock_with_50_threads() {
-    for version in [21, 25] {
+    for version in jdk::from(21) {
         for collector in collectors::to_test(version, &[(21, "zgc"), (25, "parallel")]) {
             check_against_own_clock(version, collector, "50");
         }
@@ -57,7 +57,7 @@ fn each_place_has_the_time_of_the_workloads_own_clock_with_50_threads() {
 #[test]
 #[ignore = "needs root"]
 fn each_place_has_the_time_of_the_workloads_own_clock_with_100_000_threads() {
-    for version in [21, 25] {
+    for version in jdk::from(21) {
         for collector in collectors::to_test(version, &[(21, "g1"), (25, "zgc")]) {
             check_against_own_clock(version, collector, "100000");
         }
@@ -154,7 +154,7 @@ fn check_parked(version: u32, collector: &str, options: &[&str]) {
 #[ignore = "needs root"]
 fn parked_stacks_equal_the_jvms_own_dump_and_have_their_kinds() {
     let usual = [(21, "serial"), (21, "generational_zgc"), (25, "shenandoah"), (25, "compact_headers")];
-    for version in [21, 25] {
+    for version in jdk::from(21) {
         for collector in collectors::to_test(version, &usual) {
             check_parked(version, collector, &[]);
         }

@@ -69,7 +69,7 @@ public final class Churn {
         } catch (ReflectiveOperationException e) {
             throw new IllegalStateException(e);
         }
-        if (generation % 3 == 0) {
+        if (generation % (3 * Stage.SLOWNESS) == 0) {
             System.gc();
         }
     }

@@ -1,5 +1,6 @@
 import java.io.ByteArrayOutputStream;
 import java.io.File;
+import java.io.FileDescriptor;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
@@ -255,12 +256,14 @@ public final class Cramped {
         boolean recurses = args[0].equals("stack");
         boolean collects = args[0].equals("safepoints");
         System.out.write(READY, 0, 0);
+        // System.in would allocate its buffer at the first read, when there may be no room for it.
+        InputStream steps = new FileInputStream(FileDescriptor.in);
         if (args[args.length - 1].equals("later")) {
             Stage.pause("roomy");
         }
         useUp(args[0], args.length > 1 ? Long.parseLong(args[1]) : 0);
         System.out.write(READY, 0, READY.length);
-        while (System.in.read() >= 0) {
+        while (steps.read() >= 0) {
             if (recurses) {
                 Stage.sink = length(chain);
             } else if (collects) {

@@ -9,6 +9,8 @@ import java.util.function.Supplier;
 
 /** What the workloads share. A test steps them along with lines on standard input, and ends them by closing it. */
 final class Stage {
+    /** About how many times longer everything takes on this machine, whose CPU may be emulated. */
+    static final int SLOWNESS = System.getenv("FJBPF_EMULATED") == null ? 1 : 10;
     private static final BufferedReader IN = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     static volatile long sink;
 
@@ -41,7 +43,7 @@ final class Stage {
 
     /** A deadline, so that a workload takes as long interpreted as compiled. */
     static long after(double seconds) {
-        return System.nanoTime() + (long) (seconds * 1e9);
+        return System.nanoTime() + (long) (seconds * 1e9 * SLOWNESS);
     }
 
     static boolean before(long deadline) {

@@ -120,7 +120,7 @@ public final class Parked {
         for (int i = 0; i < 5000; i++) {
             executor.submit(() -> sleep(SECRET, 1, 30));
         }
-        Thread.sleep(500);
+        Thread.sleep(500L * Stage.SLOWNESS);
         LOCK.lock();
         ExecutorService plain = Executors.newFixedThreadPool(1, worker -> Thread.ofPlatform().daemon().unstarted(worker));
         for (int i = 0; i < 5; i++) {
@@ -141,7 +141,7 @@ public final class Parked {
                 executor.submit(() -> lockOfMonitor(SECRET));
                 executor.submit(() -> conditionOfMonitor(SECRET));
             }
-            Thread.sleep(500);
+            Thread.sleep(500L * Stage.SLOWNESS);
             Litter.start(50);
             System.out.println("secret=" + SECRET);
             Stage.pause("ready");

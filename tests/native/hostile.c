@@ -64,7 +64,9 @@ static void *forge(void *unused) {
 
 /* Its unwind table has an expression that jumps to itself. */
 static void *endless(void *unused) {
-    __asm__ volatile(".cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff\n1: jmp 1b");
+    __asm__ volatile(".cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff");
+    for (;;) {
+    }
     return unused;
 }
 

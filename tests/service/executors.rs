@@ -45,7 +45,7 @@ fn check(version: u32, collector: &str) {
 #[test]
 #[ignore = "needs root"]
 fn each_has_its_workers_its_count_and_its_queue_wait() {
-    for version in jdk::VERSIONS {
+    for version in jdk::from(8) {
         for collector in collectors::to_test(version, &[(8, "parallel"), (17, "zgc"), (25, "g1")]) {
             check(version, collector);
         }

@@ -114,11 +114,11 @@ fn check_all(threads: &str, versions: &[u32], usual: &[(u32, &'static str)]) {
 #[test]
 #[ignore = "needs root"]
 fn a_platform_thread_is_found_to_hold_each_kind() {
-    check_all("platform", &jdk::VERSIONS, &[(8, "parallel"), (25, "g1")]);
+    check_all("platform", &jdk::from(8), &[(8, "parallel"), (25, "g1")]);
 }
 
 #[test]
 #[ignore = "needs root"]
 fn a_virtual_thread_is_found_to_hold_each_kind() {
-    check_all("virtual", &[21, 25], &[(21, "g1"), (25, "zgc")]);
+    check_all("virtual", &jdk::from(21), &[(21, "g1"), (25, "zgc")]);
 }

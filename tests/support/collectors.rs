@@ -5,21 +5,21 @@ type Way = (&'static str, [u32; 2], &'static [&'static str]);
 
 /// Each collector comes before its variants.
 const WAYS: [Way; 11] = [
-    ("serial", [8, 25], &["-XX:+UseSerialGC"]),
-    ("parallel", [8, 25], &["-XX:+UseParallelGC"]),
-    ("g1", [8, 25], &["-XX:+UseG1GC"]),
-    ("shenandoah", [17, 25], &["-XX:+UseShenandoahGC", "-XX:ShenandoahGCHeuristics=aggressive"]),
-    ("zgc", [11, 25], &["-XX:+UseZGC", "-XX:ZFragmentationLimit=1"]),
-    ("generational_zgc", [21, 21], &["-XX:+UseZGC", "-XX:+ZGenerational", "-XX:ZFragmentationLimit=1"]),
-    ("generational_shenandoah", [25, 25], &["-XX:+UseShenandoahGC", "-XX:ShenandoahGCMode=generational"]),
-    ("wide_references", [8, 25], &["-XX:+UseG1GC", "-XX:-UseCompressedOops"]),
+    ("serial", [8, 27], &["-XX:+UseSerialGC"]),
+    ("parallel", [8, 27], &["-XX:+UseParallelGC"]),
+    ("g1", [8, 27], &["-XX:+UseG1GC"]),
+    ("shenandoah", [17, 27], &["-XX:+UseShenandoahGC", "-XX:ShenandoahGCHeuristics=aggressive"]),
+    ("zgc", [11, 27], &["-XX:+UseZGC", "-XX:ZFragmentationLimit=1"]),
+    ("generational_zgc", [21, 22], &["-XX:+UseZGC", "-XX:+ZGenerational", "-XX:ZFragmentationLimit=1"]),
+    ("generational_shenandoah", [24, 27], &["-XX:+UseShenandoahGC", "-XX:ShenandoahGCMode=generational"]),
+    ("wide_references", [8, 27], &["-XX:+UseG1GC", "-XX:-UseCompressedOops"]),
     (
         "wide_classes",
-        [8, 21],
+        [8, 24],
         &["-XX:+UseParallelGC", "-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers"],
     ),
-    ("compact_headers", [25, 25], &["-XX:+UseG1GC", "-XX:+UseCompactObjectHeaders"]),
-    ("compact_zgc", [25, 25], &["-XX:+UseZGC", "-XX:+UseCompactObjectHeaders", "-XX:ZFragmentationLimit=1"]),
+    ("compact_headers", [24, 27], &["-XX:+UseG1GC", "-XX:+UseCompactObjectHeaders"]),
+    ("compact_zgc", [24, 27], &["-XX:+UseZGC", "-XX:+UseCompactObjectHeaders", "-XX:ZFragmentationLimit=1"]),
 ];
 
 /// The names of the ways that a JDK has.

@@ -6,8 +6,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-#[allow(dead_code, reason = "the unwinder's tests share this file")]
 pub const VERSIONS: [u32; 5] = [8, 11, 17, 21, 25];
+
+/// The JDKs from `first` on, with those that lack long-term support only under `--thorough`. `FJBPF_JDKS=22,26` chooses.
+pub fn from(first: u32) -> Vec<u32> {
+    let others = std::env::var_os("FJBPF_THOROUGH").map(|_| [22, 23, 24, 26, 27]);
+    let all: Vec<u32> = match std::env::var("FJBPF_JDKS") {
+        Ok(list) => list.split(',').map(|version| version.parse().unwrap()).collect(),
+        Err(_) => VERSIONS.into_iter().chain(others.into_iter().flatten()).collect(),
+    };
+    all.into_iter().filter(|version| *version >= first).collect()
+}
 
 pub fn tests_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests")
@@ -25,7 +34,8 @@ pub fn home(version: u32) -> PathBuf {
 
 #[allow(dead_code, reason = "the unwinder's tests share this file")]
 pub fn library(version: u32) -> PathBuf {
-    home(version).join(if version == 8 { "jre/lib/amd64/server" } else { "lib/server" }).join("libjvm.so")
+    let of_jdk_8 = if cfg!(target_arch = "x86_64") { "jre/lib/amd64" } else { "jre/lib/aarch64" };
+    home(version).join(if version == 8 { of_jdk_8 } else { "lib" }).join("server/libjvm.so")
 }
 
 pub fn tool(version: u32, name: &str) -> Command {
@@ -58,55 +68,57 @@ pub fn succeed(command: &mut Command) -> String {
 /// The directory that holds the classes and the native workloads.
 pub fn built() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        // A guest of `cargo xtask test-vm` is given them ready.
         let out = target_dir().join("workloads");
-        let sources =
-            ["java", "java21", "native", "support"].map(|it| fs::read_dir(tests_dir().join(it)).unwrap());
-        let changed =
-            sources.into_iter().flatten().map(|entry| entry.unwrap().metadata().unwrap().modified().unwrap());
-        if out.join("complete").metadata().and_then(|stamp| stamp.modified()).ok() > changed.max() {
-            return out;
-        }
-        let _ = fs::remove_dir_all(&out);
-        fs::create_dir_all(&out).unwrap();
-        for (directory, release) in [("java", "8"), ("java21", "21")] {
-            let sources =
-                fs::read_dir(tests_dir().join(directory)).unwrap().map(|entry| entry.unwrap().path());
-            let flags = ["--release", release, "-Xlint:all,-options", "-Werror", "-cp", ".", "-d", "."];
-            succeed(tool(21, "javac").current_dir(&out).args(flags).args(sources));
-        }
-        let includes = ["include", "include/linux"].map(|dir| format!("-I{}", home(17).join(dir).display()));
-        for (compiler, source, flags) in [
-            ("cc", "chain.c", "-shared -o libchain.so"),
-            ("cc", "chain.c", "-shared -o libjvm.so"),
-            ("cc", "chain.c", "-shared -o ld-musl-x86_64.so.1"),
-            ("cc", "hostile.c", "-shared -o hostile.so"),
-            ("cc", "slow_loader.c", "-shared -o slow_loader.so"),
-            ("cc", "busy.c", "-o busy"),
-            ("cc", "meddle.c", "-o meddle"),
-            ("cc", "forbid.c", "-o forbid"),
-            ("cc", "stalling_fs.c", "-o stalling_fs"),
-            ("cc", "foreign_jit.c", "-o foreign_jit"),
-            ("c++", "tower.cpp", "-g -Wl,--build-id -o tower -ldl"),
-            ("c++", "tower.cpp", "-shared -DPLUGIN -o plugin.so"),
-        ] {
-            let mut command = Command::new(compiler);
-            command.current_dir(&out).args([
-                "-O2",
-                "-fPIC",
-                "-fomit-frame-pointer",
-                "-Wall",
-                "-Wextra",
-                "-Werror",
-            ]);
-            succeed(
-                command.args(&includes).arg(tests_dir().join("native").join(source)).args(flags.split(' ')),
-            );
-        }
-        fs::write(out.join("complete"), "").unwrap();
-        // The tests run under sudo, and `cargo clean` does not.
-        let owner = target_dir().metadata().unwrap();
-        std::os::unix::fs::chown(&out, Some(owner.uid()), Some(owner.gid())).unwrap();
-        out
+        if std::env::var_os("FJBPF_EMULATED").is_some() { out } else { build(out, "") }
     });
     &BUILT
+}
+
+/// `prefix` goes before the names of the C and C++ compilers.
+pub fn build(out: PathBuf, prefix: &str) -> PathBuf {
+    let sources =
+        ["java", "java21", "native", "support"].map(|it| fs::read_dir(tests_dir().join(it)).unwrap());
+    let changed =
+        sources.into_iter().flatten().map(|entry| entry.unwrap().metadata().unwrap().modified().unwrap());
+    if out.join("complete").metadata().and_then(|stamp| stamp.modified()).ok() > changed.max() {
+        return out;
+    }
+    let _ = fs::remove_dir_all(&out);
+    fs::create_dir_all(&out).unwrap();
+    for (directory, release) in [("java", "8"), ("java21", "21")] {
+        let sources = fs::read_dir(tests_dir().join(directory)).unwrap().map(|entry| entry.unwrap().path());
+        let flags = ["--release", release, "-Xlint:all,-options", "-Werror", "-cp", ".", "-d", "."];
+        succeed(tool(21, "javac").current_dir(&out).args(flags).args(sources));
+    }
+    let includes = ["include", "include/linux"].map(|dir| format!("-I{}", home(17).join(dir).display()));
+    for (compiler, source, flags) in [
+        ("gcc", "chain.c", "-shared -o libchain.so"),
+        ("gcc", "chain.c", "-shared -o libjvm.so"),
+        ("gcc", "hostile.c", "-shared -o hostile.so"),
+        ("gcc", "slow_loader.c", "-shared -o slow_loader.so"),
+        ("gcc", "busy.c", "-o busy"),
+        ("gcc", "meddle.c", "-o meddle"),
+        ("gcc", "forbid.c", "-o forbid"),
+        ("gcc", "stalling_fs.c", "-o stalling_fs"),
+        ("gcc", "foreign_jit.c", "-o foreign_jit"),
+        ("g++", "tower.cpp", "-g -Wl,--build-id -o tower -ldl"),
+        ("g++", "tower.cpp", "-shared -DPLUGIN -o plugin.so"),
+    ] {
+        let mut command = Command::new(format!("{prefix}{compiler}"));
+        command.current_dir(&out).args([
+            "-O2",
+            "-fPIC",
+            "-fomit-frame-pointer",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+        ]);
+        succeed(command.args(&includes).arg(tests_dir().join("native").join(source)).args(flags.split(' ')));
+    }
+    fs::write(out.join("complete"), "").unwrap();
+    // The tests run under sudo, and `cargo clean` does not.
+    let owner = target_dir().metadata().unwrap();
+    std::os::unix::fs::chown(&out, Some(owner.uid()), Some(owner.gid())).unwrap();
+    out
 }

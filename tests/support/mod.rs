@@ -19,8 +19,11 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 pub const FJBPF: &str = env!("CARGO_BIN_EXE_fjbpf");
+
 /// Only a hung test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub fn patience() -> Duration {
+    Duration::from_secs(60 * slowness())
+}
 
 /// The tests may have been started with signals ignored, as in a script's background, and fjbpf would inherit that.
 /// A handler is not inherited, so each gets one that does what the signal usually does.
@@ -63,6 +66,16 @@ pub fn is_thorough() -> bool {
     std::env::var_os("FJBPF_THOROUGH").is_some()
 }
 
+/// About how many times longer everything takes here.
+pub fn slowness() -> u64 {
+    if is_emulated() { 10 } else { 1 }
+}
+
+/// In a guest of `cargo xtask test-vm`.
+pub fn is_emulated() -> bool {
+    std::env::var_os("FJBPF_EMULATED").is_some()
+}
+
 pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
@@ -70,15 +83,15 @@ pub fn scratch() -> tempfile::TempDir {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < patience(), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-/// Makes a test for each of the five JDKs of each of these functions.
+/// Makes a test for each JDK of each of these functions.
 ///
-/// `check [8, 21]` is always run on those two JDKs, and on the other three under `--thorough`. Checks take the five
-/// pairs below by turns, so that each JDK has its share of every area.
+/// `check [8, 21]` is always run on those two JDKs, and on the rest under `--thorough`. Checks take the five
+/// pairs below by turns, so that each long-term JDK has its share of every area.
 macro_rules! on_every_jdk {
     ($($check:ident $pair:tt),* $(,)?) => {$(
         mod $check {
@@ -98,6 +111,10 @@ macro_rules! on_every_jdk {
         mod thorough {
             use super::check;
             $crate::support::on_every_jdk!(@tests $others);
+            mod other_jdks {
+                use super::check;
+                $crate::support::on_every_jdk!(@tests [jdk_22 jdk_23 jdk_24 jdk_26 jdk_27]);
+            }
         }
     };
     (@tests [$($name:ident)*]) => {$(

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use rustix::process::{Pid, Signal};
 
-use super::{PATIENCE, jdk, wait_until};
+use super::{jdk, patience, wait_until};
 
 pub struct Program {
     child: Child,
@@ -51,7 +51,7 @@ impl Program {
         loop {
             let line = self
                 .lines
-                .recv_timeout(PATIENCE)
+                .recv_timeout(patience())
                 .unwrap_or_else(|_| panic!("no {start:?} in {:#?}", self.output));
             self.output.push(line.clone());
             if line.starts_with(start) {
@@ -83,7 +83,7 @@ impl Program {
     pub fn finish(&mut self) -> Option<i32> {
         self.child.stdin = None;
         loop {
-            match self.lines.recv_timeout(PATIENCE) {
+            match self.lines.recv_timeout(patience()) {
                 Ok(line) => self.output.push(line),
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => panic!("it did not end: {:#?}", self.output),

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::jdk::succeed;
 use super::program::Program;
-use super::{fjbpf, scratch};
+use super::{fjbpf, is_emulated, scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -84,7 +84,8 @@ impl Recording {
 
     /// A high rate keeps the noise of sampling well below the tests' tolerances.
     pub fn command(&self, flags: &[&str]) -> Command {
-        let mut command = fjbpf(&["record", "-F", "1999", "-o", self.path.to_str().unwrap()]);
+        let hertz = if is_emulated() { "199" } else { "1999" };
+        let mut command = fjbpf(&["record", "-F", hertz, "-o", self.path.to_str().unwrap()]);
         command.args(flags);
         command
     }

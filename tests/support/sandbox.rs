@@ -26,8 +26,12 @@ pub fn started(java: &Command) -> String {
 
 /// Runs a script as pid 1 of a new PID namespace, with a /tmp of its own.
 pub fn shell(script: &str) -> Command {
-    let mounts =
-        format!("mount --bind '{}' {TARGET} && cd / && mount -t tmpfs tmp /tmp", target_dir().display());
+    // Debian's newest JDKs name their C library by its path in the build directory, so that is kept too.
+    let mounts = format!(
+        "mount --bind '{0}' {TARGET} && cd / && mount -t tmpfs tmp /tmp \
+         && {{ [ -d '{0}' ] || {{ mkdir -p '{0}' && mount --bind {TARGET} '{0}'; }} }}",
+        target_dir().display()
+    );
     let mut command = Command::new("unshare");
     command.args(["--pid", "--kill-child", "--mount-proc", "bash", "-ec", &format!("{mounts}\n{script}")]);
     command.env_remove("SUDO_UID").env_remove("JAVA_TOOL_OPTIONS");

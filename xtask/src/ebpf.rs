@@ -1,4 +1,4 @@
-//! Builds the eBPF object, which is committed so that installing fjbpf needs only stock Rust.
+//! Builds the eBPF object for each CPU. They are committed, so that installing fjbpf needs only stock Rust.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,28 +8,37 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::cpu::Cpu;
 use crate::install;
-use crate::shell::{cargo, output, run, target_dir, tools_dir, workspace};
+use crate::shell::{cargo, output, run, rustc, target_dir, tools_dir, workspace};
 
-const OBJECT: &str = "fjbpf-ebpf/fjbpf.bpf.o";
-/// Two lines: a digest of the object with the sources that it was built from, and the compiler that built it.
-const STAMP: &str = "fjbpf-ebpf/fjbpf.bpf.stamp";
+const OBJECTS: &str = "fjbpf-ebpf/objects";
+/// Two lines: a digest of the objects with the sources that they were built from, and the compiler that built them.
+const STAMP: &str = "fjbpf-ebpf/objects/stamp";
 const DIGESTED: [&str; 5] = [
-    OBJECT,
+    OBJECTS,
     "fjbpf-ebpf/src",
     "fjbpf-common/src/arch",
     "fjbpf-common/src/kernel",
     "fjbpf-common/src/meter.rs",
 ];
 const TARGET: &str = "bpfel-unknown-none";
-const ARCH: &str = "bpf_target_arch=\"x86_64\"";
 const LINKER_VERSION: &str = "0.13.0";
 const LLVM_VERSION: u32 = 22;
-const STALE: &str = "the committed eBPF object is stale; run `cargo xtask build-ebpf` and commit the result";
+const STALE: &str =
+    "the committed eBPF objects are stale; run `cargo xtask build-ebpf` and commit the result";
+
+fn committed(cpu: Cpu) -> PathBuf {
+    workspace().join(OBJECTS).join(cpu.name()).with_extension("o")
+}
+
+fn setting(cpu: Cpu) -> String {
+    format!("--cfg=bpf_target_arch=\"{}\"", cpu.name())
+}
 
 /// Runs clippy on the programs as if they were for this machine, which needs no toolchain.
 pub fn lint() -> Result<()> {
-    let flags = ["-D", "warnings", "-C", "panic=abort", "--cfg", ARCH];
+    let flags = ["-D", "warnings", "-C", "panic=abort", &setting(Cpu::NATIVE)];
     run(cargo()
         .args(["clippy", "--locked", "--package", "fjbpf-ebpf", "--features", "programs", "--"])
         .args(flags))
@@ -43,7 +52,7 @@ pub struct Toolchain {
 
 impl Toolchain {
     pub fn install() -> Result<Self> {
-        let toolchain = Self { llvm: llvm()?, library: rust_library()? };
+        let toolchain = Self { llvm: llvm()?, library: install::rust_library()? };
         if !tools_dir().join("bin/bpf-linker").exists() {
             eprintln!("xtask: building bpf-linker {LINKER_VERSION}, which takes about two minutes");
             run(cargo()
@@ -64,25 +73,32 @@ impl Toolchain {
     }
 
     pub fn regenerate(&self) -> Result<()> {
-        fs::copy(self.build()?, workspace().join(OBJECT))?;
+        for cpu in Cpu::ALL {
+            fs::copy(self.build(cpu)?, committed(cpu))?;
+        }
         Ok(fs::write(workspace().join(STAMP), format!("{}\n{}\n", digest()?, rustc("--version")?))?)
     }
 
-    /// Rebuilds the object, and fails unless it holds the same programs as the committed one.
+    /// Rebuilds the objects, and fails unless they hold the same programs as the committed ones.
     pub fn check_committed(&self) -> Result<()> {
-        let fresh = self.build()?;
         let stamp = fs::read_to_string(workspace().join(STAMP))?;
-        if stamp.lines().nth(1) == Some(&rustc("--version")?) {
-            ensure!(self.instructions(&fresh)? == self.instructions(&workspace().join(OBJECT))?, STALE);
-        } else {
-            eprintln!("xtask: SKIPPED comparing eBPF instructions: the committed object is another rustc's");
+        for cpu in Cpu::ALL {
+            let fresh = self.build(cpu)?;
+            if stamp.lines().nth(1) == Some(&rustc("--version")?) {
+                ensure!(self.instructions(&fresh)? == self.instructions(&committed(cpu))?, STALE);
+            } else {
+                eprintln!(
+                    "xtask: SKIPPED comparing eBPF instructions: the committed object is another rustc's"
+                );
+            }
         }
         Ok(())
     }
 
-    fn build(&self) -> Result<PathBuf> {
-        run(&mut self.cargo()?)?;
-        let built = target_dir().join(format!("ebpf-build/{TARGET}/ebpf/fjbpf-ebpf"));
+    fn build(&self, cpu: Cpu) -> Result<PathBuf> {
+        let directory = target_dir().join("ebpf-build").join(cpu.name());
+        run(self.cargo(cpu)?.arg("--target-dir").arg(&directory))?;
+        let built = directory.join(TARGET).join("ebpf/fjbpf-ebpf");
         let stripped = built.with_extension("o");
         run(Command::new(self.llvm.join("bin/llvm-objcopy")).arg("--strip-debug").args([&built, &stripped]))?;
         Ok(stripped)
@@ -99,11 +115,11 @@ impl Toolchain {
         Ok(code)
     }
 
-    fn cargo(&self) -> Result<Command> {
+    fn cargo(&self, cpu: Cpu) -> Result<Command> {
         let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
         let cargo_home =
             cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).context("no home")?;
-        let mut flags = vec![OsString::from(format!("--cfg={ARCH}")), "-Clink-arg=--btf".into()];
+        let mut flags = vec![OsString::from(setting(cpu)), "-Clink-arg=--btf".into()];
         // BTF names source files, and the committed object must not name this machine's.
         let registries = fs::read_dir(cargo_home.join("registry/src")).into_iter().flatten().flatten();
         let places = [(workspace().to_owned(), "."), (self.library.clone(), "rust")];
@@ -117,14 +133,9 @@ impl Toolchain {
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.library)
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f".as_ref()))
             .args(["build", "--package", "fjbpf-ebpf", "--features", "programs", "--profile", "ebpf"])
-            .args(["--locked", "-Zbuild-std=core", "--target", TARGET, "--target-dir"])
-            .arg(target_dir().join("ebpf-build"));
+            .args(["--locked", "-Zbuild-std=core", "--target", TARGET]);
         Ok(command)
     }
-}
-
-fn rustc(flag: &str) -> Result<String> {
-    output(Command::new("rustc").arg(flag)).context("cannot run rustc")
 }
 
 fn llvm() -> Result<PathBuf> {
@@ -142,22 +153,6 @@ fn llvm() -> Result<PathBuf> {
     }
 }
 
-fn rust_library() -> Result<PathBuf> {
-    let version = rustc("--version")?.split(' ').nth(1).context("rustc gives no version")?.to_owned();
-    let conda = tools_dir().join(format!("rust-src-{version}"));
-    let places = [PathBuf::from(rustc("--print=sysroot")?), conda.clone()];
-    let find =
-        || places.iter().map(|root| root.join("lib/rustlib/src/rust/library")).find(|dir| dir.exists());
-    if find().is_none() {
-        // Where rustup's server cannot be reached, it tries for a very long time.
-        let _ = run(Command::new("timeout").args(["30", "rustup", "component", "add", "rust-src"]));
-    }
-    if find().is_none() {
-        install::conda(&format!("rust-src={version}"), &conda, false)?;
-    }
-    find().context("cannot get the source of Rust's library; run `rustup component add rust-src`")
-}
-
 fn digest() -> Result<String> {
     let (mut sources, mut places) = (Vec::new(), DIGESTED.map(|place| workspace().join(place)).to_vec());
     while let Some(place) = places.pop() {
@@ -165,7 +160,7 @@ fn digest() -> Result<String> {
             for entry in fs::read_dir(place)? {
                 places.push(entry?.path());
             }
-        } else {
+        } else if !place.ends_with(STAMP) {
             sources.push(place);
         }
     }
@@ -182,7 +177,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_committed_object_was_built_from_these_sources() {
+    fn the_committed_objects_were_built_from_these_sources() {
         let stamp = fs::read_to_string(workspace().join(STAMP)).unwrap();
         assert_eq!(stamp.lines().next(), Some(&*digest().unwrap()), "{STALE}");
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::shell::{as_root, cargo, on_path, output, run, tools_dir, workspace};
+use crate::shell::{as_root, cargo, on_path, output, run, rustc, tools_dir, workspace};
 
 /// Takes pairs of a program and the Debian package that has it.
 pub fn programs(wanted: &[(&str, &str)]) -> Result<()> {
@@ -99,6 +99,12 @@ pub fn maven_plugin() -> Result<()> {
     Ok(())
 }
 
+/// Puts CentOS 7's C library in `target/tools/glibc-2.17`.
+pub fn old_glibc() -> Result<()> {
+    let prefix = tools_dir().join("glibc-2.17");
+    if prefix.join("conda-meta").exists() { Ok(()) } else { conda("sysroot_linux-64=2.17", &prefix, false) }
+}
+
 pub fn rust_component(component: &str, subcommand: &str) -> Result<()> {
     if output(cargo().args([subcommand, "--version"])).is_some() {
         return Ok(());
@@ -141,4 +147,21 @@ pub fn python_package(home: &Path, requirement: &str, module: &str) -> Result<Pa
         run(Command::new(&python).args(["-m", "pip", "install", "--quiet", requirement]))?;
     }
     Ok(python)
+}
+
+/// The source of Rust's own library.
+pub fn rust_library() -> Result<PathBuf> {
+    let version = rustc("--version")?.split(' ').nth(1).context("rustc gives no version")?.to_owned();
+    let prefix = tools_dir().join(format!("rust-src-{version}"));
+    let places = [PathBuf::from(rustc("--print=sysroot")?), prefix.clone()];
+    let find =
+        || places.iter().map(|root| root.join("lib/rustlib/src/rust/library")).find(|dir| dir.exists());
+    if find().is_none() {
+        // Where rustup's server cannot be reached, it tries for a very long time.
+        let _ = run(Command::new("timeout").args(["30", "rustup", "component", "add", "rust-src"]));
+    }
+    if find().is_none() {
+        conda(&format!("rust-src={version}"), &prefix, false)?;
+    }
+    find().context("cannot get the source of Rust's library; run `rustup component add rust-src`")
 }

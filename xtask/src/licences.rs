@@ -7,12 +7,17 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::cpu::Cpu;
 use crate::shell::{cargo, output};
 
-const PLATFORM: &str = "x86_64-unknown-linux-gnu";
+const C_LIBRARY: &str = "The GNU C Library is linked in: LGPL-2.1-or-later; https://sourceware.org/glibc/. It is Debian's build, and
+`apt-get source glibc` gives its source. To link fjbpf with another, build it from its source with `cargo xtask package`.
+GCC's runtime is linked in: GPL-3.0-or-later WITH GCC-exception-3.1.
+";
 
 /// Each crate with its licence, and then each text once, after the crates that came with it.
-pub fn notices() -> Result<String> {
+pub fn notices(cpu: Cpu) -> Result<String> {
+    let platform = &cpu.triple();
     let tree = [
         "tree",
         "--locked",
@@ -20,14 +25,19 @@ pub fn notices() -> Result<String> {
         "--prefix=none",
         "--format={p} ",
         "--target",
-        PLATFORM,
+        platform,
     ];
     let linked = output(cargo().args(tree).args(["--package=fjbpf-user", "--package=perfmap-agent"]))
         .context("cargo tree failed")?;
     let metadata =
-        output(cargo().args(["metadata", "--locked", "--format-version=1", "--filter-platform", PLATFORM]));
+        output(cargo().args(["metadata", "--locked", "--format-version=1", "--filter-platform", platform]));
     let metadata: Value = serde_json::from_str(&metadata.context("cargo metadata failed")?)?;
-    let (mut list, mut texts) = (String::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let (mut list, mut texts) = (C_LIBRARY.to_owned(), BTreeMap::<_, BTreeSet<_>>::new());
+    for path in ["/usr/share/doc/libc6/copyright", "/usr/share/common-licenses/LGPL-2.1"] {
+        let text = fs::read_to_string(path)
+            .with_context(|| format!("cannot read {path}; run this on Debian or Ubuntu"))?;
+        texts.entry(text).or_default().insert("glibc");
+    }
     for package in metadata["packages"].as_array().into_iter().flatten().filter(|it| !it["source"].is_null())
     {
         let [name, version, licence, manifest, source] =

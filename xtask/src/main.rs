@@ -2,6 +2,8 @@
 
 mod back_ends;
 mod bench;
+mod cpu;
+mod debian;
 mod ebpf;
 mod fuzz;
 mod install;
@@ -17,7 +19,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use cpu::Cpu;
 use shell::{as_root, cargo, run};
 
 /// The end-to-end tests whose figures depend on how much of the machine their workloads get. The rest run in pairs.
@@ -41,12 +44,19 @@ enum Task {
         #[arg(long)]
         thorough: bool,
     },
-    /// Build a .deb and a tarball, in target/package
-    Package,
+    /// Build the static program, a .deb, an .rpm and a tarball, in target/package
+    Package {
+        /// For this CPU only
+        #[arg(long)]
+        cpu: Option<Cpu>,
+    },
     /// Install the last commit with `cargo install --git`, package that, and install and run the packages
     TestInstall,
-    /// Boot Debian's Linux 6.1 in QEMU, and run a system-wide profile and the tests that change the machine there
+    /// Run tests in QEMU: on other kernels, on AArch64, in Podman, and those that change the machine
     TestVm {
+        /// Boot only this one; may be repeated
+        #[arg(long)]
+        machine: Vec<vm::Machine>,
         /// Run the tests whose names contain this, in place of the usual ones
         filter: Option<String>,
     },
@@ -73,7 +83,11 @@ enum Task {
     /// Rebuild the committed eBPF object from its source
     BuildEbpf,
     /// Take new stacks for the unwinder's quick tests, from each JDK
-    SaveStacks,
+    SaveStacks {
+        /// For the other CPU, they are taken in QEMU
+        #[arg(long, value_enum, default_value_t = Cpu::NATIVE)]
+        cpu: Cpu,
+    },
     /// Record the sick programs and their healthy twins again, for the findings' quick tests
     SaveIncidents,
 }
@@ -82,16 +96,19 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { args } => demo(&args),
         Task::Test { filter, thorough } => test(filter.as_deref(), thorough),
-        Task::Package => {
-            release().and_then(|fjbpf| package::build(&fjbpf, &shell::target_dir().join("package")))
-        }
+        Task::Package { cpu } => package(cpu),
         Task::TestInstall => test_install(),
-        Task::TestVm { filter } => setup().and_then(|()| vm::test(filter.as_deref())),
+        Task::TestVm { machine, filter } => {
+            let machines = if machine.is_empty() { vm::Machine::value_variants() } else { &machine };
+            build_tools()
+                .and_then(|()| jdk::install_all())
+                .and_then(|()| vm::test(machines, filter.as_deref()))
+        }
         Task::Soak { minutes } => soak(minutes),
         Task::Fuzz { filter, seconds } => build_tools().and_then(|()| fuzz::search(&filter, seconds)),
         Task::Bench(args) => build_tools().and_then(|()| bench::run(&args)),
         Task::Screenshot => release().and_then(|fjbpf| screenshot::take(&fjbpf)),
-        Task::SaveStacks => save_stacks(),
+        Task::SaveStacks { cpu } => save_stacks(cpu),
         Task::SaveIncidents => setup().and_then(|()| {
             run(tests_as_root().args(["--test", "e2e", "incidents::save_recordings", "--", "--ignored"]))
         }),
@@ -152,10 +169,18 @@ fn build_tests(with_checks: bool) -> Result<()> {
     if with_checks {
         run(cargo().args(["fmt", "--all", "--check"]))?;
         run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+        run(unwinder_as_aarch64("clippy").args(["--all-targets", "--", "-D", "warnings"]))?;
         ebpf::lint()?;
     }
     // Every javac run, in the build scripts and in the tests, has `-Xlint:all -Werror`.
     run(cargo().args(["test", "--locked", "--workspace", "--no-run"]))
+}
+
+/// A cargo command for the unwinder as it is built for AArch64, which any machine can test on saved stacks.
+fn unwinder_as_aarch64(task: &str) -> Command {
+    let mut command = cargo();
+    command.args([task, "--locked", "--package", "fjbpf-unwind", "--features", "as-aarch64"]);
+    command
 }
 
 fn prepare_tools(with_checks: bool) -> Result<()> {
@@ -178,6 +203,9 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
     {
         install::java_libraries("kafka")?;
     }
+    if thorough || filter.is_some_and(|filter| filter.contains("other_jdks")) {
+        jdk::install_others()?;
+    }
     // A unit test sees to it that the object is of these sources. Building it takes a toolchain of its own.
     if thorough && filter.is_none() {
         ebpf::Toolchain::install()?.check_committed()?;
@@ -186,8 +214,9 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         .args(["test", "--locked", "--workspace", "--lib", "--bins"])
         .args(filter)
         .env("FJBPF_ALL_SEEDS", "1"))?;
+    run(unwinder_as_aarch64("test").args(filter))?;
     if filter.is_none_or(|filter| filter.contains("install")) {
-        package_for_tests(&shell::target_dir().join("debug/fjbpf"))?;
+        package_for_tests(&Cpu::NATIVE.static_fjbpf("dev")?)?;
     }
     let paranoia: i32 = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim().parse()?;
     let users_have_no_perf_events = paranoia > 2;
@@ -205,6 +234,8 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
             tests.env("FJBPF_THOROUGH", "1");
         } else if filter.is_none() {
             tests.arg("--skip=::thorough::");
+        } else if !filter.is_some_and(|filter| filter.contains("other_jdks")) {
+            tests.arg("--skip=::other_jdks::");
         }
         tests
     };
@@ -222,9 +253,26 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         .and(run(end_to_end("2").args(ALONE.map(|module| format!("--skip={module}")))))
 }
 
+fn package(only: Option<Cpu>) -> Result<()> {
+    build_tools()?;
+    for cpu in Cpu::ALL.into_iter().filter(|cpu| only.is_none_or(|only| only == *cpu)) {
+        package::build(cpu, &cpu.static_fjbpf("shipped")?, &shell::target_dir().join("package"))?;
+    }
+    Ok(())
+}
+
 fn package_for_tests(fjbpf: &Path) -> Result<()> {
-    install::programs(&[("man", "man-db")])?;
-    package::build(fjbpf, &shell::target_dir().join("test-package"))
+    install::programs(&[
+        ("man", "man-db"),
+        ("lintian", "lintian"),
+        ("musl-gcc", "musl-tools"),
+        ("patchelf", "patchelf"),
+    ])?;
+    install::old_glibc()?;
+    jdk::from_conda(21)?;
+    let out = shell::target_dir().join("test-package");
+    let _ = std::fs::remove_dir_all(&out);
+    package::build(Cpu::NATIVE, fjbpf, &out)
 }
 
 fn test_install() -> Result<()> {
@@ -247,9 +295,12 @@ fn soak(minutes: u16) -> Result<()> {
     run(tests_as_root().env("FJBPF_SOAK_MINUTES", minutes.to_string()).args(flags))
 }
 
-fn save_stacks() -> Result<()> {
+fn save_stacks(cpu: Cpu) -> Result<()> {
     build_tools()?;
     jdk::install_all()?;
+    if cpu != Cpu::NATIVE {
+        return vm::save_stacks_of_aarch64();
+    }
     run(tests_as_root().args(["--lib", "with_jdks::save_", "--", "--ignored"]))
 }
 
@@ -259,7 +310,7 @@ fn tests_as_root() -> Command {
     command.args(["test", "--locked", "--workspace"]);
     if !shell::is_root() {
         eprintln!("xtask: these tests load eBPF programs, so they run under sudo");
-        command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH,FJBPF_THOROUGH,FJBPF_SOAK_MINUTES,FJBPF_REPLAY_PID', '--']"]);
+        command.args(["--config", "target.'cfg(unix)'.runner = ['sudo', '--preserve-env=PATH,FJBPF_THOROUGH,FJBPF_JDKS,FJBPF_SOAK_MINUTES,FJBPF_REPLAY_PID', '--']"]);
     }
     command
 }

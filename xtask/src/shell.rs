@@ -72,3 +72,7 @@ pub fn on_path(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .any(|dir| dir.join(program).is_file())
 }
+
+pub fn rustc(flag: &str) -> Result<String> {
+    output(Command::new("rustc").arg(flag)).context("cannot run rustc")
+}

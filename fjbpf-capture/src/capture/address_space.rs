@@ -1,10 +1,13 @@
 //! Keeps a process's code mappings, with their files opened when a stack first passes through them.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
 use fjbpf_model::units::{Nanos, Pid};
-use fjbpf_unwind::{CallFrames, Cursor, ModuleId, Natives, RawFrame, StackCopy, Step, ends_signal};
+use fjbpf_unwind::{
+    CallFrames, Cursor, ModuleId, Natives, RawFrame, Registers, StackCopy, Step, ends_signal, is_at_root,
+};
 
 use super::history::History;
 use crate::kernel::{now, thread_cpu};
@@ -115,6 +118,15 @@ impl AddressSpace {
         file.flatten()
     }
 
+    /// The last instruction or so before `pc`, or nothing if that code is no file's. `None` if it is no code.
+    fn code_before(&mut self, pc: u64, sources: &mut Sources) -> Option<Vec<u8>> {
+        let Some((module, bias)) = self.file(position(&self.regions, pc)?, sources) else {
+            return Some(Vec::new());
+        };
+        let address = pc.wrapping_sub(bias);
+        self.modules[module].code_around(address, address.checked_sub(8)?..address)
+    }
+
     /// Each library of this name, with its bias.
     pub fn libraries(&mut self, name: &str, sources: &mut Sources) -> Vec<(Arc<ElfFile>, u64)> {
         let named: Vec<_> = (0..self.regions.len())
@@ -139,29 +151,38 @@ impl Natives for NativeCode<'_, '_> {
         position(&self.0.regions, pc).is_some()
     }
 
-    fn unwind(&mut self, at: Cursor, is_leaf: bool, stack: StackCopy) -> Option<(RawFrame, Step)> {
+    fn unwind(&mut self, at: Cursor, leaf: Option<&Registers>, stack: StackCopy) -> Option<(RawFrame, Step)> {
         let Self(space, sources) = self;
         // A return address may be the first byte of the next function.
-        let pc = at.pc.checked_sub((!is_leaf).into())?;
+        let pc = at.pc.checked_sub(leaf.is_none().into())?;
         let index = space.find(pc, sources)?;
-        let (frame, is_first) = match space.file(index, sources) {
+        let module = space.file(index, sources);
+        let (frame, is_first) = match module {
             Some((module, bias)) => {
                 let (file, address) = (&space.modules[module], pc.wrapping_sub(bias));
                 let frame = RawFrame::Native { module, address };
-                if ends_signal(at, stack, address, |range| file.code(&range)) {
+                if ends_signal(at, stack, address, |range| file.code_around(address, range)) {
                     return Some((frame, Step::Signal));
                 }
                 (frame, file.is_at_entry(address))
             }
             None => (RawFrame::Anonymous { pc }, false),
         };
-        Some((
-            frame,
-            match space.call_frames.step(at, is_leaf, stack) {
-                Step::Caller(caller) if is_first && space.find(caller.pc, sources).is_none() => Step::Root,
-                Step::Zero | Step::Failed if is_first => Step::Root,
-                step => step,
-            },
-        ))
+        let code = |range: Range<u64>| {
+            let (module, bias) = module?;
+            let linked = range.start.wrapping_sub(bias)..range.end.wrapping_sub(bias);
+            space.modules[module].code_around(pc.wrapping_sub(bias), linked)
+        };
+        let step = space.call_frames.step(at, leaf, stack, code);
+        let is_lost = match step {
+            Step::Caller(caller) => is_first && space.find(caller.pc, sources).is_none(),
+            Step::Guess(caller) => space.find(caller.pc, sources).is_none(),
+            Step::Zero | Step::Failed => true,
+            Step::Root | Step::Signal => false,
+        };
+        let may_be_root = module.is_some() && leaf.is_none();
+        let is_root = is_lost
+            && (is_first || may_be_root && is_at_root(at, stack, |pc| space.code_before(pc, sources)));
+        Some((frame, if is_root { Step::Root } else { step }))
     }
 }

@@ -69,7 +69,7 @@ impl Agent {
                 bail!("it ran out of memory as the hooks went in ({reason}); give it more heap or Metaspace")
             }
             Lease::Failed(reason) => {
-                bail!("its agent could not hook the pool ({reason}); use a JDK from 8 to 25")
+                bail!("its agent could not hook the pool ({reason}); use a JDK from 8 to 27")
             }
             // A profiler that was killed leaves its lease to run out, and that is worth waiting for.
             Lease::Taken { heartbeat } => {

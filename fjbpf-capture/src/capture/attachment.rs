@@ -29,8 +29,7 @@ const RETRY_EVERY: (Nanos, Nanos) = (Nanos::millis(10_000), Nanos::millis(300_00
 /// Listing a JVM's threads takes at most one part in this many of the time.
 const LISTING_SHARE: u64 = 100;
 
-const AGENT_NEEDS: &str =
-    "a glibc as new as fjbpf was built on, memfd_create, and a file size limit above 80 MB";
+const AGENT_NEEDS: &str = "memfd_create, and a file size limit above 80 MB";
 
 /// Which of the targets get the agent, if they have room for it.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Default)]

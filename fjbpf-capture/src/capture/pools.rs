@@ -3,7 +3,9 @@
 use fjbpf_model::event::Pool;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub const DEFAULT_PREFIX: &str = "ForkJoinPool";
+const DEFAULT_PREFIX: &str = "ForkJoinPool";
+/// Since JDK 26 the kernel is given a long name's two ends, which do not say which pool it is.
+const SHORTENED_PREFIX: &str = "ForkJoi..";
 const MAX_POOLS: usize = 4096;
 
 /// What a worker's pool is known by.
@@ -75,6 +77,11 @@ fn next(count: &mut u32) -> u32 {
     *count
 }
 
+/// Whether the kernel's name for a thread is that of a worker whose pool has the usual thread factory.
+pub fn looks_like_worker(comm: &str) -> bool {
+    comm.starts_with(DEFAULT_PREFIX) || comm.starts_with(SHORTENED_PREFIX)
+}
+
 /// A pool has no name of its own, so it takes what its workers' names share. The kernel cuts those short.
 fn pool_name(worker: &str) -> String {
     if worker.starts_with("ForkJoinPool.co") {
@@ -89,7 +96,7 @@ fn pool_name(worker: &str) -> String {
             .trim_end_matches(|c: char| c.is_ascii_digit() || "-_#. ".contains(c))
             .trim_end_matches("-worker"),
     };
-    if stem.is_empty() { DEFAULT_PREFIX.into() } else { stem.into() }
+    if stem.is_empty() || worker.starts_with(SHORTENED_PREFIX) { DEFAULT_PREFIX.into() } else { stem.into() }
 }
 
 #[cfg(test)]
@@ -122,6 +129,7 @@ mod tests {
             ("ForkJoinPool-1-", "ForkJoinPool-1"),
             ("ForkJoinPool.co", "ForkJoinPool.commonPool"),
             ("render-worker-7", "render"),
+            ("ForkJoi..rker-1", "ForkJoinPool"),
             ("7", "ForkJoinPool"),
         ] {
             assert_eq!(pool_name(worker), pool);

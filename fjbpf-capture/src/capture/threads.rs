@@ -9,7 +9,7 @@ use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use super::ledger::Ledger;
-use super::pools::{DEFAULT_PREFIX, PoolKeys, Pools};
+use super::pools::{PoolKeys, Pools, looks_like_worker};
 use super::progress::States;
 use crate::jvm::Note;
 use crate::kernel;
@@ -196,7 +196,7 @@ impl Threads {
         known.seen = known.seen.max(now);
         // A new thread has its creator's name until it runs, and by then the JVM has listed it.
         self.has_unnamed |= known.java_ids.is_none() && (is_new || renames && known.thread.name != comm);
-        let looks_like_worker = renames && comm.starts_with(DEFAULT_PREFIX);
+        let looks_like_worker = renames && looks_like_worker(&comm);
         if known.java_ids.is_none()
             && (renames || is_new)
             && (known.thread.name != comm || known.thread.pool.is_none() && looks_like_worker)

@@ -1,8 +1,8 @@
 //! Puts the agent's library where a launched JVM can read it, and tells that JVM to load it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +13,6 @@ use rustix::fs::StatVfsMountFlags;
 use tempfile::NamedTempFile;
 
 use super::archive_options;
-use crate::process::find_program;
 
 /// Where a library may be put for a JVM to load, in order of preference.
 pub const PLACES: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
@@ -69,16 +68,6 @@ fn appended(mut options: OsString, option: &str) -> Option<OsString> {
     (options.len() <= MAX_LENGTH && words.count() <= MAX_OPTIONS).then_some(options)
 }
 
-/// A JVM on musl would refuse to start, if told to load a library that needs glibc.
-pub fn is_on_musl(program: &OsStr) -> bool {
-    let found = find_program(program);
-    // An ELF file names its dynamic loader near its start.
-    let mut head = Vec::new();
-    let _ =
-        found.and_then(|path| fs::File::open(path).ok()).map(|file| file.take(1024).read_to_end(&mut head));
-    head.windows(8).any(|window| window == b"/ld-musl")
-}
-
 /// The file is never removed: a daemon may inherit the option, and a JVM that misses its agent won't start.
 fn install(place: &Path, agent: &[u8]) -> io::Result<PathBuf> {
     if rustix::fs::statvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
@@ -102,16 +91,4 @@ fn install(place: &Path, agent: &[u8]) -> io::Result<PathBuf> {
         draft.persist(&library)?;
     }
     Ok(library)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_program_is_known_to_be_on_musl_by_its_loader() {
-        let program = NamedTempFile::new().unwrap();
-        fs::write(&program, b"\x7fELF\0\0/lib/ld-musl-x86_64.so.1\0").unwrap();
-        assert!(is_on_musl(program.path().as_os_str()) && !is_on_musl("sh".as_ref()));
-    }
 }

@@ -40,6 +40,9 @@ pub fn offsets() -> Result<Offsets> {
         task_in_iowait: btf
             .bit_offset("task_struct.in_iowait")
             .context("this kernel has no task_struct.in_iowait")?,
+        task_uprobe: btf.offset("task_struct.utask").unwrap_or(0),
+        uprobe_address: btf.offset("uprobe_task.vaddr").unwrap_or(0),
+        uprobe_slot: btf.offset("uprobe_task.xol_vaddr").unwrap_or(0),
         mm_start_stack: at("mm_struct.start_stack")?,
         signal_live: at("signal_struct.live")?,
         pid_level: at("pid.level")?,

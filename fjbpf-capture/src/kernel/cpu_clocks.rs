@@ -1,7 +1,7 @@
 //! Reads another process's CPU time, and measures the CPU's nominal frequency.
 #![allow(unsafe_code)]
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fjbpf_model::units::{Nanos, Pid};
 
@@ -17,19 +17,7 @@ pub fn process_cpu(pid: Pid, with_kernel: bool) -> Option<Nanos> {
     Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?).into())
 }
 
-/// The time-stamp counter ticks at the nominal frequency, as reference cycles do.
+/// To the nearest megahertz.
 pub fn nominal_hertz() -> u64 {
-    let read = || {
-        // Of several tries, the quickest was not interrupted between its two clocks.
-        let tries = (0..5).map(|_| {
-            let before = Instant::now();
-            let ticks = crate::arch::time_stamp_counter();
-            (before.elapsed(), before, ticks)
-        });
-        tries.min().map_or((Instant::now(), 0), |(_, time, ticks)| (time, ticks))
-    };
-    let (start, first) = read();
-    std::thread::sleep(Duration::from_millis(2));
-    let (end, last) = read();
-    (last.wrapping_sub(first) as f64 / (end - start).as_secs_f64() / 1e6).round() as u64 * 1_000_000
+    (crate::arch::measure_hertz() / 1e6).round() as u64 * 1_000_000
 }

@@ -10,8 +10,8 @@ use fjbpf_common::kernel::{Config, budget_divisor, scope};
 
 use super::rings::Rings;
 use super::{btf, refusals};
+use crate::arch::EBPF_OBJECT;
 
-pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../fjbpf-ebpf/fjbpf.bpf.o");
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// Each program with its tracepoint. Those on one tracepoint run in this order.
 pub const TRACEPOINTS: [(&str, &str); 8] = [
@@ -53,12 +53,11 @@ pub fn object(scope: &Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
         pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
         verbose: verbose.into(),
         offsets: btf::offsets()?,
-        padding: 0,
     };
     // The loader parses the kernel's BTF too, but keeps it to itself.
     let btf = std::thread::spawn(Btf::from_sys_fs);
     let mut loader = EbpfLoader::new();
-    let ebpf = loader.override_global("CONFIG", bytemuck::bytes_of(&config), true).load(OBJECT);
+    let ebpf = loader.override_global("CONFIG", bytemuck::bytes_of(&config), true).load(EBPF_OBJECT);
     Ok((
         ebpf.map_err(|it| refusals::of_ebpf(it.into()))?,
         btf.join().map_err(|_| anyhow!("cannot parse the kernel's BTF"))??,

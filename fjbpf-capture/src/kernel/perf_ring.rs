@@ -10,8 +10,7 @@ use byteorder::NativeEndian;
 use linux_perf_event_reader::{EventRecord, PerfEventHeader, RawEventRecord, RecordParseInfo, RecordType};
 use perf_event_open_sys::bindings as sys;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-
-const PAGE: usize = fjbpf_common::arch::PAGE as usize;
+use rustix::param::page_size;
 
 pub struct Ring {
     memory: NonNull<sys::perf_event_mmap_page>,
@@ -22,11 +21,13 @@ pub struct Ring {
 unsafe impl Send for Ring {}
 
 impl Ring {
-    /// `size` is a power of two. The mapping keeps the event open.
+    /// `size` is a power of two, and is raised to a page. The mapping keeps the event open.
     pub fn map(event: &OwnedFd, size: usize) -> io::Result<Self> {
+        let size = size.max(page_size());
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping, at an address of the kernel's choosing.
-        let memory = unsafe { mmap(std::ptr::null_mut(), PAGE + size, access, MapFlags::SHARED, event, 0) }?;
+        let memory =
+            unsafe { mmap(std::ptr::null_mut(), page_size() + size, access, MapFlags::SHARED, event, 0) }?;
         Ok(Self { memory: NonNull::new(memory.cast()).ok_or(io::ErrorKind::OutOfMemory)?, size })
     }
 
@@ -42,7 +43,8 @@ impl Ring {
             );
             let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
             let (at, len) = (start as usize % self.size, self.size.min((end - start) as usize));
-            let part = |at: usize, len| std::slice::from_raw_parts(control.cast::<u8>().add(PAGE + at), len);
+            let part =
+                |at: usize, len| std::slice::from_raw_parts(control.cast::<u8>().add(page_size() + at), len);
             let first = len.min(self.size - at);
             let bytes = [part(at, first), part(0, len - first)].concat();
             tail.store(end, Ordering::Release);
@@ -54,7 +56,7 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing borrows it.
-        let _ = unsafe { munmap(self.memory.as_ptr().cast(), PAGE + self.size) };
+        let _ = unsafe { munmap(self.memory.as_ptr().cast(), page_size() + self.size) };
     }
 }
 

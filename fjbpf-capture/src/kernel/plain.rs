@@ -21,7 +21,7 @@ use super::clock::{boot_time, start_time};
 use super::perf_event::{following, open_event, record_layout, sampling, share_ring};
 use super::perf_ring::{Ring, records};
 use super::{Scope, cpus};
-use crate::arch::{PERF_REGISTER_MASK, PERF_REGISTER_PLACES};
+use crate::arch::{PERF_REGISTER_MASK, place_of_perf_register};
 use crate::process::Handle;
 
 /// A record holds less than 64 KiB.
@@ -207,8 +207,8 @@ fn user_stack<'a>(record: SampleRecord<'a>, sample: &mut Sample) -> Option<&'a [
         return None;
     };
     let numbers = (0..64).filter(|number| PERF_REGISTER_MASK >> number & 1 != 0);
-    for (number, place) in numbers.zip(PERF_REGISTER_PLACES) {
-        sample.registers[place] = registers.get(number)?;
+    for (index, number) in numbers.enumerate() {
+        sample.registers[place_of_perf_register(index)] = registers.get(number)?;
     }
     sample.registers[REGISTER_CALL] = u64::MAX;
     sample.stack_start = sample.registers[REGISTER_SP];

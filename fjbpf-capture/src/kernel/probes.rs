@@ -75,7 +75,7 @@ impl Prober {
             .into_iter()
             .chain(takes_stacks.then_some(Action::Stack(0)));
         let names: Vec<_> = needed.map(Action::program).collect();
-        let multi = multi_probe::Programs::load(load::OBJECT, ebpf, &names);
+        let multi = multi_probe::Programs::load(crate::arch::EBPF_OBJECT, ebpf, &names);
         if multi.is_none() {
             for name in names {
                 let program: &mut UProbe = load::program(ebpf, name)?;

@@ -10,8 +10,7 @@ use rustix::thread::CapabilitySet;
 
 const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 const LOCKDOWN: &str = "/sys/kernel/security/lockdown";
-const BARRED: &str =
-    "a seccomp filter, a security module or a user namespace forbids it; in a container, use --privileged";
+const BARRED: &str = "a seccomp filter, a security module or a user namespace forbids it; in a container, use --privileged, and start it as root";
 
 #[derive(Debug)]
 pub struct NoRights;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use fjbpf_common::kernel::Argument;
+
 use super::probes::{Action, ProbeSite};
-use crate::arch::usdt_argument;
+use crate::arch::usdt_operand;
 use crate::process::ElfFile;
 
 const NOTE_OWNER: &[u8] = b"stapsdt\0";
@@ -24,14 +26,24 @@ impl Usdt {
     /// are understood.
     pub fn sites(&self, probe: &str, action: Action, wanted: &[usize]) -> Option<Vec<ProbeSite>> {
         let site = |(address, [.., arguments]): (u64, [&str; 3])| {
-            let arguments =
-                wanted.iter().map(|index| usdt_argument(arguments.split_whitespace().nth(*index)?));
+            // A space parts two arguments, unless it follows a comma within one.
+            let arguments = arguments.replace(", ", ",");
+            let arguments = wanted.iter().map(|index| argument(arguments.split_whitespace().nth(*index)?));
             Some(ProbeSite { address, action, arguments: arguments.collect::<Option<_>>()? })
         };
         let named = probes(&self.0)
             .filter(|(_, [provider, name, _])| probe.split_once(':') == Some((provider, name)));
         named.map(site).collect::<Option<Vec<_>>>().filter(|sites| !sites.is_empty())
     }
+}
+
+/// Parses one such as `-4@%esi`. The sign, which marks a signed value, is ignored.
+fn argument(text: &str) -> Option<Argument> {
+    let (size, operand) = text.trim_start_matches('-').split_once('@')?;
+    Some(Argument {
+        size: size.parse().ok().filter(|size| (1..=8).contains(size))?,
+        ..usdt_operand(operand)?
+    })
 }
 
 /// Each probe's address, and its provider, name and arguments, up to the first malformed note.
@@ -54,9 +66,9 @@ fn probes(mut notes: &[u8]) -> impl Iterator<Item = (u64, [&str; 3])> {
 #[cfg(test)]
 mod tests {
     use fjbpf_common::arch::REGISTER_WORDS;
-    use fjbpf_common::kernel::Argument;
 
     use super::*;
+    use crate::arch::SAMPLE_OPERANDS;
 
     fn note(address: u64, strings: &str) -> Vec<u8> {
         let content = [bytemuck::bytes_of(&[address, 0, 0]), strings.as_bytes()].concat();
@@ -67,15 +79,13 @@ mod tests {
 
     #[test]
     fn each_wanted_argument_is_traced_to_its_register_or_its_memory() {
+        let ([constant, indexed, in_memory, register], [first, third]) = SAMPLE_OPERANDS;
         let notes = [
-            note(1, "vm\0other\08@8(%rax,%rbx,8)\0"),
-            note(0x40, "vm\0init\08@-320(%rbp) -4@$-1 -4@%r14d\0"),
+            note(1, &format!("vm\0other\08@{indexed}\0")),
+            note(0x40, &format!("vm\0init\08@{in_memory} -4@{constant} -4@{register}\0")),
         ];
         let usdt = Usdt(notes.concat().into());
-        let arguments = vec![
-            Argument { offset: -320, register: 4, in_memory: 1, size: 8 },
-            Argument { offset: 0, register: 1, in_memory: 0, size: 4 },
-        ];
+        let arguments = vec![first, Argument { size: 4, ..third }];
         let action = Action::Notify(7);
         assert_eq!(
             usdt.sites("vm:init", action, &[0, 2]).unwrap(),
@@ -89,8 +99,9 @@ mod tests {
 
     #[test]
     fn property_any_notes_give_only_arguments_that_the_kernel_can_read() {
-        let sound = [note(1, "vm\0init\08@%rax 2@(%rsp)\0"), note(0x40, "vm\0init\08@-320(%rbp) -4@%r14d\0")]
-            .concat();
+        let ([.., in_memory, register], _) = SAMPLE_OPERANDS;
+        let arguments = [format!("8@{register} 2@{in_memory}"), format!("8@{in_memory} -4@{register}")];
+        let sound = arguments.map(|it| note(0x40, &format!("vm\0init\0{it}\0"))).concat();
         fjbpf_properties::check(20_000, move |choices| {
             let usdt = Usdt([note(0x80, "vm\0first\0\0"), choices.damaged(&sound)].concat().into());
             let sites = usdt.sites("vm:init", Action::CountPark, &[0, 1]).unwrap_or_default();

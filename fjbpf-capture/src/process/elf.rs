@@ -17,6 +17,7 @@ use object::elf::{FileHeader64, PF_X, PT_LOAD, Sym64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps};
 use rustc_hash::FxHashMap;
+use rustix::fs::OFlags;
 
 use super::{Mapping, Root, path_through};
 
@@ -153,9 +154,13 @@ impl ElfFile {
     }
 
     /// Defined symbols, each with the addresses that it covers as linked. `wanted` sees the string table from
-    /// a symbol's name on.
+    /// a symbol's name on. Those of a stripped file are in its debug file.
     pub fn symbols(&self, wanted: impl Fn(&[u8]) -> bool) -> Vec<(String, Range<u64>)> {
-        let symbols = self.parse(|parsed| {
+        self.own_symbols(&wanted).or_else(|| self.debug_file()?.own_symbols(&wanted)).unwrap_or_default()
+    }
+
+    fn own_symbols(&self, wanted: &impl Fn(&[u8]) -> bool) -> Option<Vec<(String, Range<u64>)>> {
+        self.parse(|parsed| {
             let names = Self::section(parsed, ".strtab")?;
             let found = |symbol: &Sym64<LittleEndian>| {
                 let rest = names.get(symbol.st_name(LittleEndian) as usize..).filter(|rest| wanted(rest))?;
@@ -168,13 +173,40 @@ impl ElfFile {
                 Some((name, start..start.checked_add(symbol.st_size(LittleEndian))?))
             };
             Some(parsed.elf_symbol_table().symbols().iter().filter_map(found).take(MAX_FOUND).collect())
-        });
-        symbols.unwrap_or_default()
+        })
+    }
+
+    /// The one that a package of debug symbols has installed for it.
+    pub fn debug_file(&self) -> Option<Self> {
+        let id = self.parse(|parsed| {
+            Some(parsed.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        })?;
+        let (directory, rest) = id.split_at_checked(2)?;
+        let path = format!("/usr/lib/debug/.build-id/{directory}/{rest}.debug");
+        let found = self
+            .root
+            .as_ref()
+            .and_then(|root| root.open_as_user(&path, OFlags::empty()).ok())
+            .or_else(|| Root::own().ok()?.open(&path).ok());
+        Self::new(found?, &self.name, None)
     }
 
     /// The instructions that were linked at these addresses.
     pub fn code(&self, addresses: &Range<u64>) -> Option<Vec<u8>> {
         self.file.bytes(self.offset_of(addresses.start)?, addresses.end - addresses.start)
+    }
+
+    /// The same for a range that may reach past the code around `address`, which then reads as zeroes.
+    pub fn code_around(&self, address: u64, addresses: Range<u64>) -> Option<Vec<u8>> {
+        let (offset, mut bytes) =
+            (self.offset_of(address)?, vec![0; addresses.end.wrapping_sub(addresses.start) as usize]);
+        let (segment, _) = self.code.iter().find(|(place, _)| place.contains(&offset))?;
+        let wanted_before = address.wrapping_sub(addresses.start);
+        let before = wanted_before.min(offset - segment.start);
+        let after = addresses.end.wrapping_sub(address).min(segment.end - offset);
+        let found = self.file.bytes(offset - before, before + after)?;
+        bytes.get_mut((wanted_before - before) as usize..)?.get_mut(..found.len())?.copy_from_slice(&found);
+        Some(bytes)
     }
 
     /// The C string at the start of this part of the file.

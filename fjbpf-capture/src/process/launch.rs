@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use rustix::process::{Gid, Resource, Rlimit, Uid};
-use uzers::os::unix::UserExt;
 
 /// The user behind sudo.
 #[derive(Clone, Copy)]
@@ -65,29 +64,34 @@ pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     on_path.chain([name.into()]).find(|path| path.is_file())
 }
 
-/// `open_files` is the limit that fjbpf itself was started with.
-pub fn launch(command: &mut Command, open_files: Rlimit) -> Result<Child, StartError> {
+/// What one of the system's own programs prints. A static fjbpf cannot itself ask a directory service such as LDAP.
+fn ask(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output().ok().filter(|it| it.status.success())?;
+    String::from_utf8(output.stdout).ok()
+}
+
+/// Gives the command its user and its limits. `open_files` is the limit that fjbpf itself was started with.
+pub fn prepare(command: &mut Command, open_files: Rlimit) {
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(move || Ok(rustix::process::setrlimit(Resource::Nofile, open_files)?)) };
     // SAFETY: likewise.
     unsafe { command.pre_exec(super::signals::restore_sigpipe) };
     if let Some(caller) = Caller::of_sudo() {
         let mut groups = vec![Gid::from_raw(caller.gid)];
-        if let Some(user) = uzers::get_user_by_uid(caller.uid) {
-            command.env("HOME", user.home_dir()).env("USER", user.name()).env("LOGNAME", user.name());
-            // The library pads the list with group 0, which the caller must not be handed.
-            let member_of = uzers::get_user_groups(user.name(), caller.gid).into_iter().flatten();
-            groups.extend(
-                member_of
-                    .map(|group| group.gid())
-                    .filter(|gid| ![0, caller.gid].contains(gid))
-                    .map(Gid::from_raw),
-            );
+        let account = ask("getent", &["passwd", &caller.uid.to_string()]).unwrap_or_default();
+        if let [name, _, _, _, _, home, _] = account.split(':').collect::<Vec<_>>()[..] {
+            command.env("HOME", home).env("USER", name).env("LOGNAME", name);
+            let member_of = ask("id", &["-G", "--", name]).unwrap_or_default();
+            let ids = member_of.split_whitespace().filter_map(|id| id.parse().ok());
+            groups.extend(ids.filter(|id| ![caller.gid, u32::MAX].contains(id)).map(Gid::from_raw));
         }
         let (uid, gid) = (Uid::from_raw(caller.uid), Gid::from_raw(caller.gid));
         // SAFETY: likewise, with three.
         unsafe { command.pre_exec(move || become_user(uid, gid, &groups)) };
     }
+}
+
+pub fn launch(command: &mut Command) -> Result<Child, StartError> {
     command.spawn().map_err(|cause| StartError { program: command.get_program().into(), cause })
 }
 

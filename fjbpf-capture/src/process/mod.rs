@@ -25,7 +25,7 @@ pub use elf::{ElfFile, Parsed};
 pub use elf_files::{ElfFiles, Opened};
 pub use files::{Root, open_regular, path_through};
 use fjbpf_model::units::{Birth, Pid, Tid};
-pub use launch::{Caller, StartError, become_user, find_program, launch};
+pub use launch::{Caller, StartError, become_user, find_program, launch, prepare};
 pub use limits::memory_left_on_machine;
 pub use maps::Mapping;
 use mounts::Mounts;

@@ -7,10 +7,9 @@ use gimli::EndianArcSlice;
 use object::elf::{STT_FUNC, Sym64};
 use object::read::elf::Sym;
 use object::{LittleEndian, Object, ObjectSection, StringTable};
-use rustix::fs::OFlags;
 
 use super::table::SymbolTable;
-use crate::process::{ElfFile, Parsed, Root};
+use crate::process::{ElfFile, Parsed};
 
 /// Read even beyond the budget.
 const SMALL_DWARF: u64 = 256 << 10;
@@ -47,7 +46,7 @@ pub struct ElfSymbols {
 
 impl ElfSymbols {
     pub fn read(file: &ElfFile, budget: u64) -> Self {
-        let debug_file = debug_file(file);
+        let debug_file = file.debug_file();
         let files = || debug_file.iter().chain([file]);
         let (dwarf, bytes) = files().find_map(|file| file.parse(|parsed| dwarf(parsed, budget))).unzip();
         let all = |file: &ElfFile| file.parse(|it| functions(it, it.elf_symbol_table().symbols(), ".strtab"));
@@ -81,20 +80,6 @@ impl ElfSymbols {
         }
         found
     }
-}
-
-fn debug_file(file: &ElfFile) -> Option<ElfFile> {
-    let id = file.parse(|parsed| {
-        Some(parsed.build_id().ok()??.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-    })?;
-    let (directory, rest) = id.split_at_checked(2)?;
-    let path = format!("/usr/lib/debug/.build-id/{directory}/{rest}.debug");
-    let found = file
-        .root
-        .as_ref()
-        .and_then(|root| root.open_as_user(&path, OFlags::empty()).ok())
-        .or_else(|| Root::own().ok()?.open(&path).ok());
-    ElfFile::new(found?, &file.name, None)
 }
 
 /// Reads the string table in one piece: the library would fetch each name with a system call.

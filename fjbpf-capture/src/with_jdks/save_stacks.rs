@@ -54,14 +54,15 @@ fn distinct_samples(pid: Pid) -> Vec<([u64; REGISTER_WORDS], u64, ByteVec)> {
     // The first seconds go by while the JIT is still replacing code.
     let settled = kernel::now() + Nanos::millis(3000);
     let (mut seen, mut samples) = (BTreeSet::new(), Vec::new());
+    // JDK 8 names no threads. There, only the chain's has used a whole second of CPU.
     let is_chain = |tid| {
-        std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat"))
-            .is_ok_and(|it| it.find(' ') > Some(9))
+        let read =
+            |file| std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/{file}")).unwrap_or_default();
+        ["chain", "java"].contains(&read("comm").trim()) && read("schedstat").find(' ') > Some(9)
     };
     while samples.len() < SAMPLES {
         std::thread::sleep(std::time::Duration::from_millis(5));
         kernel.samples.drain(kernel::now(), |sample, stack, _| {
-            // Only the chain's thread has used a whole second of CPU.
             if sample.time > settled.0
                 && is_chain(sample.who.tid)
                 && seen.insert(Registers::from_kernel(&sample.registers).pc)

@@ -95,7 +95,7 @@ fn walk(version: u32, collector: &str, wanted: u64) {
 fn no_accepted_stack_is_wrong() {
     let usual = [(21, "parallel"), (21, "zgc"), (25, "g1"), (25, "shenandoah"), (25, "zgc")];
     let each = if std::env::var_os("FJBPF_THOROUGH").is_some() { 1_000_000 } else { 50_000 };
-    for version in [21, 25] {
+    for version in jdk::from(21) {
         for collector in collectors::to_test(version, &usual) {
             walk(version, collector, each);
         }

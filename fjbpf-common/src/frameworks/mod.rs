@@ -12,6 +12,8 @@ pub use meaning::Meaning;
 
 /// Every fork/join task extends this class.
 pub const TASK_CLASS: &str = "java.util.concurrent.ForkJoinTask";
+/// On a later JDK, what cannot be checked as it is read is confirmed first, or else left out.
+pub const NEWEST_TESTED_JDK: u32 = 27;
 /// From this JDK on, a virtual thread that holds a monitor can leave its carrier.
 pub const FIRST_JDK_WITH_UNPINNED_MONITORS: u32 = 24;
 

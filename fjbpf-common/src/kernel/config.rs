@@ -24,6 +24,10 @@ pub struct Offsets {
     pub task_run_delay: u32,
     /// In bits.
     pub task_in_iowait: u32,
+    /// This and the next two are 0 in a kernel with no uprobes.
+    pub task_uprobe: u32,
+    pub uprobe_address: u32,
+    pub uprobe_slot: u32,
     pub mm_start_stack: u32,
     pub signal_live: u32,
     pub pid_level: u32,
@@ -46,7 +50,6 @@ pub struct Config {
     pub pid_namespace: u32,
     pub verbose: u32,
     pub offsets: Offsets,
-    pub padding: u32,
 }
 
 /// Each CPU reports up to this many times a second that a thread has left it, each with the thread's stack.

@@ -28,8 +28,9 @@ pub struct FrozenLayout {
     pub parent: u32,
     pub sp: u32,
     pub bottom: u32,
+    /// JDK 22 and the first updates of 21 have only a chunk's size, and this field to take off it. Otherwise it is 0.
+    pub above_bottom: u32,
     pub words: u32,
-    pub padding: u32,
 }
 
 /// Names a thread in the map of carriers, whose values are the addresses of their `JavaThread`s.

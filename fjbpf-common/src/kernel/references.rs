@@ -7,6 +7,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::arch::{ZGC_INVERTED_BITS, zgc_address_shift};
+
 /// How a JVM stores references.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -145,13 +147,15 @@ impl Zgc {
 
     /// With two generations: the address in a reference, and the tables that may have a newer one, or 0.
     ///
-    /// One of bits 12 to 15 is set, and the address starts above it. Which one tells, for each generation, whether it
+    /// One of bits 12 to 15 marks it. Which one tells, for each generation, whether it
     /// had been compacted an odd or an even number of times when the reference was written.
     #[inline(always)]
     fn decode(&self, reference: u64, good_colour: u64, word: &impl Fn(u64) -> u64) -> (u64, u64) {
         const OLD_TO_OLD: u64 = 0b11 << 4;
         let parities = |colour: u64| u64::from(colour & 0xa000 != 0) | u64::from(colour & 0xc000 != 0) << 1;
-        let address = if reference >> 16 == 0 { 0 } else { reference >> (13 + parities(reference)) };
+        let (reference, good_colour) = (reference ^ ZGC_INVERTED_BITS, good_colour ^ ZGC_INVERTED_BITS);
+        let address =
+            if reference >> 16 == 0 { 0 } else { reference >> zgc_address_shift(parities(reference)) };
         let [young, old] = self.tables;
         let tables = match parities(reference) ^ parities(good_colour) {
             0 => 0,

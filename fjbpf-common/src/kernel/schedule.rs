@@ -75,6 +75,8 @@ pub mod state {
 pub struct SleepRegisters {
     pub pc: u64,
     pub fp: u64,
+    /// 0 on a CPU that has no link register.
+    pub link: u64,
     pub stack_top: u64,
     pub site: Site,
     /// See [`Slot::origin`](crate::agent::Slot::origin).
@@ -174,7 +176,8 @@ pub enum JvmThreadKind {
 }
 
 impl JvmThreadKind {
-    /// From the name that HotSpot gave the thread.
+    /// From the name that HotSpot gave the thread. Since JDK 26, one that is too long for the kernel has `..` in place
+    /// of its middle.
     #[inline(always)]
     pub fn of(comm: [u8; 16]) -> Self {
         let [name, rest]: [[u8; 8]; 2] = bytemuck::cast(comm);
@@ -182,11 +185,15 @@ impl JvmThreadKind {
             b"GC Threa" | b"ParGC Th" | b"G1 Conc#" | b"G1 Marke" | b"CMS Thre" => Self::GcWorker,
             [b'Z' | b'X', b'W', b'o', b'r', b'k', b'e', b'r', _] => Self::GcWorker,
             b"Shenando" if rest[3] == b'G' => Self::GcWorker,
-            b"VM Threa" | b"CMS Main" | b"Shenando" | [b'G', b'1', b' ', ..] => Self::Gc,
+            b"Shenand." if rest[1] != b'T' => Self::GcWorker,
+            b"ShenWork" => Self::GcWorker,
+            b"VM Threa" | b"CMS Main" | [b'G', b'1', b' ', ..] => Self::Gc,
+            b"Shenando" | b"Shenand." | b"ShenCont" | b"ShenRegu" | b"ShenUnco" => Self::Gc,
             [b'Z' | b'X', b'D', b'r', b'i', b'v', b'e', b'r', _] => Self::Gc,
             b"ZDirecto" | b"ZStat\0\0\0" | b"ZUncommi" | b"ZUnmappe" => Self::Gc,
             b"XDirecto" | b"XStat\0\0\0" | b"XUncommi" | b"XUnmappe" => Self::Gc,
             b"C1 Compi" | b"C2 Compi" | b"JVMCI-na" | b"JVMCI Co" | b"Sweeper " => Self::Jit,
+            b"C1 Comp." | b"C2 Comp." | b"JVMCI-n." | b"JVMCI C." => Self::Jit,
             _ => Self::Application,
         }
     }
@@ -195,6 +202,26 @@ impl JvmThreadKind {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_jvms_threads_are_known_by_the_names_that_each_jdk_gives_the_kernel() {
+        let kinds: [(JvmThreadKind, &[&str]); 4] = [
+            (JvmThreadKind::Jit, &["C2 CompilerThre", "C2 Comp..hread0", "C1 Comp..read11"]),
+            (
+                JvmThreadKind::GcWorker,
+                &["Shenandoah GC T", "Shenand..eads#0", "Shenand..ads#12", "ShenWorker#1"],
+            ),
+            (JvmThreadKind::Gc, &["Shenandoah Cont", "Shenand..Thread", "ShenControl", "G1 Refi..kers#0"]),
+            (JvmThreadKind::Application, &["ForkJoi..rker-1", "Shenzhen-1", "java"]),
+        ];
+        for (kind, names) in kinds {
+            for name in names {
+                let mut comm = [0; 16];
+                comm[..name.len()].copy_from_slice(name.as_bytes());
+                assert_eq!(JvmThreadKind::of(comm), kind, "{name}");
+            }
+        }
+    }
 
     #[test]
     fn a_latency_is_within_an_eighth_of_its_buckets_middle() {

@@ -11,7 +11,7 @@ pub(super) const VIRTUAL_THREAD: &str = "java/lang/VirtualThread";
 const CONTINUATION: &str = "jdk/internal/vm/Continuation";
 const STACK_CHUNK: &str = "jdk/internal/vm/StackChunk";
 
-/// A `ContinuationEntry` starts with a word that is unused on this CPU and a pointer to the next outer entry. Its
+/// A `ContinuationEntry` starts with a word that is unused on fjbpf's CPUs and a pointer to the next outer entry. Its
 /// continuation follows.
 const ENTRY_CONTINUATION: u32 = 16;
 /// Each holds at least a frame, so more than this are over [`MAX_FROZEN`] anyway.
@@ -151,11 +151,8 @@ impl<'a> Heap<'a> {
 
     fn frozen_layout(&self, thread_entry: u32) -> Result<FrozenLayout> {
         let (continuation, chunk) = (self.needed_class(CONTINUATION)?, self.needed_class(STACK_CHUNK)?);
-        if !chunk.has("bottom") {
-            return Err(HeapError::Unknown(
-                "its virtual threads' frames are laid out as in the first updates of JDK 21".into(),
-            ));
-        }
+        let (bottom, above_bottom) =
+            if chunk.has("bottom") { ("bottom", 0) } else { ("size", chunk.slot("argsize")?.offset) };
         Ok(FrozenLayout {
             is_collecting: self.layout.is_collecting,
             thread_entry,
@@ -163,9 +160,9 @@ impl<'a> Heap<'a> {
             tail: continuation.slot("tail")?.offset,
             parent: chunk.slot("parent")?.offset,
             sp: chunk.slot("sp")?.offset,
-            bottom: chunk.slot("bottom")?.offset,
+            bottom: chunk.slot(bottom)?.offset,
+            above_bottom,
             words: first_word(&chunk),
-            padding: 0,
         })
     }
 }

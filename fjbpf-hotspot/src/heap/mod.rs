@@ -61,7 +61,7 @@ impl fmt::Display for HeapError {
         match self {
             Self::Torn(expected) => write!(out, "fjbpf keeps failing to find {expected}"),
             Self::Collecting => out.write_str("it is collecting garbage nearly all the time"),
-            Self::Unknown(lack) => write!(out, "{lack}; use a JDK from 8 to 25, or a newer fjbpf"),
+            Self::Unknown(lack) => write!(out, "{lack}; use a JDK from 8 to 27, or a newer fjbpf"),
         }
     }
 }

@@ -26,6 +26,7 @@ pub mod op {
     pub const IRETURN: u8 = 0xac;
     pub const ARETURN: u8 = 0xb0;
     pub const RETURN: u8 = 0xb1;
+    pub const GETSTATIC: u8 = 0xb2;
     pub const GETFIELD: u8 = 0xb4;
     pub const PUTFIELD: u8 = 0xb5;
     pub const INVOKEVIRTUAL: u8 = 0xb6;
@@ -55,7 +56,7 @@ impl<'a> Instruction<'a> {
     }
 
     /// How far it may jump, in bytes from its own start.
-    pub(super) fn jumps(&self) -> Result<Vec<i32>> {
+    pub fn jumps(&self) -> Result<Vec<i32>> {
         let mut operands = Reader::new(self.bytes);
         Ok(match operands.u8()? {
             0x99..=0xa8 | 0xc6 | 0xc7 => vec![operands.u16()?.cast_signed().into()],
@@ -77,6 +78,15 @@ impl<'a> Instruction<'a> {
 
     pub fn opcode(&self) -> u8 {
         self.bytes[0]
+    }
+
+    /// The index in the constant pool of the static field that it reads.
+    pub fn static_field(&self) -> Option<u16> {
+        if let [op::GETSTATIC, high, low] = *self.bytes {
+            Some(u16::from_be_bytes([high, low]))
+        } else {
+            None
+        }
     }
 
     /// The constant that a field access or a call refers to.

@@ -29,7 +29,7 @@ use super::raw_event::RawEvent;
 use super::tallies::Tallies;
 use super::tracked::{Subject, Tracked};
 use super::{Attach, Plan, Request, Status, Target, attachment, target};
-use crate::jvm::library::{self, Invitation};
+use crate::jvm::library::Invitation;
 use crate::kernel::{Dropped, Kernel, Sampling, SideBand, boot_time, now};
 use crate::process::{self, Handle};
 
@@ -187,7 +187,7 @@ impl Collector {
     }
 
     fn launch(&mut self, command: &mut Command, agent: &[u8], open_files: Rlimit) -> Result<Child> {
-        if self.processes.attach != Attach::None && !library::is_on_musl(command.get_program()) {
+        if self.processes.attach != Attach::None {
             match Invitation::extend_to(command, agent) {
                 Ok(invitation) => self.invitation = Some(invitation),
                 Err(error) => self.capture.warn(format!(
@@ -195,7 +195,8 @@ impl Collector {
                 )),
             }
         }
-        Ok(self.kernel.following(|| process::launch(command, open_files))??)
+        process::prepare(command, open_files);
+        Ok(self.kernel.following(|| process::launch(command))??)
     }
 
     pub fn run(mut self, requests: &Receiver<Request>, out: &SyncSender<Vec<RawEvent>>) {

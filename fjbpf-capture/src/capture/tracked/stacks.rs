@@ -224,7 +224,7 @@ impl StackReader {
         }
         let stack =
             StackCopy { start: at.site.sp, bytes: &bytes, cut: len > MAX_SNAPSHOT, frozen: frozen.as_ref() };
-        let registers = Registers::at(Cursor { pc: at.pc, sp: at.site.sp, fp: at.fp });
+        let registers = Registers::asleep(Cursor { pc: at.pc, sp: at.site.sp, fp: at.fp }, at.link);
         // The thread is still in these methods, so this stack is not late.
         let user = unwind(subject, registers, stack, None, capture, kernel::now());
         let origin = subject.origins.get(at.origin as u32);

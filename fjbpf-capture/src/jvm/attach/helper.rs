@@ -263,7 +263,8 @@ impl Target {
     /// The thread that handles signals needs a CPU, and cannot run during a safepoint.
     fn may_yet_handle_signal(&self) -> bool {
         let threads = self.process.tids().into_iter().filter_map(|tid| self.process.thread_stat(tid));
-        let is_idle = threads.filter(|it| it.comm == "Signal Dispatch").map(|it| it.state == 'S').next();
+        let names = ["Signal Dispatch", "Signal ..atcher"];
+        let is_idle = threads.filter(|it| names.contains(&it.comm.as_str())).map(|it| it.state == 'S').next();
         is_idle != Some(true) || self.usage.is_at_safepoint() != Some(false)
     }
 

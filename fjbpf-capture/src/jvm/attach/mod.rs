@@ -77,15 +77,8 @@ fn check_lasting(process: &Handle, jvm: &HotSpot) -> Result<bool> {
         jvm.flag("EnableDynamicAgentLoading") != Some(false),
         "it runs with -XX:-EnableDynamicAgentLoading; {without}"
     );
-    let mappings = process.mappings().context("it has exited")?;
-    let on_musl = mappings
-        .iter()
-        .any(|it| it.file_name().starts_with("ld-musl") || it.file_name().starts_with("libc.musl"));
-    ensure!(!on_musl, "it runs on musl and the agent needs glibc; use an image based on glibc");
-    ensure!(
-        process.stat().is_some_and(|stat| !matches!(stat.state, 'T' | 't')),
-        "it is stopped; continue it first"
-    );
+    let state = process.stat().context("it has exited")?.state;
+    ensure!(!matches!(state, 'T' | 't'), "it is stopped; continue it first");
 
     let root = process.root().context("fjbpf may not look into its root directory; run with sudo")?;
     let flags =

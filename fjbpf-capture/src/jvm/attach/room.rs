@@ -161,7 +161,12 @@ fn check_spaces(usage: &mut Usage, demand: Demand) -> Result<u64, Shortage> {
 }
 
 fn check_heap(usage: &mut Usage) -> Result<(), Shortage> {
-    let Some(heap) = usage.jvm.old_heap() else {
+    // A collector may be in the middle of counting.
+    let read = |millis| {
+        std::thread::sleep(Duration::from_millis(millis));
+        usage.jvm.old_heap()
+    };
+    let Some(heap) = [0, 1, 10, 50].into_iter().find_map(read) else {
         return shortage("fjbpf cannot read how full its heap is", "run it without -XX:-UsePerfData");
     };
     let need = HEAP.max(usage.jvm.heap_region().unwrap_or(0).saturating_mul(HEAP_REGIONS));

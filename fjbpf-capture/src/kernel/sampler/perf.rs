@@ -82,12 +82,8 @@ impl Pmu for Perf {
             {
                 return Ok(());
             }
-            let (mut ring, start) = (
-                (need == Need::Interrupts)
-                    .then(|| Ring::map(&event, fjbpf_common::arch::PAGE as usize))
-                    .transpose()?,
-                thread_cpu(),
-            );
+            let (mut ring, start) =
+                ((need == Need::Interrupts).then(|| Ring::map(&event, 4096)).transpose()?, thread_cpu());
             while thread_cpu() - start < PROBE_FOR {
                 for step in 0..20_000 {
                     std::hint::black_box(step);

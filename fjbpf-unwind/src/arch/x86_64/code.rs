@@ -1,47 +1,58 @@
-//! Answers questions about machine code by reading it.
-
-use std::ops::Range;
+//! Decodes machine code, and answers questions about it.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
 
-use super::{BUDGET, Registers};
-use crate::{Cursor, StackCopy};
+use crate::emulator::{Flow, Milestone};
 
-/// The first address on each path from `pc` that `is_point`. `None` if a path leaves the code before one.
-pub fn next_points(code: &[u8], base: u64, pc: u64, is_point: impl Fn(u64) -> bool) -> Option<Vec<u64>> {
-    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    let (mut starts, mut done, mut points, mut steps) = (vec![pc], 0, Vec::new(), 0);
-    while let Some(mut at) = starts.get(done).copied().filter(|_| steps < BUDGET) {
-        done += 1;
-        decoder.set_position(at.checked_sub(base)? as usize).ok()?;
-        decoder.set_ip(at);
-        while steps < BUDGET {
-            let instruction = decoder.decode();
-            at = instruction.next_ip();
-            steps += 1;
-            let flow = instruction.flow_control();
-            match flow {
-                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
-                    starts.extend(
-                        Some(instruction.near_branch_target()).filter(|target| !starts.contains(target)),
-                    );
-                }
-                FlowControl::Return | FlowControl::IndirectBranch => return None,
-                _ => {}
-            }
-            if matches!(
-                flow,
-                FlowControl::UnconditionalBranch | FlowControl::Exception | FlowControl::Interrupt
-            ) || starts.contains(&at) && !is_point(at)
-            {
-                break;
-            } else if is_point(at) {
-                points.push(at);
-                break;
-            }
+/// The code that a signal's handler returns to: `mov rax, 15; syscall`.
+pub const SIGRETURN: &[u8] = &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
+
+pub struct Code<'a> {
+    decoder: Decoder<'a>,
+    base: u64,
+}
+
+pub struct Instruction(pub(super) iced_x86::Instruction);
+
+impl<'a> Code<'a> {
+    pub fn new(bytes: &'a [u8], base: u64) -> Self {
+        Self { decoder: Decoder::new(64, bytes, DecoderOptions::NONE), base }
+    }
+
+    /// `None` outside the code.
+    pub fn at(&mut self, pc: u64) -> Option<Instruction> {
+        self.decoder.set_position(pc.checked_sub(self.base)?.try_into().ok()?).ok()?;
+        self.decoder.set_ip(pc);
+        self.decoder.can_decode().then(|| Instruction(self.decoder.decode()))
+    }
+}
+
+impl Instruction {
+    pub fn next_pc(&self) -> u64 {
+        self.0.next_ip()
+    }
+
+    pub fn flow(&self) -> Flow {
+        match self.0.flow_control() {
+            _ if self.0.mnemonic() == Mnemonic::Syscall => Flow::Next,
+            FlowControl::Call | FlowControl::IndirectCall => Flow::Call,
+            FlowControl::Return => Flow::Return,
+            FlowControl::UnconditionalBranch => Flow::Jump(self.0.near_branch_target()),
+            FlowControl::ConditionalBranch => Flow::Branch(self.0.near_branch_target()),
+            FlowControl::IndirectBranch => Flow::IndirectJump,
+            FlowControl::Exception | FlowControl::Interrupt => Flow::Stop,
+            _ if self.0.mnemonic() == Mnemonic::Hlt => Flow::Stop,
+            _ => Flow::Next,
         }
     }
-    Some(points)
+
+    pub fn frame_change(&self) -> Option<Milestone> {
+        match (self.0.mnemonic(), self.0.op0_register(), self.0.op1_register()) {
+            (Mnemonic::Mov, Register::RBP, Register::RSP) => Some(Milestone::Enter),
+            (Mnemonic::Leave, ..) => Some(Milestone::Leave),
+            _ => None,
+        }
+    }
 }
 
 /// The offset of the first field of the current thread that the code loads into the stack pointer.
@@ -51,26 +62,14 @@ pub fn thread_field_put_in_sp(code: &[u8]) -> Option<u32> {
         .find_map(|bytes| Some(u32::from_le_bytes(*bytes.strip_prefix(&[0x49, 0x8b, 0xa7])?.first_chunk()?)))
 }
 
+/// Whether a call in `code` returns to `offset`.
+pub fn returns_to(code: &[u8], offset: usize) -> bool {
+    code.get(..offset).is_some_and(ends_in_call)
+}
+
 /// Whether `before` ends in a call, so that the address after it can be a return address.
 pub fn ends_in_call(before: &[u8]) -> bool {
     matches!(before, [.., 0xe8, _, _, _, _] | [.., 0xff, 0xd0..=0xd7] | [.., 0xff, 0x15, _, _, _, _])
-}
-
-/// Whether `at` is in the code that a signal's handler returns to.
-///
-/// `address` is in that instruction, by the numbering of its module, whose bytes `code` reads.
-pub fn ends_signal(
-    at: Cursor,
-    stack: StackCopy,
-    address: u64,
-    code: impl FnOnce(Range<u64>) -> Option<Vec<u8>>,
-) -> bool {
-    // mov rax, 15; syscall
-    const SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
-    let reach = SIGRETURN.len() as u64;
-    let around = || code(address.checked_sub(reach)?..address.checked_add(reach + 1)?);
-    Registers::interrupted(at.sp, stack).is_some()
-        && around().is_some_and(|code| code.windows(SIGRETURN.len()).any(|it| it == SIGRETURN))
 }
 
 /// The instructions by which the C++ function at `start` ends: its returns and its tail calls.

@@ -1,17 +1,22 @@
 //! Holds what the unwinder knows of x86-64.
 
 mod code;
-mod emulator;
-mod frame;
+mod execute;
 mod registers;
 
-pub use code::{ends_in_call, ends_signal, exits, next_points, thread_field_put_in_sp};
-pub use emulator::{Machine, Milestone};
-pub use frame::{
-    CALL_RECORD_SLOT, CfiUnwinder, FRAME_RECORD, LOCALS_SLOT, METHOD_SLOT, SENDER_SP_SLOT, WORD,
-    return_address_slot, saved_fp_slot,
-};
+pub use code::{Code, SIGRETURN, ends_in_call, exits, returns_to, thread_field_put_in_sp};
+use gimli::{Register, Vendor, X86_64};
 pub use registers::Registers;
 
-/// The most instructions that one search runs, over all its paths.
-const BUDGET: usize = 600;
+use crate::frame::WORD;
+
+/// How far below an interpreted frame's frame pointer the address of its variables is.
+pub const LOCALS_SLOT: u64 = 7 * WORD;
+/// In the frame through which the JVM calls Java, this far below the frame pointer is the address of the call's record.
+pub const CALL_RECORD_SLOT: u64 = 6 * WORD;
+
+/// The dialect of unwind tables, and their numbers for registers.
+pub const VENDOR: Vendor = Vendor::Default;
+pub const DWARF_SP: Register = X86_64::RSP;
+pub const DWARF_FP: Register = X86_64::RBP;
+pub const DWARF_RETURN: Register = X86_64::RA;

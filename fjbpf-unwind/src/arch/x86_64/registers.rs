@@ -1,6 +1,6 @@
 //! Holds the general registers, and what HotSpot and the kernel keep in them.
 
-use fjbpf_common::arch::{EXEC_AND_CLONE, GENERAL_REGISTERS, REGISTER_CALL, REGISTER_PC, REGISTER_WORDS};
+use fjbpf_common::arch::{EXEC_AND_CLONE, GENERAL_REGISTERS, REGISTER_CALL, REGISTER_PC, REGISTER_WORDS, SystemCall};
 
 use crate::{Cursor, StackCopy};
 
@@ -11,10 +11,11 @@ const RDX: usize = 2;
 const RBX: usize = 3;
 pub const RSP: usize = 4;
 pub const RBP: usize = 5;
+const RSI: usize = 6;
 const RDI: usize = 7;
 const R13: usize = 13;
 /// What a call may change: rax, rcx, rdx, rsi, rdi and r8 to r11.
-pub const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
+const SCRATCH: [usize; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];
 
 /// Where a `ucontext_t` has the registers, and what it holds after them in a 64-bit program.
 const SAVED_REGISTERS: u64 = 40;
@@ -25,21 +26,26 @@ const USER_SEGMENTS: u64 = 0x002b_0000_0000_0033;
 pub struct Registers {
     pub pc: u64,
     pub(super) general: [Option<u64>; 16],
-    pub(super) system_call: Option<u64>,
+    system_call: Option<SystemCall>,
 }
 
 impl Registers {
     /// From the kernel's `struct pt_regs`.
     pub fn from_kernel(words: &[u64; REGISTER_WORDS]) -> Self {
         let general = GENERAL_REGISTERS.map(|place| Some(words[place]));
-        Self { pc: words[REGISTER_PC], general, system_call: Some(words[REGISTER_CALL]) }
+        Self { pc: words[REGISTER_PC], general, system_call: Some(words[REGISTER_CALL].cast_signed()) }
     }
 
-    pub fn at(cursor: Cursor) -> Self {
+    pub(crate) fn at(cursor: Cursor) -> Self {
         let mut general = [None; 16];
         general[RSP] = Some(cursor.sp);
         general[RBP] = Some(cursor.fp);
         Self { pc: cursor.pc, general, system_call: None }
+    }
+
+    /// From the few that are kept of a sleeping thread.
+    pub fn asleep(cursor: Cursor, _link: u64) -> Self {
+        Self::at(cursor)
     }
 
     /// From the `ucontext_t` that the kernel put at `sp` for a signal's handler.
@@ -52,10 +58,6 @@ impl Registers {
         Some(Self { pc: saved(16)?, general: order.map(saved), system_call: None })
     }
 
-    pub(crate) fn cursor(&self) -> Option<Cursor> {
-        Some(Cursor { pc: self.pc, sp: self.sp()?, fp: self.fp() })
-    }
-
     pub(crate) fn sp(&self) -> Option<u64> {
         self.general[RSP]
     }
@@ -63,6 +65,20 @@ impl Registers {
     /// 0 if unknown, which matters only if a caller needs it.
     pub(crate) fn fp(&self) -> u64 {
         self.general[RBP].unwrap_or(0)
+    }
+
+    /// By its number in unwind tables.
+    pub(crate) fn dwarf(&self, register: gimli::Register) -> Option<u64> {
+        match usize::from(register.0) {
+            number @ ..8 => self.general[[RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP][number]],
+            number @ ..16 => self.general[number],
+            number => (number == 16).then_some(self.pc),
+        }
+    }
+
+    /// Forgets what a call may change.
+    pub(crate) fn forget_scratch(&mut self) {
+        SCRATCH.into_iter().for_each(|index| self.general[index] = None);
     }
 
     /// The thread is in `execve`, `execveat`, `clone` or `clone3`, which can leave it with no user stack.
@@ -86,8 +102,13 @@ impl Registers {
         self.general[RBX]
     }
 
-    /// On entry to the interpreter, the caller's own stack pointer. Later, the current bytecode.
-    pub(crate) fn sender_sp_or_bytecode(&self) -> Option<u64> {
+    /// On entry to the interpreter: the caller's own stack pointer.
+    pub(crate) fn sender_sp(&self, _jdk: u32) -> Option<u64> {
+        self.general[R13]
+    }
+
+    /// In the interpreter: the address of the current bytecode.
+    pub(crate) fn bytecode(&self) -> Option<u64> {
         self.general[R13]
     }
 }

@@ -46,6 +46,9 @@ final class FjbpfFields2 {
     static final boolean COMPLETE =
             ID > 0 && VM_THREAD > 0 && POOL > 0 && OWNER > 0 && TAKES > 0 && (VIRTUAL == null || CARRIER > 0);
 
+    /** Whether the queue that a worker last took from can be found. */
+    static final boolean HAS_SOURCES = OWN_QUEUE > 0 && QUEUES > 0 && SOURCE > 0;
+
     private FjbpfFields2() {}
 
     static boolean isVirtual(Thread thread) {

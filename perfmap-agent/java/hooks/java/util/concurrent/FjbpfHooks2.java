@@ -24,7 +24,7 @@ public final class FjbpfHooks2 {
 
     /** Runs before the hooks do anything, so that no class is first initialised inside one. */
     static void begin(boolean exact, boolean poolUnpatched, boolean executors, boolean origins) {
-        if (!FjbpfFields2.COMPLETE) {
+        if (!FjbpfFields2.COMPLETE || poolUnpatched && !FjbpfFields2.HAS_SOURCES) {
             throw new UnsupportedOperationException("this JDK's ForkJoinPool has an unknown layout");
         }
         FjbpfSlot2.initialise();
