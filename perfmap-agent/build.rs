@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use fjbpf_common::agent::{self, Caller, Counter, Slot};
 use fjbpf_common::task_log;
+use fjbpf_common::timings::{self, Timings};
 
 /// Java source for the numbers that the hooks share with Rust. javac copies them to where they are used, so the
 /// class is never loaded.
@@ -21,6 +22,12 @@ fn numbers() -> String {
         ("ORIGIN_AT", offset_of!(Slot, origin)),
         ("MAX_METHODS", agent::MAX_METHODS),
         ("CALL_STRIPES", agent::CALL_STRIPES),
+        ("MAX_TIMED", timings::MAX_TIMED),
+        ("TIME_STRIPES", timings::TIME_STRIPES),
+        ("WAIT_BUCKETS", agent::WAIT_BUCKETS),
+        ("THRESHOLDS_AT", offset_of!(Timings, thresholds)),
+        ("TOTALS_AT", offset_of!(Timings, totals)),
+        ("COUNTS_AT", offset_of!(Timings, counts)),
         ("EXECUTED_AT", offset_of!(Counter, executed)),
         ("STOLEN_AT", offset_of!(Counter, stolen)),
         ("FORKED_AT", offset_of!(Counter, forked)),

@@ -159,10 +159,13 @@ fn a_disk_that_fills_midway_keeps_what_was_written() {
 fn the_headings_of_the_troubleshooting_page_are_messages() {
     let root = jdk::tests_dir().with_file_name("");
     let source = jdk::succeed(
-        Command::new("grep").args(["-rh", "--include=*.rs", ""]).args(
-            ["model", "hotspot", "analysis", "report", "capture", "user"]
-                .map(|it| root.join(format!("fjbpf-{it}/src"))),
-        ),
+        Command::new("grep")
+            .args(["-rh", "--include=*.rs", ""])
+            .args(
+                ["model", "hotspot", "analysis", "report", "capture", "user"]
+                    .map(|it| root.join(format!("fjbpf-{it}/src"))),
+            )
+            .arg(root.join("perfmap-agent/src")),
     );
     let page = fs::read_to_string(root.join("docs/troubleshooting.md")).unwrap();
     let parts: Vec<_> =

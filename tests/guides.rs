@@ -67,6 +67,8 @@ macro_rules! guides {
 guides! {
     my_jvm_hangs: "hang.md",
     my_requests_are_slow: "slow-requests.md",
+    one_request_in_a_hundred_is_slow: "slow-calls.md",
+    my_jvm_runs_out_of_memory: "memory.md",
     my_parallel_code_does_not_scale: "scaling.md",
     my_virtual_threads_wait: "virtual-threads.md",
     start_up_is_slow: "start-up.md",

@@ -64,9 +64,9 @@ fn assert_holds(actual: &Value, expected: &Value, path: &str) {
 
 #[test]
 fn a_recording_of_each_format_gives_its_report() {
-    for format in [1, 2] {
+    for (format, name) in [(1, "1"), (2, "2"), (2, "2-memory")] {
         let saved =
-            |ending| fs::read(jdk::tests_dir().join(format!("recordings/format-{format}.{ending}"))).unwrap();
+            |ending| fs::read(jdk::tests_dir().join(format!("recordings/format-{name}.{ending}"))).unwrap();
         assert_eq!(saved("data")[8], format);
         let (status, actual, said) = report(&saved("data"));
         assert_eq!((status, &*said), (Some(0), ""));

@@ -16,7 +16,7 @@ const TOTAL: &str = "text | #stacks .total";
 const SELECTED: &str = "text | #flame .selected";
 
 /// `tests/readers/page.js` has the steps.
-fn drive<const N: usize>(recording: &Recording, flags: &[&str], steps: &[&str]) -> [Value; N] {
+pub fn drive<const N: usize>(recording: &Recording, flags: &[&str], steps: &[&str]) -> [Value; N] {
     let seen = read("page.js", &export(recording, "html", flags), steps)["seen"].take();
     list(&seen).to_vec().try_into().unwrap()
 }

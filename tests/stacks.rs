@@ -1,6 +1,8 @@
 //! Stacks reach their roots, and are right on the way.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use crate::support::program::Program;
 use crate::support::recording::{Recording, assert_rooted, number, row};
@@ -22,18 +24,19 @@ fn is_mark(frame: &str) -> bool {
     frame.starts_with('[') && frame.contains(' ')
 }
 
-fn javac_is_rooted(version: u32) {
-    let (directory, old) = (scratch(), jdk::home(8));
+/// It compiles some of JDK 8's `java.util` packages, or with `all` many.
+pub fn javac(version: u32, directory: &Path, all: bool) -> Command {
+    let old = jdk::home(8);
     jdk::succeed(
-        jdk::tool(17, "jar").current_dir(&directory).arg("xf").arg(old.join("src.zip")).arg("java/util"),
+        jdk::tool(17, "jar").current_dir(directory).arg("xf").arg(old.join("src.zip")).arg("java/util"),
     );
     let packages = ["concurrent", "concurrent/atomic", "concurrent/locks", "regex", "", "function", "stream"];
-    let files = packages[..if is_thorough() { packages.len() } else { 4 }]
+    let files = packages[..if all { packages.len() } else { 4 }]
         .iter()
-        .flat_map(|package| fs::read_dir(directory.path().join("java/util").join(package)).unwrap());
+        .flat_map(|package| fs::read_dir(directory.join("java/util").join(package)).unwrap());
     let sources = files.map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     let mut javac = jdk::tool(version, "javac");
-    javac.current_dir(&directory).args([
+    javac.current_dir(directory).args([
         "-source",
         "8",
         "-target",
@@ -43,7 +46,12 @@ fn javac_is_rooted(version: u32) {
         "-bootclasspath",
     ]);
     javac.arg(old.join("jre/lib/rt.jar")).args(sources);
-    let report = Recording::of_run(&javac).report();
+    javac
+}
+
+fn javac_is_rooted(version: u32) {
+    let directory = scratch();
+    let report = Recording::of_run(&javac(version, directory.path(), is_thorough())).report();
     assert_rooted(&report, 99.5, &format!("javac {version}"));
     assert_eq!(report["findings"], serde_json::json!([]));
 }

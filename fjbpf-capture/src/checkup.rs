@@ -33,8 +33,13 @@ fn check(subject: &'static str, if_not: Verdict, outcome: Result<impl Into<Strin
 /// Each part is judged by trying it, since a distribution's kernel may have more than its version says.
 pub fn machine() -> Vec<Check> {
     // With no process listed, nothing is sampled.
-    let sampling =
-        Sampling { scope: Scope::Listed, counter: None, frequency: 499, stacks_for: Some("--alloc") };
+    let sampling = Sampling {
+        scope: Scope::Listed,
+        counter: None,
+        frequency: 499,
+        stacks_for: Some("--alloc"),
+        follows_allocators: false,
+    };
     let plain = Kernel::without_ebpf(&sampling).map(|kernel| kernel.sampler.events);
     let (without_ebpf, meanwhile) = match plain {
         Ok(_) => (Verdict::Limited, ". Meanwhile plain perf events are used, with no workers' states or GC"),
@@ -123,8 +128,10 @@ fn attachable(process: &Handle, usage: &mut Usage) -> Result<&'static str> {
 }
 
 fn workers(jvm: &HotSpot) -> Result<String> {
-    let kinds =
-        jvm.thread_kinds().context("its threads cannot be listed, so samples will have to show them")?;
+    // The list is replaced whenever a thread starts or ends.
+    let kinds = (0..5)
+        .find_map(|_| jvm.thread_kinds())
+        .context("its threads cannot be listed, so samples will have to show them")?;
     let workers = kinds.into_iter().filter(|kind| *kind == ThreadKind::Worker).count();
     ensure!(
         workers > 0,

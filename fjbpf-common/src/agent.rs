@@ -2,7 +2,7 @@
 //!
 //! The agent creates it as a size-sealed memfd and never unmaps it. Pages are allocated when first
 //! touched. Every field is atomic, and all zeroes is the valid empty state. The profiler writes only
-//! `wanted`, `globs`, `owner`, `heartbeat`, `death_seen`, `bell` and the task log's states, and trusts nothing it reads.
+//! `wanted`, `globs`, `owner`, `heartbeat`, `death_seen`, `bell`, the task log's states, the highest thresholds and the followed objects' numbers, and trusts nothing it reads.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -10,6 +10,7 @@ use core::time::Duration;
 
 use crate::kernel::SlotTable;
 use crate::task_log::Log;
+use crate::timings::Timings;
 
 /// Changes with this layout or with the hook classes, whose names end in it too.
 pub const VERSION: u32 = 2;
@@ -45,6 +46,9 @@ pub mod extra {
     /// Times and labels the tasks of executors that are no fork/join pool.
     pub const EXECUTORS: u32 = 8;
     pub const ORIGINS: u32 = 16;
+    /// Follows the objects that [`ALLOCATIONS`] samples.
+    pub const LIVE: u32 = 32;
+    pub const TIMES: u32 = 64;
 }
 
 #[repr(C)]
@@ -63,6 +67,8 @@ pub struct Shared {
     pub readings: [Reading; READINGS],
     pub executors: [ExecutorCounts; MAX_EXECUTORS],
     pub calls: Calls,
+    pub timings: Timings,
+    pub followed: Followed,
     pub spared: Spared,
     pub names: Names,
     pub log: Log,
@@ -110,7 +116,7 @@ impl Names {
 
 pub const MAX_SPARED: usize = 1024;
 
-/// The program's classes that `--exact` or `--count` asked for, and that were left as they are.
+/// The program's classes that `--exact`, `--count` or `--trace` asked for, and that were left as they are.
 /// It is complete once `hooked_for` is set.
 #[repr(C)]
 pub struct Spared {
@@ -128,6 +134,20 @@ pub const CALL_STRIPES: usize = 16;
 pub const MAX_GLOBS: usize = 2046;
 /// The mean number of bytes between a thread's samples of allocations, which is the JVM's own default.
 pub const ALLOCATION_PERIOD: u32 = 512 * 1024;
+/// The same with [`extra::LIVE`], since what stays alive is a small part of what is allocated.
+pub const LIVE_PERIOD: u32 = 128 * 1024;
+pub const MAX_FOLLOWED: usize = 32 * 1024;
+
+/// The sampled objects that have not been found dead.
+#[repr(C)]
+pub struct Followed {
+    /// Odd while the agent looks which are dead.
+    pub sweeps: AtomicU64,
+    /// The number of the youngest that has been found dead. All older ones have been through a collection.
+    pub youngest_dead: AtomicU32,
+    /// Each object's number, or 0. Numbers rise. The profiler clears one to have its object let go.
+    pub objects: [AtomicU32; MAX_FOLLOWED],
+}
 
 /// How often the methods that `--count` names were called.
 #[repr(C)]
@@ -188,7 +208,7 @@ pub struct Header {
     /// Facts dropped because a table was full.
     pub lost: AtomicU64,
     pub error: Text<512>,
-    /// With [`extra::CALLS`]: the methods to count, a glob on each line.
+    /// A line for each glob of methods to count. One for methods to time ends in `=`, and the nanoseconds that make a call slow if any were given.
     pub globs: Text<MAX_GLOBS>,
 }
 

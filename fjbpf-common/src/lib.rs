@@ -12,3 +12,5 @@ pub mod meter;
 pub mod names;
 #[cfg(not(target_arch = "bpf"))]
 pub mod task_log;
+#[cfg(not(target_arch = "bpf"))]
+pub mod timings;

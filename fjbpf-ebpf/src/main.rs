@@ -4,6 +4,7 @@
 // Every program is a kernel entry point. The verifier checks each access again when it is loaded.
 #![allow(unsafe_code)]
 
+mod allocators;
 mod arch;
 mod frozen;
 mod heap;

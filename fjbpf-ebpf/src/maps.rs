@@ -1,12 +1,13 @@
 //! Defines the maps and settings that the programs share with each other and with fjbpf.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, PerCpuArray, PerfEventArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, LruHashMap, PerCpuArray, PerfEventArray, RingBuf};
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
 use fjbpf_common::kernel::{
-    CarrierKey, Config, CpuState, FrozenLayout, Identity, Interest, KernelEvent, LockWatches,
-    MAX_PROBE_SPECS, MAX_RINGS, Payload, ProbeSpec, References, Schedule, SlotTable, Tally, TallyKey,
+    AllocatorCall, AllocatorTraffic, BlockKey, CarrierKey, Config, CpuState, FrozenLayout, HeapGauge,
+    Identity, Interest, KernelEvent, LockWatches, MAX_PROBE_SPECS, MAX_RINGS, Payload, ProbeSpec, References,
+    Schedule, SlotTable, Tally, TallyKey,
 };
 
 #[unsafe(no_mangle)]
@@ -74,6 +75,21 @@ pub static REFERENCES: HashMap<u32, References, 1024> = HashMap::new();
 /// By pid, for the JVMs that have contended locks just now.
 #[btf_map]
 pub static LOCK_WATCHES: HashMap<u32, LockWatches, 256> = HashMap::new();
+
+/// By pid. The loader gets the size of an array of arrays wrong, but not that of a struct.
+#[btf_map]
+pub static HEAP_GAUGES: HashMap<u32, (HeapGauge,), 1024> = HashMap::new();
+
+/// By pid, for the processes whose allocators are probed.
+#[btf_map]
+pub static ALLOCATOR_TRAFFIC: HashMap<u32, AllocatorTraffic, 256> = HashMap::new();
+
+/// By the tid in the initial namespace. fjbpf makes room in this map and the next if they are needed.
+#[btf_map]
+pub static ALLOCATOR_CALLS: LruHashMap<u32, AllocatorCall, 1> = LruHashMap::new();
+
+#[btf_map]
+pub static BLOCKS: HashMap<BlockKey, u64, 1> = HashMap::new();
 
 #[inline(always)]
 pub fn now() -> u64 {

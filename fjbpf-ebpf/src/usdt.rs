@@ -6,18 +6,21 @@ use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
 use fjbpf_common::kernel::{Argument, MAX_STACK_COPY, ProbeSpec, trigger};
 
-use crate::maps::{Budget, PROBES, SCHEDULES, cpu_state, notify, now};
+use crate::maps::{Budget, HEAP_GAUGES, PROBES, SCHEDULES, cpu_state, notify, now};
 use crate::stack;
 use crate::task::{Registers, Task, current_target};
 
 #[inline(always)]
-fn spec(ctx: &ProbeContext) -> Option<&'static ProbeSpec> {
+pub fn spec(ctx: &ProbeContext) -> Option<&'static ProbeSpec> {
     // SAFETY: the helper takes the program's context.
     PROBES.get(unsafe { bpf_get_attach_cookie(ctx.as_ptr()) } as u32)
 }
 
 #[inline(never)]
-fn value(argument: &Argument) -> u64 {
+pub fn value(argument: &Argument) -> u64 {
+    if argument.size == 0 {
+        return 0;
+    }
     let mut value =
         Registers::current().get_any(argument.register.into()).wrapping_add_signed(argument.offset.into());
     if argument.in_memory != 0 {
@@ -44,7 +47,28 @@ pub fn probe(ctx: ProbeContext) -> u32 {
     0
 }
 
-/// Reports them with the stack.
+/// Reports three arguments, and the bytes that are in use in the Java heap, or 0.
+#[uprobe]
+pub fn probe_heap(ctx: ProbeContext) -> u32 {
+    if let Some(spec) = spec(&ctx)
+        && let Some((task, pid)) = current_target()
+    {
+        let mut payload = values(spec);
+        // SAFETY: a map value stays readable until the program ends, and the helper survives any address.
+        unsafe {
+            let word = |address: u64| bpf_probe_read_user(address as *const u64).unwrap_or(0);
+            if let Some(gauge) = HEAP_GAUGES.get_ptr(pid) {
+                for [top, bottom] in &(*gauge).0 {
+                    payload[3] = payload[3].wrapping_add(word(*top).wrapping_sub(word(*bottom)));
+                }
+            }
+        }
+        notify(spec.kind, &task.identity(pid), payload);
+    }
+    0
+}
+
+/// Reports the arguments with the stack.
 #[uprobe]
 pub fn probe_stack(ctx: ProbeContext) -> u32 {
     if let Some(spec) = spec(&ctx)

@@ -25,6 +25,11 @@ pub struct Readings {
     /// The old generation, as of the last collection.
     pub old_used: Option<u64>,
     pub old_most: Option<u64>,
+    /// The young generation's first space, and its second if it has one.
+    pub eden_used: Option<u64>,
+    pub survivors_used: Option<u64>,
+    /// Committed, as of the last collection.
+    pub metaspace: Option<u64>,
     /// How many there have been, and the nanoseconds that it took to reach them.
     pub safepoints: Option<u64>,
     pub reaching_safepoints: Option<u64>,
@@ -36,9 +41,10 @@ type Figure = fn(&mut Readings) -> &mut Option<u64>;
 
 #[derive(Default)]
 pub struct Counters {
-    /// The address of the block, and the place in it of the count of unloaded classes.
+    /// The address of the block, and the places in it of the count of unloaded classes and of the last collection's cause.
     address: u64,
     unloaded_at: Option<usize>,
+    cause_at: Option<usize>,
     entries: u32,
     /// Where each counter is, the figure that it adds to, and whether it subtracts instead.
     terms: Vec<(usize, Figure, bool)>,
@@ -65,6 +71,9 @@ fn single_figure(name: &str) -> Option<Figure> {
     Some(match name {
         "sun.gc.generation.1.space.0.used" => |it| &mut it.old_used,
         "sun.gc.generation.1.maxCapacity" => |it| &mut it.old_most,
+        "sun.gc.generation.0.space.0.used" => |it| &mut it.eden_used,
+        "sun.gc.generation.0.space.1.used" => |it| &mut it.survivors_used,
+        "sun.gc.metaspace.capacity" => |it| &mut it.metaspace,
         UNLOADED_CLASSES => |it| &mut it.unloaded_classes,
         "java.ci.totalTime" => |it| &mut it.compiling,
         "sun.rt.safepoints" => |it| &mut it.safepoints,
@@ -107,6 +116,10 @@ impl Counters {
         memory.word(self.address.checked_add(self.unloaded_at? as u64)?)
     }
 
+    pub fn last_cause(&self, memory: &dyn Memory) -> Option<String> {
+        memory.c_string(self.address.checked_add(self.cause_at? as u64)?)
+    }
+
     /// Notes the entry at `at` if it is wanted. Returns where the next one is, unless this one is half written.
     fn add_entry(&mut self, block: &[u8], at: usize) -> Option<usize> {
         let len = word(block, at).filter(|len| *len > 0)?;
@@ -117,6 +130,8 @@ impl Counters {
         self.terms.extend(single_figure(name).map(|figure| (value, figure, false)));
         if name == UNLOADED_CLASSES {
             self.unloaded_at = Some(value);
+        } else if name == "sun.gc.lastCause" {
+            self.cause_at = Some(value);
         }
         Some(at + len as usize)
     }

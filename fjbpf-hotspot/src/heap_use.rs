@@ -1,7 +1,12 @@
 //! Reads how full the Java heap is at this moment, from each collector's own fields.
 
+use fjbpf_common::kernel::HeapGauge;
+
 use super::HotSpot;
 use crate::Memory;
+
+/// The addresses of the words that hold where a space is filled to, and where it starts.
+type Edges = [u64; 2];
 
 /// Where it has kept the bytes in use, from the oldest JDK to the newest.
 const SHENANDOAHS_COUNT: [&[&str]; 3] = [
@@ -55,34 +60,54 @@ impl HotSpot {
 
     /// Young objects and garbage included. Under G1 it lacks the region that is being filled.
     pub fn heap_in_use(&self) -> Option<u64> {
+        // The last space holds only copies, and only during a collection.
+        let used = self.heap_gauge()?[..3]
+            .iter()
+            .try_fold(0_u64, |sum, space| sum.checked_add(self.in_space(*space)?))?;
+        // Since JDK 26 Shenandoah's count is 0 for a moment in each cycle, while it is made afresh.
+        (used > 0 || self.collector()?.0 != Collector::Shenandoah).then_some(used)
+    }
+
+    /// Where that can be read at any time. `None` until the JVM has made its heap.
+    pub fn heap_gauge(&self) -> Option<HeapGauge> {
         let (collector, heap) = self.collector()?;
-        let sum =
-            |spaces: [Option<u64>; 3]| spaces.into_iter().try_fold(0_u64, |sum, it| sum.checked_add(it?));
-        match collector {
-            Collector::G1 => self.follow(heap, &["G1CollectedHeap::_summary_bytes_used"]).or_else(|| {
-                self.follow(heap, &["G1CollectedHeap::_allocator", "G1Allocator::_summary_bytes_used"])
-            }),
+        let at = |path: &[&str]| self.locate(heap, path);
+        let counter = match collector {
+            Collector::G1 => at(&["G1CollectedHeap::_summary_bytes_used"])
+                .or_else(|| at(&["G1CollectedHeap::_allocator", "G1Allocator::_summary_bytes_used"])),
             Collector::Parallel => {
-                let young = self.parallel_generation("ParallelScavengeHeap::_young_gen")?;
-                let [eden, survivors] = ["PSYoungGen::_eden_space", "PSYoungGen::_from_space"]
-                    .map(|it| self.in_mutable_space(young, it));
-                sum([eden, survivors, self.parallel_old().map(|old| old.used)])
+                let young =
+                    self.parallel_generation("ParallelScavengeHeap::_young_gen").filter(|it| *it != 0)?;
+                let spaces = ["PSYoungGen::_eden_space", "PSYoungGen::_from_space", "PSYoungGen::_to_space"];
+                let [eden, from, to] = spaces.map(|it| self.mutable_space(young, it));
+                return Some([eden?, from?, self.parallel_old()?.0, to?]);
             }
             Collector::Serial => {
-                let young = self.serial_generation(heap, 0)?;
-                let spaces = ["DefNewGeneration::_eden_space", "DefNewGeneration::_from_space"];
-                let [eden, survivors] = spaces.map(|it| self.in_contiguous_space(young, it));
-                sum([eden, survivors, self.serial_old(heap).map(|old| old.used)])
+                let young = self.serial_generation(heap, 0).filter(|it| *it != 0)?;
+                let spaces = [
+                    "DefNewGeneration::_eden_space",
+                    "DefNewGeneration::_from_space",
+                    "DefNewGeneration::_to_space",
+                ];
+                let [eden, from, to] = spaces.map(|it| self.contiguous_space(young, it));
+                return Some([eden?, from?, self.serial_old(heap)?.0, to?]);
             }
-            // Since JDK 26 it is 0 for a moment in each cycle, while the regions are counted afresh.
-            Collector::Shenandoah => {
-                SHENANDOAHS_COUNT.iter().find_map(|path| self.follow(heap, path)).filter(|used| *used > 0)
-            }
-            Collector::X => self
-                .follow(heap, &["XCollectedHeap::_heap", "XHeap::_page_allocator", "XPageAllocator::_used"]),
+            Collector::Shenandoah => SHENANDOAHS_COUNT.into_iter().find_map(at),
+            Collector::X => at(&["XCollectedHeap::_heap", "XHeap::_page_allocator", "XPageAllocator::_used"]),
             Collector::Z => self.used_by_zgc(heap),
             Collector::Other => None,
-        }
+        };
+        Some([[counter?, 0], [0; 2], [0; 2], [0; 2]])
+    }
+
+    fn locate(&self, holder: u64, path: &[&str]) -> Option<u64> {
+        self.tables.locate(&self.memory, holder, path)
+    }
+
+    fn in_space(&self, edges: Edges) -> Option<u64> {
+        let [top, bottom] =
+            edges.map(|address| if address == 0 { Some(0) } else { self.memory.word(address) });
+        top?.checked_sub(bottom?)
     }
 
     /// Where objects end up that outlive a collection. Young ones are left out, since most are garbage.
@@ -100,6 +125,7 @@ impl HotSpot {
 
     fn old_heap_from_tables(&self) -> Option<Space> {
         let whole = |used| Some(Space { used, most: self.size_flag("MaxHeapSize")? });
+        let filled = |(edges, most)| Some(Space { used: self.in_space(edges)?, most });
         match self.collector()? {
             (Collector::G1, heap) => {
                 let regions = |set| {
@@ -118,8 +144,8 @@ impl HotSpot {
                     .saturating_add(archived);
                 whole(regions.checked_mul(self.heap_region()?)?)
             }
-            (Collector::Parallel, _) => self.parallel_old(),
-            (Collector::Serial, heap) => self.serial_old(heap),
+            (Collector::Parallel, _) => filled(self.parallel_old()?),
+            (Collector::Serial, heap) => filled(self.serial_old(heap)?),
             (Collector::Shenandoah, _) => {
                 // It keeps a twentieth for itself to copy objects into, and does not count the unused ends of regions.
                 whole(self.heap_in_use()?).map(|space| Space { most: space.most - space.most / 10, ..space })
@@ -128,25 +154,22 @@ impl HotSpot {
         }
     }
 
+    /// The address of its count.
     fn used_by_zgc(&self, heap: u64) -> Option<u64> {
-        let in_allocator = |rest: &[&str]| {
-            self.follow(heap, &[&["ZCollectedHeap::_heap", "ZHeap::_page_allocator"], rest].concat())
-        };
-        in_allocator(&["ZPageAllocator::_used"]).or_else(|| {
+        let path =
+            |rest: &[&'static str]| [&["ZCollectedHeap::_heap", "ZHeap::_page_allocator"], rest].concat();
+        self.locate(heap, &path(&["ZPageAllocator::_used"])).or_else(|| {
             // With NUMA there are several partitions, and the tables do not say how many.
-            let first = in_allocator(&["ZPageAllocator::_partitions", "ZPerNUMAZPartition::_addr"]);
-            self.follow(
-                first.filter(|_| {
-                    *self.has_one_partition.get_or_init(|| self.flag("UseNUMA") == Some(false))
-                })?,
-                &["ZPartition::_used"],
-            )
+            let first =
+                self.follow(heap, &path(&["ZPageAllocator::_partitions", "ZPerNUMAZPartition::_addr"]));
+            let is_only = *self.has_one_partition.get_or_init(|| self.flag("UseNUMA") == Some(false));
+            self.locate(first.filter(|_| is_only)?, &["ZPartition::_used"])
         })
     }
 
-    fn in_mutable_space(&self, generation: u64, space: &str) -> Option<u64> {
-        let edge = |edge| self.follow(generation, &[space, edge]);
-        edge("MutableSpace::_top")?.checked_sub(edge("MutableSpace::_bottom|ImmutableSpace::_bottom")?)
+    fn mutable_space(&self, generation: u64, space: &str) -> Option<Edges> {
+        let edge = |edge| self.locate(generation, &[space, edge]);
+        Some([edge("MutableSpace::_top")?, edge("MutableSpace::_bottom|ImmutableSpace::_bottom")?])
     }
 
     /// The field that points to it is static before JDK 27.
@@ -155,15 +178,18 @@ impl HotSpot {
         self.follow(holder, &[field])
     }
 
-    fn parallel_old(&self) -> Option<Space> {
+    /// With the most that it can hold.
+    fn parallel_old(&self) -> Option<(Edges, u64)> {
         let old = self.parallel_generation("ParallelScavengeHeap::_old_gen")?;
-        let used = self.in_mutable_space(old, "PSOldGen::_object_space")?;
-        Some(Space { used, most: self.follow(old, &["PSOldGen::_max_gen_size"])? })
+        Some((
+            self.mutable_space(old, "PSOldGen::_object_space")?,
+            self.follow(old, &["PSOldGen::_max_gen_size"])?,
+        ))
     }
 
-    fn in_contiguous_space(&self, generation: u64, space: &str) -> Option<u64> {
-        let edge = |edge| self.follow(generation, &[space, edge]);
-        edge("ContiguousSpace::_top")?.checked_sub(edge("ContiguousSpace::_bottom|Space::_bottom")?)
+    fn contiguous_space(&self, generation: u64, space: &str) -> Option<Edges> {
+        let edge = |edge| self.locate(generation, &[space, edge]);
+        Some([edge("ContiguousSpace::_top")?, edge("ContiguousSpace::_bottom|Space::_bottom")?])
     }
 
     /// `age` is 0 for the young one, and 1 for the old.
@@ -177,14 +203,11 @@ impl HotSpot {
         })
     }
 
-    fn serial_old(&self, heap: u64) -> Option<Space> {
+    /// With the most that it can hold.
+    fn serial_old(&self, heap: u64) -> Option<(Edges, u64)> {
         let old = self.serial_generation(heap, 1)?;
-        Some(Space {
-            used: self.in_contiguous_space(
-                old,
-                "TenuredGeneration::_the_space|OneContigSpaceCardGeneration::_the_space",
-            )?,
-            most: self.follow(old, &["Generation::_reserved", "MemRegion::_word_size"])?.checked_mul(8)?,
-        })
+        let space = "TenuredGeneration::_the_space|OneContigSpaceCardGeneration::_the_space";
+        let most = self.follow(old, &["Generation::_reserved", "MemRegion::_word_size"])?.checked_mul(8)?;
+        Some((self.contiguous_space(old, space)?, most))
     }
 }

@@ -13,6 +13,7 @@ mod memory;
 mod meter;
 mod method_table;
 mod methods;
+mod regions;
 mod scopes;
 mod stack_use;
 mod threads;
@@ -43,8 +44,9 @@ use meter::{Caches, Metered};
 pub use method_table::{MethodId, MethodTable, StubId};
 use methods::Methods;
 pub use methods::{Method, dotted};
+pub use regions::HeapRegion;
 pub use scopes::{Between, Scope};
-pub use usage::Usage;
+pub use usage::{Usage, Variables};
 use vmstructs::VmStructs;
 
 /// A variable that the tables for debuggers leave out, by its name in the library's symbol table.
@@ -386,6 +388,19 @@ impl HotSpot {
     pub fn text(&self, address: u64, len: u64) -> Option<String> {
         let bytes = self.bytes(address, len.min(MAX_NAME))?;
         simd_cesu8::mutf8::decode(&bytes).ok().map(String::from)
+    }
+
+    pub fn c_string(&self, address: u64) -> Option<String> {
+        self.memory.memory.c_string(address)
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.memory.memory.word(address)
+    }
+
+    /// Why the last collection was made, as the performance counters have it.
+    pub fn last_gc_cause(&self) -> Option<String> {
+        self.counters.last_cause(&*self.memory.memory)
     }
 
     pub fn bytes(&self, address: u64, len: u64) -> Option<Vec<u8>> {

@@ -40,17 +40,19 @@ const COMPILER_RUNS: u64 = 1;
 const THREAD_IN_JAVA: u64 = 8;
 const WORDS_A_PAGE: u64 = 512;
 
+/// The address of each of [`Usage::SYMBOLS`] that a JVM has.
+pub type Variables = FxHashMap<String, u64>;
+
 pub struct Usage {
     pub jvm: HotSpot,
-    variables: FxHashMap<String, u64>,
+    variables: Variables,
 }
 
 impl Usage {
     /// The variables to look up in the library's symbol table.
     pub const SYMBOLS: [&str; 9] = symbol::ALL;
 
-    /// `variables` has the address of each of [`Self::SYMBOLS`] that this JVM has.
-    pub fn new(jvm: HotSpot, variables: FxHashMap<String, u64>) -> Self {
+    pub fn new(jvm: HotSpot, variables: Variables) -> Self {
         Self { jvm, variables }
     }
 
@@ -93,22 +95,9 @@ impl Usage {
         Some(self.variable(symbol::COMPILER_STATE, 4)? != COMPILER_RUNS)
     }
 
-    /// What is committed and what is reserved: for all but classes, and for classes if they have a space of their own.
+    /// See [`HotSpot::metaspace`].
     pub fn metaspace(&self) -> [Option<Space>; 2] {
-        [0, 1].map(|which| {
-            // A context starts with its name, and its list follows.
-            let in_context =
-                || self.jvm.memory.word(self.variable(symbol::CONTEXTS[which], 8)?.checked_add(8)?);
-            let list = self.variable(symbol::LISTS[which], 8).or_else(in_context)?;
-            let words = self.jvm.memory.words(list, 64)?;
-            // A list has a few pointers and a flag, and then the words that it has reserved and committed. Those two
-            // are whole pages, and far smaller than any pointer.
-            let is_size = |words: u64| words.is_multiple_of(WORDS_A_PAGE) && words < 1 << 34;
-            let sizes = words
-                .windows(2)
-                .find(|it| it[0] > 0 && it[0] >= it[1] && is_size(it[0]) && is_size(it[1]))?;
-            Some(Space { used: 8 * sizes[1], most: 8 * sizes[0] })
-        })
+        self.jvm.metaspace(&self.variables)
     }
 
     /// All of its segments together, since one that is full borrows from the others.
@@ -137,5 +126,25 @@ impl Usage {
             }
         }
         Some(space)
+    }
+}
+
+impl HotSpot {
+    /// What is committed and what is reserved: for all but classes, and for classes if they have a space of their own.
+    pub fn metaspace(&self, variables: &Variables) -> [Option<Space>; 2] {
+        let variable = |name| self.memory.word(*variables.get(name)?);
+        [0, 1].map(|which| {
+            // A context starts with its name, and its list follows.
+            let in_context = || self.memory.word(variable(symbol::CONTEXTS[which])?.checked_add(8)?);
+            let list = variable(symbol::LISTS[which]).or_else(in_context)?;
+            let words = self.memory.words(list, 64)?;
+            // A list has a few pointers and a flag, and then the words that it has reserved and committed. Those two
+            // are whole pages, and far smaller than any pointer.
+            let is_size = |words: u64| words.is_multiple_of(WORDS_A_PAGE) && words < 1 << 34;
+            let sizes = words
+                .windows(2)
+                .find(|it| it[0] > 0 && it[0] >= it[1] && is_size(it[0]) && is_size(it[1]))?;
+            Some(Space { used: 8 * sizes[1], most: 8 * sizes[0] })
+        })
     }
 }

@@ -89,6 +89,11 @@ impl VmStructs {
 
     /// The number or pointer at the end of a chain of fields that starts in the object at `holder`.
     pub fn follow(&self, memory: &dyn Memory, holder: u64, path: &[&str]) -> Option<u64> {
+        memory.number(self.locate(memory, holder, path)?, self.field(path.last()?).ok()?.width)
+    }
+
+    /// The address of that last field.
+    pub fn locate(&self, memory: &dyn Memory, holder: u64, path: &[&str]) -> Option<u64> {
         let (last, steps) = path.split_last()?;
         let mut holder = holder;
         for step in steps {
@@ -98,7 +103,7 @@ impl VmStructs {
                 holder = memory.word(holder)?;
             }
         }
-        self.field(last).ok()?.read(memory, holder)
+        holder.checked_add(self.place(last).ok()?)
     }
 
     /// The address of a static field, or the offset of another.

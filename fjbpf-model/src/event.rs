@@ -6,18 +6,24 @@
 //!
 //! The numbers in the attributes are the recording format. Never reuse one, and make new fields optional.
 
+mod calls;
 mod entries;
 pub mod entry;
 mod excerpt;
 mod locks;
+mod memory;
 mod scheduler;
 mod standstill;
 mod task_graph;
 mod tasks;
 mod vm;
 
+pub use calls::{CallTimes, SlowCall};
 pub use entries::{Entries, Entry};
 pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
+pub use memory::{
+    Collected, Footprint, Held, HeldAmount, HeldKind, HeldSum, MemoryLimits, collects_young_only,
+};
 use minicbor::{Decode, Encode};
 pub use scheduler::{
     Burst, CpuLimit, ExecutorLoad, ExecutorTasks, PoolTakes, QueueLoad, Queues, Spawn, State, StateInterval,
@@ -120,11 +126,24 @@ pub enum Event {
     FullPipe(#[n(0)] FullPipe),
     #[n(38)]
     TaskGraph(#[n(0)] Box<TaskGraph>),
+    #[n(39)]
+    Collected(#[n(0)] Collected),
+    #[n(40)]
+    Footprint(#[n(0)] Box<Footprint>),
+    #[n(41)]
+    Held(#[n(0)] Held),
+    /// A sampled call of `malloc` or `mmap`, which its stack's leaf names.
+    #[n(42)]
+    NativeAllocation(#[n(0)] Allocation),
+    #[n(43)]
+    CallTimes(#[n(0)] CallTimes),
+    #[n(44)]
+    SlowCall(#[n(0)] SlowCall),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 39;
+    pub const KINDS: u32 = 45;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -148,10 +167,16 @@ impl Event {
             | Self::Collections(Collections { time, .. })
             | Self::Gauges(Gauges { time, .. })
             | Self::Allocation(Allocation { time, .. })
+            | Self::NativeAllocation(Allocation { time, .. })
+            | Self::Collected(Collected { time, .. })
+            | Self::Held(Held { time, .. })
+            | Self::CallTimes(CallTimes { time, .. })
+            | Self::SlowCall(SlowCall { time, .. })
             | Self::TaskLog(TaskLog { time, .. })
             | Self::Calls(Calls { time, .. })
             | Self::HookedTime(HookedTime { time, .. })
             | Self::Burst(Burst { start: time, .. }) => *time,
+            Self::Footprint(it) => it.time,
             Self::Begin(_)
             | Self::Tick(_)
             | Self::StateInterval(_)
@@ -266,7 +291,7 @@ pub struct Process {
     pub logs_tasks: bool,
     #[n(8)]
     pub container: Option<Container>,
-    /// The classes that `--exact` or `--count` left without hooks. Under a debugger that is all of them, and none is
+    /// The classes that `--exact`, `--count` or `--trace` left without hooks. Under a debugger that is all of them, and none is
     /// listed.
     #[n(9)]
     #[cbor(default)]
@@ -297,6 +322,18 @@ pub struct Process {
     #[n(16)]
     #[cbor(default)]
     pub has_too_many_throws: bool,
+    /// Its agent follows which of the sampled objects are still alive.
+    #[n(17)]
+    #[cbor(default)]
+    pub follows_objects: bool,
+    /// Its calls of `malloc` and `mmap` are sampled.
+    #[n(18)]
+    #[cbor(default)]
+    pub samples_native_memory: bool,
+    /// Its agent times the methods that `--trace` names.
+    #[n(19)]
+    #[cbor(default)]
+    pub times_calls: bool,
 }
 
 impl Process {
@@ -428,7 +465,7 @@ pub enum FrameKind {
     /// Stands where the rest of a stack is missing, and names the reason.
     #[n(7)]
     Gap,
-    /// Tops an allocation's stack, and names what was allocated.
+    /// Tops an allocation's stack, and names what was allocated: a class, or `malloc` or `mmap`.
     #[n(8)]
     Class,
 }

@@ -48,6 +48,8 @@ pub enum Loss {
     SumOfUnknownThread,
     #[n(19)]
     TornHeapRead,
+    #[n(20)]
+    SlowCallUnread,
 }
 
 /// What is lost.
@@ -80,10 +82,13 @@ impl Loss {
             }
             Self::EarlierProcess => (Lost::Event, "its process had exited, and another had its pid"),
             Self::AgentTableFull => {
-                (Lost::Event, "the agent had no room for more threads, task types or methods")
+                (Lost::Event, "the agent had no room for more threads, task types, methods or objects")
             }
             Self::TakeOfUnknownThread => {
                 (Lost::Event, "a task was taken by or from a thread that was never seen")
+            }
+            Self::SlowCallUnread => {
+                (Lost::Event, "a slow call was overwritten before it was read, or its thread was never seen")
             }
             Self::TaskLogGap => (Lost::Event, "the task log has a gap"),
             Self::StealOfUnknownThread => {

@@ -85,7 +85,23 @@ impl Tables {
 
     /// `address` is as linked.
     pub fn row(&self, address: u64, context: &mut UnwindContext<usize>) -> Option<Row> {
-        let offset = match &self.index {
+        let offset = self.entry(address)?;
+        with_section!(self, |section| row(&section, &self.bases, offset, address, context))
+    }
+
+    /// The code of the function, or of the fragment of one, that has this address.
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+        let offset = self.entry(address)?;
+        with_section!(self, |section| {
+            let entry =
+                section.fde_from_offset(&self.bases, offset.into(), UnwindSection::cie_from_offset).ok()?;
+            entry.contains(address).then(|| entry.initial_address()..entry.end_address())
+        })
+    }
+
+    /// The offset of the entry that would cover this address.
+    fn entry(&self, address: u64) -> Option<usize> {
+        Some(match &self.index {
             Index::Linked(header) => {
                 let header = EhFrameHdr::new(header, LittleEndian).parse(&self.bases, 8).ok()?;
                 let table = header.table()?;
@@ -93,8 +109,7 @@ impl Tables {
                 entry.checked_sub(header.eh_frame_ptr().direct().ok()?)?.try_into().ok()?
             }
             Index::Made(functions) => functions[..functions.partition_point(|it| it.0 <= address)].last()?.1,
-        };
-        with_section!(self, |section| row(&section, &self.bases, offset, address, context))
+        })
     }
 
     /// The value of an expression in one of the rows. `word` reads the stack.

@@ -14,6 +14,7 @@ mod heap_tests;
 mod java;
 mod java_frame;
 mod last_walk;
+mod returns;
 #[cfg(any(test, feature = "testing"))]
 pub mod saved;
 #[cfg(any(test, feature = "testing"))]
@@ -23,7 +24,7 @@ mod tests;
 mod unmounted;
 mod walk;
 
-pub use arch::{Registers, exits};
+pub use arch::{Registers, cheap_entry, exits, switch_result};
 pub use cfi::{CallFrames, Step, ends_signal, is_at_root};
 pub use cfi_tables::UnwindSections;
 pub use contended::{Located, contended, parties};
@@ -32,6 +33,7 @@ use fjbpf_model::event::FrameKind;
 pub use frozen::frozen_layout;
 pub use java::atomic_update;
 pub use last_walk::LastWalk;
+pub use returns::{WaysOut, ways_out};
 pub use unmounted::{Waiting, waiting};
 pub use walk::walk;
 

@@ -12,13 +12,26 @@ groups:
           description: On {{ $labels.instance }}, `sudo fjbpf top` says who waits for whom.
 
       - alert: JvmLosesTime
-        expr: max by (instance, process, container_id, kind) (avg_over_time(fjbpf_finding_ratio{kind!="stuck"}[1m])) > 0.25
+        expr: max by (instance, process, container_id, kind) (avg_over_time(fjbpf_finding_ratio{kind!~"stuck|leak"}[1m])) > 0.25
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.process }} has had the finding {{ $labels.kind }} for ten minutes."
           description: About {{ $value | humanizePercentage }} of its time is at stake. On {{ $labels.instance }}, `sudo fjbpf top` names the line.
+
+      # A real leak is too slow for one interval to show, so this looks at the last hour.
+      - alert: JvmRunsOutOfMemory
+        expr: >-
+          predict_linear(fjbpf_heap_after_gc_bytes[1h], 4 * 3600) > fjbpf_heap_limit_bytes
+          or predict_linear((sum without (part) (fjbpf_resident_bytes{part!~"heap|files"}))[1h:1m], 4 * 3600)
+          + ignoring (part) fjbpf_resident_bytes{part="heap"} > fjbpf_memory_limit_bytes
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The memory of {{ $labels.process }} keeps growing, and would reach its limit within four hours.
+          description: On {{ $labels.instance }}, `sudo fjbpf record --live --native-memory` names the line.
 
       - alert: JvmTasksQueue
         expr: rate(fjbpf_executor_queue_seconds_total[5m]) / rate(fjbpf_executor_tasks_total[5m]) > 1

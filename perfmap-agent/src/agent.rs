@@ -18,10 +18,10 @@ use crate::jvm::{Daemon, Event, Jvmti};
 use crate::notes::Notes;
 use crate::origins::Origins;
 use crate::perf_map::{Detail, PerfMap, SAFE_WITH_HOOKS_SINCE};
-use crate::program_sites::Wishes;
 use crate::slots::Slots;
 use crate::steals::Steals;
 use crate::task_types::TaskTypes;
+use crate::wishes::Wishes;
 use crate::{lease, memory, task_log};
 
 static AGENT: OnceLock<Agent> = OnceLock::new();
@@ -107,7 +107,7 @@ impl Agent {
             thread_group: OnceLock::new(),
             jvmti,
             shared,
-            allocations: Allocations::default(),
+            allocations: Allocations::new(jvmti, java_version, shared),
             executors: Executors::new(shared),
             origins: Origins::default(),
             hooks: Hooks::new(jvmti, java_version, shared, live, natives),
@@ -199,16 +199,16 @@ impl Agent {
         }
         let header = &self.shared.header;
         let wanted = header.wanted.load(SeqCst);
-        let globs = header.globs.bytes().filter(|_| wanted & extra::CALLS != 0).collect::<Vec<_>>();
-        let globs = String::from_utf8_lossy(&globs).lines().map(String::from).collect();
-        let wishes = Wishes { bodies: wanted & extra::EXACT != 0, globs };
+        let globs =
+            header.globs.bytes().filter(|_| wanted & (extra::CALLS | extra::TIMES) != 0).collect::<Vec<_>>();
+        let wishes = Wishes::new(wanted & extra::EXACT != 0, &String::from_utf8_lossy(&globs));
         self.executors.forget_all();
         self.origins.begin();
         self.hooks.install(env, wishes, wanted)?;
         self.end_extras();
-        header.granted.store(wanted & !extra::ALLOCATIONS, SeqCst);
-        if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(self.jvmti).is_ok() {
-            header.granted.fetch_or(extra::ALLOCATIONS, SeqCst);
+        header.granted.store(wanted & !(extra::ALLOCATIONS | extra::LIVE), SeqCst);
+        if wanted & extra::ALLOCATIONS != 0 && self.allocations.start(wanted & extra::LIVE != 0).is_ok() {
+            header.granted.store(wanted, SeqCst);
         }
         Ok(())
     }
@@ -232,14 +232,14 @@ impl Agent {
 
     fn end_extras(&self) {
         if self.shared.header.granted.swap(0, SeqCst) & extra::ALLOCATIONS != 0 {
-            self.allocations.stop(self.jvmti);
+            self.allocations.stop();
         }
     }
 }
 
 struct OwnThread {
     agent: &'static Agent,
-    /// While there are queues to read.
+    /// While there are queues to read, or objects to follow.
     attached: Option<Daemon>,
 }
 
@@ -266,11 +266,16 @@ impl lease::Duties for OwnThread {
         }
     }
 
-    fn read_queues(&mut self) -> bool {
-        let Agent { vm, hooks, notes, thread_group, .. } = self.agent;
-        if self.attached.is_none() && notes.has_pools() {
+    fn do_rounds(&mut self) -> bool {
+        let Agent { vm, hooks, notes, thread_group, allocations, .. } = self.agent;
+        hooks.slow_calls().review();
+        if self.attached.is_none() && (notes.has_pools() || allocations.followed().is_some()) {
             self.attached = thread_group.get().and_then(|group| Daemon::attach(vm, group));
         }
-        self.attached.as_ref().map(|daemon| daemon.run(|env| hooks.read_queues(env, notes))).is_some()
+        let rounds = |env: &mut Env| {
+            allocations.followed().inspect(|followed| followed.sweep_if_due(env));
+            hooks.read_queues(env, notes)
+        };
+        self.attached.as_ref().map(|daemon| daemon.run(rounds)).is_some()
     }
 }

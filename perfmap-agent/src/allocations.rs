@@ -1,62 +1,80 @@
 //! Passes the JVM's sampled allocations to the `fjbpf:allocation` probe, where the kernel takes the stack.
 
-use std::cell::Cell;
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use anyhow::Result;
-use fjbpf_common::agent::ALLOCATION_PERIOD;
+use fjbpf_common::agent::{ALLOCATION_PERIOD, LIVE_PERIOD, Shared};
 use fjbpf_common::names::stable_class_name;
+use rustc_hash::FxBuildHasher;
 
-use crate::jvm::{Event, Jvmti};
+use crate::allocation_pace::Pace;
+use crate::followed::Followed;
+use crate::jvm::{Event, Jvmti, MethodId};
 use crate::lock;
 
-/// A thread with more samples than this in a window passes on only every so many, which stand for the rest.
-const BUDGET: u32 = 50;
-const WINDOW: Duration = Duration::from_millis(100);
 const MAX_NAMES: usize = 16 * 1024;
 
-#[derive(Default)]
 pub struct Allocations {
+    jvmti: Jvmti,
+    java_version: u32,
     /// Never freed, since the profiler reads a name a little after the probe.
     names: Mutex<HashSet<&'static str>>,
+    pace: Mutex<Pace>,
+    follows: AtomicBool,
+    followed: Followed,
 }
-
-#[derive(Clone, Copy)]
-struct Pace {
-    window_start: Instant,
-    seen: u32,
-    stride: u32,
-    skipped: u32,
-}
-
-thread_local!(static PACE: Cell<Option<Pace>> = const { Cell::new(None) });
 
 impl Allocations {
-    pub fn start(&self, jvmti: Jvmti) -> Result<()> {
-        jvmti.hold_allocation_sampler(ALLOCATION_PERIOD)?;
-        jvmti.enable(Event::SampledObjectAlloc, true)
+    pub fn new(jvmti: Jvmti, java_version: u32, shared: &'static Shared) -> Self {
+        let (names, pace, follows) = Default::default();
+        Self { jvmti, java_version, names, pace, follows, followed: Followed::new(shared) }
+    }
+
+    pub fn start(&self, follows: bool) -> Result<()> {
+        self.jvmti.hold_allocation_sampler(period(follows))?;
+        self.follows.store(follows, Relaxed);
+        self.jvmti.enable(Event::SampledObjectAlloc, true)
     }
 
     /// Only one agent can sample allocations, so the right is given back.
-    pub fn stop(&self, jvmti: Jvmti) {
-        let _ =
-            jvmti.enable(Event::SampledObjectAlloc, false).and_then(|()| jvmti.release_allocation_sampler());
+    pub fn stop(&self) {
+        let _ = self
+            .jvmti
+            .enable(Event::SampledObjectAlloc, false)
+            .and_then(|()| self.jvmti.release_allocation_sampler());
+        self.follows.store(false, Relaxed);
+        self.followed.forget_all();
     }
 
-    /// A thread that allocates fast reports only some of its samples, each for those that it skipped.
+    /// If the sampled objects are being followed.
+    pub fn followed(&self) -> Option<&Followed> {
+        self.follows.load(Relaxed).then_some(&self.followed)
+    }
+
+    /// Where the JVM allocates fast, only some of its samples are passed on. `frame` is the innermost, and `follow` gives the object a number.
     pub fn report_sample(
         &self,
         size: u64,
-        java_version: u32,
+        frame: Option<(MethodId, i64)>,
         class: impl FnOnce() -> Result<String>,
+        follow: impl FnOnce(&Followed) -> Option<u32>,
     ) -> Result<()> {
-        let Some(samples) = PACE.try_with(pace)? else { return Ok(()) };
-        let objects =
-            f64::from(samples) * objects_per_sample(size as f64 / f64::from(ALLOCATION_PERIOD), java_version);
+        let place = FxBuildHasher.hash_one((frame, size.checked_ilog2()));
+        let Some(weight) = lock(&self.pace).weight(place, Instant::now()) else { return Ok(()) };
+        let period = f64::from(period(self.followed().is_some()));
+        let objects = objects_per_sample(size as f64 / period, self.java_version) * weight;
         let name = self.intern(&source_name(&class()?));
-        fire(name, (objects * size as f64) as u64, objects.round() as u64);
+        fire(
+            name,
+            self.followed().and_then(follow).unwrap_or(0),
+            (objects * size as f64) as u64,
+            objects.round() as u64,
+        );
         Ok(())
     }
 
@@ -80,20 +98,8 @@ fn objects_per_sample(size: f64, java_version: u32) -> f64 {
     if java_version < 13 { 1.0 + (-size).exp() / size } else { 1.0 / -(-size).exp_m1() }
 }
 
-/// How many samples this one stands for, unless it is skipped.
-fn pace(cell: &Cell<Option<Pace>>) -> Option<u32> {
-    let now = Instant::now();
-    let mut pace = cell.get().unwrap_or(Pace { window_start: now, seen: 0, stride: 1, skipped: 0 });
-    let windows = (now - pace.window_start).div_duration_f64(WINDOW);
-    if windows >= 1.0 {
-        let stride = (f64::from(pace.seen) / windows / f64::from(BUDGET)).ceil() as u32;
-        pace = Pace { window_start: now, seen: 0, stride, ..pace };
-    }
-    pace.seen += 1;
-    pace.skipped += 1;
-    let stands_for = (pace.skipped >= pace.stride).then(|| std::mem::take(&mut pace.skipped));
-    cell.set(Some(pace));
-    stands_for
+fn period(follows: bool) -> u32 {
+    if follows { LIVE_PERIOD } else { ALLOCATION_PERIOD }
 }
 
 /// From `[[I` to `int[][]`.
@@ -117,8 +123,9 @@ fn source_name(class: &str) -> String {
 
 #[inline(never)]
 #[allow(unsafe_code, reason = "the macro is a nop in inline assembly, and a note that describes it")]
-fn fire(class: &'static str, bytes: u64, objects: u64) {
-    probe::probe!(fjbpf, allocation, class.as_ptr(), class.len(), bytes, objects);
+fn fire(class: &'static str, number: u32, bytes: u64, objects: u64) {
+    let len_and_number = class.len() as u64 | u64::from(number) << 32;
+    probe::probe!(fjbpf, allocation, class.as_ptr(), len_and_number, bytes, objects);
 }
 
 #[cfg(test)]

@@ -18,8 +18,10 @@ use crate::long_calls::Tasks;
 use crate::notes::Notes;
 use crate::pool_classes::{PoolClasses, Purpose};
 use crate::program_classes::{self, Choice};
-use crate::program_sites::{ProgramSites, Wishes};
+use crate::program_sites::ProgramSites;
 use crate::sites::TASK;
+use crate::slow_calls::SlowCalls;
+use crate::wishes::Wishes;
 use crate::{lock, pool_check, queues};
 
 /// The most that HotSpot lets be asked for.
@@ -148,6 +150,10 @@ impl Hooks {
         let pool = pool.or_else(|| self.executors.patch(name, bytes));
         let program = self.program.patch(name, pool.as_deref().unwrap_or(bytes));
         program.inspect_err(|_| self.count_loss()).ok().flatten().or(pool)
+    }
+
+    pub fn slow_calls(&self) -> &SlowCalls {
+        &self.program.slow_calls
     }
 
     fn count_loss(&self) {

@@ -21,8 +21,8 @@ pub trait Duties {
     /// Calls `report` as soon as the hooks are in, or have failed.
     fn engage(&mut self, report: &dyn Fn(Result<()>));
     fn disengage(&mut self) -> Result<()>;
-    /// Returns whether there were any.
-    fn read_queues(&mut self) -> bool;
+    /// Reads queues and looks for dead objects. Returns whether there is any such work.
+    fn do_rounds(&mut self) -> bool;
     /// An exiting JVM would wait 300 ms for a thread that is still attached to it.
     fn leave_jvm(&mut self);
 }
@@ -55,7 +55,7 @@ pub fn watch(header: &Header, duties: &mut impl Duties) -> ! {
             duties.leave_jvm();
         }
         let is_reading =
-            header.hooked_for.load(Relaxed) != 0 && header.dying.load(SeqCst) == 0 && duties.read_queues();
+            header.hooked_for.load(Relaxed) != 0 && header.dying.load(SeqCst) == 0 && duties.do_rounds();
         wait(header, bell, (owner != 0).then_some(if is_reading { READ_QUEUES_EVERY } else { CHECK_EVERY }));
     }
 }

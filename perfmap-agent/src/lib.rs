@@ -4,12 +4,14 @@
 //! lets a panic or an exception out, and never waits long for a profiler that may be dead.
 
 mod agent;
+mod allocation_pace;
 mod allocations;
 mod classfile;
 mod exact_sites;
 mod executor_classes;
 mod executor_sites;
 mod executors;
+mod followed;
 mod helping;
 mod hook_classes;
 mod hooks;
@@ -18,6 +20,7 @@ mod lease;
 mod long_calls;
 mod map_file;
 mod memory;
+mod method_ids;
 mod notes;
 mod origin_sites;
 mod origins;
@@ -29,11 +32,13 @@ mod program_sites;
 mod queues;
 mod sites;
 mod slots;
+mod slow_calls;
 mod steals;
 mod submissions;
 mod task_log;
 mod task_types;
 mod virtual_threads;
+mod wishes;
 
 /// Takes a lock even after a panic: every table here is sound between any two of its statements.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -9,7 +9,7 @@ use jni::objects::JClass;
 
 use crate::jvm::{Jvmti, MethodId};
 use crate::long_calls::{self, Tasks};
-use crate::program_sites::Wishes;
+use crate::wishes::Wishes;
 
 pub struct Choice<'local> {
     /// Each with its name.
@@ -31,13 +31,19 @@ pub fn choose<'local>(
         let Ok(name) = jvmti.class_name(&class) else { continue };
         let is_task = wishes.bodies && !is_jdk_class(&name) && env.is_assignable_from(&class, task)?;
         let has_hooks = patched.contains(&name);
-        if !(has_hooks || is_task || wishes.may_count(&name)) || !jvmti.is_modifiable(&class).unwrap_or(false)
+        if !(has_hooks || is_task || wishes.may_name_method_of(&name))
+            || !jvmti.is_modifiable(&class).unwrap_or(false)
         {
             continue;
         }
         // A class that is not linked yet does not show its methods, and none of them is running.
         let methods = jvmti.methods(&class).ok();
-        let is_wanted = |method: String| is_task && method == "compute" || wishes.counts(&name, &method);
+        let is_wanted = |method: String| {
+            let whole_name = format!("{name}.{method}");
+            is_task && method == "compute"
+                || wishes.counts(&whole_name)
+                || wishes.times(&whole_name).is_some()
+        };
         if has_hooks || methods.as_ref().is_none_or(|all| all.iter().filter_map(method_name).any(is_wanted)) {
             candidates.push((name, class, methods.unwrap_or_default()));
         }

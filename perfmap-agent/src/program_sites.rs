@@ -1,28 +1,28 @@
-//! Puts hooks in the program's own classes, which only `--exact` and `--count` ask for.
+//! Puts hooks in the program's own classes, which only `--exact`, `--count` and `--trace` ask for.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use fjbpf_common::agent::{CountedMethod, NEVER_COUNTED, Shared};
+use fjbpf_common::agent::Shared;
 use fjbpf_common::frameworks::is_jdk_class;
 use fjbpf_common::names::matches_glob;
 
 use crate::classfile::{Class, Edits, Method, Pool, op};
 use crate::exact_sites::EXACT;
 use crate::lock;
+use crate::method_ids::MethodIds;
 use crate::sites::call;
+use crate::slow_calls::SlowCalls;
+use crate::wishes::Wishes;
 
 /// The class through which the program's classes call all hooks.
 pub const GATEWAY: &str = "java/util/concurrent/FjbpfProgram2";
 const CALLS: &str = "java/util/concurrent/FjbpfCalls2";
 /// In classes patched.
 const PRUNE_EVERY: usize = 4096;
-const ACC_STATIC: u16 = 0x8;
-const ACC_BRIDGE: u16 = 0x40;
-const HOOK_CLASSES: [&str; 2] = ["java.util.concurrent.Fjbpf", "fjbpf.agent."];
 const JDK_8_CLASS_VERSION: u16 = 52;
 /// Later JDKs mark their intrinsics.
 const JDK_8_INTRINSICS: [&str; 12] = [
@@ -40,53 +40,25 @@ const JDK_8_INTRINSICS: [&str; 12] = [
     "com.sun.crypto.provider.GHASH.processBlocks",
 ];
 
-#[derive(Clone, Default)]
-pub struct Wishes {
-    /// Direct calls of `compute()` are to be logged.
-    pub bodies: bool,
-    pub globs: Vec<String>,
-}
-
-impl Wishes {
-    pub fn is_empty(&self) -> bool {
-        !self.bodies && self.globs.is_empty()
-    }
-
-    pub fn counts(&self, class: &str, method: &str) -> bool {
-        self.may_count(class)
-            && self.globs.iter().any(|glob| matches_glob(glob, &format!("{class}.{method}")))
-    }
-
-    /// Whether a method of this class, named with dots, could match.
-    pub fn may_count(&self, class: &str) -> bool {
-        let agrees = |glob: &String| {
-            let literal = glob.split('*').next().unwrap_or_default();
-            class.starts_with(literal)
-                || literal.strip_prefix(class).is_some_and(|rest| rest.starts_with('.'))
-        };
-        self.globs.iter().any(agrees)
-            && !NEVER_COUNTED.iter().chain(&HOOK_CLASSES).any(|prefix| class.starts_with(prefix))
-    }
-}
-
 pub struct ProgramSites {
-    shared: &'static Shared,
     pub wishes: Mutex<Wishes>,
     /// The classes to restore, and whether each was here at the last pruning.
     pub patched: Mutex<HashMap<String, bool>>,
     kept: AtomicUsize,
-    /// Overloads share an id.
-    methods: Mutex<HashMap<String, u16>>,
+    counted: MethodIds,
+    timed: MethodIds,
+    pub slow_calls: SlowCalls,
 }
 
 impl ProgramSites {
     pub fn new(shared: &'static Shared) -> Self {
         Self {
-            shared,
             wishes: Mutex::default(),
             patched: Mutex::default(),
             kept: AtomicUsize::new(0),
-            methods: Mutex::default(),
+            counted: MethodIds::new(shared, &shared.calls.methods, &shared.calls.methods_used),
+            timed: MethodIds::new(shared, &shared.timings.methods, &shared.timings.methods_used),
+            slow_calls: SlowCalls::new(&shared.timings),
         }
     }
 
@@ -102,7 +74,7 @@ impl ProgramSites {
         // Whether a class that is being loaded is a task cannot be told yet, so the hook asks.
         let bodies =
             wishes.bodies && !is_jdk_class(&name) && bytes.windows(9).any(|it| it == b"\0\x07compute");
-        if !bodies && !wishes.may_count(&name) {
+        if !bodies && !wishes.may_name_method_of(&name) {
             return Ok(None);
         }
         let (mut class, mut is_changed) = (Class::parse(bytes)?, false);
@@ -111,36 +83,47 @@ impl ProgramSites {
             .methods_run_without_bytecode()?
             .into_iter()
             .map(|it| String::from_utf8_lossy(it).into_owned());
-        let unseen: HashSet<_> = unseen.filter(|method| wishes.counts(&name, method)).collect();
-        for method in unseen.iter() {
-            self.id(format!("{name}.{method}"), false);
+        let unseen: HashSet<_> = unseen.map(|method| format!("{name}.{method}")).collect();
+        let can_be_hooked = |method: &str| {
+            let is_intrinsic = is_for_jdk_8 && JDK_8_INTRINSICS.iter().any(|it| matches_glob(it, method));
+            !unseen.contains(method) && !is_intrinsic
+        };
+        let counted =
+            |method: &str| wishes.counts(method).then(|| self.counted.of(method, can_be_hooked(method)))?;
+        let timed = |method: &str| {
+            let given = wishes.times(method)?;
+            self.timed
+                .of(method, can_be_hooked(method))
+                .inspect(|id| self.slow_calls.begin((*id).into(), given))
+        };
+        // A native method has no code to edit, and must be listed all the same.
+        for method in &unseen {
+            let _ = (counted(method), timed(method));
         }
+        let whole_name = |method: &Method| {
+            (!method.is_bridge()).then(|| format!("{name}.{}", String::from_utf8_lossy(method.name)))
+        };
+        let with_id = |id: u16, hook: [u8; 3]| [&[op::SIPUSH][..], &id.to_be_bytes(), &hook].concat();
         class.edit(|method, pool| {
             let mut edits = Edits::default();
-            if method.access & ACC_BRIDGE != 0 {
-                return Ok(edits);
-            }
-            if bodies
-                && method.name == b"compute"
-                && method.descriptor.starts_with(b"()")
-                && method.access & ACC_STATIC == 0
-            {
+            let is_body = method.name == b"compute" && method.descriptor.starts_with(b"()");
+            if bodies && is_body && !method.is_static() && !method.is_bridge() {
                 log_body(method, pool, &mut edits)?;
             }
-            let method_name = String::from_utf8_lossy(method.name);
-            let is_intrinsic = |whole_name: &str| {
-                is_for_jdk_8 && JDK_8_INTRINSICS.iter().any(|it| matches_glob(it, whole_name))
-            };
-            if wishes.counts(&name, &method_name)
-                && !unseen.contains(&*method_name)
-                && let whole_name = format!("{name}.{method_name}")
-                && let Some(id) = self.id(whole_name.clone(), !is_intrinsic(&whole_name))
-            {
-                edits.prologue(
-                    &[&[op::SIPUSH][..], &id.to_be_bytes(), &call(pool, GATEWAY, "called", "(I)V")?].concat(),
-                );
+            if let Some(id) = whole_name(method).and_then(|it| counted(&it)) {
+                edits.prologue(&with_id(id, call(pool, GATEWAY, "called", "(I)V")?));
             }
             is_changed |= !edits.is_empty();
+            Ok(edits)
+        })?;
+        // One set of edits has room for only one handler.
+        class.edit(|method, pool| {
+            let mut edits = Edits::default();
+            if let Some(id) = whole_name(method).and_then(|it| timed(&it)) {
+                let end = with_id(id, call(pool, GATEWAY, "ended", "(JI)V")?);
+                edits.carry_long(method, [&call(pool, GATEWAY, "began", "()J")?, &end], pool)?;
+                is_changed = true;
+            }
             Ok(edits)
         })?;
         is_changed.then(|| lock(&self.patched).insert(name, false));
@@ -157,23 +140,6 @@ impl ProgramSites {
         patched.retain(|name, is_old| !std::mem::replace(is_old, true) || loaded.contains(name));
         self.kept.store(patched.len(), Relaxed);
     }
-
-    /// `None` unless it `is_countable`, and there is room for it.
-    fn id(&self, name: String, is_countable: bool) -> Option<u16> {
-        let (calls, mut methods) = (&self.shared.calls, lock(&self.methods));
-        let id = methods.get(&name).map_or(methods.len(), |id| usize::from(*id));
-        let has_name =
-            |entry: &&CountedMethod| id < methods.len() || self.shared.names.set(&entry.name, &name).is_ok();
-        let Some(entry) = calls.methods.get(id).filter(has_name) else {
-            self.shared.header.lost.fetch_add(1, Relaxed);
-            return None;
-        };
-        entry.is_uncountable.fetch_or((!is_countable).into(), Relaxed);
-        entry.counted_for.store(self.shared.header.owner.load(Relaxed), Release);
-        methods.insert(name, id as u16);
-        calls.methods_used.store(methods.len() as u32, Release);
-        is_countable.then_some(id as u16)
-    }
 }
 
 /// Fills in the gateway's empty methods, each with a call of the hook of the same name.
@@ -182,7 +148,12 @@ fn open_gateway(bytes: &[u8], wishes: &Wishes) -> Result<Vec<u8>> {
     class.edit(|method, pool| {
         let mut edits = Edits::default();
         let (arguments, hooks): (&[u8], _) = match method.name {
-            b"called" if !wishes.globs.is_empty() => (&[op::ILOAD_0], CALLS),
+            b"began" if wishes.has_timed() => {
+                edits.replace(&method.instructions[0], &call(pool, "java/lang/System", "nanoTime", "()J")?);
+                return Ok(edits);
+            }
+            b"ended" if wishes.has_timed() => (&[op::LLOAD_0, op::ILOAD_2], CALLS),
+            b"called" if wishes.has_counted() => (&[op::ILOAD_0], CALLS),
             b"computing" if wishes.bodies => (&[op::ALOAD_0], EXACT),
             b"computed" if wishes.bodies => (&[], EXACT),
             _ => return Ok(edits),

@@ -30,3 +30,19 @@ tests:
           - {labels: '{alertname="JvmPauses", instance="sick"}', value: 1}
           - {labels: '{alertname="FjbpfKeptARecording", instance="sick"}', value: 1}
           - {labels: '{alertname="FjbpfLosesData", instance="sick"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'fjbpf_heap_after_gc_bytes{instance="heap", process="A"}', values: 100+3x130}
+      - {series: 'fjbpf_heap_limit_bytes{instance="heap", process="A"}', values: 1000x130}
+      - {series: 'fjbpf_resident_bytes{instance="native", process="A", part="heap"}', values: 1000x130}
+      - {series: 'fjbpf_resident_bytes{instance="native", process="A", part="other"}', values: 100+3x130}
+      - {series: 'fjbpf_memory_limit_bytes{instance="native", process="A"}', values: 2000x130}
+      # A cache that fills, and then stays as it is.
+      - {series: 'fjbpf_heap_after_gc_bytes{instance="well", process="A"}', values: 100+20x20 500x109}
+      - {series: 'fjbpf_heap_limit_bytes{instance="well", process="A"}', values: 1000x130}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 128m
+        exp_samples:
+          - {labels: '{alertname="JvmRunsOutOfMemory", instance="heap"}', value: 1}
+          - {labels: '{alertname="JvmRunsOutOfMemory", instance="native"}', value: 1}

@@ -110,6 +110,9 @@ fn every_query_of_the_dashboard_has_an_answer_and_a_hang_raises_its_alerts() {
     // The other alerts take minutes, and are given made-up series. Those must be metrics that there are.
     let (rules, page) = (fs::read_to_string(shipped("alerts.yml")).unwrap(), server.page());
     let names = rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| it.starts_with("fjbpf_"));
+    // This JVM need have neither a collection nor a limit, so those two have a test of their own.
+    let names =
+        names.filter(|name| !["fjbpf_heap_after_gc_bytes", "fjbpf_memory_limit_bytes"].contains(name));
     let absent: Vec<_> = names.filter(|name| !page.contains(&format!("# TYPE {name} "))).collect();
     assert_eq!(absent, ["fjbpf_otlp_profiles_dropped_total"], "only --otlp is not in use");
     jdk::succeed(

@@ -5,6 +5,7 @@ mod delivery;
 mod directory;
 mod failing;
 mod following;
+mod memory;
 mod pyroscope;
 
 use std::path::Path;

@@ -178,6 +178,33 @@ mod thorough {
         }
     }
 
+    /// The first recording has it warming up, and the others have it warm.
+    #[test]
+    #[ignore = "needs root"]
+    fn a_loaded_tomcat_has_no_leak() {
+        let directory = scratch();
+        let (home, class_path) =
+            (directory.path().to_str().unwrap(), compile("Servers", "libraries", directory.path()));
+        let words = ["-cp", &class_path, "-Xmn24m", "-Dthreads=50", "-Dslow=0", "Servers", "tomcat", home];
+        let mut workload = Program::start(&mut jdk::java(21, &words));
+        let port = figure(&workload.until("ready"), "port") as u16;
+        for flags in [&[][..], &["--native-memory"], &["--live"], &[]] {
+            let (recording, start) = (Recording::new(), Instant::now());
+            let recorder = recording.start(workload.pid(), flags);
+            while start.elapsed().as_secs() < 15 {
+                load(port, 200);
+            }
+            Recording::stop(recorder);
+            let report = recording.report();
+            assert!(number(&report["jvms"][0]["gc_count"]) > 5, "{}", recording.text(&[]));
+            assert!(
+                list(&report["findings"]).iter().all(|it| it["kind"] != "leak"),
+                "{}",
+                recording.text(&[])
+            );
+        }
+    }
+
     #[test]
     #[ignore = "needs root"]
     fn jetty() {

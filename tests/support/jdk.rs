@@ -97,6 +97,8 @@ pub fn build(out: PathBuf, prefix: &str) -> PathBuf {
         ("gcc", "chain.c", "-shared -o libjvm.so"),
         ("gcc", "hostile.c", "-shared -o hostile.so"),
         ("gcc", "slow_loader.c", "-shared -o slow_loader.so"),
+        ("gcc", "leaky.c", "-shared -o libleaky.so"),
+        ("gcc", "leaky.c", "-o leaky"),
         ("gcc", "busy.c", "-o busy"),
         ("gcc", "meddle.c", "-o meddle"),
         ("gcc", "forbid.c", "-o forbid"),

@@ -158,7 +158,12 @@ fn install_for_testing() -> Result<()> {
     install::maven_plugin()?;
     install::java_libraries("libraries")?;
     install::perf()?;
-    install::programs(&[("time", "time"), ("curl", "curl"), ("mkfs.ext4", "e2fsprogs")])?;
+    install::programs(&[
+        ("time", "time"),
+        ("curl", "curl"),
+        ("mkfs.ext4", "e2fsprogs"),
+        ("jeprof", "libjemalloc-dev"),
+    ])?;
     jdk::install_all()?;
     readers::install_all()?;
     back_ends::install_prometheus()?;

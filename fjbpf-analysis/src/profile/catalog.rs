@@ -38,6 +38,8 @@ pub struct KnownProcess {
     pub latest: Process,
     pub ever_hooked: bool,
     pub ever_sampled_allocations: bool,
+    pub ever_followed_objects: bool,
+    pub ever_timed_calls: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +84,16 @@ impl Catalog {
         let ever_hooked = process.hooked || was_hooked;
         let ever_sampled_allocations =
             process.samples_allocations || before.is_some_and(|known| known.ever_sampled_allocations);
-        let known = KnownProcess { latest: process, ever_hooked, ever_sampled_allocations };
+        let ever_followed_objects =
+            process.follows_objects || before.is_some_and(|known| known.ever_followed_objects);
+        let ever_timed_calls = process.times_calls || before.is_some_and(|known| known.ever_timed_calls);
+        let known = KnownProcess {
+            latest: process,
+            ever_hooked,
+            ever_sampled_allocations,
+            ever_followed_objects,
+            ever_timed_calls,
+        };
         let index = ProcessIndex(self.processes.insert_full(key, known).0);
         self.ids.processes.insert(pid, index);
         (ever_hooked && !was_hooked).then_some(index)
@@ -205,6 +216,8 @@ impl Catalog {
                 self.has_ebpf() || self.processes.values().any(|known| has_virtual_waits(&known.latest))
             }
             Measure::Alloc => self.processes.values().any(|known| known.ever_sampled_allocations),
+            Measure::Live => self.processes.values().any(|known| known.ever_followed_objects),
+            Measure::NativeMemory => self.processes.values().any(|known| known.latest.samples_native_memory),
         }
     }
 

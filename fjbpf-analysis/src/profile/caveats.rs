@@ -62,7 +62,7 @@ impl fmt::Display for Caveat {
                 match measure {
  Measure::OffCpu => "waits",
  Measure::Wall => "samples and waits",
- Measure::Cpu | Measure::Alloc => "samples",
+ Measure::Cpu | Measure::Alloc | Measure::Live | Measure::NativeMemory => "samples",
  },
                 if are_kept { "were kept" } else { "may be missing here" },
             ),

@@ -66,6 +66,11 @@ impl Profile {
         self.intake.trace = Some(Vec::new());
     }
 
+    /// Adds what is still held to the trace. It is for when all events have been taken in.
+    pub fn finish_trace(&mut self) {
+        self.intake.trace_held();
+    }
+
     pub fn take_trace(&mut self) -> Vec<Traced> {
         self.intake.trace.as_mut().map(std::mem::take).unwrap_or_default()
     }

@@ -203,6 +203,9 @@ impl Term {
         if let Some(allocations) = &mut summary.allocations {
             allocations.retain(|place| self.keeps_process(place.pid));
         }
+        summary.native_memory.iter_mut().for_each(|rows| rows.retain(|row| self.keeps_process(row.pid)));
+        summary.traced.iter_mut().for_each(|rows| rows.retain(|row| self.keeps_process(row.pid)));
+        summary.slow_calls.iter_mut().for_each(|rows| rows.retain(|row| self.keeps_process(row.pid)));
         if let Some(rows) = &mut summary.findings {
             rows.retain(|row| self.keeps_process(row.pid));
         }

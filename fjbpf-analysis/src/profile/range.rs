@@ -96,6 +96,10 @@ impl Cut {
             Event::Takes(it) => it.count = self.of(it.count),
             Event::Wakes(it) => it.count = self.of(it.count),
             Event::Calls(it) => it.count = self.of(it.count),
+            Event::CallTimes(it) => {
+                it.total = self.of_time(it.total);
+                it.lengths.iter_mut().for_each(|(_, count)| *count = self.of(*count));
+            }
             Event::Collections(it) => it.count = self.of(it.count),
             Event::CpuLimit(it) => {
                 (it.throttled, it.throttled_periods) =
@@ -117,6 +121,7 @@ pub fn is_increment(event: &Event) -> bool {
             | Event::Takes(_)
             | Event::Wakes(_)
             | Event::Calls(_)
+            | Event::CallTimes(_)
             | Event::Collections(_)
             | Event::CpuLimit(_)
             | Event::HookedTime(_)

@@ -127,6 +127,7 @@ pub struct Node {
     /// It is making an exception or looking for its handler; it is making, starting or ending a thread.
     pub is_throwing: bool,
     pub is_starting_thread: bool,
+    pub is_defining_class: bool,
     /// The innermost line of the user's code. A method that has no lines, as in a lambda's own class, is the last resort.
     pub place: Option<FrameId>,
 }
@@ -221,6 +222,8 @@ impl Interner {
                 is_throwing: frame.is(Meaning::THROW) || callers.is_some_and(|it| it.is_throwing),
                 is_starting_thread: frame.is(Meaning::THREAD_LIFE)
                     || callers.is_some_and(|it| it.is_starting_thread),
+                is_defining_class: frame.is(Meaning::DEFINES_CLASS)
+                    || callers.is_some_and(|it| it.is_defining_class),
                 depth: callers.map_or(1, |it| it.depth + 1),
                 has_gap,
                 has_java: frame.kind.is_java() || callers.is_some_and(|it| it.has_java),

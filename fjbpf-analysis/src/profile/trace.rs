@@ -3,6 +3,7 @@
 use fjbpf_model::event::StackId;
 use fjbpf_model::units::Nanos;
 
+pub use super::aggregators::calls::Slow;
 use super::catalog::{TaskIndex, ThreadIndex};
 use super::classifier::SiteIndex;
 use super::observed::{Origin, WorkerState};
@@ -40,6 +41,7 @@ pub enum Traced {
     },
     Wait(TracedWait),
     Operation(Operation),
+    SlowCall(Slow),
 }
 
 /// A part of the blocked time that the query kept.

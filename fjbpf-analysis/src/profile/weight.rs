@@ -1,10 +1,10 @@
-//! Defines what stacks are weighed by: CPU time, blocked time, allocated bytes or wall-clock time.
+//! Defines what stacks are weighed by: CPU time, blocked time, wall-clock time, or bytes that were allocated or are kept.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
 use std::ops::{AddAssign, Index, IndexMut};
 
-use fjbpf_model::event::StackId;
+use fjbpf_model::event::{HeldKind, StackId};
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -22,15 +22,37 @@ pub enum Measure {
     /// All of a thread's time. Only what is neither of the first two is stored under this measure: joins, stops, idle
     /// workers, and waits for a CPU.
     Wall,
+    /// The bytes of objects that have outlived a collection, at the end of the range.
+    Live,
+    /// The bytes from `malloc` and `mmap` that had not been freed by then.
+    NativeMemory,
+}
+
+impl From<HeldKind> for Measure {
+    fn from(kind: HeldKind) -> Self {
+        match kind {
+            HeldKind::Heap => Self::Live,
+            HeldKind::Native => Self::NativeMemory,
+        }
+    }
 }
 
 impl Measure {
+    pub const ALL: [Self; 6] =
+        [Self::Cpu, Self::OffCpu, Self::Alloc, Self::Wall, Self::Live, Self::NativeMemory];
+
+    pub fn is_in_bytes(self) -> bool {
+        matches!(self, Self::Alloc | Self::Live | Self::NativeMemory)
+    }
+
     /// The measures under which its weights are stored.
     pub fn parts(self) -> &'static [Self] {
         match self {
             Self::Cpu => &[Self::Cpu],
             Self::OffCpu => &[Self::OffCpu],
             Self::Alloc => &[Self::Alloc],
+            Self::Live => &[Self::Live],
+            Self::NativeMemory => &[Self::NativeMemory],
             Self::Wall => &[Self::Cpu, Self::OffCpu, Self::Wall],
         }
     }
@@ -40,18 +62,20 @@ impl Measure {
             Self::Cpu | Self::OffCpu | Self::Wall => {
                 Cost::Time { self_ns: Nanos(own), total_ns: Nanos(total) }
             }
-            Self::Alloc => Cost::Memory { self_bytes: own, total_bytes: total },
+            Self::Alloc | Self::Live | Self::NativeMemory => {
+                Cost::Memory { self_bytes: own, total_bytes: total }
+            }
         }
     }
 }
 
 /// One value for each [`Measure`].
 #[derive(Default)]
-pub struct ByMeasure<T>([T; 4]);
+pub struct ByMeasure<T>([T; Measure::ALL.len()]);
 
 impl<T> ByMeasure<T> {
     pub fn from_fn(make: impl FnMut(Measure) -> T) -> Self {
-        Self([Measure::Cpu, Measure::OffCpu, Measure::Alloc, Measure::Wall].map(make))
+        Self(Measure::ALL.map(make))
     }
 
     /// The values of a measure's [parts](Measure::parts).

@@ -48,6 +48,11 @@ pub fn function_argument(index: usize) -> Option<Argument> {
     (index < 8).then_some(Argument { offset: 0, register: index as u16, in_memory: 0, size: 8 })
 }
 
+/// Where it has its result as it returns.
+pub fn function_result() -> Option<Argument> {
+    register("x0")
+}
+
 /// The whole of a register, as `x0`, `w0` or `sp`.
 fn register(name: &str) -> Option<Argument> {
     let numbered = || name.strip_prefix(['x', 'w'])?.parse().ok().filter(|number| *number <= 30);

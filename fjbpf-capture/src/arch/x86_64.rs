@@ -68,6 +68,11 @@ pub fn function_argument(index: usize) -> Option<Argument> {
     register(["rdi", "rsi", "rdx", "rcx", "r8", "r9"].get(index)?)
 }
 
+/// Where it has its result as it returns.
+pub fn function_result() -> Option<Argument> {
+    register("rax")
+}
+
 /// The whole of a register, as `rdi`.
 fn register(name: &str) -> Option<Argument> {
     let place = REGISTERS.iter().position(|names| names.split_whitespace().any(|known| known == name))?;

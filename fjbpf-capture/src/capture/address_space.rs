@@ -127,10 +127,14 @@ impl AddressSpace {
         self.modules[module].code_around(address, address.checked_sub(8)?..address)
     }
 
-    /// Each library of this name, with its bias.
-    pub fn libraries(&mut self, name: &str, sources: &mut Sources) -> Vec<(Arc<ElfFile>, u64)> {
+    /// Each file whose name is wanted, with its bias.
+    pub fn libraries(
+        &mut self,
+        is_wanted: impl Fn(&str) -> bool,
+        sources: &mut Sources,
+    ) -> Vec<(Arc<ElfFile>, u64)> {
         let named: Vec<_> = (0..self.regions.len())
-            .filter(|index| self.regions[*index].mapping.file_name() == name)
+            .filter(|index| is_wanted(self.regions[*index].mapping.file_name()))
             .collect();
         let open =
             |index| self.file(index, sources).map(|(module, bias)| (self.modules[module].clone(), bias));

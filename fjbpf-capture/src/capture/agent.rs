@@ -55,7 +55,7 @@ impl Agent {
             // Steals are counted without the probe too. The report then says that none was timed.
             self.probe = Some(probe(sources.pid, library, kernel, extras).unwrap_or_else(|error| {
                 log::debug!("no probes in the agent: {error:#}");
-                self.unprobed = extra::ALLOCATIONS | extra::ORIGINS;
+                self.unprobed = extra::ALLOCATIONS | extra::LIVE | extra::ORIGINS;
                 Probe::default()
             }));
         }

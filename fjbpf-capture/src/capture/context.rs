@@ -9,12 +9,21 @@ use rustc_hash::FxHashMap;
 
 use super::Status;
 use super::address_space::Sources;
+use super::allocator_sites::AllocatorSites;
 use super::attachment::Request;
 use super::heap_reader::HeapReader;
 use super::history::History;
 use super::raw_event::RawEvent;
 use super::vm_sites::VmSites;
 use crate::process::{ElfFiles, Handle};
+
+/// Whose native allocators are followed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NativeMemory {
+    Nobody,
+    Jvms,
+    Everybody,
+}
 
 pub struct CaptureContext {
     pub history: History,
@@ -32,9 +41,13 @@ pub struct CaptureContext {
     pub has_hooked: bool,
     /// Some method has matched `--count`, or may have, in a class that was spared.
     pub has_counted: bool,
+    /// The same for `--trace`.
+    pub has_timed: bool,
+    pub native_memory: NativeMemory,
     pub status: Arc<Status>,
     /// By the library's id.
     pub vm_sites: FxHashMap<u64, Arc<VmSites>>,
+    pub allocator_sites: FxHashMap<u64, Arc<AllocatorSites>>,
 }
 
 impl CaptureContext {

@@ -48,7 +48,7 @@ impl Image {
             return Ok(());
         }
         self.search.next = sources.now + LOOK_EVERY;
-        let libraries = self.space.libraries(libjvm::LIBRARY, sources);
+        let libraries = self.space.libraries(|name| name == libjvm::LIBRARY, sources);
         let Some(process) =
             sources.process.filter(|process| !libraries.is_empty() && !process.is_bare_fork())
         else {

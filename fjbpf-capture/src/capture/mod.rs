@@ -7,15 +7,20 @@
 mod activities;
 mod address_space;
 mod agent;
+mod allocator_pace;
+mod allocator_probes;
+mod allocator_sites;
 mod attachment;
 mod backlog;
 mod carriers;
+mod collections;
 mod collector;
 mod context;
 mod encoder;
 mod full_pipes;
 mod heap_reader;
 mod history;
+mod holdings;
 mod image;
 mod ledger;
 mod lock_watches;
@@ -67,6 +72,8 @@ pub struct Plan {
     /// Use eBPF even on a kernel that is known to freeze under it.
     pub force_ebpf: bool,
     pub extras: Extras,
+    /// Sample `malloc` and `mmap`.
+    pub native_memory: bool,
     /// The agent's library, for a command that is launched.
     pub agent: &'static [u8],
 }

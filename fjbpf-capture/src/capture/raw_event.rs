@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use fjbpf_hotspot::{Holding, UnmountedState};
-use fjbpf_model::event::{Event, Party, Process, StateInterval, TaskType, Thread};
+use fjbpf_model::event::{Event, HeldAmount, HeldKind, Party, Process, StateInterval, TaskType, Thread};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use fjbpf_unwind::Gap;
 
@@ -21,6 +21,7 @@ pub enum RawEvent {
     LockWaiter(Pid, RawWaiter),
     /// A [`Standstill`](fjbpf_model::event::Standstill) at this time. A party that comes with a stack is unmounted there.
     Standstill(Pid, Nanos, Vec<(Party, Option<Arc<JavaStack>>)>),
+    Held(Pid, HeldKind, Nanos, Vec<RawSum>),
     /// The sampler has changed to these perf events.
     PerfEventsChanged(Events),
     Event(Event),
@@ -34,6 +35,15 @@ pub struct UnmountedWait {
     pub stack: UserStack,
     pub time: Nanos,
     pub grain: Nanos,
+}
+
+/// The same for a [`HeldSum`](fjbpf_model::event::HeldSum).
+pub struct RawSum {
+    pub thread: Arc<Thread>,
+    pub trace: Arc<Trace>,
+    /// The leaf to put on its stack.
+    pub what: Arc<str>,
+    pub amount: HeldAmount,
 }
 
 /// The Java frames of a thread that was not running them, read from outside.
@@ -90,6 +100,12 @@ pub enum Trigger {
         class: Arc<str>,
         bytes: u64,
         objects: u64,
+    },
+    NativeAllocation {
+        time: Nanos,
+        what: Arc<str>,
+        bytes: u64,
+        count: u64,
     },
 }
 

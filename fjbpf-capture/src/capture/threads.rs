@@ -129,6 +129,16 @@ impl Threads {
         self.known.get_mut(&tid)
     }
 
+    /// What is known of that thread by now, unless it has been forgotten.
+    pub fn latest(&self, thread: &Arc<Thread>) -> Arc<Thread> {
+        self.known
+            .get(&thread.tid)
+            .map(|it| &it.thread)
+            .filter(|it| it.birth == thread.birth)
+            .unwrap_or(thread)
+            .clone()
+    }
+
     pub fn by_inner(&self, inner_tid: u32) -> Option<Tid> {
         self.by_inner.get(&inner_tid).copied()
     }

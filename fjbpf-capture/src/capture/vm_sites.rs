@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fjbpf_common::kernel::{Argument, KernelEvent};
-use fjbpf_hotspot::{HotSpot, SAFEPOINT_STATE};
+use fjbpf_hotspot::{HotSpot, Usage, Variables};
 use fjbpf_model::event::{ActivityKind, Probes};
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,7 @@ use crate::process::ElfFile;
 pub enum Signal {
     Begin(ActivityKind, Name),
     End(ActivityKind),
-    /// The value tells whether the collection is counted.
+    /// The values are whether the collection is counted, its cause, its collector, and the bytes left in use.
     Collected,
 }
 
@@ -60,8 +60,20 @@ const INITIALISE: &str = "_ZN13InstanceKlass22call_class_initializerEP";
 const GC_END: &str = "_ZN15GCMemoryManager6gc_endEbbbb";
 const PARK: &str = "Unsafe_Park";
 const THROW: &str = "JVM_FillInStackTrace";
+const CAUSE_NAME: &str = "_ZN7GCCause9to_stringE";
 const SYMBOLS: [&str; 9] =
-    [SAFEPOINT_STATE, SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK, THROW];
+    [CAUSE_NAME, SAFEPOINT_BEGIN, SAFEPOINT_END, EVALUATE, COMPILE, INITIALISE, GC_END, PARK, THROW];
+/// JDK 8 has a class for each collector, where later ones have a field with its name.
+const COLLECTORS: [(&str, &str); 8] = [
+    ("_ZTV17CopyMemoryManager", "Copy"),
+    ("_ZTV16MSCMemoryManager", "MarkSweepCompact"),
+    ("_ZTV19ParNewMemoryManager", "ParNew"),
+    ("_ZTV16CMSMemoryManager", "ConcurrentMarkSweep"),
+    ("_ZTV23PSScavengeMemoryManager", "PS Scavenge"),
+    ("_ZTV24PSMarkSweepMemoryManager", "PS MarkSweep"),
+    ("_ZTV23G1YoungGenMemoryManager", "G1 Young Generation"),
+    ("_ZTV21G1OldGenMemoryManager", "G1 Old Generation"),
+];
 const MAX_EXITS: usize = 32;
 /// An object points past the first two words of its virtual table.
 const TABLE_HEAD: u64 = 16;
@@ -73,7 +85,8 @@ impl Signal {
 
     fn action(self) -> Action {
         let place = SIGNALS.iter().position(|known| *known == self).expect("all signals are listed");
-        Action::Notify(KernelEvent::FIRST_PROBE + place as u32)
+        let kind = KernelEvent::FIRST_PROBE + place as u32;
+        if self == Self::Collected { Action::NotifyWithHeap(kind) } else { Action::Notify(kind) }
     }
 }
 
@@ -86,8 +99,12 @@ pub struct VmSites {
     pub throws: Vec<ProbeSite>,
     /// VM operations, by their virtual tables' addresses as linked.
     pub operations: FxHashMap<u64, String>,
+    /// The same for collectors, where the JDK has a class for each.
+    pub collectors: FxHashMap<u64, &'static str>,
+    /// The function that names a collection's cause, and its address as linked.
+    pub cause_name: Option<(Vec<u8>, u64)>,
     /// As linked.
-    pub safepoint_state: Option<u64>,
+    pub variables: Variables,
 }
 
 struct Finder<'a> {
@@ -101,7 +118,8 @@ type Found = Option<Vec<ProbeSite>>;
 impl VmSites {
     pub fn find(library: &ElfFile, jvm: &HotSpot) -> Self {
         let wanted = |name: &[u8]| {
-            operation(name).is_some() || SYMBOLS.iter().any(|it| name.starts_with(it.as_bytes()))
+            let mut known = SYMBOLS.into_iter().chain(Usage::SYMBOLS).chain(COLLECTORS.map(|it| it.0));
+            operation(name).is_some() || known.any(|it| name.starts_with(it.as_bytes()))
         };
         let it = Finder { library, usdt: Usdt::of(library), symbols: library.symbols(wanted) };
         let (class_name, compiled_method) = jvm.probed_fields();
@@ -137,8 +155,12 @@ impl VmSites {
                 &ends,
             )
             .or_else(|| it.around(INITIALISE, ClassInit, Name::Symbol, field(class_name)?));
-        let is_counted = function_argument(4).map(|whole| Argument { size: 1, ..whole });
-        let collections = it.entry(GC_END, Signal::Collected.action(), is_counted);
+        let part = |(index, size)| Some(Argument { size, ..function_argument(index)? });
+        let collections = it.entry(
+            GC_END,
+            Signal::Collected.action(),
+            [(4, 1), (5, 4), (0, 8)].into_iter().filter_map(part),
+        );
         let parks = it
             .usdt
             .sites("hotspot:thread__park__begin", Action::CountPark, &[])
@@ -170,7 +192,13 @@ impl VmSites {
             parks: parks.unwrap_or_default(),
             throws: throws.unwrap_or_default(),
             operations: tables.collect(),
-            safepoint_state: it.function(SAFEPOINT_STATE).map(|place| place.start),
+            collectors: (COLLECTORS.into_iter())
+                .filter_map(|(table, name)| Some((it.function(table)?.start.wrapping_add(TABLE_HEAD), name)))
+                .collect(),
+            cause_name: it.function(CAUSE_NAME).and_then(|place| Some((library.code(place)?, place.start))),
+            variables: (Usage::SYMBOLS.into_iter())
+                .filter_map(|name| Some((name.into(), it.function(name)?.start)))
+                .collect(),
         }
     }
 }
@@ -202,11 +230,11 @@ impl Finder<'_> {
             .map(|it| &it.1)
     }
 
-    fn entry(&self, name: &str, action: Action, argument: Option<Argument>) -> Found {
+    fn entry(&self, name: &str, action: Action, arguments: impl IntoIterator<Item = Argument>) -> Found {
         Some(vec![ProbeSite {
             address: self.function(name)?.start,
             action,
-            arguments: argument.into_iter().collect(),
+            arguments: arguments.into_iter().collect(),
         }])
     }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use fjbpf_common::kernel::Payload;
-use fjbpf_hotspot::{HotSpot, Readings, SafepointState, dotted};
+use fjbpf_hotspot::{HotSpot, Readings, SAFEPOINT_STATE, SafepointState, dotted};
 use fjbpf_model::event::{self, ActivityKind, Collections, Event, Gauges, Probes};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 
 use super::activities::{Activities, UNKNOWN};
+use super::collections;
 use super::vm_sites::{Name, Signal, VmSites};
-use crate::kernel::{Kernel, Probe};
+use crate::kernel::{Kernel, Maps, Probe};
 use crate::process::{CpuLimit, ElfFile, Handle};
 
 /// Each park costs its thread a microsecond or two while the probe is in. It comes off above this rate.
@@ -31,6 +32,8 @@ pub struct VmWatch {
     park_probe: Option<Probe>,
     throw_probe: Option<Probe>,
     pub activities: Activities,
+    pub collections: collections::Collections,
+    has_heap_gauge: bool,
     since: Nanos,
     next_reading: Nanos,
     readings: Option<Readings>,
@@ -63,6 +66,8 @@ impl VmWatch {
             park_probe,
             throw_probe,
             activities: Activities::default(),
+            collections: Default::default(),
+            has_heap_gauge: false,
             since: now,
             next_reading: now,
             readings: None,
@@ -85,11 +90,15 @@ impl VmWatch {
     /// `None` unless the library has symbols, and its safepoints are watched.
     pub fn safepoint_state(&self, jvm: &HotSpot) -> Option<SafepointState> {
         jvm.safepoint_state(
-            self.sites.safepoint_state.filter(|_| self.probes.safepoints)?.wrapping_add(self.bias),
+            self.sites
+                .variables
+                .get(SAFEPOINT_STATE)
+                .filter(|_| self.probes.safepoints)?
+                .wrapping_add(self.bias),
         )
     }
 
-    /// Probe `number` has fired. Returns the event that this completes, if any.
+    /// Probe `number` has fired. Returns the events that this completes.
     pub fn take_probe(
         &mut self,
         number: u32,
@@ -97,19 +106,31 @@ impl VmWatch {
         tid: Tid,
         time: Nanos,
         jvm: &mut HotSpot,
-    ) -> Option<Event> {
-        match Signal::of(number)? {
-            Signal::Collected => (arguments[0] != 0).then_some(Event::Collections(Collections {
-                time,
-                pid: self.pid,
-                count: 1,
-            })),
-            Signal::Begin(kind, name) => {
+    ) -> Vec<Event> {
+        match Signal::of(number) {
+            Some(Signal::Collected) if arguments[0] != 0 => {
+                let one = self.collections.probed((time, self.pid), arguments, (&self.sites, self.bias), jvm);
+                let count = Event::Collections(Collections { time, pid: self.pid, count: 1 });
+                [count].into_iter().chain(one.map(Event::Collected)).collect()
+            }
+            Some(Signal::Collected) | None => Vec::new(),
+            Some(Signal::Begin(kind, name)) => {
                 let name = self.name(kind, name, arguments, jvm, time).unwrap_or_else(|| UNKNOWN.into());
                 self.activities.begin(tid, kind, name, time);
-                None
+                Vec::new()
             }
-            Signal::End(kind) => self.activities.end(tid, kind, time).map(Event::Activity),
+            Some(Signal::End(kind)) => {
+                Vec::from_iter(self.activities.end(tid, kind, time).map(Event::Activity))
+            }
+        }
+    }
+
+    /// Tells the kernel where to read how full the heap is, once the JVM has one.
+    pub fn place_heap_gauge(&mut self, jvm: &HotSpot, maps: &mut Maps) {
+        // By the time that it starts its second thread, its heap is whole.
+        if !self.has_heap_gauge && jvm.java_threads().is_some_and(|all| all.len() > 1) {
+            self.has_heap_gauge = true;
+            maps.set_heap_gauge(self.pid, jvm.heap_gauge());
         }
     }
 
@@ -155,11 +176,10 @@ impl VmWatch {
         if let Some(total) = collections.filter(|_| !self.is_probed_for_collections) {
             self.probes.collections = true;
             let count = total.saturating_sub(before.unwrap_or(total));
-            events.extend((count > 0).then_some(Event::Collections(Collections {
-                time,
-                pid: self.pid,
-                count,
-            })));
+            if count > 0 {
+                events.push(Event::Collections(Collections { time, pid: self.pid, count }));
+                events.push(Event::Collected(collections::counted(time, self.pid, readings, jvm)));
+            }
         }
         events
     }

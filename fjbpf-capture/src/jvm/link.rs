@@ -7,15 +7,19 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use anyhow::Result;
-use fjbpf_common::agent::{Calls, MEMFD_NAME, NEVER_COUNTED, NOTES, Name, READINGS, Shared, Text, UNCLAIMED};
+use fjbpf_common::agent::{
+    Calls, MEMFD_NAME, NEVER_COUNTED, NOTES, Name, READINGS, Shared, Text, UNCLAIMED, extra,
+};
 use fjbpf_common::kernel::SlotTable;
-use fjbpf_model::event::{Counts, Executor, ExecutorTasks, Queues};
+use fjbpf_model::event::{CallTimes, Counts, Executor, ExecutorTasks, Queues};
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId};
+use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 
 use super::executor_counts::ExecutorReader;
 use super::shared_memory::SharedMemory;
 use super::task_log::{Batch, LogReader};
+use super::timings::{SlowCall, TimingReader};
 use crate::process::Handle;
 
 #[derive(Debug, PartialEq)]
@@ -34,21 +38,27 @@ pub enum Lease {
 pub struct Extras {
     /// From `fjbpf_common::agent::extra`.
     pub flags: u32,
+    /// As [the agent takes them](fjbpf_common::agent::Header::globs).
     pub globs: Vec<String>,
 }
 
 impl Extras {
     /// A warning, if a glob names a package in which no calls are counted.
     pub fn uncounted_packages(&self) -> Option<String> {
-        let starts =
-            || self.globs.iter().filter_map(|glob| glob.split('*').next()).filter(|start| !start.is_empty());
+        let starts = || {
+            self.globs
+                .iter()
+                .filter_map(|glob| glob.split(['*', '=']).next())
+                .filter(|start| !start.is_empty())
+        };
         let is_named =
             |package: &&str| starts().any(|start| start.starts_with(package) || package.starts_with(start));
         let named: Vec<_> =
             NEVER_COUNTED.into_iter().filter(is_named).map(|it| it.trim_end_matches('.')).collect();
         (!named.is_empty()).then(|| {
             format!(
-                "--count leaves out {}, which the hooks themselves run on; count their callers",
+                "{} leaves out {}, which the hooks themselves run on; name their callers",
+                if self.flags & extra::CALLS != 0 { "--count" } else { "--trace" },
                 named.join(", ")
             )
         })
@@ -87,6 +97,7 @@ pub struct Link {
     /// Each pair's generation and count.
     pairs: Vec<(u32, u64)>,
     executors: ExecutorReader,
+    timings: TimingReader,
     log: LogReader,
     /// Each counted method's calls, and whether it has been reported.
     calls: Vec<(u64, bool)>,
@@ -94,15 +105,15 @@ pub struct Link {
     notes_lost: u64,
 }
 
-fn text<const N: usize>(text: &Text<N>) -> String {
+pub(super) fn text<const N: usize>(text: &Text<N>) -> String {
     String::from_utf8_lossy(&text.bytes().collect::<Vec<_>>()).into_owned()
 }
 
-fn name(shared: &Shared, name: &Name) -> String {
+pub(super) fn name(shared: &Shared, name: &Name) -> String {
     String::from_utf8_lossy(&shared.names.bytes(name).collect::<Vec<_>>()).into_owned()
 }
 
-fn used<'a, T>(table: &'a [T], count: &AtomicU32) -> &'a [T] {
+pub(super) fn used<'a, T>(table: &'a [T], count: &AtomicU32) -> &'a [T] {
     &table[..table.len().min(count.load(Acquire) as usize)]
 }
 
@@ -127,6 +138,7 @@ impl Link {
             counters: Vec::new(),
             pairs: Vec::new(),
             executors: ExecutorReader::default(),
+            timings: TimingReader::default(),
             log: LogReader::default(),
             calls: Vec::new(),
             agent_lost: 0,
@@ -201,6 +213,7 @@ impl Link {
         let _ =
             (self.new_counts(), self.new_takes(), self.new_losses(), self.new_readings(), self.new_calls());
         self.executors.skip(&self.shared);
+        self.timings.skip(&self.shared);
         for (_, is_reported) in &mut self.calls {
             *is_reported = false;
         }
@@ -385,6 +398,38 @@ impl Link {
         new
     }
 
+    /// See [`TimingReader::times`].
+    pub fn new_call_times(&mut self) -> Vec<Result<CallTimes, String>> {
+        self.timings.times(&self.shared, self.token)
+    }
+
+    /// With the number that were overwritten before they were read.
+    pub fn new_slow_calls(&mut self) -> (Vec<SlowCall>, u64) {
+        (self.timings.slow_calls(&self.shared, self.token), std::mem::take(&mut self.timings.slow_lost))
+    }
+
+    /// See [`Followed::sweeps`](fjbpf_common::agent::Followed::sweeps).
+    pub fn sweeps(&self) -> u64 {
+        self.shared.followed.sweeps.load(SeqCst)
+    }
+
+    /// The numbers of the objects that have not been found dead, each with its place, and the number of the youngest that has.
+    /// `None` if the agent was sweeping at each of so many tries, which are a millisecond apart.
+    pub fn followed_objects(&self, tries: u32) -> Option<(FxHashMap<u32, usize>, u32)> {
+        (0..tries).find_map(|attempt| {
+            std::thread::sleep(std::time::Duration::from_millis(attempt.min(1).into()));
+            let (table, sweeps) = (&self.shared.followed, self.sweeps());
+            let numbers = table.objects.iter().map(|number| number.load(Relaxed)).zip(0..);
+            let found =
+                (numbers.filter(|(number, _)| *number != 0).collect(), table.youngest_dead.load(SeqCst));
+            (sweeps % 2 == 0 && sweeps == self.sweeps()).then_some(found)
+        })
+    }
+
+    pub fn let_go(&self, place: usize, number: u32) {
+        let _ = self.shared.followed.objects[place].compare_exchange(number, 0, SeqCst, SeqCst);
+    }
+
     /// Has the hooks of `--exact` start to log, if they have not.
     /// Returns whether it had not been started yet.
     pub fn start_log(&mut self) -> bool {
@@ -422,8 +467,9 @@ mod tests {
     use std::fs::File;
     use std::os::unix::fs::FileExt;
 
-    use fjbpf_common::agent::{MAX_METHODS, MAX_NAME, MAX_PAIRS, VERSION};
+    use fjbpf_common::agent::{MAX_FOLLOWED, MAX_METHODS, MAX_NAME, MAX_PAIRS, VERSION};
     use fjbpf_common::task_log::{CHUNK_RECORDS, CHUNKS};
+    use fjbpf_common::timings::{MAX_TIMED, SLOW_CALLS};
     use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
     use super::*;
@@ -437,6 +483,10 @@ mod tests {
             offset_of!(Shared, notes),
             offset_of!(Shared, readings),
             offset_of!(Shared, calls),
+            offset_of!(Shared, timings),
+            offset_of!(Shared, timings.totals),
+            offset_of!(Shared, timings.slow_written),
+            offset_of!(Shared, followed),
             offset_of!(Shared, spared),
             offset_of!(Shared, log),
             offset_of!(Shared, log.heads),
@@ -460,6 +510,10 @@ mod tests {
                 }
                 assert!(link.new_notes().len() <= NOTES && link.new_readings().len() <= READINGS);
                 assert!(link.new_takes().len() <= MAX_PAIRS && link.new_calls().len() <= MAX_METHODS);
+                assert!(
+                    link.new_call_times().len() <= MAX_TIMED && link.new_slow_calls().0.len() <= SLOW_CALLS
+                );
+                assert!(link.followed_objects(1).is_none_or(|(all, _)| all.len() <= MAX_FOLLOWED));
                 let names = link.new_counts().into_keys().filter_map(|id| link.task_type(id));
                 assert!(names.into_iter().all(|(name, _)| name.chars().count() <= MAX_NAME));
                 let records =

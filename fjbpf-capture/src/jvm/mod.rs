@@ -8,5 +8,6 @@ pub mod library;
 mod link;
 mod shared_memory;
 mod task_log;
+mod timings;
 
 pub use link::{Extras, Lease, Link, Note, Spared, Take};

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use aya::programs::{Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader};
-use fjbpf_common::kernel::{Config, budget_divisor, scope};
+use fjbpf_common::kernel::{Config, MAX_ALLOCATOR_CALLS, MAX_BLOCKS, budget_divisor, scope};
 
 use super::rings::Rings;
-use super::{btf, refusals};
+use super::{Sampling, btf, refusals};
 use crate::arch::EBPF_OBJECT;
 
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -38,9 +38,9 @@ pub enum Scope {
     },
 }
 
-pub fn object(scope: &Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
+pub fn object(sampling: &Sampling, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
     let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |link| link.ino());
-    let (scope, cgroup_id) = match scope {
+    let (scope, cgroup_id) = match &sampling.scope {
         Scope::Listed => (scope::LISTED, 0),
         Scope::Namespace => (scope::NAMESPACE, 0),
         Scope::Cgroup { id, .. } => (scope::CGROUP, *id),
@@ -57,6 +57,9 @@ pub fn object(scope: &Scope, cpus: u32, verbose: bool) -> Result<(Ebpf, Btf)> {
     // The loader parses the kernel's BTF too, but keeps it to itself.
     let btf = std::thread::spawn(Btf::from_sys_fs);
     let mut loader = EbpfLoader::new();
+    if sampling.follows_allocators {
+        loader.map_max_entries("BLOCKS", MAX_BLOCKS).map_max_entries("ALLOCATOR_CALLS", MAX_ALLOCATOR_CALLS);
+    }
     let ebpf = loader.override_global("CONFIG", bytemuck::bytes_of(&config), true).load(EBPF_OBJECT);
     Ok((
         ebpf.map_err(|it| refusals::of_ebpf(it.into()))?,

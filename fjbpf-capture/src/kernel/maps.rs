@@ -8,8 +8,8 @@ use aya::Ebpf;
 use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf};
 use bytemuck::{Pod, cast};
 use fjbpf_common::kernel::{
-    CarrierKey, CpuState, FrozenLayout, Interest, KernelEvent, LockWatches, References, Schedule, SlotTable,
-    Tally, TallyKey,
+    AllocatorTraffic, BlockKey, CarrierKey, CpuState, FrozenLayout, HeapGauge, Interest, KernelEvent,
+    LockWatches, References, Schedule, SlotTable, Tally, TallyKey,
 };
 use fjbpf_common::meter::Meter;
 use fjbpf_model::units::{Nanos, Pid};
@@ -77,6 +77,9 @@ struct Loaded {
     frozen_layouts: HashMap<MapData, u32, Bytes<{ size_of::<FrozenLayout>() }>>,
     references: HashMap<MapData, u32, Bytes<{ size_of::<References>() }>>,
     lock_watches: HashMap<MapData, u32, Bytes<{ size_of::<LockWatches>() }>>,
+    heap_gauges: HashMap<MapData, u32, Bytes<{ size_of::<HeapGauge>() }>>,
+    allocator_traffic: HashMap<MapData, u32, Bytes<{ size_of::<AllocatorTraffic>() }>>,
+    blocks: HashMap<MapData, Bytes<{ size_of::<BlockKey>() }>, Bytes<8>>,
 }
 
 pub(super) fn take<T: TryFrom<Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
@@ -102,6 +105,9 @@ impl Maps {
             frozen_layouts: take(ebpf, "FROZEN_LAYOUTS")?,
             references: take(ebpf, "REFERENCES")?,
             lock_watches: take(ebpf, "LOCK_WATCHES")?,
+            heap_gauges: take(ebpf, "HEAP_GAUGES")?,
+            allocator_traffic: take(ebpf, "ALLOCATOR_TRAFFIC")?,
+            blocks: take(ebpf, "BLOCKS")?,
         };
         Ok(Self { loaded: Some(loaded), needs_survey: false })
     }
@@ -204,10 +210,48 @@ impl Maps {
             set(lock_watches, pid.0, watches.map(cast));
         }
     }
+
+    pub fn set_heap_gauge(&mut self, pid: Pid, gauge: Option<HeapGauge>) {
+        if let Some(Loaded { heap_gauges, .. }) = &mut self.loaded {
+            set(heap_gauges, pid.0, gauge.map(cast));
+        }
+    }
+
+    /// The probes on a process's allocators do nothing until this has been called.
+    pub fn follow_allocators(&mut self, pid: Pid) -> Result<()> {
+        let map = &mut self.loaded.as_mut().ok_or(super::NoRights)?.allocator_traffic;
+        map.insert(pid.0, [0; _], 0).context("too many processes' allocators are followed")
+    }
+
+    pub fn forget_allocators(&mut self, pid: Pid) {
+        if let Some(Loaded { allocator_traffic, .. }) = &mut self.loaded {
+            set(allocator_traffic, pid.0, None);
+        }
+        for (address, _) in self.blocks(pid) {
+            self.forget_block(pid, address);
+        }
+    }
+
+    pub fn allocator_traffic(&self, pid: Pid) -> Option<AllocatorTraffic> {
+        self.loaded.as_ref()?.allocator_traffic.get(&pid.0, 0).ok().map(cast)
+    }
+
+    /// The sampled blocks that have not been seen to be freed: each one's address, and the time of its sample.
+    pub fn blocks(&self, pid: Pid) -> Vec<(u64, Nanos)> {
+        let all = self.loaded.iter().flat_map(|it| batch::entries(&it.blocks));
+        let all = all.map(|(key, time)| (cast::<_, BlockKey>(key), Nanos(cast(time))));
+        all.filter(|(key, _)| key.pid == pid.0.into()).map(|(key, time)| (key.address, time)).collect()
+    }
+
+    pub fn forget_block(&mut self, pid: Pid, address: u64) {
+        if let Some(Loaded { blocks, .. }) = &mut self.loaded {
+            set(blocks, cast(BlockKey { pid: pid.0.into(), address }), None);
+        }
+    }
 }
 
-/// For the maps that describe heaps. If one is full, stacks are marked where their frozen frames would be, and running holders have
-/// no place.
+/// For the maps that describe heaps. If one is full, stacks are marked where their frozen frames would be, running holders have
+/// no place, and collections no size.
 fn set<K: aya::Pod, V: aya::Pod>(map: &mut HashMap<MapData, K, V>, key: K, value: Option<V>) {
     let _ = match value {
         Some(value) => map.insert(key, value, 0),

@@ -58,6 +58,7 @@ pub struct Sampling {
     pub frequency: u32,
     /// The flag, if one was given, for which probes must take stacks.
     pub stacks_for: Option<&'static str>,
+    pub follows_allocators: bool,
 }
 
 /// Dropping it detaches everything.
@@ -114,15 +115,15 @@ impl Kernel {
             "/proc belongs to another PID namespace; mount this one's, as `unshare --mount-proc` does"
         );
         let is_allowed = check_rights().and_then(|()| if force_ebpf { Ok(()) } else { hazard::check() });
-        let cause = match is_allowed
-            .and_then(|()| Programs::load(&sampling.scope, &cpus()?, sampling.stacks_for.is_some()))
-        {
+        let cause = match is_allowed.and_then(|()| Programs::load(&sampling, &cpus()?)) {
             Ok(loaded) => return Ok((Self::with_ebpf(loaded, &sampling)?, None)),
             Err(cause) => cause,
         };
         if cause.is::<NoRights>() && !matches!(sampling.scope, Scope::Listed) {
             return Err(cause);
-        } else if let Some(flag) = sampling.stacks_for {
+        } else if let Some(flag) =
+            sampling.stacks_for.or(sampling.follows_allocators.then_some("--native-memory"))
+        {
             return Err(cause.context(format!("{flag} needs eBPF")));
         }
         let warning = match cause.is::<NoRights>() {
@@ -134,7 +135,7 @@ impl Kernel {
 
     /// Nothing is sampled until it is [started](Self::start).
     pub fn load(sampling: &Sampling) -> Result<Self> {
-        Self::with_ebpf(Programs::load(&sampling.scope, &cpus()?, sampling.stacks_for.is_some())?, sampling)
+        Self::with_ebpf(Programs::load(sampling, &cpus()?)?, sampling)
     }
 
     fn with_ebpf(

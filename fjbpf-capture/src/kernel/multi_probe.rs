@@ -31,6 +31,7 @@ impl Programs {
             let (Map::Array(data)
             | Map::ArrayOfMaps(data)
             | Map::HashMap(data)
+            | Map::LruHashMap(data)
             | Map::PerCpuArray(data)
             | Map::PerfEventArray(data)
             | Map::RingBuf(data)) = map

@@ -13,18 +13,23 @@ use fjbpf_common::kernel::{Argument, ProbeSpec};
 use fjbpf_model::units::Pid;
 use indexmap::IndexSet;
 
-use super::{load, maps, multi_probe};
+use super::{Sampling, load, maps, multi_probe};
 use crate::process::ElfFile;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     /// Sends a kernel event of this kind, with the arguments.
     Notify(u32),
+    /// The same with three arguments, and the bytes that are in use in the Java heap.
+    NotifyWithHeap(u32),
     /// Takes the stack, with this trigger and the arguments.
     Stack(u32),
     CountPark,
     /// Counts an exception, and now and then takes its stack.
     CountThrow,
+    /// Begins a call of this kind, which is one of [`allocator`](fjbpf_common::kernel::allocator).
+    AllocatorCall(u32),
+    AllocatorReturn,
 }
 
 impl Action {
@@ -34,6 +39,9 @@ impl Action {
             Self::Stack(_) => "probe_stack",
             Self::CountPark => "park",
             Self::CountThrow => "throw",
+            Self::NotifyWithHeap(_) => "probe_heap",
+            Self::AllocatorCall(_) => "allocator_call",
+            Self::AllocatorReturn => "allocator_return",
         }
     }
 }
@@ -50,6 +58,13 @@ pub struct ProbeSite {
 /// Attached until it is dropped.
 #[derive(Default)]
 pub struct Probe(Vec<Box<dyn Send>>);
+
+impl Probe {
+    /// Has both come off together.
+    pub fn join(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+}
 
 impl Drop for Probe {
     /// Detaching waits for every CPU, and the collector must not.
@@ -70,10 +85,12 @@ pub(super) struct Prober {
 
 impl Prober {
     /// Must come before any map is taken out of `ebpf`.
-    pub(super) fn load(ebpf: &mut Ebpf, takes_stacks: bool) -> Result<Self> {
-        let needed = [Action::Notify(0), Action::CountPark, Action::CountThrow]
+    pub(super) fn load(ebpf: &mut Ebpf, sampling: &Sampling) -> Result<Self> {
+        let for_allocators = [Action::AllocatorCall(0), Action::AllocatorReturn];
+        let needed = [Action::Notify(0), Action::NotifyWithHeap(0), Action::CountPark, Action::CountThrow]
             .into_iter()
-            .chain(takes_stacks.then_some(Action::Stack(0)));
+            .chain(sampling.stacks_for.map(|_| Action::Stack(0)))
+            .chain(for_allocators.into_iter().filter(|_| sampling.follows_allocators));
         let names: Vec<_> = needed.map(Action::program).collect();
         let multi = multi_probe::Programs::load(crate::arch::EBPF_OBJECT, ebpf, &names);
         if multi.is_none() {
@@ -86,7 +103,13 @@ impl Prober {
     }
 
     fn cookie(&mut self, site: &ProbeSite) -> Result<u64> {
-        let kind = if let Action::Notify(kind) | Action::Stack(kind) = site.action { kind } else { 0 };
+        let kind = match site.action {
+            Action::Notify(kind)
+            | Action::NotifyWithHeap(kind)
+            | Action::Stack(kind)
+            | Action::AllocatorCall(kind) => kind,
+            Action::CountPark | Action::CountThrow | Action::AllocatorReturn => 0,
+        };
         let mut spec = ProbeSpec { kind, ..Default::default() };
         for (place, argument) in spec.arguments.iter_mut().zip(&site.arguments) {
             *place = *argument;

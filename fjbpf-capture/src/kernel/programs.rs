@@ -7,12 +7,12 @@ use aya::Ebpf;
 use aya::programs::{BtfTracePoint, Iter, PerfEvent};
 use fjbpf_model::units::Pid;
 
-use super::load::{self, Scope};
 use super::maps::{Maps, SamplerMaps};
 use super::probes::{Probe, ProbeSite, Prober};
 use super::refusals;
 use super::rings::Rings;
 use super::sampler::Perf;
+use super::{Sampling, load};
 use crate::process::ElfFile;
 
 pub struct Programs {
@@ -22,11 +22,11 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn load(scope: &Scope, cpus: &[u32], takes_stacks: bool) -> Result<(Self, Maps, Rings, Perf)> {
+    pub fn load(sampling: &Sampling, cpus: &[u32]) -> Result<(Self, Maps, Rings, Perf)> {
         refusals::check_rights()?;
         let verbose = log::log_enabled!(log::Level::Debug);
-        let (mut ebpf, btf) = load::object(scope, cpus.len() as u32, verbose)?;
-        let prober = Prober::load(&mut ebpf, takes_stacks)?;
+        let (mut ebpf, btf) = load::object(sampling, cpus.len() as u32, verbose)?;
+        let prober = Prober::load(&mut ebpf, sampling)?;
         let log = if verbose { Some(aya_log::EbpfLogger::init(&mut ebpf)?) } else { None };
         load::programs(&mut ebpf, &btf)?;
         let sampler = load::program::<PerfEvent>(&mut ebpf, "sample")?.fd()?.as_fd().try_clone_to_owned()?;

@@ -36,10 +36,21 @@ impl CpuLimit {
     }
 }
 
+/// The bytes that the tightest of its cgroups allows.
+pub fn memory_limit(process: &Handle) -> Option<u64> {
+    Visible::of(process, "memory").tightest(|cgroup| own_memory_limit(&cgroup))
+}
+
+fn own_memory_limit(cgroup: &Path) -> Option<u64> {
+    let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number(cgroup, name));
+    // Version 1 has a huge number for none.
+    limits.into_iter().flatten().min().filter(|limit| *limit < 1 << 60)
+}
+
 /// The bytes that the tightest of its cgroups has left. Cached files count as free, unless they are mapped.
 pub fn memory_left(process: &Handle) -> Option<u64> {
     let left = |cgroup: PathBuf| {
-        let limits = ["memory.max", "memory.high", "memory.limit_in_bytes"].map(|name| number(&cgroup, name));
+        let limit = own_memory_limit(&cgroup)?;
         let used = number(&cgroup, "memory.current").or_else(|| number(&cgroup, "memory.usage_in_bytes"))?;
         let stat = fs::read_to_string(cgroup.join("memory.stat")).unwrap_or_default();
         // In version 1, only the totals cover the cgroups below.
@@ -50,7 +61,7 @@ pub fn memory_left(process: &Handle) -> Option<u64> {
         ]
         .map(|names| names.into_iter().find_map(|name| figure(&stat, name)).unwrap_or(0));
         let reclaimable = (active + inactive).saturating_sub(mapped);
-        Some(limits.into_iter().flatten().min()?.saturating_sub(used.saturating_sub(reclaimable)))
+        Some(limit.saturating_sub(used.saturating_sub(reclaimable)))
     };
     Visible::of(process, "memory").tightest(left)
 }

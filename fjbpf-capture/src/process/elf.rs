@@ -15,7 +15,7 @@ use fjbpf_model::units::unique_id;
 use fjbpf_unwind::UnwindSections;
 use object::elf::{FileHeader64, PF_X, PT_LOAD, Sym64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, ReadCacheOps, SymbolKind};
 use rustc_hash::FxHashMap;
 use rustix::fs::OFlags;
 
@@ -151,6 +151,23 @@ impl ElfFile {
             )
         });
         exports.unwrap_or_default()
+    }
+
+    /// The functions of these names that it defines, exported or not, each with the addresses that it covers as linked.
+    pub fn functions(&self, is_wanted: impl Fn(&str) -> bool) -> FxHashMap<String, Range<u64>> {
+        let found = self.parse(|parsed| {
+            let all = parsed.dynamic_symbols().chain(parsed.symbols());
+            let defined =
+                all.filter(|it| it.kind() == SymbolKind::Text && it.is_definition() && it.is_global());
+            let named = defined.filter_map(|it| {
+                Some((
+                    it.name().ok().filter(|name| is_wanted(name))?.into(),
+                    it.address()..it.address().checked_add(it.size())?,
+                ))
+            });
+            Some(named.collect())
+        });
+        found.unwrap_or_default()
     }
 
     /// Defined symbols, each with the addresses that it covers as linked. `wanted` sees the string table from

@@ -39,6 +39,10 @@ impl Handle {
         Some(limit.saturating_sub(theirs.map(|status| status.threads).sum()))
     }
 
+    pub fn memory_limit(&self) -> Option<u64> {
+        cgroup::memory_limit(self)
+    }
+
     pub fn memory_left_in_cgroup(&self) -> Option<u64> {
         cgroup::memory_left(self)
     }

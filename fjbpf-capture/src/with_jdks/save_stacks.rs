@@ -47,9 +47,14 @@ fn save_stacks() {
 
 /// The chain's thread, once at each instruction that it is caught at, however the walk from there goes.
 fn distinct_samples(pid: Pid) -> Vec<([u64; REGISTER_WORDS], u64, ByteVec)> {
-    let mut kernel =
-        Kernel::load(&Sampling { scope: Scope::Listed, counter: None, frequency: 5000, stacks_for: None })
-            .unwrap();
+    let mut kernel = Kernel::load(&Sampling {
+        scope: Scope::Listed,
+        counter: None,
+        frequency: 5000,
+        stacks_for: None,
+        follows_allocators: false,
+    })
+    .unwrap();
     kernel.start(&[pid], kernel::now()).unwrap();
     // The first seconds go by while the JIT is still replacing code.
     let settled = kernel::now() + Nanos::millis(3000);

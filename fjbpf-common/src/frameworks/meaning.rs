@@ -139,6 +139,8 @@ bitflags::bitflags! {
         const REPEATS = 1 << 71;
         /// Throws a future's failure at a caller that has asked for its result.
         const REPORTS_FAILURE = 1 << 72;
+        /// Makes a class from its bytes.
+        const DEFINES_CLASS = 1 << 76;
         /// Asks for a collection.
         const EXPLICIT_GC = 1 << 67;
         /// Has the JVM stop all threads for something other than a collection, such as a thread dump.

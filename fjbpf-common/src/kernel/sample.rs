@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Identity, LockOwners, Payload};
+use super::{Identity, LockOwners, NativeBlock, Payload};
 use crate::arch::REGISTER_WORDS;
 use crate::meter::SinceTick;
 
@@ -52,6 +52,7 @@ impl Sample {
             trigger::SLEEP => Cause::Sleep(bytemuck::cast(self.payload)),
             trigger::ALLOCATION => Cause::Allocation(bytemuck::cast(self.payload)),
             trigger::SUBMISSION => Cause::Submission(bytemuck::cast(self.payload)),
+            trigger::NATIVE_BLOCK => Cause::NativeBlock(bytemuck::cast(self.payload)),
             trigger::THROW => Cause::Throw { count: self.payload[0] },
             _ => Cause::Spawn,
         }
@@ -68,6 +69,7 @@ pub mod trigger {
     pub const FROZEN: u32 = 4;
     pub const SUBMISSION: u32 = 5;
     pub const THROW: u32 = 6;
+    pub const NATIVE_BLOCK: u32 = 7;
 }
 
 /// A sample's trigger with its payload, decoded.
@@ -79,6 +81,8 @@ pub enum Cause {
     /// The thread is starting another.
     Spawn,
     Allocation(Allocation),
+    /// An allocator is returning this.
+    NativeBlock(NativeBlock),
     Submission(Submission),
     /// The thread is making an exception. With it, it has made so many since its last such stack.
     Throw {
@@ -109,7 +113,9 @@ pub struct Sleep {
 pub struct Allocation {
     /// Where in the JVM the class's name is.
     pub class_name: u64,
-    pub class_name_len: u64,
+    pub class_name_len: u32,
+    /// The number under which the agent follows the object, or 0.
+    pub object: u32,
     /// What this sampled allocation stands for.
     pub bytes: u64,
     pub objects: u64,

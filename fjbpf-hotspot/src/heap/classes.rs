@@ -23,11 +23,10 @@ const STATIC: u32 = 8;
 const ADDED: u32 = 1 << 31;
 const NO_CLASS: HeapError = HeapError::Torn("a class");
 
-/// The classes that can be looked up by name.
 pub const CONTAINERS: &str = "jdk/internal/vm/ThreadContainers";
 pub const ROOT_CONTAINER: &str = "jdk/internal/vm/ThreadContainers$RootContainer$TrackingRootContainer";
 pub const FLOCK_CONTAINER: &str = "jdk/internal/misc/ThreadFlock$ThreadContainerImpl";
-const NAMED: [&str; 3] = [CONTAINERS, ROOT_CONTAINER, FLOCK_CONTAINER];
+pub const BITS: &str = "java/nio/Bits";
 
 pub struct Class {
     pub address: u64,
@@ -64,12 +63,12 @@ pub type PassingClasses = FxHashMap<u64, ([u64; 2], Arc<Class>)>;
 /// By their addresses.
 pub type Classes = FxHashMap<u64, Arc<Class>>;
 
-/// How far the boot loader's list of classes has been searched for those in [`NAMED`].
+/// How far the boot loader's list of classes has been searched for one of them.
 #[derive(Default)]
-pub struct BootClasses {
+pub struct BootSearch {
     /// The list grows at its head.
     searched_from: u64,
-    found: FxHashMap<&'static str, u64>,
+    found: Option<u64>,
 }
 
 impl Class {
@@ -154,6 +153,10 @@ impl Heap<'_> {
         self.layout.class.loader.read(self, self.word(HeapLayout::thread_class(self.jvm).ok()?)?)
     }
 
+    fn object_class(&self) -> Option<u64> {
+        self.jvm.layout.method.class_parent.read(self, self.word(HeapLayout::thread_class(self.jvm).ok()?)?)
+    }
+
     fn class_name(&self, class: u64) -> Option<String> {
         let layout = &self.jvm.layout;
         methods::symbol(
@@ -196,23 +199,28 @@ impl Heap<'_> {
         declared.into_iter().map(named).chain(added.into_iter().filter_map(named).map(Some)).collect()
     }
 
-    /// One of [`NAMED`], if it has been loaded.
+    /// `None` if it has not been loaded.
     pub(super) fn boot_class(&self, name: &'static str) -> Result<Option<Arc<Class>>> {
-        let mut boot = self.jvm.heap_caches.boot_classes.borrow_mut();
-        if !boot.found.contains_key(name) {
-            self.search_boot_classes(&mut boot)?;
+        let mut searches = self.jvm.heap_caches.boot_searches.borrow_mut();
+        let search = searches.entry(name).or_default();
+        if search.found.is_none() {
+            self.search_boot_classes(name, search)?;
         }
-        boot.found.get(name).map(|class| self.class(*class)).transpose()
+        search.found.map(|class| self.class(class)).transpose()
     }
 
-    fn search_boot_classes(&self, boot: &mut BootClasses) -> Result<()> {
+    fn search_boot_classes(&self, name: &str, search: &mut BootSearch) -> Result<()> {
         let field = |name| self.jvm.tables.field(name).map_err(|error| HeapError::Unknown(error.to_string()));
-        let (first, next) = (field("ClassLoaderData::_klasses")?, field("Klass::_next_link")?);
-        let head = self.boot_loader().and_then(|loader| first.read(self, loader)).ok_or(NO_CLASS)?;
+        let (holder, first, next) = match field("ClassLoaderData::_klasses") {
+            Ok(first) => (self.boot_loader(), first, field("Klass::_next_link")?),
+            // JDK 8 does not say where that list is. The classes that extend `Object` are in one that grows in the same way.
+            Err(_) => (self.object_class(), field("Klass::_subklass")?, field("Klass::_next_sibling")?),
+        };
+        let head = holder.and_then(|holder| first.read(self, holder)).ok_or(NO_CLASS)?;
         let (layout, mut class) = (&self.jvm.layout, head);
         for _ in 0..MAX_BOOT_CLASSES {
-            if class == boot.searched_from || class == 0 {
-                boot.searched_from = head;
+            if class == search.searched_from || class == 0 {
+                search.searched_from = head;
                 return Ok(());
             }
             // One read gives both fields, and the length of the name rules nearly every class out.
@@ -220,9 +228,9 @@ impl Heap<'_> {
             let start =
                 self.bytes(class, name_field.offset.max(next.offset).saturating_add(8)).ok_or(NO_CLASS)?;
             let len = name_field.get(&start).and_then(|name| layout.method.symbol_length.read(self, name));
-            if NAMED.iter().any(|name| Some(name.len() as u64) == len) {
-                let name = self.class_name(class).ok_or(NO_CLASS)?;
-                boot.found.extend(NAMED.into_iter().find(|it| *it == name).map(|name| (name, class)));
+            if len == Some(name.len() as u64) && self.class_name(class).ok_or(NO_CLASS)? == name {
+                search.found = Some(class);
+                return Ok(());
             }
             class = next.get(&start).ok_or(NO_CLASS)?;
         }

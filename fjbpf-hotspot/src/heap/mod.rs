@@ -8,6 +8,7 @@
 //! declares, nothing here can read any but a `Runnable`, which is followed to find a thread's executor.
 
 mod batch;
+mod buffers;
 mod census;
 mod classes;
 mod contention;
@@ -30,7 +31,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 
 pub use census::{Census, Count};
-use classes::{BootClasses, Classes, PassingClasses};
+use classes::{BootSearch, Classes, PassingClasses};
 pub use contention::{Contended, Contention, Holding, Watch};
 pub use continuations::{Chunks, Unmounted, UnmountedState};
 pub use executors::{ExecutorLoad, THREAD_PER_TASK, TaskCount};
@@ -80,7 +81,7 @@ pub(crate) struct HeapCaches {
     layout: OnceCell<Result<HeapLayout>>,
     jdk_classes: RefCell<Classes>,
     passing_classes: RefCell<PassingClasses>,
-    boot_classes: RefCell<BootClasses>,
+    boot_searches: RefCell<rustc_hash::FxHashMap<&'static str, BootSearch>>,
     thread_states: OnceCell<continuations::States>,
 }
 

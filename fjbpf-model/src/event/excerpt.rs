@@ -1,9 +1,10 @@
 //! Makes a part of a run stand alone, or follow on from another.
 
 use super::{
-    Activity, Allocation, Burst, Calls, Collections, CpuLimit, Entry, Event, ExecutorLoad, ExecutorTasks,
-    FullPipe, Gauges, HookedTime, LockWaiter, PoolTakes, Queues, RunningHolder, Sample, Spawn, Standstill,
-    StateInterval, Steal, Takes, TaskCounts, ThreadTimes, Throw, Tick, VirtualWait, Wakes,
+    Activity, Allocation, Burst, CallTimes, Calls, Collected, Collections, CpuLimit, Entry, Event,
+    ExecutorLoad, ExecutorTasks, FullPipe, Gauges, Held, HookedTime, LockWaiter, PoolTakes, Queues,
+    RunningHolder, Sample, SlowCall, Spawn, Standstill, StateInterval, Steal, Takes, TaskCounts, ThreadTimes,
+    Throw, Tick, VirtualWait, Wakes,
 };
 use crate::units::Nanos;
 
@@ -52,8 +53,14 @@ impl Event {
             | Self::Collections(Collections { time, .. })
             | Self::Gauges(Gauges { time, .. })
             | Self::Allocation(Allocation { time, .. })
+            | Self::NativeAllocation(Allocation { time, .. })
+            | Self::Collected(Collected { time, .. })
+            | Self::Held(Held { time, .. })
+            | Self::CallTimes(CallTimes { time, .. })
+            | Self::SlowCall(SlowCall { time, .. })
             | Self::HookedTime(HookedTime { time, .. })
             | Self::Calls(Calls { time, .. }) => *time = moved(*time),
+            Self::Footprint(it) => it.time = moved(it.time),
             Self::StateInterval(StateInterval { start, end, .. })
             | Self::VirtualWait(VirtualWait { start, end, .. })
             | Self::ExecutorLoad(ExecutorLoad { start, end, .. })

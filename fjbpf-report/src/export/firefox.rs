@@ -72,7 +72,7 @@ impl Follower for Samples {
                     millis(asleep) - millis(slept),
                 )
             }
-            Measure::Alloc => (0, slept, weight.amount),
+            Measure::Alloc | Measure::Live | Measure::NativeMemory => (0, slept, weight.amount),
         };
         self.stacks.insert((thread, stack), (interned, asleep));
         for _ in 0..left.div_ceil(i32::MAX as u64).min(MAX_PARTS) {
@@ -134,7 +134,7 @@ impl Samples {
             let weight = match self.measure {
                 Measure::Cpu => WeightType::Samples,
                 Measure::OffCpu | Measure::Wall => WeightType::TracingMs,
-                Measure::Alloc => WeightType::Bytes,
+                Measure::Alloc | Measure::Live | Measure::NativeMemory => WeightType::Bytes,
             };
             self.out.set_thread_samples_weight_type(handle, weight);
         }

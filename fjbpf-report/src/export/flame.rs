@@ -50,6 +50,8 @@ fn draw(title: &str, measure: Measure, lines: &[String], out: &mut dyn Write) ->
         Measure::OffCpu => ("Blocked time", "µs"),
         Measure::Wall => ("Wall-clock time", "µs"),
         Measure::Alloc => ("Allocation", "bytes"),
+        Measure::Live => ("Objects still alive", "bytes"),
+        Measure::NativeMemory => ("Unfreed native memory", "bytes"),
     };
     let mut options = Options::default();
     options.title = format!("{what}{title}");

@@ -31,7 +31,6 @@ const LONGEST_VALUE: usize = 2048;
 const APART: Nanos = Nanos::millis(1);
 /// Roughly what an entry of a table takes, apart from its text and its lists.
 const ENTRY: usize = 24;
-const MEASURES: [Measure; 3] = [Measure::Cpu, Measure::OffCpu, Measure::Alloc];
 
 /// What is the same in all the requests for one period.
 #[derive(Clone, Copy)]
@@ -55,7 +54,10 @@ pub fn requests(period: Period, sums: &Sums) -> impl Iterator<Item = (ExportProf
         cpu = cpu.saturating_add(weight.amount);
         (measure, key, cpu / sample_period - before)
     };
-    let all = MEASURES.into_iter().flat_map(|measure| sums.of(measure).map(move |sum| (measure, sum)));
+    let all = Measure::ALL
+        .into_iter()
+        .filter(|it| *it != Measure::Wall)
+        .flat_map(|measure| sums.of(measure).map(move |sum| (measure, sum)));
     let (mut all, mut series) =
         (all.map(value).filter(|(.., value)| *value > 0).peekable(), Series::default());
     std::iter::from_fn(move || {
@@ -76,7 +78,7 @@ pub fn requests(period: Period, sums: &Sums) -> impl Iterator<Item = (ExportProf
 /// text, so processes that differ in their pids alone share a series.
 type Series = BTreeMap<(Vec<String>, usize), u64>;
 
-type ByMeasure = [Vec<proto::Sample>; 3];
+type ByMeasure = [Vec<proto::Sample>; Measure::ALL.len()];
 
 struct Request<'a> {
     period: Period<'a>,
@@ -142,7 +144,7 @@ impl Request<'_> {
                 _ => None,
             };
             let labels: Vec<_> = resource.attributes.iter().filter_map(text).collect();
-            let profiles = MEASURES
+            let profiles = Measure::ALL
                 .into_iter()
                 .zip(samples)
                 .filter(|it| !it.1.is_empty())

@@ -4,6 +4,8 @@ use std::io;
 
 use fjbpf_analysis::profile::trace::Traced;
 use fjbpf_analysis::profile::{Measure, Profile, TaskIndex, ThreadIndex, Weight};
+use fjbpf_common::agent::{ALLOCATION_PERIOD, LIVE_PERIOD};
+use fjbpf_common::kernel::NATIVE_PERIOD;
 use fjbpf_model::event::StackId;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -13,7 +15,7 @@ use super::Follower;
 pub type Key = (ThreadIndex, Option<TaskIndex>, StackId);
 
 #[derive(Default)]
-pub struct Sums([IndexMap<Key, Weight, FxBuildHasher>; 4]);
+pub struct Sums([IndexMap<Key, Weight, FxBuildHasher>; Measure::ALL.len()]);
 
 impl Sums {
     pub fn add(&mut self, traced: Traced) {
@@ -47,6 +49,8 @@ pub fn value_types(measure: Measure) -> [(&'static str, &'static str); 2] {
         Measure::OffCpu => [("sleeps", "count"), ("off_cpu", "nanoseconds")],
         Measure::Wall => [("events", "count"), ("wall", "nanoseconds")],
         Measure::Alloc => [("alloc_objects", "count"), ("alloc_space", "bytes")],
+        Measure::Live => [("inuse_objects", "count"), ("inuse_space", "bytes")],
+        Measure::NativeMemory => [("native_inuse_objects", "count"), ("native_inuse_space", "bytes")],
     }
 }
 
@@ -58,7 +62,9 @@ pub fn period(profile: &Profile, measure: Measure) -> i64 {
         }
         // Sleeps are summed, and not sampled.
         Measure::OffCpu | Measure::Wall => 1,
-        Measure::Alloc => fjbpf_common::agent::ALLOCATION_PERIOD.into(),
+        Measure::Alloc | Measure::Live if profile.has(Measure::Live) => LIVE_PERIOD.into(),
+        Measure::Alloc | Measure::Live => ALLOCATION_PERIOD.into(),
+        Measure::NativeMemory => signed(NATIVE_PERIOD),
     }
 }
 

@@ -24,6 +24,12 @@ pub enum List {
     Threads,
     Executors,
     Allocations,
+    Live,
+    NativeMemory,
+    Memory,
+    Collections,
+    Traced,
+    SlowCalls,
     Pauses,
     ClassInits,
     Findings,
@@ -61,7 +67,7 @@ fn places_of_lock(lock: &Lock) -> impl Iterator<Item = Value> {
 impl List {
     fn columns(self, measure: Measure) -> &'static str {
         match self {
-            Self::Methods if measure == Measure::Alloc => "name self_bytes total_bytes calls",
+            Self::Methods if measure.is_in_bytes() => "name self_bytes total_bytes calls",
             Self::Methods => "name self_ns total_ns self_cycles calls uncertain_ns",
             Self::Tasks => {
                 "pid type cpu_ns cycles count stolen forked unforked direct mean_ns blocked_ns p50_ns p99_ns critical_ns alloc_bytes failed mean_is_per_fork uncertain_ns forked_critical_ns"
@@ -78,7 +84,18 @@ impl List {
             Self::Executors => {
                 "pid name class cpu_ns most_workers busy most_queued executed rejected mean_wait_ns total_wait_ns p50_wait_ns p99_wait_ns max_wait_ns"
             }
-            Self::Allocations => "pid task place class bytes objects",
+            Self::Allocations | Self::Live => {
+                "pid task place class bytes objects live_bytes live_objects mean_age_ns oldest_ns"
+            }
+            Self::NativeMemory => "pid place call unfreed_bytes unfreed_blocks bytes mean_age_ns oldest_ns",
+            Self::Memory => {
+                "pid resident_bytes most_resident_bytes limit_bytes heap_bytes metaspace_bytes code_bytes stack_bytes direct_buffer_bytes file_bytes other_bytes heap_limit_bytes heap_after_gc_bytes"
+            }
+            Self::Collections => "pid end_ns collector cause heap_after_bytes",
+            Self::Traced => {
+                "pid method calls total_ns mean_ns p50_ns p90_ns p99_ns max_ns slow listed_above_ns"
+            }
+            Self::SlowCalls => "pid tid thread method start_time start_ns time_ns",
             Self::Pauses => "pid name total_ns count mean_ns p50_ns p90_ns p99_ns max_ns",
             Self::ClassInits => "pid class self_ns total_ns count",
             Self::Findings => "pid kind subject evidence advice weight place process",
@@ -98,6 +115,12 @@ impl List {
             Self::Threads => Section::Threads,
             Self::Executors => Section::Executors,
             Self::Allocations => Section::AllocatingPlaces,
+            Self::Live => Section::Live,
+            Self::NativeMemory => Section::NativeMemory,
+            Self::Memory => Section::Memory,
+            Self::Collections => Section::Collections,
+            Self::Traced => Section::CallTimes,
+            Self::SlowCalls => Section::SlowCalls,
             Self::Pauses => Section::Gc,
             Self::ClassInits => Section::ClassInits,
             Self::Findings => Section::Findings,
@@ -119,6 +142,19 @@ impl List {
             Self::Threads => values(&summary.threads).collect(),
             Self::Executors => values(summary.executors.iter().flatten()).map(with_waits).collect(),
             Self::Allocations => values(summary.allocations.iter().flat_map(|it| &it.places)).collect(),
+            Self::Live => values(
+                summary.allocations.iter().flat_map(|it| &it.places).filter(|it| it.live_bytes > Some(0)),
+            )
+            .collect(),
+            Self::NativeMemory => values(summary.native_memory.iter().flatten()).collect(),
+            Self::Memory => jvms.flat_map(|it| values(&it.memory).map(with("pid", it.pid.0))).collect(),
+            Self::Collections => jvms
+                .flat_map(|it| {
+                    values(it.memory.iter().flat_map(|it| &it.collections)).map(with("pid", it.pid.0))
+                })
+                .collect(),
+            Self::Traced => values(summary.traced.iter().flatten()).collect(),
+            Self::SlowCalls => values(summary.slow_calls.iter().flatten()).collect(),
             Self::Pauses => {
                 jvms.flat_map(|it| values(it.pauses.iter().flatten()).map(with("pid", it.pid.0))).collect()
             }

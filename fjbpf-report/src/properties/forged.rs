@@ -13,12 +13,14 @@ use crate::report;
 use crate::report::sections::Section;
 
 const RECORDING: &[u8] = include_bytes!("../../../tests/recordings/format-1.data");
+const OF_MEMORY: &[u8] = include_bytes!("../../../tests/recordings/format-2-memory.data");
 
-/// The first chunk's declarations and a few events of each other kind, each by itself. Stored results take the place of the task log's.
-fn records(with_results: bool) -> Vec<Vec<u8>> {
+/// One chunk's declarations and a few events of each other kind, each by itself. Stored results take the place of the task log's.
+fn records(recording: &[u8], chunk: usize, with_results: bool) -> Vec<Vec<u8>> {
     let (mut events, mut met) = (Vec::new(), HashMap::<_, usize>::new());
-    read(RECORDING, |event| events.push(event)).unwrap();
-    let end = events.iter().skip(1).position(|event| matches!(event, Event::Begin(_))).unwrap();
+    read(recording, |event| events.push(event)).unwrap();
+    let begins: Vec<_> =
+        (0..events.len()).filter(|index| matches!(events[*index], Event::Begin(_))).collect();
     let mut is_kept = |event: &mut Event| {
         if let Event::TaskLog(log) = event {
             for (_, entries) in log.threads.iter_mut() {
@@ -33,7 +35,8 @@ fn records(with_results: bool) -> Vec<Vec<u8>> {
         Event::Sample(sample) => sample.context.stack.0 < 1000,
         _ => true,
     };
-    events.truncate(end + 1);
+    events.truncate(begins[chunk + 1]);
+    events.drain(..begins[chunk]);
     events.retain_mut(|event| is_declared(event) && is_kept(event));
     let mut modeller = Modeller::new(false);
     events.iter().for_each(|event| modeller.apply(event));
@@ -62,16 +65,20 @@ fn forge(record: &mut Vec<u8>, choices: &mut Choices) {
 
 #[test]
 fn property_any_events_can_be_reported() {
-    any_events_can_be_reported(false, 1500);
+    any_events_can_be_reported(records(RECORDING, 0, false), 1500);
 }
 
 #[test]
 fn property_any_stored_results_can_be_reported() {
-    any_events_can_be_reported(true, 500);
+    any_events_can_be_reported(records(RECORDING, 0, true), 500);
 }
 
-fn any_events_can_be_reported(with_results: bool, seeds: u64) {
-    let sound = records(with_results);
+#[test]
+fn property_any_figures_of_memory_and_calls_can_be_reported() {
+    any_events_can_be_reported(records(OF_MEMORY, 1, false), 500);
+}
+
+fn any_events_can_be_reported(sound: Vec<Vec<u8>>, seeds: u64) {
     // So that the rare kinds are met as often as frames and stacks.
     let mut kinds = HashMap::<_, Vec<_>>::new();
     for (index, record) in sound.iter().enumerate() {
@@ -99,8 +106,14 @@ fn any_events_can_be_reported(with_results: bool, seeds: u64) {
         let file = file_of_chunks(&[&plain, &plain, &choices.damaged(last)]);
         let mut analysis = Analysis::default();
         read(&file[..], |event| analysis.apply(event)).unwrap();
-        let summary =
-            analysis.summary(*choices.pick(&[Measure::Cpu, Measure::OffCpu, Measure::Alloc, Measure::Wall]));
+        let summary = analysis.summary(*choices.pick(&[
+            Measure::Cpu,
+            Measure::OffCpu,
+            Measure::Alloc,
+            Measure::Wall,
+            Measure::Live,
+            Measure::NativeMemory,
+        ]));
         assert!(summary.samples.complete <= summary.samples.total);
         report::write(&summary, Section::all(), 5, &mut std::io::sink()).unwrap();
         serde_json::to_writer(std::io::sink(), &summary).unwrap();

@@ -6,7 +6,7 @@
 use fjbpf_analysis::profile::summary::Summary;
 
 use super::table::Table;
-use super::tables::{graph, jvm, locks, pools, processes, stacks, tasks, threads};
+use super::tables::{calls, graph, jvm, locks, memory, pools, processes, stacks, tasks, threads};
 
 /// A group of sections: a tab of the view, and a run of sections on the page. The page has them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +25,8 @@ pub enum Section {
     Findings,
     HotSpots,
     Calls,
+    CallTimes,
+    SlowCalls,
     Tasks,
     TaskGraph,
     Sizes,
@@ -41,6 +43,10 @@ pub enum Section {
     Scheduling,
     Wakeups,
     Gc,
+    Collections,
+    Memory,
+    Live,
+    NativeMemory,
     AllocatedClasses,
     AllocatingPlaces,
     ClassInits,
@@ -54,6 +60,10 @@ struct Entry(Section, Topic, &'static str, &'static str, fn(&Summary) -> Table);
 #[rustfmt::skip]
 const SECTIONS: &[Entry] = &[
     Entry(Section::Findings,         Topic::Findings,  "findings",          "",                   graph::findings),
+    Entry(Section::CallTimes,        Topic::HotSpots,  "call-times",        "times",              calls::times),
+    Entry(Section::SlowCalls,        Topic::HotSpots,  "slow-calls",        "slow calls",         calls::slow),
+    Entry(Section::Live,             Topic::Jvm,       "live",              "alive",              memory::live),
+    Entry(Section::NativeMemory,     Topic::Jvm,       "native-memory",     "native",             memory::native),
     Entry(Section::Jvm,              Topic::Jvm,       "jvm",               "overview",           jvm::overview),
     Entry(Section::HotSpots,         Topic::HotSpots,  "hot-spots",         "methods",            stacks::hot_spots),
     Entry(Section::Calls,            Topic::HotSpots,  "calls",             "calls",              stacks::calls),
@@ -73,6 +83,8 @@ const SECTIONS: &[Entry] = &[
     Entry(Section::Scheduling,       Topic::Workers,   "scheduling",        "run queue",          pools::scheduling),
     Entry(Section::Wakeups,          Topic::Workers,   "wake-ups",          "wake-ups",           pools::wakeups),
     Entry(Section::Gc,               Topic::Jvm,       "gc",                "GC",                 jvm::gc),
+    Entry(Section::Collections,      Topic::Jvm,       "collections",       "causes",             memory::collections),
+    Entry(Section::Memory,           Topic::Jvm,       "memory",            "memory",             memory::parts),
     Entry(Section::AllocatedClasses, Topic::Jvm,       "allocated-classes", "allocated classes",  stacks::allocated_classes),
     Entry(Section::AllocatingPlaces, Topic::Jvm,       "allocating-places", "allocating places",  stacks::allocating_places),
     Entry(Section::ClassInits,       Topic::Jvm,       "class-inits",       "class initialisers", jvm::class_inits),

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use fjbpf_analysis::profile::summary::Lock;
-use fjbpf_analysis::profile::{Site, ThreadSet, WaitKind};
+use fjbpf_analysis::profile::{Measure, Site, ThreadSet, WaitKind};
 use fjbpf_model::text;
 use fjbpf_model::time_of_day::TimeOfDay;
 use fjbpf_model::units::{Nanos, Pid, Tid};
@@ -54,6 +54,30 @@ pub enum About {
     Method(String),
     Threads(Pid, ThreadSet),
     Lock(LockName),
+    Place(Place),
+    Call(Call),
+}
+
+/// The stacks that pass through one frame, weighed by memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub pid: Pid,
+    pub task: Option<String>,
+    /// With its line, if it has one.
+    pub frame: String,
+    pub measure: Measure,
+}
+
+/// One slow call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub pid: Pid,
+    /// `None` for a virtual thread.
+    pub tid: Option<Tid>,
+    pub thread: String,
+    pub method: String,
+    /// From the start of the run.
+    pub range: (Nanos, Nanos),
 }
 
 /// Finds a lock again in a later summary.

@@ -15,4 +15,4 @@ pub(crate) use native::{
     CALL_RECORD_SLOT, Code, DWARF_FP, DWARF_RETURN, DWARF_SP, LOCALS_SLOT, SIGRETURN, VENDOR, ends_in_call,
     returns_to, thread_field_put_in_sp,
 };
-pub use native::{Registers, exits};
+pub use native::{Registers, cheap_entry, exits, switch_result};

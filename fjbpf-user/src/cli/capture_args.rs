@@ -68,6 +68,12 @@ pub struct CaptureArgs {
     /// Sample allocations too, on JDK 11 and later; this loads the agent
     #[arg(long, conflicts_with = "no_attach")]
     alloc: bool,
+    /// Like --alloc, and follow which of the sampled objects stay alive
+    #[arg(long, conflicts_with = "no_attach")]
+    live: bool,
+    /// Sample malloc and mmap, and follow what is not freed; this needs no agent
+    #[arg(long)]
+    native_memory: bool,
     /// Keep who submitted each task, and show that stack under the task's; this loads the agent
     #[arg(long, conflicts_with = "no_attach")]
     origins: bool,
@@ -77,6 +83,10 @@ pub struct CaptureArgs {
     /// Count calls of these methods, as 'com.acme.**' (* stops at a dot); this loads the agent
     #[arg(long, value_name = "GLOB", conflicts_with = "no_attach", value_parser = glob)]
     count: Vec<String>,
+    /// Time each call of these methods, and keep those that take longer than TIME, as com.acme.Api.handle=50ms
+    /// [default: the longest]; this loads the agent
+    #[arg(long, value_name = "GLOB[=TIME]", conflicts_with = "no_attach", value_parser = traced)]
+    trace: Vec<(String, Option<Duration>)>,
     /// Use eBPF even on a kernel that is known to freeze under it
     #[arg(long)]
     force_ebpf: bool,
@@ -84,20 +94,26 @@ pub struct CaptureArgs {
 
 impl CaptureArgs {
     pub fn plan(&self, target: Target) -> Plan {
-        if self.count.iter().map(|glob| glob.len() + 1).sum::<usize>() > MAX_GLOBS {
+        let line = |(glob, time): &(String, Option<Duration>)| {
+            format!("{glob}={}", time.map(|it| it.as_nanos().to_string()).unwrap_or_default())
+        };
+        let globs: Vec<_> = self.count.iter().cloned().chain(self.trace.iter().map(line)).collect();
+        if globs.iter().map(|glob| glob.len() + 1).sum::<usize>() > MAX_GLOBS {
             super::wrong_usage(&format!(
-                "the globs of --count exceed {MAX_GLOBS} bytes; use fewer and wider ones"
+                "the globs of --count and --trace exceed {MAX_GLOBS} bytes; use fewer and wider ones"
             ));
         }
         let asked = [
-            (self.alloc, extra::ALLOCATIONS),
+            (self.alloc || self.live, extra::ALLOCATIONS),
+            (self.live, extra::LIVE),
+            (!self.trace.is_empty(), extra::TIMES),
             (self.origins, extra::ORIGINS),
             (self.exact, extra::EXACT),
             (!self.count.is_empty(), extra::CALLS),
         ];
         let extras = Extras {
             flags: asked.iter().filter(|(is_asked, _)| *is_asked).map(|(_, flag)| flag).sum(),
-            globs: self.count.clone(),
+            globs,
         };
         let attach = match target {
             _ if self.attach || self.force_attach || extras.flags != 0 => Attach::All,
@@ -114,6 +130,7 @@ impl CaptureArgs {
             force_attach: self.force_attach,
             force_ebpf: self.force_ebpf,
             extras,
+            native_memory: self.native_memory,
             agent: crate::AGENT,
         }
     }
@@ -125,10 +142,22 @@ fn counters() -> impl TypedValueParser<Value = Counter> {
 }
 
 fn glob(text: &str) -> Result<String, &'static str> {
-    let is_sound = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "/(".contains(c));
+    let is_sound = !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || "/(=".contains(c));
     is_sound
         .then(|| text.into())
         .ok_or("give a method's name with dots and no arguments, such as 'com.acme.**' or com.acme.Main.run")
+}
+
+fn traced(text: &str) -> Result<(String, Option<Duration>), &'static str> {
+    let Some((methods, time)) = text.split_once('=') else { return Ok((glob(text.trim())?, None)) };
+    let time = time.replace(char::is_whitespace, "");
+    // Other tools take a bare number for milliseconds or nanoseconds, and fjbpf's other flags for seconds.
+    let has_unit = time == "0" || time.ends_with(char::is_alphabetic);
+    let time = fjbpf_model::text::parse_time(&time).ok().filter(|it| has_unit && it.as_secs() < 1 << 32);
+    Ok((
+        glob(methods.trim())?,
+        Some(time.ok_or("give a time with its unit after the =, such as 50ms, 200us or 2s")?),
+    ))
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -147,5 +176,20 @@ mod tests {
         let millis = ["10", "1.5s", "2m", "500ms"].map(|text| duration(text).unwrap().as_millis());
         assert_eq!(millis, [10_000, 1500, 120_000, 500]);
         assert!(["0", "-1", "ten", "", "inf", "NaN", "5d"].iter().all(|text| duration(text).is_err()));
+    }
+
+    #[test]
+    fn a_traced_method_may_have_a_time_which_needs_its_unit() {
+        let micros = ["A.b", "A.b=50ms", " A.b = 1.5 s", "A.b=200µs", "A.b=0"].map(|text| {
+            let (glob, time) = traced(text).unwrap();
+            assert_eq!(glob, "A.b");
+            time.map(|it| it.as_micros())
+        });
+        assert_eq!(micros, [None, Some(50_000), Some(1_500_000), Some(200), Some(0)]);
+        assert!(
+            ["A.b=50", "A.b=", "=5ms", "A.b=-1ms", "A.b=1ms=2ms", "A.b()=1ms"]
+                .iter()
+                .all(|text| traced(text).is_err())
+        );
     }
 }

@@ -112,6 +112,8 @@ fn refuse_what_does_not_fit(args: &Args, format: Format) {
         ("--off-cpu", measure == Measure::OffCpu, weighing),
         ("--wall", measure == Measure::Wall, weighing),
         ("--alloc", measure == Measure::Alloc, weighing),
+        ("--live", measure == Measure::Live, weighing),
+        ("--native-memory", measure == Measure::NativeMemory, weighing),
     ] {
         if is_given && !formats.contains(&format) {
             let names: Vec<_> = formats.iter().map(|format| format.name()).collect();
@@ -166,7 +168,21 @@ impl<'a> Following<'a> {
     /// The first reading has told of any damage.
     fn read_again(mut self, recording: &Recording) -> Result<Self> {
         recording.read(&mut |_| ControlFlow::Continue(()), |event| self.apply(event))?;
+        self.finish();
         Ok(self)
+    }
+
+    fn finish(&mut self) {
+        if self.written.is_ok() {
+            self.analysis.profile.finish_trace();
+            self.pass_on();
+        }
+    }
+
+    fn pass_on(&mut self) {
+        let profile = &mut self.analysis.profile;
+        let traced = profile.take_trace();
+        self.written = traced.into_iter().try_for_each(|it| self.follower.take(profile, it));
     }
 
     fn apply(&mut self, event: Event) {
@@ -178,9 +194,7 @@ impl<'a> Following<'a> {
         // No follower shows the task graph, which is the costliest part to work out.
         if self.written.is_ok() && !matches!(event, Event::TaskLog(_)) {
             self.analysis.apply(event);
-            let profile = &mut self.analysis.profile;
-            let traced = profile.take_trace();
-            self.written = traced.into_iter().try_for_each(|it| self.follower.take(profile, it));
+            self.pass_on();
         }
     }
 }
@@ -191,6 +205,7 @@ fn follow<'a>(args: &Args, follower: &'a mut dyn Follower) -> Result<Following<'
     if recording.read_in_the_open(|event| following.apply(event))? {
         following.analysis.mark_truncated();
     }
+    following.finish();
     if following.written.is_ok() {
         args.reading.check(&args.file, &following.analysis)?;
         following.analysis.profile.warnings(args.reading.measure()).iter().for_each(say);

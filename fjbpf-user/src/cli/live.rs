@@ -5,12 +5,12 @@ use std::process::{Child, ExitCode};
 use std::time::Duration;
 
 use anyhow::Result;
-use fjbpf_capture::capture::{Capture, Plan};
+use fjbpf_capture::capture::{Capture, Plan, Target};
 use fjbpf_capture::process::signals::is_ignored;
 use fjbpf_model::event::Event;
 use fjbpf_model::units::Pid;
 use rustix::process::Signal;
-use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::{Cause, Origin};
@@ -36,6 +36,9 @@ impl Live {
     pub fn start(plan: Plan) -> Result<Self> {
         // Past `ulimit -f`, a write is to fail like any other. The signal would kill fjbpf, and orphan the command.
         let caught = ENDING.into_iter().chain(FOR_COMMAND).chain([SIGXFSZ]);
+        // A stopped fjbpf could not take its probes off an allocator. A launched command stops with it, and then calls none.
+        let must_go_on = plan.native_memory && !matches!(plan.target, Target::Command(_));
+        let caught = caught.chain(must_go_on.then_some(SIGTSTP));
         // A handler would replace the ignoring, which the command could then not inherit.
         let signals = SignalsInfo::<WithOrigin>::new(caught.filter(|signal| !is_ignored(*signal)))?;
         let (capture, child) = Capture::start(plan)?;

@@ -16,17 +16,23 @@ use super::{pids, say, wrong_usage};
 #[command(next_help_heading = "Reading")]
 pub struct ReadingArgs {
     /// Weigh stacks by the time that they were blocked, in place of CPU time
-    #[arg(long, conflicts_with_all = ["alloc", "wall"])]
+    #[arg(long, group = "measure")]
     off_cpu: bool,
     /// Weigh stacks by all of their threads' time: running, runnable and blocked
-    #[arg(long, conflicts_with = "alloc")]
+    #[arg(long, group = "measure")]
     wall: bool,
     /// Also show the waits for work or for a connection
     #[arg(long)]
     idle: bool,
     /// Weigh stacks by the bytes that they allocated
-    #[arg(long)]
+    #[arg(long, group = "measure")]
     alloc: bool,
+    /// Weigh stacks by the bytes of their objects that are still alive
+    #[arg(long, group = "measure")]
+    live: bool,
+    /// Weigh stacks by the bytes from malloc and mmap that they have not freed
+    #[arg(long, group = "measure")]
+    native_memory: bool,
     /// Put the stack that submitted each task under the task's own
     #[arg(long)]
     origins: bool,
@@ -79,6 +85,8 @@ impl ReadingArgs {
             Self { off_cpu: true, .. } => Measure::OffCpu,
             Self { wall: true, .. } => Measure::Wall,
             Self { alloc: true, .. } => Measure::Alloc,
+            Self { live: true, .. } => Measure::Live,
+            Self { native_memory: true, .. } => Measure::NativeMemory,
             _ => Measure::Cpu,
         }
     }
@@ -164,6 +172,14 @@ impl ReadingArgs {
         ensure!(
             !self.alloc || profile.has(Measure::Alloc),
             "{shown} has no allocations; record again with --alloc, on JDK 11 or later"
+        );
+        ensure!(
+            !self.live || profile.has(Measure::Live),
+            "{shown} has no live objects; record again with --live, on JDK 11 or later"
+        );
+        ensure!(
+            !self.native_memory || profile.has(Measure::NativeMemory),
+            "{shown} has no native memory; record again with --native-memory"
         );
         ensure!(
             !self.origins || profile.has_origins(),

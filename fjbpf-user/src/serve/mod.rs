@@ -116,6 +116,7 @@ impl Server {
 
     /// Ends the chunk, and the period if one is given.
     fn close(&mut self, period: Option<Window>) {
+        let period = period.map(Window::finish);
         for caveat in period.iter().flat_map(|period| period.analysis.profile.caveats(Measure::Cpu)) {
             if self.caveats_said.insert(discriminant(&caveat)) {
                 (self.say)(caveat.to_string());

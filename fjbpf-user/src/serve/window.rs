@@ -35,6 +35,17 @@ impl Window {
     pub fn apply(&mut self, mut event: Event) {
         event.start_run_at(self.start);
         self.analysis.apply(event);
+        self.sum_up();
+    }
+
+    /// Adds what the processes hold at its end.
+    pub fn finish(mut self) -> Self {
+        self.analysis.profile.finish_trace();
+        self.sum_up();
+        self
+    }
+
+    fn sum_up(&mut self) {
         for traced in self.analysis.profile.take_trace() {
             // No profile that is sent has the wall clock.
             if matches!(traced, Traced::Stack { measure, .. } if measure != Measure::Wall) {

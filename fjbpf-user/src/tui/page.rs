@@ -36,7 +36,7 @@ pub struct Opened {
 }
 
 /// These pages come first on their tabs, in this order. Any other section follows, in the order of the report.
-const FIRST: [Page; 24] = [
+const FIRST: [Page; 26] = [
     Page::Callers,
     Page::Lock,
     Page::METHODS,
@@ -60,6 +60,8 @@ const FIRST: [Page; 24] = [
     Page::Tree,
     Page::Section(Section::Jvm),
     Page::Section(Section::Gc),
+    Page::Section(Section::Collections),
+    Page::Section(Section::Memory),
     Page::Section(Section::ClassInits),
 ];
 
@@ -115,6 +117,16 @@ impl Page {
             Self::Section(Section::AllocatedClasses | Section::AllocatingPlaces) => {
                 figures.is_some_and(|it| it.summary.allocations.is_some())
             }
+            Self::Section(Section::Collections | Section::Memory) => {
+                figures.is_some_and(|it| it.summary.jvms.iter().any(|jvm| jvm.memory.is_some()))
+            }
+            Self::Section(Section::Live) => figures.is_some_and(|it| it.summary.follows_objects),
+            Self::Section(Section::NativeMemory) => {
+                figures.is_some_and(|it| it.summary.native_memory.is_some())
+            }
+            Self::Section(Section::CallTimes | Section::SlowCalls) => {
+                figures.is_some_and(|it| it.summary.slow_calls.is_some())
+            }
             Self::Section(Section::Pinned) => figures.is_some_and(|it| {
                 it.summary.pools.iter().any(|pool| pool.pinned.iter().flatten().next().is_some())
             }),
@@ -146,7 +158,11 @@ impl Page {
     /// The column that it is sorted by at first, where 0 is the name.
     pub fn order(self) -> Option<usize> {
         match self {
-            Self::Flame | Self::Inverted | Self::Tree | Self::Lock | Self::Section(Section::Locks) => None,
+            Self::Flame
+            | Self::Inverted
+            | Self::Tree
+            | Self::Lock
+            | Self::Section(Section::Locks | Section::Memory) => None,
             Self::Steals
             | Self::Section(Section::Timeline | Section::Workers | Section::Scheduling | Section::Depths) => {
                 Some(0)

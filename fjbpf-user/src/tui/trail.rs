@@ -2,7 +2,7 @@
 
 use fjbpf_analysis::profile::{Pattern, Term};
 use fjbpf_model::units::Pid;
-use fjbpf_report::report::table::LockName;
+use fjbpf_report::report::table::{Call, LockName};
 
 use super::feed::Threads;
 use super::page::{Opened, Page};
@@ -31,6 +31,8 @@ pub enum Effect {
     Lock(LockName),
     /// Some threads of one process.
     Threads(Pid, Threads),
+    /// One call's thread and time. Only the latest such step applies.
+    Call(Call),
     /// The path of methods to a frame. It lasts while the user stays with that tree.
     Zoom(Vec<String>),
     /// The step only led to another page.
@@ -76,8 +78,15 @@ impl Trail {
     }
 
     pub fn threads(&self) -> Option<Threads> {
-        self.effects()
-            .find_map(|it| if let Effect::Threads(_, threads) = it { Some(threads.clone()) } else { None })
+        self.effects().find_map(|it| match it {
+            Effect::Threads(_, threads) => Some(threads.clone()),
+            Effect::Call(call) => call.tid.map(Threads::One),
+            _ => None,
+        })
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        self.effects().find_map(|it| if let Effect::Call(call) = it { Some(call) } else { None })
     }
 
     pub fn terms(&self) -> Vec<Term> {
@@ -85,6 +94,10 @@ impl Trail {
             Effect::Narrow(terms) => terms.clone(),
             // Another process may have a group of that name.
             Effect::Threads(pid, Threads::Set(_)) => vec![Term::Processes(vec![*pid])],
+            // A stack does not say which virtual thread it is of.
+            Effect::Call(Call { pid, tid: None, method, .. }) => {
+                vec![Term::Processes(vec![*pid]), Term::With(vec![Pattern::Exact(method.clone())])]
+            }
             _ => Vec::new(),
         });
         let method = self.method().map(|(name, _)| Term::With(vec![Pattern::Exact(name.into())]));

@@ -11,11 +11,14 @@ use super::{Method, stack_map, write_attribute};
 
 pub mod op {
     pub const SIPUSH: u8 = 0x11;
+    pub const LLOAD: u8 = 0x16;
     pub const ILOAD_0: u8 = 0x1a;
     pub const ILOAD_1: u8 = 0x1b;
     pub const ILOAD_2: u8 = 0x1c;
+    pub const LLOAD_0: u8 = 0x1e;
     pub const ALOAD_0: u8 = 0x2a;
     pub const ALOAD_1: u8 = 0x2b;
+    pub const LSTORE: u8 = 0x37;
     pub const POP: u8 = 0x57;
     pub const DUP: u8 = 0x59;
     pub const DUP2: u8 = 0x5c;
@@ -38,7 +41,7 @@ pub mod op {
 }
 
 /// Inserted code may use this many more words of operand stack.
-const EXTRA_STACK: u16 = 3;
+const EXTRA_STACK: u16 = 4;
 
 pub struct Instruction<'a> {
     pub(super) offset: usize,
@@ -108,6 +111,7 @@ pub struct Edits {
     prologue: Vec<u8>,
     by_offset: BTreeMap<usize, Edit>,
     handler: Option<Handler>,
+    variable: Option<stack_map::Long>,
 }
 
 /// Catches all that the method throws, runs `code`, and throws it on.
@@ -161,12 +165,36 @@ impl Edits {
         locals: &[&str],
         pool: &mut Pool,
     ) -> Result<()> {
-        let returns =
-            method.instructions.iter().filter(|at| (op::IRETURN..=op::RETURN).contains(&at.opcode()));
-        for at in returns {
-            self.around(at, code, &[]);
+        self.before_returns(method, code);
+        self.on_throw(thrown, stack_map::catching(locals, pool)?, pool)
+    }
+
+    /// Keeps the `long` that `begin` makes as the method begins, and gives it to `end` however that ends.
+    ///
+    /// A constructor that throws is the exception, since no handler may cover the call of its superclass's.
+    pub fn carry_long(&mut self, method: &Method, [begin, end]: [&[u8]; 2], pool: &mut Pool) -> Result<()> {
+        let variable = stack_map::Long::behind(method, pool)?;
+        let access = |opcode| match variable.slot.to_be_bytes() {
+            [0, low] => vec![opcode, low],
+            [high, low] => vec![op::WIDE, opcode, high, low],
+        };
+        self.prologue(&[begin, &access(op::LSTORE)].concat());
+        let end = [&access(op::LLOAD), end].concat();
+        self.before_returns(method, &end);
+        if method.name != b"<init>" {
+            self.on_throw(&end, variable.catching(pool)?, pool)?;
         }
-        let frame = stack_map::catching(locals, pool)?;
+        self.variable = Some(variable);
+        Ok(())
+    }
+
+    fn before_returns(&mut self, method: &Method, code: &[u8]) {
+        for opcode in op::IRETURN..=op::RETURN {
+            self.before_each(method, opcode, code);
+        }
+    }
+
+    fn on_throw(&mut self, thrown: &[u8], frame: Vec<u8>, pool: &mut Pool) -> Result<()> {
         self.handler = Some(Handler {
             code: [thrown, &[op::ATHROW]].concat(),
             frame,
@@ -182,7 +210,7 @@ impl Edits {
 
 pub struct Code<'a> {
     max_stack: u16,
-    max_locals: u16,
+    pub max_locals: u16,
     len: usize,
     pub instructions: Vec<Instruction<'a>>,
     /// The exception table and the attributes.
@@ -214,12 +242,14 @@ impl<'a> Code<'a> {
         code.extend(handler.iter().flat_map(|handler| &handler.code));
         ensure!(code.len() <= u16::MAX.into(), "the method would grow too large");
         let mut out = self.max_stack.saturating_add(EXTRA_STACK).to_be_bytes().to_vec();
-        out.extend(self.max_locals.to_be_bytes());
+        let locals = self.max_locals.checked_add(if edits.variable.is_some() { 2 } else { 0 });
+        out.extend(locals.context("the method would have too many variables")?.to_be_bytes());
         out.extend(u32::try_from(code.len())?.to_be_bytes());
         out.extend(code);
         let mut tables = Reader::new(self.tables);
         move_handlers(&mut tables, &moves, handler.map(|_| covered), &mut out)?;
-        move_attributes(&mut tables, &moves, handler.map(|handler| (covered[1], handler)), pool, &mut out)?;
+        let handler = handler.map(|handler| (covered[1], handler));
+        move_attributes(&mut tables, &moves, handler, edits.variable.as_ref(), pool, &mut out)?;
         Ok(out)
     }
 
@@ -343,6 +373,7 @@ fn move_attributes(
     tables: &mut Reader,
     moves: &Moves,
     mut handler: Option<(u16, &Handler)>,
+    variable: Option<&stack_map::Long>,
     pool: &Pool,
     out: &mut Vec<u8>,
 ) -> Result<()> {
@@ -352,6 +383,8 @@ fn move_attributes(
         let (kind, content) = tables.attribute()?;
         match pool.utf8(kind)? {
             b"StackMapTable" => {
+                let widened = variable.map(|it| it.add_to(content)).transpose()?;
+                let content = widened.as_deref().unwrap_or(content);
                 kept.push((kind, stack_map::relocate(content, moves, handler.take().map(frame))?))
             }
             b"LineNumberTable" => kept.push((kind, move_debug_table(content, moves, false)?)),

@@ -14,6 +14,8 @@ pub use pool::{Member, Pool};
 use reader::Reader;
 
 const MAGIC: u32 = 0xCAFE_BABE;
+const ACC_STATIC: u16 = 0x8;
+const ACC_BRIDGE: u16 = 0x40;
 const ACC_NATIVE: u16 = 0x100;
 
 pub struct Class<'a> {
@@ -29,9 +31,21 @@ pub struct Method<'a> {
     pub name: &'a [u8],
     pub descriptor: &'a [u8],
     pub instructions: &'a [Instruction<'a>],
+    max_locals: u16,
+    /// The constant for its class.
+    class: [u8; 2],
 }
 
 impl<'a> Method<'a> {
+    pub fn is_static(&self) -> bool {
+        self.access & ACC_STATIC != 0
+    }
+
+    /// Whether javac made it only to call another of the same name.
+    pub fn is_bridge(&self) -> bool {
+        self.access & ACC_BRIDGE != 0
+    }
+
     /// Its instructions that call a method of this name, or that read or write such a field.
     pub fn uses_of(&self, name: &str, pool: &Pool) -> impl Iterator<Item = &'a Instruction<'a>> {
         let is_named = move |index| pool.member(index).is_ok_and(|member| member.name == name.as_bytes());
@@ -98,6 +112,8 @@ impl<'a> Class<'a> {
                         name: &name,
                         descriptor: &descriptor,
                         instructions: &code.instructions,
+                        max_locals: code.max_locals,
+                        class: [self.body[2], self.body[3]],
                     };
                     let edits = plan(&method, &mut self.pool)?;
                     if !edits.is_empty() {
@@ -150,7 +166,14 @@ mod tests {
 
     const PROGRAM: &str = r#"
         public class Busy {
+            Busy(long a, double[][] b, String c, float d, boolean e) {
+                this(e ? a : d);
+                for (double[] row : b) { long sum = 0; for (double it : row) if (it > sum) sum++; }
+            }
+            Busy(double a) { synchronized (this) { if (a < 0) throw new Error(); } }
+            void nothing() {}
             static int work(int n) {
+                new Busy(1, new double[2][2], "", 2, n > 0).nothing();
                 while (n > 40) n -= 7;
                 StringBuilder text = new StringBuilder(n % 2 == 0 ? "even" : "odd");
                 for (int i = 0; i < n; i++) {
@@ -194,6 +217,11 @@ mod tests {
                 Ok(edits)
             };
             class.edit(pad).unwrap();
+            let time = |method: &Method, pool: &mut Pool| {
+                let (mut edits, [long_zero, pop_long]) = (Edits::default(), [[0x09], [0x58]]);
+                edits.carry_long(method, [&long_zero, &pop_long], pool).map(|()| edits)
+            };
+            class.edit(time).unwrap();
             fs::write(dir.path().join("Busy.class"), class.to_bytes().unwrap()).unwrap();
             assert_eq!(run("java", &["-Xverify:all", "Busy"]), expected);
         }
@@ -212,12 +240,18 @@ mod tests {
             }
             edits.finally(method, &[0], &["java/lang/Object"], pool).map(|()| edits)
         };
+        let time = |method: &Method, pool: &mut Pool| {
+            let mut edits = Edits::default();
+            edits.carry_long(method, [&[0], &[0]], pool).map(|()| edits)
+        };
         fjbpf_properties::check(3000, move |choices| {
             let sound = choices.pick(&sound);
             let bytes = choices.damaged(sound);
             let Ok(mut class) = Class::parse(&bytes) else { return };
             assert!(class.pool.methods().all(|method| method.name.len() < bytes.len()));
-            if let Ok(patched) = class.edit(pad).and_then(|()| class.to_bytes()) {
+            if let Ok(patched) =
+                class.edit(pad).and_then(|()| class.edit(time)).and_then(|()| class.to_bytes())
+            {
                 Class::parse(&patched).unwrap().edit(|_, _| Ok(Edits::default())).unwrap();
             }
         });

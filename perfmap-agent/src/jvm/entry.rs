@@ -13,6 +13,7 @@ use jvmti_bindings::sys::jvmti as sys;
 
 use super::{Jvmti, MethodId, guard, natives, with_env};
 use crate::agent::{Agent, agent};
+use crate::followed::Followed;
 use crate::perf_map::{CodePoint, Scope};
 
 const START_UP: Duration = Duration::from_secs(5);
@@ -98,7 +99,17 @@ unsafe extern "system" fn vm_init(_: *mut sys::jvmtiEnv, env: *mut JNIEnv, _: jo
     guard((), || unsafe { with_env(env.cast(), |env| agent().map_or(Ok(()), |agent| agent.start(env))) });
 }
 
-unsafe extern "system" fn vm_death(_: *mut sys::jvmtiEnv, _: *mut JNIEnv) {
+unsafe extern "system" fn vm_death(_: *mut sys::jvmtiEnv, env: *mut JNIEnv) {
+    guard((), || {
+        let followed = agent()?.allocations.followed()?;
+        // SAFETY: `env` is this thread's.
+        unsafe {
+            with_env(env.cast(), |env| {
+                followed.sweep(env);
+                Ok(())
+            })
+        }
+    });
     guard((), || agent().map(|agent| crate::lease::linger(&agent.shared.header)));
 }
 
@@ -117,16 +128,23 @@ unsafe extern "system" fn thread_start(_: *mut sys::jvmtiEnv, env: *mut JNIEnv, 
 
 unsafe extern "system" fn allocated(
     _: *mut sys::jvmtiEnv,
-    _: *mut JNIEnv,
-    _: jobject,
-    _: jobject,
+    env: *mut JNIEnv,
+    thread: jobject,
+    object: jobject,
     class: jclass,
     size: i64,
 ) {
     guard((), || {
         let agent = agent()?;
         let class = || agent.jvmti.raw_class_name(class);
-        agent.allocations.report_sample(size.cast_unsigned(), agent.jvmti.java_version().ok()?, class).ok()
+        // SAFETY: `env` is this thread's, and `object` a local reference in it.
+        let follow = |followed: &Followed| unsafe {
+            with_env(env.cast(), |env| followed.add(env, &JObject::from_raw(env, object.cast())))
+        };
+        agent
+            .allocations
+            .report_sample(size.cast_unsigned(), agent.jvmti.innermost_frame(thread).ok(), class, follow)
+            .ok()
     });
 }
 

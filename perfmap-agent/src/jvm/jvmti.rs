@@ -168,6 +168,14 @@ impl Jvmti {
         Ok(frames.iter().take(count as usize).map(|frame| MethodId(frame.method as usize)).collect())
     }
 
+    /// A thread's innermost method, and its place in that. Even the current thread is named: given none, JDK 21 holds up all
+    /// virtual threads' mounts meanwhile.
+    pub fn innermost_frame(self, thread: jvmti_bindings::sys::jni::jthread) -> Result<(MethodId, i64)> {
+        let (mut method, mut location) = (null_mut(), 0);
+        call!(self, GetFrameLocation, thread, 0, &mut method, &mut location);
+        Ok((MethodId(method as usize), location))
+    }
+
     /// Each thread's innermost frames, from the leaf down. One that has ended has none. This stops the JVM once.
     pub fn stacks(self, threads: &[&JObject], most_frames: usize) -> Result<Vec<Vec<Frame>>> {
         // JDK 17 fails a list of one if that thread has ended.

@@ -30,6 +30,8 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("logBroken"), jni_str!("()V"), log_broken as *mut c_void),
         (jni_str!("threadClock"), jni_str!("()J"), thread_clock as *mut c_void),
         (jni_str!("callCounts"), jni_str!("()J"), call_counts as *mut c_void),
+        (jni_str!("timings"), jni_str!("()J"), timings as *mut c_void),
+        (jni_str!("slowCall"), jni_str!("(IJJLjava/lang/String;J)V"), slow_call as *mut c_void),
         (jni_str!("origin"), jni_str!("(I)I"), origin as *mut c_void),
         (jni_str!("origins"), jni_str!("()J"), origins as *mut c_void),
         (jni_str!("submitted"), jni_str!("(III)V"), submitted as *mut c_void),
@@ -134,6 +136,30 @@ extern "system" fn thread_clock(_: *mut JNIEnv, _: jclass) -> i64 {
 
 extern "system" fn call_counts(_: *mut JNIEnv, _: jclass) -> i64 {
     guard(0, || Some(agent()?.shared.calls.counts.as_ptr() as i64))
+}
+
+extern "system" fn timings(_: *mut JNIEnv, _: jclass) -> i64 {
+    guard(0, || Some(std::ptr::from_ref(&agent()?.shared.timings) as i64))
+}
+
+unsafe extern "system" fn slow_call(
+    env: *mut JNIEnv,
+    _: jclass,
+    method: u32,
+    end: u64,
+    nanos: u64,
+    name: jobject,
+    id: u64,
+) {
+    guard((), || {
+        // SAFETY: `env` is this thread's, and `name` a local reference in it.
+        let read = || unsafe { with_env(env, |env| Ok(JString::from_raw(env, name).try_to_string(env)?)) };
+        let or_id = |name: Option<String>| {
+            name.filter(|it| !it.is_empty()).unwrap_or_else(|| format!("virtual thread #{id}"))
+        };
+        let name = if name.is_null() { String::new() } else { or_id(read()) };
+        agent()?.hooks.slow_calls().add(method as usize, end, nanos, &name)
+    });
 }
 
 extern "system" fn origin(_: *mut JNIEnv, _: jclass, kind: u32) -> u32 {

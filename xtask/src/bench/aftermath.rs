@@ -13,12 +13,15 @@ use super::twins::{Pairs, Twins};
 const WARM_UP_MS: u64 = 800;
 const ROUNDS: u16 = 5;
 const PROGRAMS: [&str; 3] = ["recursive", "steal-storm", "LongCall"];
-const MODES: [(&str, &[&str]); 5] = [
+const MODES: [(&str, &[&str]); 8] = [
     ("observe", &["--no-attach"]),
     ("attach", &["--attach"]),
     ("exact", &["--exact"]),
     ("count", &["--count", "Programs$Tree.compute", "--count", "Programs.work", "--count", "LongCall.tick"]),
     ("alloc", &["--alloc"]),
+    ("live", &["--live"]),
+    ("native-memory", &["--no-attach", "--native-memory"]),
+    ("trace", &["--trace", "Programs$Tree.compute", "--trace", "Programs.work", "--trace", "LongCall.tick"]),
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -26,17 +29,17 @@ pub fn run(bench: &Bench) -> Result<()> {
         "aftermath on JDK {}: time over that of a JVM never profiled, as median (min to max)",
         bench.jdk
     );
-    println!("{:<12} {:<8} {:<22} {:<22} after", "", "", "before", "during");
+    println!("{:<12} {:<13} {:<22} {:<22} after", "", "", "before", "during");
     let wants_any = |names: &[&str]| names.iter().any(|name| bench.wants(name));
     let chosen = |name: &str, all: &[&str]| bench.wants(name) || !wants_any(all);
     for program in PROGRAMS.into_iter().filter(|program| chosen(program, &PROGRAMS)) {
         for (mode, flags) in MODES.into_iter().filter(|(mode, _)| chosen(mode, &MODES.map(|it| it.0))) {
-            if mode == "alloc" && bench.jdk < 11 {
-                println!("{program:<12} {mode:<8} missing: it needs JDK 11");
+            if ["alloc", "live"].contains(&mode) && bench.jdk < 11 {
+                println!("{program:<12} {mode:<13} missing: it needs JDK 11");
                 continue;
             }
             let [before, during, after] = measure(bench, program, flags)?.map(|it| format!("{it:.2}"));
-            println!("{program:<12} {mode:<8} {before:<22} {during:<22} {after}");
+            println!("{program:<12} {mode:<13} {before:<22} {during:<22} {after}");
         }
     }
     Ok(())

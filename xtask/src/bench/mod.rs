@@ -9,6 +9,7 @@ mod heap;
 mod javac;
 mod jvm;
 mod libraries;
+mod modes;
 mod process;
 mod reading;
 mod recorder;
@@ -70,6 +71,8 @@ enum Benchmark {
     Service,
     /// Speed before, during and after each way of profiling, for short tasks and for one that never returns
     Aftermath,
+    /// What --live, --native-memory and --trace cost, beside async-profiler's modes for the same
+    Modes,
     /// What attaching takes of Metaspace, heap, code cache, memory, threads and descriptors
     Room,
     /// The time to a first screen, and the memory added to a JVM and taken by fjbpf
@@ -115,6 +118,7 @@ fn run_one(benchmark: Benchmark, bench: &Bench, args: &Args) -> Result<()> {
         Benchmark::TinyTasks => tiny_tasks::run(bench)?,
         Benchmark::Service => service::run(bench)?,
         Benchmark::Aftermath => aftermath::run(bench)?,
+        Benchmark::Modes => modes::run(bench)?,
         Benchmark::Room => room::run(bench)?,
         Benchmark::Footprint if args.in_namespace => system_wide::measure(bench)?,
         Benchmark::Footprint => {

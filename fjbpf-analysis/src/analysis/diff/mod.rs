@@ -226,7 +226,7 @@ pub fn diff(before: &Summary, after: &Summary, per: Option<Per>) -> Diff {
         Measure::Cpu => (Unit::Ns, period),
         Measure::OffCpu => (Unit::Ns, |run| run.blocking_grain),
         Measure::Wall => (Unit::Ns, |run| period(run).into_iter().chain(run.blocking_grain).reduce(f64::max)),
-        Measure::Alloc => (Unit::Bytes, |_| Some(BYTES_A_SAMPLE)),
+        Measure::Alloc | Measure::Live | Measure::NativeMemory => (Unit::Bytes, |_| Some(BYTES_A_SAMPLE)),
     };
     let are_measured = it.runs.iter().all(|run| run.jvms.iter().any(|jvm| jvm.graph.is_some()));
     Diff {
@@ -276,7 +276,7 @@ impl Diff {
         let before = self.together.before.unwrap_or(0).max(1) as f64;
         let wholes: Vec<_> = match self.measure {
             Measure::Cpu => self.totals.iter().take(1).chain(&self.tasks).collect(),
-            Measure::OffCpu | Measure::Alloc | Measure::Wall => vec![&self.together],
+            _ => vec![&self.together],
         };
         let changes = wholes.into_iter().chain(&self.methods).filter(|it| it.within_noise != Some(true));
         let mut rises = changes.filter_map(|it| Some((&*it.name, 100.0 * it.rise()? as f64 / before)));

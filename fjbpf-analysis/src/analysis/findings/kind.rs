@@ -4,11 +4,14 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Stuck,
+    Leak,
     SlowSafepoint,
     ExplicitGc,
     Contention,
     Exceptions,
     LeakedPools,
+    /// A leak of threads.
+    LeakedStacks,
     /// Of permits, connections or room in a queue.
     Exhausted,
     HeldUp,
@@ -32,10 +35,10 @@ pub enum Kind {
 
 impl Kind {
     #[rustfmt::skip]
-    const ALL: [Self; 20] = [
+    const ALL: [Self; 21] = [
         Self::Stuck, Self::SlowSafepoint, Self::ExplicitGc, Self::Contention, Self::Exceptions, Self::LeakedPools, Self::Exhausted,
         Self::HeldUp, Self::Compensation, Self::Pinned, Self::Blocking, Self::ThreadChurn, Self::Failures, Self::StarvedSubmissions,
-        Self::LowParallelism, Self::Imbalance, Self::TooFine, Self::Churn, Self::GcBound, Self::Oversubscribed,
+        Self::LowParallelism, Self::Imbalance, Self::TooFine, Self::Churn, Self::GcBound, Self::Oversubscribed, Self::Leak,
     ];
 
     /// The names that users know, each once.
@@ -46,6 +49,7 @@ impl Kind {
     pub fn key(self) -> &'static str {
         match self {
             Self::Stuck => "stuck",
+            Self::Leak | Self::LeakedStacks => "leak",
             Self::SlowSafepoint => "slow_safepoint",
             Self::ExplicitGc => "explicit_gc",
             Self::Contention => "contention",
@@ -90,7 +94,9 @@ impl Kind {
                     || matches!(symptom, Exhausted | Compensation | Pinned | TooFine | Churn | Oversubscribed)
             }
             Exceptions => matches!(symptom, ExhaustedThreads | GcBound | Oversubscribed),
-            LeakedPools => symptom == ThreadChurn,
+            Leak => matches!(symptom, GcBound | GcImbalance),
+            LeakedPools => matches!(symptom, LeakedStacks | ThreadChurn),
+            LeakedStacks => symptom == ThreadChurn,
             Exhausted | HeldUp | Pinned => is_backlog || symptom == Exhausted,
             Compensation => is_backlog || matches!(symptom, Failures | ThreadChurn | Churn | Oversubscribed),
             Blocking | ExhaustedThreads => is_backlog,

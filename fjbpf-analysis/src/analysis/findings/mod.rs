@@ -9,7 +9,9 @@ mod capacity;
 mod case;
 mod contention;
 mod exceptions;
+mod growth;
 mod kind;
+mod leak;
 mod livelock;
 mod overhead;
 mod pauses;
@@ -111,7 +113,11 @@ fn drafts(case: &Case) -> Vec<Draft> {
     let pools = case.pools().filter(|pool| pool.busy() >= LEAST_BUSY);
     let of_pools = pools.flat_map(|pool| of_pools.iter().filter_map(move |rule| rule(&pool)));
     let of_waits = OF_WAITS.iter().filter(|_| case.summary.ebpf).flat_map(|rule| rule(case));
-    of_waits.chain(OF_JVMS.iter().filter_map(|rule| rule(case))).chain(of_pools).collect()
+    of_waits
+        .chain(OF_JVMS.iter().filter_map(|rule| rule(case)))
+        .chain(leak::find(case))
+        .chain(of_pools)
+        .collect()
 }
 
 /// A symptom leaves its name in its cause's evidence, and what it has lost in that one's weight.

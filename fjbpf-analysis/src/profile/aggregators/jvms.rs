@@ -9,6 +9,7 @@ use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
 
 use super::gc::{self, Pause, Phases};
+use super::memory::MemoryTotals;
 use super::recompiling::Mark;
 use crate::profile::catalog::ProcessIndex;
 use crate::profile::observed::{Sampled, jvm_thread_kind};
@@ -25,6 +26,7 @@ pub struct Jvms(FxHashMap<ProcessIndex, JvmTotals>);
 pub struct JvmTotals {
     pub collections: u64,
     pub phases: Phases,
+    pub memory: MemoryTotals,
     activities: FxHashMap<(ActivityKind, String), Spent>,
     gauges: Timeline<Levels>,
     /// When they were first and last read.

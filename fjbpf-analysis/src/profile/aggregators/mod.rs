@@ -1,12 +1,15 @@
 //! Adds events up. Each aggregator keeps the running totals of one subject, and knows nothing of the others.
 
 pub mod blocking;
+pub mod calls;
 pub mod executors;
 pub mod gc;
 pub mod groups;
+pub mod held;
 pub mod jvms;
 pub mod laggards;
 pub mod locks;
+pub mod memory;
 pub mod places;
 pub mod pools;
 pub mod quality;
@@ -42,6 +45,8 @@ pub struct Totals {
     pub places: places::Places,
     pub standing: standing::Standing,
     pub laggards: laggards::Laggards,
+    pub held: held::Held,
+    pub timed: calls::TimedCalls,
     /// The number of calls of each method that `--count` names.
     pub calls: FxHashMap<String, u64>,
 }

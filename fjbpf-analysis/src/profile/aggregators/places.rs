@@ -31,6 +31,7 @@ pub struct Places {
     pub stopping: ByStack,
     pub needing_heap: ByStack,
     pub helping: ByStack,
+    pub defining_classes: ByStack,
     /// These two are counts.
     pub spawns: ByStack,
     pub throws: ByStack,
@@ -51,6 +52,9 @@ impl Places {
         }
         if node.is_in_execution && sampled.thread.pool.is_none() {
             *self.helping.entry((index, situation.stack)).or_default() += weight;
+        }
+        if node.is_defining_class {
+            *self.defining_classes.entry((index, situation.stack)).or_default() += weight;
         }
         if sampled.sample.is_contended {
             *self.contended.entry((index, situation.stack)).or_default() += weight;

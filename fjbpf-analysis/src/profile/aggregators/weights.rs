@@ -37,6 +37,10 @@ impl Weights {
         *self.stacks[measure].entry((stack, origin)).or_default() += weight;
     }
 
+    pub fn clear(&mut self, measure: Measure) {
+        (self.stacks[measure], self.over_time[measure]) = Default::default();
+    }
+
     /// A stack comes once for each of its origins.
     pub fn each(&self, measure: Measure) -> impl Iterator<Item = (StackId, Origin, Weight)> {
         let all = self.stacks.parts(measure).flatten();

@@ -2,18 +2,20 @@
 
 mod intervals;
 mod locks;
+mod memory;
 mod sightings;
 mod standstills;
 
 use fjbpf_common::kernel::JvmThreadKind;
 use fjbpf_model::event::{
-    Activity, ActivityKind, Allocation, Context, Event, Executor, HookedTime, Sample, StackId, Steal, WaitsOn,
+    Activity, ActivityKind, Context, Event, Executor, HookedTime, Sample, SlowCall, StackId, Steal, WaitsOn,
 };
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use rustc_hash::FxHashMap;
 use sightings::Sightings;
 
+use super::aggregators::calls::Slow;
 use super::aggregators::executors::ExecutorTotals;
 use super::aggregators::{Totals, gc};
 use super::attribution::Owner;
@@ -120,6 +122,20 @@ impl Intake {
             Event::LockWaiter(waiter) => self.add_lock_waiter(waiter)?,
             Event::RunningHolder(holder) => self.add_running_holder(holder)?,
             Event::Allocation(allocation) => self.add_allocation(&allocation)?,
+            Event::NativeAllocation(allocation) => self.add_native_allocation(&allocation)?,
+            Event::Held(held) => self.replace_held(held)?,
+            Event::SlowCall(call) => self.add_slow_call(call)?,
+            Event::CallTimes(it) => totals.timed.add_times(catalog.resolve_process(it.pid)?, it),
+            Event::Footprint(it) => totals
+                .jvms
+                .of(catalog.resolve_process(it.pid)?)
+                .memory
+                .add_footprint(range.offset(it.time), *it),
+            Event::Collected(it) => totals
+                .jvms
+                .of(catalog.resolve_process(it.pid)?)
+                .memory
+                .add_collection(range.offset(it.time), it),
             Event::Steal(steal) => self.add_steal(&steal)?,
             Event::HookedTime(more) => self.add_hooked_time(&more)?,
             Event::TaskCounts(it) => {
@@ -349,19 +365,22 @@ impl Intake {
         Ok(())
     }
 
-    fn add_allocation(&mut self, allocation: &Allocation) -> Result<(), Loss> {
-        let thread = self.catalog.resolve_thread(allocation.tid)?;
-        let situation = self.catalog.resolve_context(thread, allocation.context)?;
-        let task = self.classifier.attribute(&mut self.catalog, situation, true).owner.task();
-        let origin = self.origin(thread, task.map_or(Owner::Neither, Owner::Task), None);
-        let stack = self.joined(self.submitter(allocation.context)?, situation.stack);
-        if self.keeps(Measure::Alloc, thread, stack, origin, 1) {
-            let weight = Weight { count: allocation.objects, amount: allocation.bytes, cycles: 0 };
-            let time = self.range().offset(allocation.time);
-            self.weigh(Measure::Alloc, (time, time), thread, stack, origin, weight);
-            if let Some(task) = task {
-                add(&mut self.totals.tasks.of(task).allocated, allocation.bytes);
-            }
+    fn add_slow_call(
+        &mut self,
+        SlowCall { time, length, tid, method, virtual_thread }: SlowCall,
+    ) -> Result<(), Loss> {
+        let (thread, range) = (self.catalog.resolve_thread(tid)?, self.range());
+        if self.query.keeps_thread(self.catalog.thread(thread)) {
+            let call = Slow {
+                start: range.offset(time - length),
+                end: range.offset(time),
+                length,
+                thread,
+                method,
+                virtual_thread,
+            };
+            self.note(Traced::SlowCall(call.clone()));
+            self.totals.timed.add_slow(self.catalog.process_of(thread), call);
         }
         Ok(())
     }

@@ -95,6 +95,7 @@ fn row(reading: Reading, process: ProcessIndex) -> Option<Jvm> {
         class_inits: probes.class_inits.then(|| totals.class_inits()),
         park_calls: probes.parks.then_some(parks),
         timeline: totals.timeline(reading.steps),
+        memory: totals.memory.row(reading.steps),
         graph: None,
         bounded_by: None,
         evidence: super::evidence::of(reading, process),

@@ -1,6 +1,7 @@
 //! Turns the aggregators' running totals into the rows of a [`Summary`].
 
 mod allocations;
+mod calls;
 mod evidence;
 mod executors;
 mod groups;
@@ -39,6 +40,7 @@ pub fn outline(
         frequency: session.map(|session| session.frequency),
         lowest_frequency: session.map(|it| (u64::from(it.frequency) / quality.longest_stride.max(1)) as u32),
         start_time: catalog.clock().at(reading.beginning),
+        from: reading.beginning,
         duration_ns: steps.duration,
         step_ns: steps.length,
         measure,
@@ -74,6 +76,11 @@ pub fn outline(
         with_idle: query.with_idle,
         blocking_grain: totals.blocking.grain(),
         allocations: catalog.has(Measure::Alloc).then(|| allocations::allocations(reading)),
+        follows_objects: catalog.has(Measure::Live),
+        native_memory: allocations::native(reading),
+        // Calls are not counted by thread or by stack.
+        traced: (calls::are_timed(reading) && !query.splits_processes()).then(|| calls::methods(reading)),
+        slow_calls: calls::are_timed(reading).then(|| calls::slow(reading)),
         ..Summary::default()
     };
     for term in &query.terms {

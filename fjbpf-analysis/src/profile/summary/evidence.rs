@@ -43,6 +43,8 @@ pub struct Evidence {
     pub needing_heap: Vec<Spot>,
     /// CPU time in fork/join tasks, on threads that are no pool's.
     pub helping: Vec<Spot>,
+    /// CPU time in making classes from their bytes. The detail is the JDK's method that was called.
+    pub defining_classes: Vec<Spot>,
     /// Starts of threads, by their count. The detail is the JDK's method that was called.
     pub spawns: Vec<Spot>,
     /// The sampled CPU time that went on making, starting and ending threads.

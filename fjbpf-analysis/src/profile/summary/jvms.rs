@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use serde::Serialize;
 
-use super::{Evidence, Graph};
+use super::{Evidence, Graph, Memory};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Jvm {
@@ -33,6 +33,7 @@ pub struct Jvm {
     pub class_inits: Option<Vec<ClassInit>>,
     pub park_calls: Option<u64>,
     pub timeline: Option<JvmTimeline>,
+    pub memory: Option<Memory>,
     pub graph: Option<Graph>,
     /// In a line, what most of its work's time goes on. It comes with the findings.
     pub bounded_by: Option<String>,

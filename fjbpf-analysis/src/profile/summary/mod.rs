@@ -2,15 +2,18 @@
 //!
 //! What was not measured is `None`, never zero or empty.
 
+mod calls;
 mod evidence;
 mod graph;
 mod jvms;
 mod locks;
+mod memory;
 mod pools;
 mod threads;
 
 use std::collections::BTreeMap;
 
+pub use calls::*;
 pub use evidence::*;
 use fjbpf_model::loss::Losses;
 use fjbpf_model::time_of_day::TimeOfDay;
@@ -18,6 +21,7 @@ use fjbpf_model::units::{Nanos, Pid};
 pub use graph::*;
 pub use jvms::*;
 pub use locks::{Lock, LockHolder, LockWaiters};
+pub use memory::*;
 pub use pools::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -34,6 +38,9 @@ pub struct Summary {
     pub lowest_frequency: Option<u32>,
     /// When the range that is read began.
     pub start_time: Option<TimeOfDay>,
+    /// The same, from the start of the run.
+    #[serde(skip)]
+    pub from: Nanos,
     pub duration_ns: Nanos,
     /// The length of each step of the timelines.
     pub step_ns: Nanos,
@@ -74,6 +81,13 @@ pub struct Summary {
     #[serde(skip)]
     pub blocking_grain: Option<f64>,
     pub allocations: Option<Allocations>,
+    /// Some JVM was asked which of its sampled objects are alive, whether or not it has had a collection.
+    #[serde(skip)]
+    pub follows_objects: bool,
+    pub native_memory: Option<Vec<NativePlace>>,
+    pub traced: Option<Vec<TracedMethod>>,
+    /// The longest first.
+    pub slow_calls: Option<Vec<SlowCall>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_tree: Option<Vec<Call>>,
     pub findings: Option<Vec<Finding>>,
@@ -269,31 +283,6 @@ impl Task {
     pub fn runs(&self) -> Option<u64> {
         Some(self.count?.saturating_add(self.direct.filter(|_| self.sizes.is_some()).or(self.unforked)?))
     }
-}
-
-/// Estimated from samples.
-#[derive(Clone, Serialize)]
-pub struct Allocations {
-    pub classes: Vec<AllocatedClass>,
-    pub places: Vec<AllocatingPlace>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct AllocatedClass {
-    pub bytes: u64,
-    pub objects: u64,
-    pub class: String,
-}
-
-#[derive(Clone, Serialize)]
-pub struct AllocatingPlace {
-    pub bytes: u64,
-    pub objects: u64,
-    pub pid: Pid,
-    pub class: String,
-    pub task: Option<String>,
-    pub place: Option<String>,
-    pub stack: Vec<String>,
 }
 
 /// A node of the call tree. Its caller is the nearest earlier one of a smaller depth.

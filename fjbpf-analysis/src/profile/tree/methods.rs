@@ -56,7 +56,7 @@ impl Tree<'_> {
                 line,
                 cost: self.measure.cost(own.amount, total),
                 self_cycles: (self.measure == Measure::Cpu).then_some(own.cycles),
-                tiers: tiers.filter(|_| self.measure != Measure::Alloc),
+                tiers: tiers.filter(|_| !self.measure.is_in_bytes()),
                 ..Method::unsampled(stacks.name(method), self.measure)
             })
             .collect();

@@ -71,7 +71,8 @@ impl Collector {
                 scheduler.add_thread_exit(subject, exit, &mut self.capture);
             }
         }
-        for Tracked { subject, vm, .. } in self.processes.by_pid.values_mut() {
+        for Tracked { subject, vm, agent, .. } in self.processes.by_pid.values_mut() {
+            agent.report_slow_calls(subject, &mut self.capture, time);
             subject.origins.settle();
             vm.read_gauges(subject, &mut self.capture, time, false);
         }
@@ -93,16 +94,19 @@ impl Collector {
         if is_late {
             process.subject.read_notes(false, time);
         }
-        let is_wanted =
-            is_current && time >= capture.start && process.subject.is_jvm() && taken.has_user_stack();
-        let Tracked { subject, stacks, vm, .. } = process;
+        let is_wanted = is_current && time >= capture.start && taken.has_user_stack();
+        let Tracked { subject, stacks, vm, agent, native_memory, .. } = process;
         match sample.cause() {
             Cause::Tick(interval) => {
                 let weight = sampler.weigh(sample.cpu, time, interval, taken.size());
                 process.add_sample(taken, weight, is_current, capture);
                 process.scheduler.follow_if_jvm(&process.subject, maps, now());
             }
-            _ if !is_wanted => {}
+            Cause::NativeBlock(block) if is_wanted => {
+                native_memory.add(block, stacks.native_block(subject, taken, block, capture), maps)
+            }
+            Cause::NativeBlock(block) => maps.forget_block(subject.info.pid, block.address),
+            _ if !is_wanted || !subject.is_jvm() => {}
             Cause::Sleep(sleep) => stacks.add_sleep(subject, taken, sleep, capture),
             Cause::Throw { count } => {
                 vm.throws = vm.throws.saturating_add(count);
@@ -110,7 +114,12 @@ impl Collector {
             }
             Cause::Spawn => stacks.add_spawn(subject, taken, capture),
             Cause::Submission(submission) => stacks.add_submission(subject, taken, submission, capture)?,
-            Cause::Allocation(allocation) => stacks.add_allocation(subject, taken, allocation, capture)?,
+            Cause::Allocation(allocation) => {
+                let holding = stacks.add_allocation(subject, taken, allocation, capture)?;
+                if allocation.object != 0 {
+                    agent.live.add(allocation.object, holding);
+                }
+            }
         }
         Ok(())
     }

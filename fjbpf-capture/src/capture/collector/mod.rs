@@ -23,7 +23,7 @@ use processes::Processes;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit};
 
-use super::context::CaptureContext;
+use super::context::{CaptureContext, NativeMemory};
 use super::history::History;
 use super::raw_event::RawEvent;
 use super::tallies::Tallies;
@@ -79,11 +79,17 @@ impl Collector {
             Rlimit { current: usual_limit.maximum, ..usual_limit },
         );
 
-        let flags = [(extra::ALLOCATIONS, "--alloc"), (extra::ORIGINS, "--origins")];
+        let flags = [(extra::LIVE, "--live"), (extra::ALLOCATIONS, "--alloc"), (extra::ORIGINS, "--origins")];
         let stacks_for =
             flags.into_iter().find(|(extra, _)| plan.extras.flags & extra != 0).map(|(_, flag)| flag);
-        let scope = plan.target.scope();
-        let sampling = Sampling { scope, counter: plan.counter, frequency: plan.frequency, stacks_for };
+        let (scope, follows_allocators) = (plan.target.scope(), plan.native_memory);
+        let sampling = Sampling {
+            scope,
+            counter: plan.counter,
+            frequency: plan.frequency,
+            stacks_for,
+            follows_allocators,
+        };
         let (kernel, shortfall) = Kernel::best(sampling, plan.force_ebpf)?;
         let side_band = match plan.target {
             Target::Processes(_) => None,
@@ -102,6 +108,13 @@ impl Collector {
             start_since_boot: 0,
             has_hooked: false,
             has_counted: false,
+            has_timed: false,
+            native_memory: match (plan.native_memory, plan.target.is_system_or_cgroup()) {
+                (false, _) => NativeMemory::Nobody,
+                (true, true) => NativeMemory::Jvms,
+                (true, false) => NativeMemory::Everybody,
+            },
+            allocator_sites: Default::default(),
             status,
             vm_sites: Default::default(),
         };
@@ -328,7 +341,7 @@ impl Collector {
         for process in self.processes.by_pid.values_mut() {
             process.scheduler.follow_if_jvm(&process.subject, &mut self.kernel.maps, time);
             process.vm.report_open_activities(&mut process.subject, &mut self.capture, time, has_lost_events);
-            process.tick(&mut self.capture, time, period.1 - period.0, is_last);
+            process.tick(&mut self.capture, &mut self.kernel.maps, time, period.1 - period.0, is_last);
         }
 
         // An exit goes unseen if it came before the watch began, or if its kernel event was dropped.
@@ -341,7 +354,7 @@ impl Collector {
         }
         let is_gone = |_: &Pid, process: &mut Tracked| process.subject.is_over(time);
         for (pid, process) in self.processes.by_pid.extract_if(is_gone) {
-            process.subject.forget(&mut self.kernel.maps);
+            process.forget(&mut self.kernel.maps);
             // By now the pid may be another target's.
             if Handle::open(pid).is_none_or(|successor| self.named.is_some() || !successor.is_alive()) {
                 self.kernel.maps.forget(pid);
@@ -367,12 +380,15 @@ impl Collector {
         self.invitation = None;
         let end = now();
         self.tick(end, true);
-        if !self.capture.request.extras.globs.is_empty()
-            && self.capture.has_hooked
-            && !self.capture.has_counted
-        {
-            let warning = "no method matched --count; a glob covers the class and the method, as in 'com.acme.**' or 'com.acme.Main.*'";
-            self.capture.warn(warning);
+        let matches = [
+            (extra::CALLS, "--count", self.capture.has_counted),
+            (extra::TIMES, "--trace", self.capture.has_timed),
+        ];
+        for (extra, flag, has_matched) in matches {
+            if self.capture.request.extras.flags & extra != 0 && self.capture.has_hooked && !has_matched {
+                let hint = "a glob covers the class and the method, as in 'com.acme.**' or 'com.acme.Main.*'";
+                self.capture.warn(format!("no method matched {flag}; {hint}"));
+            }
         }
         let processes = self.processes.by_pid.values_mut();
         let checks: Vec<_> = processes

@@ -43,7 +43,7 @@ impl Processes {
         if self.by_pid.get(&pid).is_none_or(|known| known.subject.info.birth < birth)
             && let Some(earlier) = self.add(Subject::seen(who), capture, now)
         {
-            earlier.subject.forget(maps);
+            earlier.forget(maps);
         }
         let process = self.by_pid.get_mut(&pid).filter(|known| known.subject.info.birth == birth)?;
         let is_current = process.follow_exec(who, capture, maps, now);

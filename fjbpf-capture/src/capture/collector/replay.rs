@@ -93,6 +93,7 @@ fn replay_a_large_machine() {
     let target = Target::Processes(vec![Handle::open(pid).unwrap()]);
     // The agent is loaded already. As the attach helper this program finds no test to run, and so succeeds.
     let plan = Plan {
+        native_memory: false,
         target,
         duration: None,
         frequency: HERTZ,

@@ -11,16 +11,18 @@ use fjbpf_common::frameworks::{
 use fjbpf_common::kernel::fault;
 use fjbpf_hotspot::{Holding, UnmountedState};
 use fjbpf_model::event::{
-    Allocation, Begin, Context, Event, Frame, FrameKind, Holder, Lock, LockWaiter, Party, Presence, Process,
-    RunningHolder, Sample, Session, Spawn, StackId, Standstill, State, StateInterval, TaskType, Thread,
-    Throw, VirtualWait,
+    Allocation, Begin, Context, Event, Frame, FrameKind, Held, HeldSum, Holder, Lock, LockWaiter, Party,
+    Presence, Process, RunningHolder, Sample, Session, Spawn, StackId, Standstill, State, StateInterval,
+    TaskType, Thread, Throw, VirtualWait,
 };
 use fjbpf_model::time_of_day::local_offset;
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId, Tid};
 use rustc_hash::FxHashMap;
 use stacks::{Place, Stacks};
 
-use super::raw_event::{JavaStack, RawEvent, RawLock, RawWaiter, Submitter, Trace, Trigger, UnmountedWait};
+use super::raw_event::{
+    JavaStack, RawEvent, RawLock, RawSum, RawWaiter, Submitter, Trace, Trigger, UnmountedWait,
+};
 use crate::kernel::{self, Weight};
 use crate::symbols::Symbols;
 
@@ -102,6 +104,17 @@ impl Encoder {
                     let parties = parties.into_iter().map(with_stack).collect();
                     self.out.push(Event::Standstill(Standstill { time, pid, parties }));
                 }
+                RawEvent::Held(pid, kind, time, sums) => {
+                    let named = |RawSum { thread, trace, what, amount }| {
+                        Some(HeldSum {
+                            tid: thread.tid,
+                            context: self.context(thread.tid, &trace, Some(&what))?,
+                            amount,
+                        })
+                    };
+                    let sums = sums.into_iter().filter_map(named).collect();
+                    self.out.push(Event::Held(Held { time, pid, kind, sums }));
+                }
                 RawEvent::Event(Event::Tick(tick)) => {
                     self.last_tick = tick.time;
                     self.out.push(Event::Tick(tick));
@@ -146,9 +159,10 @@ impl Encoder {
         it.id
     }
 
-    fn traced(&mut self, tid: Tid, trace: &Trace, trigger: Trigger) -> Option<Event> {
+    /// `allocated` becomes the stack's leaf.
+    fn context(&mut self, tid: Tid, trace: &Trace, allocated: Option<&Arc<str>>) -> Option<Context> {
         let mut stack = self.stack(tid, trace);
-        if let Trigger::Allocation { class, .. } = &trigger {
+        if let Some(class) = allocated {
             stack = self
                 .push(stack, Place::Class(class.clone()), |_| vec![Frame::new(&**class, FrameKind::Class)]);
         }
@@ -156,7 +170,15 @@ impl Encoder {
         let [executing, unforked] =
             [&trace.executing, &trace.unforked].map(|it| Some(self.task_type(it.as_ref()?)));
         let origin = trace.origin.as_ref().and_then(|origin| self.submitter(tid, origin.get()?));
-        let context = Context { stack, executing, unforked, origin };
+        Some(Context { stack, executing, unforked, origin })
+    }
+
+    fn traced(&mut self, tid: Tid, trace: &Trace, trigger: Trigger) -> Option<Event> {
+        let allocated = match &trigger {
+            Trigger::Allocation { class: what, .. } | Trigger::NativeAllocation { what, .. } => Some(what),
+            _ => None,
+        };
+        let context @ Context { stack, .. } = self.context(tid, trace, allocated)?;
         Some(match trigger {
             Trigger::Sample {
                 time,
@@ -191,6 +213,9 @@ impl Encoder {
             Trigger::Throw { time, count } => Event::Throw(Throw { time, tid, context, count }),
             Trigger::Allocation { time, bytes, objects, .. } => {
                 Event::Allocation(Allocation { time, tid, context, bytes, objects })
+            }
+            Trigger::NativeAllocation { time, bytes, count, .. } => {
+                Event::NativeAllocation(Allocation { time, tid, context, bytes, objects: count })
             }
         })
     }

@@ -1,5 +1,7 @@
 //! Names what a thread in a long sleep waits for: a file, a peer, or the class of a lock.
 
+use std::sync::Arc;
+
 use fjbpf_hotspot::{HeapError, HotSpot};
 use fjbpf_model::units::Nanos;
 
@@ -16,7 +18,7 @@ const LISTING_SHARE: f64 = 0.0025;
 const LISTING_SAVINGS: Nanos = Nanos::millis(50);
 
 pub struct Finder {
-    process: Handle,
+    process: Arc<Handle>,
     peers: Peers,
     /// When `peers` was read.
     listed_at: Nanos,
@@ -32,7 +34,7 @@ pub struct Listing {
 }
 
 impl Finder {
-    pub fn new(process: Handle) -> Self {
+    pub fn new(process: Arc<Handle>) -> Self {
         Self { process, peers: Peers::default(), listed_at: Nanos(0) }
     }
 

@@ -1,5 +1,5 @@
 //! Runs the thread that reads every JVM's heap: for its threads' names, its pools and executors, its virtual threads' waits,
-//! its locks' holders, what its long sleeps are on, and who waits for whom.
+//! its locks' holders, what its long sleeps are on, who waits for whom, and where its memory is.
 //!
 //! A reading can take longer than the collector may be kept waiting. All JVMs share one budget of CPU time, so with
 //! more to read, each is read less often.
@@ -7,6 +7,7 @@
 mod awaited;
 mod budget;
 mod executors;
+mod footprint;
 mod locks;
 mod names;
 mod pools;
@@ -24,8 +25,8 @@ use std::time::Duration;
 use awaited::Listing;
 use budget::Budget;
 use fjbpf_common::kernel::{FrozenLayout, References, ThreadOffsets};
-use fjbpf_hotspot::{HeapError, HotSpot, Party, PlatformThread};
-use fjbpf_model::event::{Executor, ExecutorLoad, Queues};
+use fjbpf_hotspot::{HeapError, HotSpot, Party, PlatformThread, Variables};
+use fjbpf_model::event::{Executor, ExecutorLoad, Footprint, Queues};
 use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
 use watched::Watched;
@@ -59,6 +60,8 @@ pub enum Reading {
     Worker(u32, Executor),
     /// The event has no pid yet.
     Load(ExecutorLoad),
+    /// The same.
+    Footprint(Box<Footprint>),
     Wait(UnmountedWait),
     LockWaiter(RawWaiter),
     Standstill(Nanos, Vec<Party<Arc<JavaStack>>>),
@@ -132,7 +135,7 @@ pub struct Watch {
 
 impl HeapReader {
     /// Starts the thread, for the first JVM.
-    pub fn watch(&mut self, jvm: HotSpot, process: Handle) -> io::Result<Watch> {
+    pub fn watch(&mut self, jvm: HotSpot, process: Handle, variables: Variables) -> io::Result<Watch> {
         let orders = match &self.orders {
             Some(orders) => orders.clone(),
             None => {
@@ -142,7 +145,7 @@ impl HeapReader {
             }
         };
         let (id, (out, readings)): (_, (SyncSender<_>, _)) = (unique_id(), mpsc::sync_channel(QUEUE));
-        let _ = orders.send(Order::Watch(id, Box::new(Watched::new(jvm, process, out, now()))));
+        let _ = orders.send(Order::Watch(id, Box::new(Watched::new(jvm, process, variables, out, now()))));
         Ok(Watch { id, orders, readings })
     }
 

@@ -1,14 +1,16 @@
 //! Decides when each job is done for one JVM, and what follows when it fails.
 
+use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_hotspot::{HeapError, HotSpot};
+use fjbpf_hotspot::{HeapError, HotSpot, Variables};
 use fjbpf_model::units::{Nanos, unique_id};
 
 use super::awaited::{Finder, Listing};
 use super::budget::{Budget, RecentCosts};
 use super::executors::Executors;
+use super::footprint::Footprints;
 use super::locks::Locks;
 use super::names::Names;
 use super::pools::Pools;
@@ -42,9 +44,11 @@ pub enum Job {
     Standstill,
     Locks,
     Waits,
+    Footprint,
 }
 
-const JOBS: [Job; 6] = [Job::Names, Job::Pools, Job::Executors, Job::Standstill, Job::Locks, Job::Waits];
+const JOBS: [Job; 7] =
+    [Job::Names, Job::Pools, Job::Executors, Job::Standstill, Job::Locks, Job::Waits, Job::Footprint];
 
 /// The earliest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,6 +69,7 @@ struct Progress {
 
 pub struct Watched {
     jvm: HotSpot,
+    footprints: Footprints,
     out: SyncSender<Reading>,
     names: Names,
     pools: Pools,
@@ -83,10 +88,17 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn new(jvm: HotSpot, process: Handle, out: SyncSender<Reading>, now: Nanos) -> Self {
+    pub fn new(
+        jvm: HotSpot,
+        process: Handle,
+        variables: Variables,
+        out: SyncSender<Reading>,
+        now: Nanos,
+    ) -> Self {
         let mut random = fastrand::Rng::with_seed(now.0 ^ unique_id());
         let (names, pools, progress, jitter, costs) = Default::default();
         let clock_offset = clock_offsets(&process.read("timens_offsets").unwrap_or_default())[0];
+        let process = Arc::new(process);
         Self {
             executors: Executors::new(clock_offset),
             jvm,
@@ -98,7 +110,8 @@ impl Watched {
             locks: Locks::new(random.u64(..)),
             has_sent_references: false,
             waits: Waits::new(random.u64(..), now),
-            finder: Finder::new(process),
+            finder: Finder::new(process.clone()),
+            footprints: Footprints::new(process, variables),
             progress,
             random,
             jitter,
@@ -110,7 +123,7 @@ impl Watched {
     fn is_wanted(&self, job: Job) -> bool {
         !self.progress[job as usize].is_given_up
             && match job {
-                Job::Names => true,
+                Job::Names | Job::Footprint => true,
                 Job::Pools => self.names.has_workers(),
                 Job::Executors => !self.executors.is_empty(),
                 Job::Standstill => self.standstill.has_work() || self.may_have_virtual_sleepers(),
@@ -141,7 +154,9 @@ impl Watched {
                     (budget.ample_at() + self.jitter).min(budget.open_at().max(due + self.patience))
                 }
                 Job::Standstill if self.standstill.is_urgent() => due,
-                Job::Names | Job::Pools | Job::Executors | Job::Standstill => budget.open_at(),
+                Job::Names | Job::Pools | Job::Executors | Job::Standstill | Job::Footprint => {
+                    budget.open_at()
+                }
             };
             Turn { at: due.max(allowed), due, job }
         };
@@ -180,7 +195,7 @@ impl Watched {
     }
 
     pub fn read_samples(&mut self, is_last: bool) {
-        self.read_each(&[Job::Locks, Job::Waits], is_last);
+        self.read_each(&[Job::Locks, Job::Waits, Job::Footprint], is_last);
     }
 
     fn read_each(&mut self, jobs: &[Job], is_last: bool) -> bool {
@@ -237,6 +252,7 @@ impl Watched {
                     .read(&self.jvm, time, is_last, &mut readings)
                     .map(|pause| pause.max(least) + jitter)
             }
+            Job::Footprint => Ok(self.footprints.read(&mut self.jvm, time, &mut readings)),
             Job::Standstill => {
                 let with_virtual = self.may_have_virtual_sleepers();
                 self.standstill.read(&mut self.jvm, &self.names, with_virtual, time, &mut readings)
@@ -303,7 +319,8 @@ impl Watched {
             progress.is_given_up = true;
             out.push(Reading::Shortfall(lacking(Lacking::Waits), error));
             if job == Job::Names {
-                self.progress = self.progress.map(|each| Progress { is_given_up: true, ..each });
+                // The footprint needs next to nothing from the heap.
+                self.progress[..Job::Footprint as usize].iter_mut().for_each(|each| each.is_given_up = true);
             }
             return Nanos(0);
         }

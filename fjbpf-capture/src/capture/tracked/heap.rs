@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fjbpf_hotspot::{HeapError, Party, PlatformThread, Presence, ThreadKind};
-use fjbpf_model::event::{self, Event, Executor, ExecutorLoad, PoolTakes, Queues};
+use fjbpf_model::event::{self, Event, Executor, ExecutorLoad, Footprint, PoolTakes, Queues};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
@@ -90,7 +90,11 @@ impl HeapIntake {
         self.has_tried = true;
         let Some(own_handle) = Handle::open_if_born(process.pid, process.birth) else { return };
         let jvm = process.memory().map(|memory| jvm.for_another_thread(Box::new(memory)));
-        match jvm.and_then(|jvm| capture.heap_reader.watch(jvm, own_handle)) {
+        let variables = subject.image.library.as_ref().and_then(|(library, bias)| {
+            let linked = capture.vm_sites.get(&library.id)?.variables.iter();
+            Some(linked.map(|(name, address)| (name.clone(), address.wrapping_add(*bias))).collect())
+        });
+        match jvm.and_then(|jvm| capture.heap_reader.watch(jvm, own_handle, variables.unwrap_or_default())) {
             Ok(watch) => {
                 self.watch = Some(watch);
                 subject.update(capture, |info| {
@@ -140,6 +144,10 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
             // The first reading is made just before the run starts. All that is counted from it belongs to the run.
             let start = load.start.max(capture.start);
             subject.report(capture, [], Event::ExecutorLoad(ExecutorLoad { pid, start, ..load }))
+        }
+        Reading::Footprint(footprint) => {
+            let time = footprint.time.max(capture.start);
+            subject.report(capture, [], Event::Footprint(Box::new(Footprint { pid, time, ..*footprint })))
         }
         // The JDK has virtual threads of its own, which poll sockets. Nobody asks where those are parked.
         Reading::Wait(wait) if wait.stack.frames.is_empty() || wait.stack.has_users_code() => {

@@ -1,10 +1,11 @@
 //! Turns what the kernel and the agent say about one process into raw events.
 //!
-//! A [`Subject`] is what is known of the process. Five readers add to that, each from one source, and know nothing
+//! A [`Subject`] is what is known of the process. Six readers add to that, each from one source, and know nothing
 //! of each other. This file holds the few places where one needs another's result.
 
 mod agent;
 mod heap;
+mod native_memory;
 mod scheduler;
 mod stacks;
 mod subject;
@@ -14,13 +15,14 @@ use agent::AgentReader;
 use fjbpf_common::kernel::{Identity, Sample};
 use fjbpf_model::units::Nanos;
 use heap::HeapIntake;
+use native_memory::NativeMemoryReader;
 use scheduler::SchedulerReader;
 use stacks::StackReader;
 pub use stacks::Taken;
 pub use subject::Subject;
 use vm::VmReader;
 
-use super::context::CaptureContext;
+use super::context::{CaptureContext, NativeMemory};
 use crate::kernel::{Kernel, Maps, Weight};
 
 pub struct Tracked {
@@ -30,12 +32,19 @@ pub struct Tracked {
     pub agent: AgentReader,
     pub vm: VmReader,
     pub heap: HeapIntake,
+    pub native_memory: NativeMemoryReader,
 }
 
 impl Tracked {
     pub fn new(subject: Subject) -> Self {
-        let (stacks, scheduler, agent, vm, heap) = Default::default();
-        Self { subject, stacks, scheduler, agent, vm, heap }
+        let (stacks, scheduler, agent, vm, heap, native_memory) = Default::default();
+        Self { subject, stacks, scheduler, agent, vm, heap, native_memory }
+    }
+
+    /// Clears up what the kernel holds for the process.
+    pub fn forget(mut self, maps: &mut Maps) {
+        self.native_memory.release(&self.subject, maps);
+        self.subject.forget(maps);
     }
 
     /// Returns whether `who` is running the current image, having moved on to it if it is new.
@@ -48,7 +57,8 @@ impl Tracked {
     ) -> bool {
         let execs = self.subject.execs_ahead(who);
         if execs > 0 {
-            (self.vm, self.heap) = Default::default();
+            self.native_memory.release(&self.subject, maps);
+            (self.vm, self.heap, self.native_memory) = Default::default();
             self.subject.start_new_image(who, capture, maps, now);
         }
         execs >= 0
@@ -61,6 +71,12 @@ impl Tracked {
         }
         // A launched JVM waits for the lease to be taken, so its probes go in before that.
         self.vm.start_watching(&mut self.subject, capture, kernel, now);
+        self.vm.place_heap_gauge(&self.subject, &mut kernel.maps);
+        if capture.native_memory == NativeMemory::Everybody
+            || capture.native_memory == NativeMemory::Jvms && self.subject.is_jvm()
+        {
+            self.native_memory.poll(&mut self.subject, capture, kernel, now);
+        }
         self.agent.poll(&mut self.subject, capture, kernel, now);
         self.heap.poll(&mut self.subject, capture, &mut kernel.maps, now);
     }
@@ -75,14 +91,23 @@ impl Tracked {
     ) {
         let Sample { who, .. } = taken.sample;
         self.agent.hooks.note_cpu(who, weight.cpu);
-        let is_probed = |address| self.vm.has_probe_at(address);
+        let is_probed = |address| self.vm.has_probe_at(address) || self.native_memory.has_probe_at(address);
         self.stacks.add_sample(&mut self.subject, taken, weight, is_current, is_probed, capture);
     }
 
     /// Reports all that is summed elsewhere. The scheduler's sums must have been read first.
-    pub fn tick(&mut self, capture: &mut CaptureContext, time: Nanos, period: Nanos, is_last: bool) {
+    pub fn tick(
+        &mut self,
+        capture: &mut CaptureContext,
+        maps: &mut Maps,
+        time: Nanos,
+        period: Nanos,
+        is_last: bool,
+    ) {
         let subject = &mut self.subject;
         self.agent.tick(subject, capture, time, is_last);
+        self.agent.live.tick(subject, capture, self.vm.examined_until(), time, is_last);
+        self.native_memory.tick(subject, capture, maps, time, is_last);
         let parks = self.scheduler.tick(subject, capture, time);
         self.vm.tick(subject, capture, time, parks, period);
         self.heap.tick(subject);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fjbpf_common::arch::{REGISTER_PC, REGISTER_SP};
 use fjbpf_common::frameworks::Meaning;
-use fjbpf_common::kernel::{Allocation, Identity, Sample, Schedule, Site, Sleep, Submission};
+use fjbpf_common::kernel::{Allocation, Identity, NativeBlock, Sample, Schedule, Site, Sleep, Submission};
 use fjbpf_hotspot::{Chunks, Method};
 use fjbpf_model::event::Process;
 use fjbpf_model::loss::Loss;
@@ -14,6 +14,7 @@ use fjbpf_unwind::{Cursor, Gap, RawFrame, Registers, StackCopy};
 use super::Subject;
 use crate::arch::TRAP_LEN;
 use crate::capture::context::CaptureContext;
+use crate::capture::holdings::Holding;
 use crate::capture::image::Image;
 use crate::capture::lock_watches::{SampledThread, WatchedLock};
 use crate::capture::long_sleeps;
@@ -186,22 +187,47 @@ impl StackReader {
         taken: Taken,
         allocation: Allocation,
         capture: &mut CaptureContext,
-    ) -> Result<(), Loss> {
+    ) -> Result<Holding, Loss> {
         let (tid, trace) = java_trace(subject, taken, capture)?;
-        let Allocation { class_name, class_name_len, bytes, objects } = allocation;
+        let Allocation { class_name, class_name_len, bytes, objects, .. } = allocation;
         let class = subject
             .image
             .jvm
             .as_ref()
-            .and_then(|jvm| jvm.bytes(class_name, class_name_len.min(MAX_CLASS_NAME)));
-        let class = String::from_utf8_lossy(class.as_deref().unwrap_or(b"[unknown]")).into();
+            .and_then(|jvm| jvm.bytes(class_name, u64::from(class_name_len).min(MAX_CLASS_NAME)));
+        let what: Arc<str> = String::from_utf8_lossy(class.as_deref().unwrap_or(b"[unknown]")).into();
+        let (born, trace) = (taken.time(), Arc::new(trace));
         subject.report_traced(
             capture,
             tid,
-            Arc::new(trace),
-            Trigger::Allocation { time: taken.time(), class, bytes, objects },
+            trace.clone(),
+            Trigger::Allocation { time: born, class: what.clone(), bytes, objects },
         );
-        Ok(())
+        let thread = subject.threads.see(&taken.sample.who, born).thread.clone();
+        Ok(Holding { thread, trace, what, born, bytes: bytes as f64, count: objects as f64 })
+    }
+
+    /// An allocator is about to return this block.
+    pub fn native_block(
+        &self,
+        subject: &mut Subject,
+        taken: Taken,
+        block: NativeBlock,
+        capture: &mut CaptureContext,
+    ) -> Holding {
+        let (sample, born) = (taken.sample, taken.time());
+        let thread = subject.threads.see(&sample.who, born).thread.clone();
+        let mut user = unwind(subject, taken.registers(), taken.stack(), None, capture, born);
+        // Which of its functions the allocator returns from is its own affair.
+        if matches!(user.frames.first(), Some(RawFrame::Native { .. })) {
+            user.frames.remove(0);
+        }
+        let origin = subject.origins.get(sample.origin);
+        let trace =
+            Arc::new(Trace { origin, ..trace(subject, thread.tid, user, sample.task_types, capture, born) });
+        let (what, bytes) =
+            (if block.is_mapping == 0 { "malloc" } else { "mmap" }.into(), block.bytes as f64);
+        Holding { thread, trace, what, born, bytes, count: bytes / block.size.max(1) as f64 }
     }
 
     /// Reads a sleeping thread's stack from outside. It is kept only if the thread `sleeps_on` afterwards.

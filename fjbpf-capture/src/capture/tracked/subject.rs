@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use fjbpf_common::kernel::Identity;
-use fjbpf_model::event::{Event, Process, TaskType, Thread};
+use fjbpf_model::event::{Event, HeldKind, Process, TaskType, Thread};
 use fjbpf_model::units::{Birth, Nanos, Pid, TaskTypeId, Tid};
+use rustc_hash::FxHashMap;
 
 use crate::capture::attachment::Attachment;
 use crate::capture::carriers::Carriers;
@@ -13,7 +14,7 @@ use crate::capture::image::Image;
 use crate::capture::lock_watches::Watches;
 use crate::capture::long_sleeps::LongSleeps;
 use crate::capture::origins::Origins;
-use crate::capture::raw_event::{RawEvent, Trace, Trigger};
+use crate::capture::raw_event::{RawEvent, RawSum, Trace, Trigger};
 use crate::capture::sleepers::Sleepers;
 use crate::capture::threads::{self, Threads};
 use crate::kernel::{self, Maps};
@@ -188,6 +189,7 @@ impl Subject {
         self.locks.release(self.info.pid, maps);
         if self.info.jvm_version.is_some() {
             maps.set_references(self.info.pid, None);
+            maps.set_heap_gauge(self.info.pid, None);
         }
     }
 
@@ -233,6 +235,14 @@ impl Subject {
     ) {
         self.declare(capture, threads);
         capture.raw_events.push(RawEvent::Event(event));
+    }
+
+    pub fn report_held(&self, capture: &mut CaptureContext, kind: HeldKind, time: Nanos, sums: Vec<RawSum>) {
+        // A thread may have got its name since it allocated.
+        let latest = |it: &RawSum| self.threads.latest(&it.thread);
+        let threads: FxHashMap<_, _> = sums.iter().map(|it| (it.thread.tid, latest(it))).collect();
+        self.declare(capture, threads.into_values());
+        capture.raw_events.push(RawEvent::Held(self.info.pid, kind, time, sums));
     }
 
     pub fn declare_type(&mut self, capture: &mut CaptureContext, id: u32) -> Option<TaskTypeId> {

@@ -10,7 +10,7 @@ use super::Subject;
 use crate::capture::context::CaptureContext;
 use crate::capture::vm_sites::VmSites;
 use crate::capture::vm_watch::VmWatch;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Maps};
 
 const VM_THREAD: &str = "VM Thread";
 
@@ -49,6 +49,17 @@ impl VmReader {
         }
     }
 
+    pub fn place_heap_gauge(&mut self, subject: &Subject, maps: &mut Maps) {
+        if let Some((watch, jvm)) = self.watch.as_mut().zip(subject.image.jvm.as_ref()) {
+            watch.place_heap_gauge(jvm, maps);
+        }
+    }
+
+    /// See [`Collections::examined_until`](crate::capture::collections::Collections::examined_until).
+    pub fn examined_until(&self) -> Nanos {
+        self.watch.as_ref().map_or(Nanos(0), |watch| watch.collections.examined_until)
+    }
+
     pub fn has_probe_at(&self, address: u64) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.has_probe_at(address))
     }
@@ -62,9 +73,8 @@ impl VmReader {
         probe: (u32, Payload),
         capture: &mut CaptureContext,
     ) {
-        if let Some((watch, jvm)) = self.watch.as_mut().zip(subject.image.jvm.as_mut())
-            && let Some(event) = watch.take_probe(probe.0, probe.1, Tid(who.tid), time, jvm)
-        {
+        let Some((watch, jvm)) = self.watch.as_mut().zip(subject.image.jvm.as_mut()) else { return };
+        for event in watch.take_probe(probe.0, probe.1, Tid(who.tid), time, jvm) {
             let thread = subject.threads.see(who, time).thread.clone();
             subject.report(capture, [thread], event);
         }

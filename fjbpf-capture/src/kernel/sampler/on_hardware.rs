@@ -24,8 +24,13 @@ fn watching_self() -> (Kernel, u32) {
     let (cpu, mut only) = (sched_getcpu(), CpuSet::new());
     only.set(cpu);
     sched_setaffinity(None, &only).unwrap();
-    let sampling =
-        Sampling { scope: Scope::Listed, counter: Some(Counter::CpuClock), frequency: 499, stacks_for: None };
+    let sampling = Sampling {
+        scope: Scope::Listed,
+        counter: Some(Counter::CpuClock),
+        frequency: 499,
+        stacks_for: None,
+        follows_allocators: false,
+    };
     let mut kernel = Kernel::load(&sampling).unwrap();
     kernel.maps.watch(Pid(std::process::id()), Interest::SAMPLE, now()).unwrap();
     (kernel, cpu as u32)

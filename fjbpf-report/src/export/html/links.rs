@@ -7,7 +7,7 @@ use fjbpf_model::text::without_numbers;
 use serde_json::{Value, json};
 
 use crate::report::sections::Section;
-use crate::report::table::{About, Cell, Row};
+use crate::report::table::{About, Call, Cell, Row};
 use crate::report::tables::graph::subject;
 use crate::report::tables::{at_place, locks};
 
@@ -46,25 +46,24 @@ fn to(about: &About, summary: &Summary) -> Value {
         About::Threads(pid, ThreadSet::Executor(it)) => {
             json!({"pid": pid, "executor": it.name, "measure": measure})
         }
+        About::Place(it) => json!({"pid": it.pid, "frame": it.frame, "task": it.task, "measure": it.measure}),
+        About::Call(Call { pid, tid, thread, method, range: (from, to) }) => {
+            // The page has a group's threads together, so the method tells this call's stacks from most others.
+            let (group, [from, to]) =
+                (tid.map(|_| without_numbers(thread)), [from, to].map(|it| it.seconds()));
+            json!({"pid": pid, "group": group, "frame": method, "from": from, "to": to, "measure": measure, "idle": 1})
+        }
         About::Lock(lock) => json!({"pid": lock.pid, "frame": lock.place, "measure": Measure::OffCpu}),
     }
 }
 
 /// What a row leads to, and whatever more the page shows of it than its cells.
-pub fn of_row(section: Section, index: usize, row: &Row, summary: &Summary) -> Value {
+pub fn of_row(section: Section, row: &Row, summary: &Summary) -> Value {
     let mut more = json!({"link": to(&row.about, summary)});
-    let allocations = summary.allocations.as_ref();
     match (section, &row.about) {
         (Section::Calls, _) => more["link"] = json!({"frame": row.name}),
         (Section::AllocatedClasses, _) => {
             more["link"] = json!({"frame": row.name, "measure": Measure::Alloc})
-        }
-        (Section::AllocatingPlaces, _) => {
-            let link = allocations.and_then(|all| all.places.get(index)).map(|it| {
-                let frame = it.place.as_ref().unwrap_or(&it.class);
-                json!({"pid": it.pid, "frame": frame, "task": it.task, "measure": Measure::Alloc})
-            });
-            more["link"] = json!(link);
         }
         (Section::LongestWaits, _) => {
             let mut waits = summary.longest_waits.iter().flatten();

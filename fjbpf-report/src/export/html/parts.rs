@@ -21,7 +21,7 @@ const MAX_ROWS: usize = 5000;
 const MAX_WORKERS: usize = 256;
 
 /// Each with its name on the page, and what it weighs.
-const MEASURES: [(Measure, &str, &str); 4] = [
+const MEASURES: [(Measure, &str, &str); 6] = [
     (Measure::Cpu, "CPU", "CPU time, estimated from samples."),
     (Measure::OffCpu, "Blocked", "Time blocked. That of virtual threads is estimated from samples."),
     (
@@ -30,6 +30,16 @@ const MEASURES: [(Measure, &str, &str); 4] = [
         "Wall-clock time: running, which is estimated from samples, runnable and asleep.",
     ),
     (Measure::Alloc, "Allocation", "Bytes allocated, estimated from samples."),
+    (
+        Measure::Live,
+        "Alive",
+        "Bytes that outlived the last collection, by when they were allocated, estimated from samples.",
+    ),
+    (
+        Measure::NativeMemory,
+        "Native",
+        "Bytes from malloc and mmap that are not freed, by when they were allocated, estimated from samples.",
+    ),
 ];
 
 const NO_POOL: &str =
@@ -174,7 +184,7 @@ fn table_data(table: &Table, section: Section, caption: Option<&str>, summary: &
     };
     let row = |index: usize| {
         let row = &table.rows[index];
-        let mut data = links::of_row(section, index, row, summary);
+        let mut data = links::of_row(section, row, summary);
         data["name"] = json!(row.name);
         data["cells"] = row.cells.iter().map(cell).collect();
         data

@@ -50,8 +50,15 @@ impl Follower for Recording<'_> {
                     self.chunks.add(Type::ExecutionSample, time, fields.map(Number));
                 }
             }
-            Traced::Stack { measure: Measure::Alloc, time, thread, stack, weight, .. } => {
-                self.add_allocation(profile, time, thread, stack, weight);
+            Traced::Stack { measure, time, thread, stack, weight, .. } if measure.is_in_bytes() => {
+                self.add_allocation(profile, (measure, time), thread, stack, weight);
+            }
+            Traced::SlowCall(call) => {
+                let (method, name) = (printable(&call.method), call.virtual_thread.as_deref().map(printable));
+                let thread = Number(self.chunks.constants.thread(call.thread));
+                let fields =
+                    [Number((call.end - call.start).0), thread, Text(Some(&method)), Text(name.as_deref())];
+                self.chunks.add(Type::SlowCall, call.start, fields);
             }
             Traced::Wait(wait) => match self.waits.get_mut(&wait.thread) {
                 _ if wait.aggregated.is_some() => self.add_wait(profile, &wait),
@@ -90,7 +97,7 @@ impl<'a> Recording<'a> {
     fn add_allocation(
         &mut self,
         profile: &Profile,
-        time: Nanos,
+        (measure, time): (Measure, Nanos),
         thread: ThreadIndex,
         stack: StackId,
         weight: Weight,
@@ -98,7 +105,12 @@ impl<'a> Recording<'a> {
         let (leaf, constants) = (profile.stacks().node(stack).stack, &mut self.chunks.constants);
         let class = constants.class(&profile.stacks().frame(leaf.frame).name);
         let fields = [constants.thread(thread), constants.stack(profile, leaf.callers), class, weight.amount];
-        self.chunks.add(Type::AllocationSample, time, fields.map(Number));
+        let event = match measure {
+            Measure::Live => Type::Alive,
+            Measure::NativeMemory => Type::Unfreed,
+            _ => Type::AllocationSample,
+        };
+        self.chunks.add(event, time, fields.map(Number));
     }
 
     fn add_wait(&mut self, profile: &Profile, wait: &TracedWait) {

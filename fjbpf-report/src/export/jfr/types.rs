@@ -35,6 +35,9 @@ pub enum Type {
     ActiveSetting,
     OtherWait,
     VirtualWait,
+    SlowCall,
+    Alive,
+    Unfreed,
 }
 
 pub struct Declaration {
@@ -80,6 +83,12 @@ const SYMBOL: Field = Field("name", "Name", Symbol, Key);
 const MODIFIERS: Field = Field("modifiers", "Access Modifiers", Int, Inline);
 const VALUE: Field = Field("value", "", Text, Inline);
 const KIND: Field = Field("kind", "Kind", Text, Inline);
+#[rustfmt::skip]
+const ALLOCATED: &[Field] = &[
+    START, THREAD, STACK,
+    Field("objectClass", "Object Class", Class, Key),
+    Field("weight", "Sample Weight", Long, Unit(DataAmount, "BYTES")),
+];
 const APPLICATION: &[&str] = &["Java Application"];
 const JVM: &str = "Java Virtual Machine";
 
@@ -157,11 +166,7 @@ pub const TYPES: &[Declaration] = &[
         Field("notifier", "Notifier Thread", Thread, Key),
     ]),
     declare(ThreadSleep, "jdk.ThreadSleep", Event("Java Thread Sleep", APPLICATION), &[START, DURATION, THREAD, STACK]),
-    declare(AllocationSample, "jdk.ObjectAllocationSample", Event("Object Allocation Sample", APPLICATION), &[
-        START, THREAD, STACK,
-        Field("objectClass", "Object Class", Class, Key),
-        Field("weight", "Sample Weight", Long, Unit(DataAmount, "BYTES")),
-    ]),
+    declare(AllocationSample, "jdk.ObjectAllocationSample", Event("Object Allocation Sample", APPLICATION), ALLOCATED),
     declare(GcPause, "jdk.GCPhasePause", Event("GC Phase Pause", &[JVM, "GC", "Phases"]), &[
         START, DURATION, THREAD,
         Field("gcId", "GC Identifier", Int, Inline),
@@ -191,4 +196,11 @@ pub const TYPES: &[Declaration] = &[
         START, DURATION, THREAD, STACK, KIND,
         Field("waited", "Estimated Time of All Threads", Long, Unit(Timespan, "NANOSECONDS")),
     ]),
+    declare(SlowCall, "fjbpf.SlowCall", Event("Slow Call", &["fjbpf"]), &[
+        START, DURATION, THREAD,
+        Field("method", "Method", Text, Inline),
+        Field("virtualThread", "Virtual Thread", Text, Inline),
+    ]),
+    declare(Alive, "fjbpf.LiveObjects", Event("Objects Still Alive", &["fjbpf"]), ALLOCATED),
+    declare(Unfreed, "fjbpf.UnfreedMemory", Event("Unfreed Native Memory", &["fjbpf"]), ALLOCATED),
 ];

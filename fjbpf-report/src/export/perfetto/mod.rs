@@ -9,7 +9,7 @@ use std::collections::btree_map::Entry;
 use std::io::{self, Write};
 
 use fjbpf_analysis::profile::summary::Summary;
-use fjbpf_analysis::profile::trace::Traced;
+use fjbpf_analysis::profile::trace::{Slow, Traced};
 use fjbpf_analysis::profile::{Measure, Profile, Query, TaskIndex, ThreadIndex, WorkerState};
 use fjbpf_model::units::{Nanos, Pid, Tid};
 use lane::{Lane, Slice};
@@ -21,6 +21,8 @@ use crate::report::headline;
 pub struct Timeline<'a> {
     out: Packets<'a>,
     workers: BTreeMap<(Pid, Tid), Worker>,
+    /// The tracks of slow calls, by the platform thread or the virtual one.
+    calls: BTreeMap<(Pid, Result<Tid, String>), Track>,
     arrows: u64,
 }
 
@@ -117,6 +119,7 @@ impl Follower for Timeline<'_> {
                 };
                 self.add(profile, thread, lane, Slice { start, end, worker_state, task, site, time })
             }
+            Traced::SlowCall(call) => self.slow_call(profile, &call),
             Traced::Steal { time, thief, victim, cpu, task } => {
                 self.steal(profile, time, [victim, thief], cpu, task)
             }
@@ -148,7 +151,7 @@ impl<'a> Timeline<'a> {
                 }
             }
         }
-        Ok(Self { out, workers, arrows: 0 })
+        Ok(Self { out, workers, calls: BTreeMap::new(), arrows: 0 })
     }
 
     fn worker(&mut self, profile: &Profile, thread: ThreadIndex) -> Option<&mut Worker> {
@@ -171,6 +174,19 @@ impl<'a> Timeline<'a> {
         };
         worker.lanes.push((lane, track, slice));
         Ok(())
+    }
+
+    fn slow_call(&mut self, profile: &Profile, call: &Slow) -> io::Result<()> {
+        let (pid, tid) = key(profile, call.thread);
+        let parent =
+            self.workers.get(&(pid, tid)).map(|it| it.track).filter(|_| call.virtual_thread.is_none());
+        let track = match self.calls.entry((pid, call.virtual_thread.clone().map_or(Ok(tid), Err))) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                *place.insert(self.out.track(parent, call.virtual_thread.as_deref().unwrap_or("slow calls"))?)
+            }
+        };
+        self.out.slice(track, (call.start, call.end), &call.method, &[])
     }
 
     fn steal(

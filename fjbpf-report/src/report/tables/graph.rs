@@ -1,12 +1,13 @@
 //! Makes the tables of the task graph, and the findings.
 
+use fjbpf_analysis::profile::Measure;
 use fjbpf_analysis::profile::summary::{Finding, Graph, Jvm, Sizes, Speedup, Summary, WhatIf};
 use fjbpf_model::text::{count, duration, printable, some_of};
 use fjbpf_model::units::Nanos;
 
 use super::SPARKLINE;
 use crate::report::strip::sparkline;
-use crate::report::table::{About, Cell, Row, SPARK, Table};
+use crate::report::table::{About, Cell, Place, Row, SPARK, Table};
 
 const STUCK_AFTER: Nanos = Nanos::millis(2500);
 const NEEDS_EXACT: &str = "These are measured only with --exact, and from the start of the run.";
@@ -16,7 +17,11 @@ fn graphs(summary: &Summary) -> impl Iterator<Item = (fjbpf_model::units::Pid, &
 }
 
 /// The task type or the pool that a finding is about, or else its process.
-pub fn subject(summary: &Summary, Finding { pid, subject, .. }: &Finding) -> About {
+pub fn subject(summary: &Summary, Finding { pid, subject, kind, place, .. }: &Finding) -> About {
+    if let Some(frame) = place.clone().filter(|_| *kind == "leak") {
+        let measure = if subject == "heap" { Measure::Live } else { Measure::NativeMemory };
+        return About::Place(Place { pid: *pid, task: None, frame, measure });
+    }
     let task = summary.tasks.iter().find(|it| it.pid == *pid && it.name == *subject);
     let pool = summary.pools.iter().find(|it| it.pid == *pid && it.name == *subject);
     let about = task.map(|it| About::Task(*pid, it.name.clone())).or(pool.map(|it| About::Pool(*pid, it.id)));

@@ -7,7 +7,7 @@ use fjbpf_analysis::profile::summary::{GcPhase, Jvm, Safepoints, Summary, Timed}
 use fjbpf_model::text::{bytes, count, duration, printable};
 use fjbpf_model::units::Nanos;
 
-use super::{SPARKLINE, at_place};
+use super::{SPARKLINE, at_place, memory};
 use crate::report::strip::sparkline;
 use crate::report::table::{About, Cell, Row, Table};
 
@@ -63,20 +63,30 @@ fn describe(summary: &Summary, jvm: &Jvm) -> Vec<String> {
         format!("  stops     safepoints {}", or_dash(safepoints)),
     ];
     lines.extend(recompiling(jvm).map(|what| format!("  JIT       {what}")));
-    let Some(timeline) = &jvm.timeline else { return lines };
+    let (timeline, resident) =
+        (jvm.timeline.as_ref(), jvm.memory.as_ref().map(|it| memory::held(&it.timeline.resident_bytes)));
+    let limit =
+        jvm.memory.as_ref().and_then(|it| it.limit_bytes).map(|limit| format!(", limit {}", bytes(limit)));
     let series = [
-        ("heap", &timeline.heap_used_bytes, bytes as fn(u64) -> String),
-        ("threads", &timeline.threads, count),
-        ("classes", &timeline.classes, count),
+        ("resident", resident.as_ref(), bytes as fn(u64) -> String, limit),
+        ("heap", timeline.map(|it| &it.heap_used_bytes), bytes, None),
+        ("threads", timeline.map(|it| &it.threads), count, None),
+        ("classes", timeline.map(|it| &it.classes), count, None),
     ];
-    for (what, values, show) in series {
+    for (what, values, show, limit) in series {
+        let Some(values) = values else { continue };
         let read = || values.iter().flatten().copied();
         if let Some((last, most)) = read().next_back().zip(read().max()) {
             let line = sparkline(
                 &values.iter().map(|value| value.map(|it| it as f64)).collect::<Vec<_>>(),
                 SPARKLINE,
             );
-            lines.push(format!("  {what:<10}{line}  last {}, most {}", show(last), show(most)));
+            lines.push(format!(
+                "  {what:<10}{line}  last {}, most {}{}",
+                show(last),
+                show(most),
+                limit.unwrap_or_default()
+            ));
         }
     }
     lines
@@ -149,7 +159,7 @@ pub fn of_the_busiest(summary: &Summary, described: usize) -> Table {
 }
 
 /// Names a row by its JVM too, where there are several.
-fn of_jvm(summary: &Summary, jvm: &Jvm, name: &str) -> String {
+pub(super) fn of_jvm(summary: &Summary, jvm: &Jvm, name: &str) -> String {
     if summary.jvms.len() > 1 { format!("{name} (pid {})", jvm.pid) } else { name.into() }
 }
 

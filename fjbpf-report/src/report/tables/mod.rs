@@ -1,9 +1,11 @@
 //! Makes each section's table from a summary. `sections` lists them.
 
+pub mod calls;
 pub mod graph;
 pub mod jvm;
 pub mod locks;
 pub mod losses;
+pub mod memory;
 pub mod pools;
 pub mod processes;
 pub mod stacks;

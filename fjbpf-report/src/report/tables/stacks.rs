@@ -4,7 +4,8 @@ use fjbpf_analysis::profile::Measure;
 use fjbpf_analysis::profile::summary::{Call, Method, Selection, Summary};
 use fjbpf_model::units::Nanos;
 
-use super::{at_place, cycles_heading};
+use super::cycles_heading;
+use super::memory::allocating_row;
 use crate::report::table::{About, Cell, Row, Table};
 
 /// Deeper calls are numbered rather than indented further.
@@ -12,7 +13,7 @@ const MAX_INDENT: usize = 24;
 const RECURSIVE: &str = "[recursive]";
 
 pub fn amount(measure: Measure, amount: u64) -> Cell {
-    if measure == Measure::Alloc { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
+    if measure.is_in_bytes() { Cell::Bytes(amount) } else { Cell::Time(Nanos(amount)) }
 }
 
 fn whole(summary: &Summary) -> Nanos {
@@ -51,6 +52,14 @@ pub fn no_stacks(summary: &Summary, measure: Measure) -> &'static str {
         Measure::Wall => blame(summary, "No thread has run or waited, other than for work to do."),
         Measure::Alloc if summary.allocations.is_none() => NO_ALLOCATIONS,
         Measure::Alloc => blame(summary, NO_ALLOCATIONS),
+        Measure::Live if summary.follows_objects => {
+            blame(summary, "No sampled object has outlived a collection. Record for longer.")
+        }
+        Measure::Live => "No object was followed. That takes --live, and JDK 11 or later.",
+        Measure::NativeMemory if summary.native_memory.is_some() => {
+            blame(summary, "No sampled block is unfreed.")
+        }
+        Measure::NativeMemory => "No native memory was sampled. That takes --native-memory.",
     }
 }
 
@@ -78,6 +87,8 @@ pub fn hot_spots(summary: &Summary) -> Table {
         Measure::OffCpu => ("Hot spots, off CPU", ["SELF TIME", "TOTAL TIME"]),
         Measure::Wall => ("Hot spots, wall clock", ["SELF TIME", "TOTAL TIME"]),
         Measure::Alloc => ("Hot spots, allocation", ["EST. SELF", "EST. TOTAL"]),
+        Measure::Live => ("Hot spots, still alive", ["EST. SELF", "EST. TOTAL"]),
+        Measure::NativeMemory => ("Hot spots, native memory", ["EST. SELF", "EST. TOTAL"]),
     };
     let columns: Vec<_> =
         ["SELF", "TOTAL", own].into_iter().chain(is_counted.then_some("CALLS")).chain([last]).collect();
@@ -114,19 +125,17 @@ pub fn allocated_classes(summary: &Summary) -> Table {
     let rows = classes
         .map(|it| Row::new("", &it.class, vec![Cell::Bytes(it.bytes), Cell::Amount(it.objects as f64)]));
     Table::new("Allocation by class", "CLASS", &["EST. BYTES", "EST. OBJECTS"], rows)
+        .sorted()
         .or_say(no_stacks(summary, Measure::Alloc))
 }
 
 pub fn allocating_places(summary: &Summary) -> Table {
-    let rows = summary.allocations.iter().flat_map(|all| &all.places).map(|it| {
-        let name = format!(
-            "{} at {}",
-            it.class,
-            at_place(&it.place, &it.stack[..it.stack.len() - 1], it.task.as_ref())
-        );
-        Row::new(it.pid, &name, vec![Cell::Bytes(it.bytes), Cell::Amount(it.objects as f64)])
+    let places = summary.allocations.iter().flat_map(|all| &all.places);
+    let rows = places.map(|it| {
+        allocating_row(it, Measure::Alloc, vec![Cell::Bytes(it.bytes), Cell::Amount(it.objects as f64)])
     });
     Table::new("Allocation by place", "CLASS AT PLACE (TASK)", &["EST. BYTES", "EST. OBJECTS"], rows)
+        .sorted()
         .or_say(no_stacks(summary, Measure::Alloc))
 }
 

@@ -71,6 +71,11 @@ impl Instruction {
         self.pc.wrapping_add(LEN)
     }
 
+    /// Whether the next one is known to start where this seems to end.
+    pub fn is_valid(&self) -> bool {
+        true
+    }
+
     pub fn flow(&self) -> Flow {
         use Opcode::*;
         let target = || {
@@ -98,7 +103,7 @@ impl Instruction {
     }
 }
 
-fn instructions(code: &[u8], start: u64) -> impl Iterator<Item = Instruction> {
+pub fn instructions(code: &[u8], start: u64) -> impl Iterator<Item = Instruction> {
     let decode = move |(index, bytes)| Instruction::decode(start.wrapping_add(index * LEN), bytes);
     (0..).zip(code.as_chunks().0).map(decode)
 }

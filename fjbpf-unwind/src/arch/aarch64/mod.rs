@@ -6,10 +6,12 @@
 mod code;
 mod execute;
 mod registers;
+mod switch;
 
 pub use code::{Code, SIGRETURN, ends_in_call, exits, returns_to, thread_field_put_in_sp};
 use gimli::{AArch64, Register, Vendor};
 pub use registers::Registers;
+pub use switch::switch_result;
 
 use crate::frame::WORD;
 
@@ -23,3 +25,8 @@ pub const VENDOR: Vendor = Vendor::AArch64;
 pub const DWARF_SP: Register = AArch64::SP;
 pub const DWARF_FP: Register = AArch64::X29;
 pub const DWARF_RETURN: Register = AArch64::X30;
+
+/// Where to probe the start of a function. No other place is known to be cheaper than its first instruction.
+pub fn cheap_entry(_code: &[u8], start: u64, _arguments: usize) -> u64 {
+    start
+}

@@ -32,6 +32,10 @@ impl Instruction {
         self.0.next_ip()
     }
 
+    pub fn is_valid(&self) -> bool {
+        !self.0.is_invalid()
+    }
+
     pub fn flow(&self) -> Flow {
         match self.0.flow_control() {
             _ if self.0.mnemonic() == Mnemonic::Syscall => Flow::Next,

@@ -1,12 +1,16 @@
 //! Holds what the unwinder knows of x86-64.
 
 mod code;
+mod entry;
 mod execute;
 mod registers;
+mod switch;
 
 pub use code::{Code, SIGRETURN, ends_in_call, exits, returns_to, thread_field_put_in_sp};
+pub use entry::cheap_entry;
 use gimli::{Register, Vendor, X86_64};
 pub use registers::Registers;
+pub use switch::switch_result;
 
 use crate::frame::WORD;
 

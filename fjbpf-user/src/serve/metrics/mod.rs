@@ -2,6 +2,7 @@
 
 mod bounded;
 mod families;
+mod levels;
 mod values;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use bounded::Bounded;
 use families::*;
 use fjbpf_analysis::profile::summary::{CpuSplit, Executor, Jvm, Pool, Summary, Task, ThreadGroup, Worker};
 use fjbpf_model::units::{Nanos, Pid};
+use levels::Levels;
 use values::{Page, Update, Values, label};
 
 use super::{keeper, otlp, rotation};
@@ -21,6 +23,7 @@ const MOST_TASK_TYPES: usize = 100;
 const MOST_POOLS: usize = 20;
 const MOST_THREAD_GROUPS: usize = 50;
 const MOST_LOCKS: usize = 20;
+const MOST_METHODS: usize = 50;
 /// The class of a lock whose waits no sample has met.
 const UNKNOWN: &str = "(unknown)";
 /// In all, the worst first.
@@ -39,6 +42,7 @@ pub struct Metrics {
     exports: Values,
     recording: Values,
     jvms: Bounded<Who, OfJvm, MOST_JVMS>,
+    levels: Levels,
     /// By JVM, kind and subject.
     findings: BTreeMap<(Who, &'static str, String), f64>,
 }
@@ -53,6 +57,7 @@ struct OfJvm {
     threads: Bounded<String, Values, MOST_THREAD_GROUPS>,
     executors: Bounded<String, Values, MOST_POOLS>,
     locks: Bounded<String, Values, MOST_LOCKS>,
+    methods: Bounded<String, Values, MOST_METHODS>,
 }
 
 fn who(summary: &Summary, pid: Pid) -> Who {
@@ -79,11 +84,19 @@ impl Metrics {
         own.add(FREQUENCY, summary.lowest_frequency);
 
         self.jvms.drop_stale(now);
+        self.levels.forget_ended(summary);
         for jvm in &summary.jvms {
             let series = self.jvms.entry(who(summary, jvm.pid), now);
             let cpu =
                 if summary.ebpf { divide(jvm.cpu.clone(), &mut series.undivided) } else { jvm.cpu.clone() };
             add_jvm(series.own.at(now), jvm, &cpu);
+            self.levels.add(summary, jvm, series.own.at(now));
+            for method in summary.traced.iter().flatten().filter(|it| it.pid == jvm.pid) {
+                let mut values = series.methods.entry(name(&method.method), now).at(now);
+                values.add(CALLS, Some(method.calls));
+                values.add(CALL_TIME, Some(method.total_ns));
+                values.add(SLOW_CALLS, Some(method.slow));
+            }
             for task in summary.tasks.iter().filter(|task| task.pid == jvm.pid) {
                 add_task(series.tasks.entry(name(&task.name), now).at(now), task);
             }
@@ -249,8 +262,9 @@ impl fmt::Display for Metrics {
                 jvm.threads.iter().map(|it| ("threads", it)),
                 jvm.executors.iter().map(|it| ("executor", it)),
             );
-            let locks = jvm.locks.iter().map(|it| ("lock", it));
-            for (kind, (name, values)) in tasks.chain(pools).chain(threads).chain(executors).chain(locks) {
+            let others =
+                jvm.locks.iter().map(|it| ("lock", it)).chain(jvm.methods.iter().map(|it| ("method", it)));
+            for (kind, (name, values)) in tasks.chain(pools).chain(threads).chain(executors).chain(others) {
                 page.add(
                     values,
                     &[process, container, (kind, name.map_or(OTHERS, String::as_str))],

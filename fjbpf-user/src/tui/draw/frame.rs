@@ -112,6 +112,8 @@ pub fn pages(canvas: &mut Canvas, area: Rect, view: &View) {
             Measure::OffCpu => " OFF CPU ",
             Measure::Wall => " WALL ",
             Measure::Alloc => " EST. ALLOCATION ",
+            Measure::Live => " EST. ALIVE ",
+            Measure::NativeMemory => " EST. UNFREED ",
         };
         let showing = view.showing();
         let choices = [

@@ -161,12 +161,13 @@ impl Answerer<'_> {
             let end = self.part.to.unwrap_or(run.whole.profile.whole_duration());
             let from =
                 self.part.last.map_or(Nanos(0), |last| end - last).max(run.whole.profile.range().beginning());
-            let (from, first) = run.tape.seek(from);
+            let (from, first) = run.tape.seek(self.part.call.map_or(from, |(start, _)| start));
             let query = Part { from, ..self.part.clone() }.within(&Query::default());
             (Analysis::new(query), first, run.tape.starting_at(first).unwrap_or_default())
         });
         drop(run);
-        let with_task_log = first == 0 && self.part.last.is_none() && self.part.threads.is_none();
+        let with_task_log =
+            first == 0 && self.part.last.is_none() && self.part.threads.is_none() && self.part.call.is_none();
         for event in pieces.iter().flat_map(|piece| piece.events(with_task_log)) {
             analysis.apply_within(event, LIVE_LIMIT);
         }

@@ -15,6 +15,8 @@ pub struct Part {
     /// Only this much before the end.
     pub last: Option<Nanos>,
     pub threads: Option<Threads>,
+    /// The start and the end of one call. They take the place of all the times above.
+    pub call: Option<(Nanos, Nanos)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +27,8 @@ pub enum Threads {
 
 impl Part {
     fn within(&self, base: &Query) -> Query {
-        let query = Query { from: self.from, to: self.to, ..base.clone() };
+        let (from, to) = self.call.map_or((self.from, self.to), |(from, to)| (from, Some(to)));
+        let query = Query { from, to, ..base.clone() };
         match self.threads.clone() {
             None => query,
             Some(Threads::One(tid)) => Query { threads: vec![tid.to_string()], ..query },

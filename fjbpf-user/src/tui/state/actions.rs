@@ -89,13 +89,22 @@ impl View {
     }
 
     fn turn_measure(&mut self) {
-        let has_allocations = self.summary().is_some_and(|summary| summary.allocations.is_some());
-        self.weigh_by(match self.measure {
-            Measure::Cpu => Measure::OffCpu,
-            Measure::OffCpu => Measure::Wall,
-            Measure::Wall if has_allocations => Measure::Alloc,
-            _ => Measure::Cpu,
-        });
+        let has = |measure: &Measure| match measure {
+            Measure::Alloc => self.summary().is_some_and(|it| it.allocations.is_some()),
+            Measure::Live => self.summary().is_some_and(|it| it.follows_objects),
+            Measure::NativeMemory => self.summary().is_some_and(|it| it.native_memory.is_some()),
+            Measure::Cpu | Measure::OffCpu | Measure::Wall => true,
+        };
+        let turns = [
+            Measure::Cpu,
+            Measure::OffCpu,
+            Measure::Wall,
+            Measure::Alloc,
+            Measure::Live,
+            Measure::NativeMemory,
+        ];
+        let next = turns.into_iter().skip_while(|it| *it != self.measure).skip(1).find(has);
+        self.weigh_by(next.unwrap_or(Measure::Cpu));
     }
 
     fn sort(&mut self, column: Option<usize>, reversed: bool) {
@@ -122,7 +131,8 @@ impl View {
             }
             None => self.browse(action),
         };
-        self.part.threads = self.trail.threads();
+        (self.part.threads, self.part.call) =
+            (self.trail.threads(), self.trail.call().map(|call| call.range));
         if self.is_live && (self.part != before || self.frozen.is_none()) {
             self.part.to = self.frozen;
         }
@@ -188,6 +198,9 @@ impl View {
                 view.with_idle = !view.with_idle;
                 view.page
             }),
+            Action::Time | Action::ShiftTime(_) if self.trail.call().is_some() => {
+                self.message = Some("This is the time of one call. Esc leaves it.".into())
+            }
             Action::Time if self.is_live => self.part.last = self.part.last.xor(Some(LAST)),
             Action::Time => {
                 self.prompt = ask(Question::Range);

@@ -114,7 +114,9 @@ impl View {
     pub fn showing(&self) -> Showing {
         let is_in_runtime = self.trail.terms().iter().any(|term| matches!(term, Term::Runtime(_)));
         let frames = if is_in_runtime { Frames::All } else { self.frames };
-        Showing { measure: self.measure, with_idle: self.with_idle, frames, folds_pool: self.is_folded() }
+        // All that a call waits for is a part of its time.
+        let with_idle = self.with_idle || self.trail.call().is_some();
+        Showing { measure: self.measure, with_idle, frames, folds_pool: self.is_folded() }
     }
 
     fn charted(&self) -> Charted {

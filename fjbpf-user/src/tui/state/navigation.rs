@@ -2,8 +2,8 @@
 
 use fjbpf_analysis::profile::summary::Executor;
 use fjbpf_analysis::profile::{Measure, Pattern, Runtime, Term, ThreadSet};
-use fjbpf_model::text::{printable, without_packages};
-use fjbpf_report::report::table::About;
+use fjbpf_model::text::{duration, printable, without_packages};
+use fjbpf_report::report::table::{About, Place};
 
 use super::View;
 use crate::tui::cursor::Cursor;
@@ -76,10 +76,14 @@ impl View {
             return;
         };
         self.cursor.select(&self.content, row);
-        let was_blocked = self.page.lists_waits();
+        let measure = match &self.content.table.rows[row].about {
+            About::Place(place) => Some(place.measure),
+            About::Call(_) if self.summary().is_some_and(|it| it.blocking.is_some()) => Some(Measure::Wall),
+            _ => self.page.lists_waits().then_some(Measure::OffCpu),
+        };
         self.step(&label, effect, page);
-        if was_blocked {
-            self.weigh_by(Measure::OffCpu);
+        if let Some(measure) = measure {
+            self.weigh_by(measure);
         }
     }
 
@@ -171,6 +175,28 @@ impl View {
                 (self.content.table.rows[row].name.clone(), Effect::Threads(pid, Threads::Set(set)), page)
             }
             About::Lock(name) => (self.content.table.rows[row].name.clone(), Effect::Lock(name), Page::Lock),
+            About::Place(Place { pid, task, frame, .. }) => {
+                let method = frame
+                    .rsplit_once(':')
+                    .filter(|(_, line)| line.parse::<u32>().is_ok())
+                    .map_or(&*frame, |(method, _)| method);
+                let terms = [Term::Processes(vec![pid]), Term::With(vec![Pattern::Exact(method.into())])];
+                let task = task.map(|task| Term::Tasks(vec![Pattern::Exact(task)]));
+                (
+                    without_packages(method).into(),
+                    Effect::Narrow(terms.into_iter().chain(task).collect()),
+                    Page::Tree,
+                )
+            }
+            About::Call(call) => {
+                let label = format!(
+                    "{} for {} on {}",
+                    without_packages(&call.method),
+                    duration(call.range.1 - call.range.0),
+                    call.thread
+                );
+                (label, Effect::Call(call), Page::Tree)
+            }
             About::Nothing => return None,
         })
     }

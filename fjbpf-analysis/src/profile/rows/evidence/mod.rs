@@ -64,6 +64,7 @@ pub fn of(reading @ Reading { catalog, totals, .. }: Reading, process: ProcessIn
         stopping: spots::of(&places.stopping, &roster, with_call),
         needing_heap: spots::of(&places.needing_heap, &roster, with_call),
         helping: spots::of(&places.helping, &roster, |stack| (job_place(stacks, stack), None)),
+        defining_classes: spots::of(&places.defining_classes, &roster, with_call),
         spawns: spots::of(&places.spawns, &roster, with_call),
         thread_life_cpu,
         crews: roster.rows(reading, process),

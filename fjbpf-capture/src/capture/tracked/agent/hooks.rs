@@ -79,7 +79,7 @@ impl Hooks {
             subject.image.space.expire();
             subject.update(capture, |info| {
                 info.hooked = false;
-                info.samples_allocations = false;
+                (info.samples_allocations, info.follows_objects, info.times_calls) = (false, false, false);
             });
         }
         if is_hooked && !self.are_all_in {
@@ -103,12 +103,14 @@ impl Hooks {
     fn note_all_hooks(&mut self, subject: &mut Subject, capture: &mut CaptureContext, now: Nanos) {
         let Some(link) = subject.attachment.agent().map(|agent| &agent.link) else { return };
         let (samples_allocations, spared) = (link.granted() & extra::ALLOCATIONS != 0, link.spared());
-        let keeps_origins = link.granted() & extra::ORIGINS != 0;
+        let [keeps_origins, follows_objects, times_calls] =
+            [extra::ORIGINS, extra::LIVE, extra::TIMES].map(|flag| link.granted() & flag != 0);
         capture.has_hooked = true;
         let class = |method: &String| method.rsplit_once('.').map_or("", |(class, _)| class).to_owned();
         subject.update(capture, |info| {
             info.samples_allocations = samples_allocations;
-            info.keeps_origins = keeps_origins;
+            (info.keeps_origins, info.follows_objects, info.times_calls) =
+                (keeps_origins, follows_objects, times_calls);
             info.is_debugged = spared.for_debugger;
             info.spared_classes = spared.methods.iter().map(class).collect();
         });
@@ -233,8 +235,12 @@ fn explain_spared(subject: &Subject, capture: &mut CaptureContext, spared: &Spar
     } else {
         return;
     };
-    capture.has_counted = true;
-    let missing = [(extra::CALLS, "counts of calls"), (extra::EXACT, "counts of direct calls of compute()")];
+    (capture.has_counted, capture.has_timed) = (true, true);
+    let missing = [
+        (extra::CALLS, "counts of calls"),
+        (extra::TIMES, "times of calls"),
+        (extra::EXACT, "counts of direct calls of compute()"),
+    ];
     let missing = missing.iter().filter(|(flag, _)| capture.request.extras.flags & flag != 0);
     let missing: Vec<_> = missing.map(|(_, what)| *what).collect();
     subject.warn(capture, &format!("has no {} for {classes}", missing.join(" or ")), &why);

@@ -3,12 +3,14 @@
 mod calls;
 mod counts;
 mod hooks;
+mod live;
 mod task_log;
 
 use calls::CallReader;
 use counts::CountReader;
 use fjbpf_model::units::Nanos;
 use hooks::Hooks;
+use live::LiveReader;
 use task_log::TaskLogReader;
 
 use super::Subject;
@@ -19,11 +21,17 @@ use crate::kernel::Kernel;
 pub struct AgentReader {
     pub hooks: Hooks,
     pub counts: CountReader,
+    pub live: LiveReader,
     calls: CallReader,
     log: TaskLogReader,
 }
 
 impl AgentReader {
+    /// The kernel's reports must have been taken in first, since they tell of the threads.
+    pub fn report_slow_calls(&mut self, subject: &mut Subject, capture: &mut CaptureContext, now: Nanos) {
+        self.calls.report_slow_calls(subject, capture, now);
+    }
+
     /// Takes in what cannot wait for a tick.
     pub fn poll(
         &mut self,

@@ -8,6 +8,7 @@ import { bytes, duration, percent } from "./format.js";
 export const SCOPE = ["pid", "group", "from", "to"];
 /** These narrow only the stacks. A link from a finding or a row sets them. */
 export const FOCUS = ["task", "executor", "pool", "overhead", "site", "frame"];
+const IN_BYTES = ["alloc", "live", "native-memory"];
 export const WEIGHING = ["measure", "idle", "native"];
 export const SELECTING = [...SCOPE, ...FOCUS, ...WEIGHING];
 
@@ -21,7 +22,7 @@ export const withNative = () => asked("native") === "1";
 export const weighedBy = () => page.measures.find(([id]) => id === measure())?.[2] ?? "";
 
 /** @param {number} value of the chosen measure */
-export const amount = (value) => (measure() === "alloc" ? bytes : duration)(value);
+export const amount = (value) => (IN_BYTES.includes(measure()) ? bytes : duration)(value);
 
 /** @type {(part: number, whole: number) => string} */
 export const amountOf = (part, whole) => `${amount(part)}, ${percent(part / whole)}`;

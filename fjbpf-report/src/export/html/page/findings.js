@@ -18,7 +18,9 @@ export function drawFinding({
   advice,
 }) {
   // A finding is about the whole run, and a thread that is stuck may look idle.
-  const measure = page.measures.some(([id]) => id === "wall") ? "wall" : "cpu";
+  const held = kind === "leak" ? [subject === "heap" ? "live" : "native-memory"] : [];
+  const measure = [...held, "wall"].find((wanted) => page.measures.some(([id]) => id === wanted)) ?? "cpu";
+  const percent = Math.round(100 * weight);
   const whole = { pid, group: null, from: null, to: null, measure };
   const atLine = { ...whole, idle: 1 };
   const hasPlace = place !== null && hasStacks(place);
@@ -28,7 +30,11 @@ export function drawFinding({
     "",
     element("mark", "", kind),
     stacksLink(subject, target),
-    element("span", "status", `an estimated ${Math.round(100 * weight)}% of the time`),
+    element(
+      "span",
+      "status",
+      kind === "leak" ? `at ${percent}% of its limit` : `an estimated ${percent}% of the time`,
+    ),
   );
   const where = place === null ? [] : [", at ", hasPlace ? stacksLink(place, target) : place];
   return element(

@@ -43,6 +43,11 @@ public final class Natives2 {
 
     public static native long callCounts();
 
+    public static native long timings();
+
+    /** The name is null unless the thread is a virtual one. */
+    public static native void slowCall(int method, long end, long nanos, String name, long thread);
+
     /** The id of a stack that stands for this one, or 0. Tasks of one kind may share it. */
     public static native int origin(int kind);
 

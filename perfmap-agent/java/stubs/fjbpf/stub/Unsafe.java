@@ -16,6 +16,8 @@ public abstract class Unsafe {
 
     public abstract long getLong(Object holder, long offset);
 
+    public abstract int getAndAddInt(Object holder, long offset, int delta);
+
     public abstract long getAndAddLong(Object holder, long offset, long delta);
 
     public abstract void putLong(Object holder, long offset, long value);

@@ -9,8 +9,15 @@ package java.util.concurrent;
 public final class FjbpfProgram2 {
     private FjbpfProgram2() {}
 
-    /** Leads to FjbpfCalls2. */
+    /** These two lead to FjbpfCalls2. */
     public static void called(int method) {}
+
+    public static void ended(long began, int method) {}
+
+    /** Reads the clock. */
+    public static long began() {
+        return 0;
+    }
 
     /** These two lead to FjbpfExact2. */
     public static void computing(Object task) {}
