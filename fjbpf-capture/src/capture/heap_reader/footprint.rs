@@ -11,8 +11,11 @@ use super::Reading;
 use crate::kernel::thread_cpu;
 use crate::process::{Handle, Resident, memory_left_on_machine};
 
-/// It is read this often, unless that would take more than this share of a CPU.
-const EVERY: Nanos = Nanos::millis(400);
+/// A short run needs close readings to show a trend, and a long one does not. So the time between two is this share of the run so far,
+/// within these bounds.
+const OF_THE_RUN: f64 = 1.0 / 16.0;
+const EVERY: (Nanos, Nanos) = (Nanos::millis(400), Nanos::millis(2000));
+/// It is longer if reading would take more than this share of a CPU.
 const SHARE: f64 = 0.003;
 /// The parts and the limits are read again after this long. The parts are also read if the whole has changed by this much.
 const TRUSTED_FOR: Nanos = Nanos::millis(10_000);
@@ -23,6 +26,7 @@ const STACKS: usize = 48;
 pub struct Footprints {
     process: Arc<Handle>,
     variables: Variables,
+    first_read: Option<Nanos>,
     /// As of the last reading of the parts.
     last: Option<Footprint>,
     limits: Option<(Nanos, MemoryLimits)>,
@@ -32,15 +36,16 @@ pub struct Footprints {
 
 impl Footprints {
     pub fn new(process: Arc<Handle>, variables: Variables) -> Self {
-        Self { process, variables, last: None, limits: None, direct_buffers: None }
+        Self { process, variables, first_read: None, last: None, limits: None, direct_buffers: None }
     }
 
     /// Returns how soon to read again.
     pub fn read(&mut self, jvm: &mut HotSpot, time: Nanos, out: &mut Vec<Reading>) -> Nanos {
         let (before, is_first) = (thread_cpu(), self.last.is_none());
         out.extend(self.footprint(jvm, time).map(Box::new).map(Reading::Footprint));
+        let usual = (time - *self.first_read.get_or_insert(time)).scaled(OF_THE_RUN).clamp(EVERY.0, EVERY.1);
         // The first reading has the JDK's classes to find, which says nothing of the next.
-        if is_first { EVERY } else { (thread_cpu() - before).scaled(1.0 / SHARE).max(EVERY) }
+        if is_first { usual } else { (thread_cpu() - before).scaled(1.0 / SHARE).max(usual) }
     }
 
     fn footprint(&mut self, jvm: &mut HotSpot, time: Nanos) -> Option<Footprint> {
