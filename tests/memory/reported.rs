@@ -56,7 +56,7 @@ mod thorough {
     #[test]
     #[ignore = "needs root"]
     fn a_leak_is_found_under_zgc() {
-        super::follow("ScholarSearch", &["-XX:+UseZGC", "-Xmx640m"]);
+        super::follow("ScholarSearch", &["-XX:+UseZGC", "-Xmx640m", "-XX:ZCollectionInterval=2"]);
     }
 
     macro_rules! reports {
