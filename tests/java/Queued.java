@@ -67,8 +67,7 @@ public final class Queued {
         Stage.pause("ready");
         jam(refunds, 4, 11);
         run(plain, 1000);
-        // The heap reader pays for its first readings by resting, and on an emulated CPU those are dear.
-        Thread.sleep(Stage.SLOWNESS == 1 ? 1000 : 40_000);
+        Thread.sleep(1000L * Stage.SLOWNESS);
         System.out.println("takes=" + (plain.getStealCount() - before[0]));
         System.out.println("collections=" + (Litter.collections() - before[1]));
         System.out.println("invoices=" + invoices.getQueuedTaskCount() + "," + invoices.getQueuedSubmissionCount());
