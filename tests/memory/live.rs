@@ -8,7 +8,7 @@ on_every_jdk!(a_leak_is_the_first_row_under_a_hundred_times_its_garbage [11, 25]
 
 fn a_leak_is_the_first_row_under_a_hundred_times_its_garbage(version: u32) {
     if version == 8 {
-        let report = record(&mut leaking(8, &[], ["heap", "leaky"]), &["--live"]).0.report();
+        let report = record(&mut leaking(8, &["-XX:+UseG1GC"], ["heap", "leaky"]), &["--live"]).0.report();
         assert!(
             report["warnings"].to_string().contains("JDK 11")
                 && report["allocations"].is_null()

@@ -50,6 +50,15 @@ pub fn find(case: &Case) -> Vec<Draft> {
 
 impl Leak {
     fn of(case: &Case, series: &Series, limit: Option<(u64, &'static str)>) -> Option<Self> {
+        Self::judged_by(growth::steady, case, series, limit)
+    }
+
+    fn judged_by(
+        judge: fn(&[Option<u64>], Nanos) -> Option<Growth>,
+        case: &Case,
+        series: &Series,
+        limit: Option<(u64, &'static str)>,
+    ) -> Option<Self> {
         let level = series.iter().rev().find_map(|it| *it)?;
         let is_full = |level: &Option<u64>| {
             level.zip(limit).is_some_and(|(level, (limit, _))| level as f64 >= FULL * limit as f64)
@@ -61,9 +70,7 @@ impl Leak {
             .rposition(|it| it.is_some() && !is_full(it))
             .filter(|_| is_pinned)
             .map_or(series.len(), |it| it + 1);
-        let step = case.summary.step_ns;
-        let growth = growth::steady(&series[..end], step)
-            .or_else(|| growth::steady_beside_garbage(&series[..end], step))?;
+        let growth = judge(&series[..end], case.summary.step_ns)?;
         let grown = growth.rate * growth.time.seconds();
         let matters = grown >= LEAST.1 * level as f64
             || limit.is_some_and(|(limit, _)| grown >= LEAST.2 * limit as f64);
@@ -144,8 +151,18 @@ fn has_judged_old_objects(case: &Case, memory: &Memory) -> bool {
 
 fn of_heap(case: &Case, memory: &Memory) -> Option<Draft> {
     let limit = memory.heap_limit_bytes.map(|it| (it, "-Xmx"));
-    let after_gc = Leak::of(case, &memory.timeline.heap_after_gc_bytes, limit)
-        .map(|it| (it, "The heap after collections"));
+    let places =
+        case.summary.allocations.iter().flat_map(|all| &all.places).filter(|it| it.pid == case.jvm.pid);
+    let largest = places.max_by_key(|it| it.live_bytes);
+    // A full cache beside garbage makes the same curve as a leak beside garbage. But only a leak's objects are of every age.
+    let ages = largest.and_then(|it| it.mean_age_ns.zip(it.oldest_ns));
+    let has_every_age =
+        ages.is_some_and(|(mean, oldest)| oldest >= case.life.scaled(0.8) && mean <= oldest.scaled(0.6));
+    let series = &memory.timeline.heap_after_gc_bytes;
+    let beside_garbage =
+        || Leak::judged_by(growth::steady_beside_garbage, case, series, limit).filter(|_| has_every_age);
+    let after_gc =
+        Leak::of(case, series, limit).or_else(beside_garbage).map(|it| (it, "The heap after collections"));
     // That level also has what was allocated during a concurrent collection, and older garbage that may go at any time.
     let (leak, what) = after_gc.or_else(|| {
         let leak = Leak::of(case, &memory.timeline.live_bytes, limit)?;
@@ -160,11 +177,7 @@ fn of_heap(case: &Case, memory: &Memory) -> Option<Draft> {
     if !has_judged_old && most_expected > MORE_THAN_THERE_IS * leak.level as f64 {
         return None;
     }
-    let places =
-        case.summary.allocations.iter().flat_map(|all| &all.places).filter(|it| it.pid == case.jvm.pid);
-    let holder = places
-        .max_by_key(|it| it.live_bytes)
-        .filter(|it| it.live_bytes.is_some_and(|bytes| leak.is_explained_by(bytes)));
+    let holder = largest.filter(|it| it.live_bytes.is_some_and(|bytes| leak.is_explained_by(bytes)));
     let mut more = holder.map_or_else(String::new, |it| {
         format!(
             " About {} of {} from {} is still alive.",
