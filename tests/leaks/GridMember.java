@@ -1,11 +1,8 @@
-import java.io.IOException;
-import java.io.OutputStream;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 
 /**
@@ -14,7 +11,7 @@ import java.util.function.Consumer;
  * connected fills the heap. The fix removes a listener by taking out its action and running it.
  * https://github.com/hazelcast/hazelcast/issues/5893
  */
-public final class GridMember {
+public final class GridMember extends Service {
   static final class EventService {
     private final Map<String, Map<String, Consumer<String>>> topics = new ConcurrentHashMap<>();
 
@@ -116,47 +113,5 @@ public final class GridMember {
       every(10, "client-" + i, () -> placeOrders(endpoint, map));
     }
     serve();
-  }
-
-  private static boolean sick;
-  private static volatile long sink;
-
-  interface Job {
-    void run() throws Exception;
-  }
-
-  private static void parse(String[] args) {
-    if (args.length < 1 || !args[0].matches("sick|healthy")) {
-      System.err.println("arguments: sick|healthy");
-      System.exit(2);
-    }
-    sick = args[0].equals("sick");
-  }
-
-  /** Runs the job once a period on a new thread, without making up for lost time. */
-  private static void every(long millis, String name, Job job) {
-    new Thread(() -> {
-      try {
-        while (true) {
-          long began = System.nanoTime();
-          job.run();
-          TimeUnit.NANOSECONDS.sleep(began + millis * 1_000_000L - System.nanoTime());
-        }
-      } catch (Exception | Error e) {
-        try {
-          e.printStackTrace();
-        } finally {
-          Runtime.getRuntime().halt(1);
-        }
-      }
-    }, name).start();
-  }
-
-  /** Lets the service warm up, then keeps it running until standard input ends. */
-  private static void serve() throws IOException, InterruptedException {
-    Thread.sleep(1000);
-    System.out.println("ready");
-    System.in.transferTo(OutputStream.nullOutputStream());
-    System.exit(0);
   }
 }

@@ -1,13 +1,11 @@
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.OutputStream;
 import java.lang.invoke.MethodHandles;
 import java.lang.reflect.Field;
 import java.nio.charset.StandardCharsets;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
@@ -16,7 +14,7 @@ import java.util.concurrent.atomic.AtomicLong;
  * so Metaspace grows. The fix keeps one context in a static field.
  * https://github.com/XeroAPI/Xero-Java/issues/77
  */
-public final class LedgerSync {
+public final class LedgerSync extends Service {
   static final class Invoice {
     String number;
     String contact;
@@ -161,47 +159,5 @@ public final class LedgerSync {
       every(40, "sync-" + i, () -> syncOne(client));
     }
     serve();
-  }
-
-  private static boolean sick;
-  private static volatile long sink;
-
-  interface Job {
-    void run() throws Exception;
-  }
-
-  private static void parse(String[] args) {
-    if (args.length < 1 || !args[0].matches("sick|healthy")) {
-      System.err.println("arguments: sick|healthy");
-      System.exit(2);
-    }
-    sick = args[0].equals("sick");
-  }
-
-  /** Runs the job once a period on a new thread, without making up for lost time. */
-  private static void every(long millis, String name, Job job) {
-    new Thread(() -> {
-      try {
-        while (true) {
-          long began = System.nanoTime();
-          job.run();
-          TimeUnit.NANOSECONDS.sleep(began + millis * 1_000_000L - System.nanoTime());
-        }
-      } catch (Exception | Error e) {
-        try {
-          e.printStackTrace();
-        } finally {
-          Runtime.getRuntime().halt(1);
-        }
-      }
-    }, name).start();
-  }
-
-  /** Lets the service warm up, then keeps it running until standard input ends. */
-  private static void serve() throws IOException, InterruptedException {
-    Thread.sleep(1000);
-    System.out.println("ready");
-    System.in.transferTo(OutputStream.nullOutputStream());
-    System.exit(0);
   }
 }

@@ -1,5 +1,4 @@
 import java.io.IOException;
-import java.io.OutputStream;
 import java.nio.charset.StandardCharsets;
 import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -12,7 +11,7 @@ import java.util.concurrent.TimeUnit;
  * task objects pile up. The fix tells the executor to remove a task when it is cancelled.
  * https://github.com/grpc/grpc-java/issues/1307
  */
-public final class QuoteClient {
+public final class QuoteClient extends Service {
   record Quote(String symbol, long cents) {}
 
   static final class Channel {
@@ -87,47 +86,5 @@ public final class QuoteClient {
       every(10, "valuation-" + i, () -> sink = valuePortfolio(channel));
     }
     serve();
-  }
-
-  private static boolean sick;
-  private static volatile long sink;
-
-  interface Job {
-    void run() throws Exception;
-  }
-
-  private static void parse(String[] args) {
-    if (args.length < 1 || !args[0].matches("sick|healthy")) {
-      System.err.println("arguments: sick|healthy");
-      System.exit(2);
-    }
-    sick = args[0].equals("sick");
-  }
-
-  /** Runs the job once a period on a new thread, without making up for lost time. */
-  private static void every(long millis, String name, Job job) {
-    new Thread(() -> {
-      try {
-        while (true) {
-          long began = System.nanoTime();
-          job.run();
-          TimeUnit.NANOSECONDS.sleep(began + millis * 1_000_000L - System.nanoTime());
-        }
-      } catch (Exception | Error e) {
-        try {
-          e.printStackTrace();
-        } finally {
-          Runtime.getRuntime().halt(1);
-        }
-      }
-    }, name).start();
-  }
-
-  /** Lets the service warm up, then keeps it running until standard input ends. */
-  private static void serve() throws IOException, InterruptedException {
-    Thread.sleep(1000);
-    System.out.println("ready");
-    System.in.transferTo(OutputStream.nullOutputStream());
-    System.exit(0);
   }
 }

@@ -1,12 +1,9 @@
-import java.io.IOException;
-import java.io.OutputStream;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.LongAdder;
 
 /**
@@ -15,7 +12,7 @@ import java.util.concurrent.atomic.LongAdder;
  * none and has the graph's event manager forward events itself.
  * https://github.com/vivo-project/VIVO/issues/3562
  */
-public final class ScholarSearch {
+public final class ScholarSearch extends Service {
   record Node(String value) {}
 
   interface ModelListener {
@@ -129,47 +126,5 @@ public final class ScholarSearch {
     }
     every(5000, "editor", () -> graph.events.announce("edit finished"));
     serve();
-  }
-
-  private static boolean sick;
-  private static volatile long sink;
-
-  interface Job {
-    void run() throws Exception;
-  }
-
-  private static void parse(String[] args) {
-    if (args.length < 1 || !args[0].matches("sick|healthy")) {
-      System.err.println("arguments: sick|healthy");
-      System.exit(2);
-    }
-    sick = args[0].equals("sick");
-  }
-
-  /** Runs the job once a period on a new thread, without making up for lost time. */
-  private static void every(long millis, String name, Job job) {
-    new Thread(() -> {
-      try {
-        while (true) {
-          long began = System.nanoTime();
-          job.run();
-          TimeUnit.NANOSECONDS.sleep(began + millis * 1_000_000L - System.nanoTime());
-        }
-      } catch (Exception | Error e) {
-        try {
-          e.printStackTrace();
-        } finally {
-          Runtime.getRuntime().halt(1);
-        }
-      }
-    }, name).start();
-  }
-
-  /** Lets the service warm up, then keeps it running until standard input ends. */
-  private static void serve() throws IOException, InterruptedException {
-    Thread.sleep(1000);
-    System.out.println("ready");
-    System.in.transferTo(OutputStream.nullOutputStream());
-    System.exit(0);
   }
 }

@@ -1,12 +1,10 @@
 import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
-import java.io.OutputStream;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
-import java.util.concurrent.TimeUnit;
 import java.util.zip.GZIPInputStream;
 import java.util.zip.GZIPOutputStream;
 
@@ -16,7 +14,7 @@ import java.util.zip.GZIPOutputStream;
  * takes more than a minute. The fix closes both kinds of stream.
  * https://github.com/apache/curator/issues/874
  */
-public final class SegmentAnnouncer {
+public final class SegmentAnnouncer extends Service {
   static final class Codec {
     byte[] compress(byte[] data) throws IOException {
       ByteArrayOutputStream packed = new ByteArrayOutputStream();
@@ -80,47 +78,5 @@ public final class SegmentAnnouncer {
     every(50, "announcer", () -> announce(ThreadLocalRandom.current().nextInt(NODES)));
     every(50, "inventory", () -> sink = countRows(ThreadLocalRandom.current().nextInt(NODES)));
     serve();
-  }
-
-  private static boolean sick;
-  private static volatile long sink;
-
-  interface Job {
-    void run() throws Exception;
-  }
-
-  private static void parse(String[] args) {
-    if (args.length < 1 || !args[0].matches("sick|healthy")) {
-      System.err.println("arguments: sick|healthy");
-      System.exit(2);
-    }
-    sick = args[0].equals("sick");
-  }
-
-  /** Runs the job once a period on a new thread, without making up for lost time. */
-  private static void every(long millis, String name, Job job) {
-    new Thread(() -> {
-      try {
-        while (true) {
-          long began = System.nanoTime();
-          job.run();
-          TimeUnit.NANOSECONDS.sleep(began + millis * 1_000_000L - System.nanoTime());
-        }
-      } catch (Exception | Error e) {
-        try {
-          e.printStackTrace();
-        } finally {
-          Runtime.getRuntime().halt(1);
-        }
-      }
-    }, name).start();
-  }
-
-  /** Lets the service warm up, then keeps it running until standard input ends. */
-  private static void serve() throws IOException, InterruptedException {
-    Thread.sleep(1000);
-    System.out.println("ready");
-    System.in.transferTo(OutputStream.nullOutputStream());
-    System.exit(0);
   }
 }

@@ -16,7 +16,13 @@ fn follow(program: &str, more_options: &[&str]) {
     };
     let (classes, source) = (scratch(), jdk::tests_dir().join(format!("leaks/{program}.java")));
     let flags = ["--release", version, "-Xlint:all", "-Werror", "-d"];
-    jdk::succeed(jdk::tool(21, "javac").args(flags).arg(classes.path()).arg(source));
+    jdk::succeed(
+        jdk::tool(21, "javac")
+            .args(flags)
+            .arg(classes.path())
+            .arg(source.with_file_name("Service.java"))
+            .arg(source),
+    );
     let start = |health| {
         let words: Vec<_> = options
             .split(' ')
