@@ -260,8 +260,13 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
 
 fn package(only: Option<Cpu>) -> Result<()> {
     build_tools()?;
+    install::programs(&[("lintian", "lintian")])?;
+    let out = shell::target_dir().join("package");
     for cpu in Cpu::ALL.into_iter().filter(|cpu| only.is_none_or(|only| only == *cpu)) {
-        package::build(cpu, &cpu.static_fjbpf("shipped")?, &shell::target_dir().join("package"))?;
+        package::build(cpu, &cpu.static_fjbpf("shipped")?, &out)?;
+        run(Command::new("lintian")
+            .args(["--allow-root", "--fail-on", "error,warning"])
+            .arg(package::deb_in(&out, cpu)))?;
     }
     Ok(())
 }
@@ -289,7 +294,8 @@ fn test_install() -> Result<()> {
     install.current_dir(&outside).env_remove("CARGO_TARGET_DIR");
     run(install.args(["install", "--locked", "--git", &url, "fjbpf-user", "--root"]).arg(outside.path()))?;
     package_for_tests(&outside.path().join("bin/fjbpf"))?;
-    run(tests_as_root().args(["--test", "e2e", "installing::", "--", "--ignored"]))
+    // This binary needs the system's libraries, unlike the one in a real package.
+    run(tests_as_root().args(["--test", "e2e", "installing::", "--", "--ignored", "--skip=lintian"]))
 }
 
 fn soak(minutes: u16) -> Result<()> {

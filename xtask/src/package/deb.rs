@@ -1,7 +1,7 @@
 //! Makes the package for Debian and Ubuntu.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,6 +14,10 @@ const COPYRIGHT: &str = "fjbpf is under MIT, below, or /usr/share/common-license
 choice. The libraries in it are listed in third-party-licences.gz.
 
 ";
+
+pub fn deb_in(out: &Path, cpu: Cpu) -> PathBuf {
+    out.join(format!("fjbpf_{VERSION}_{}.deb", cpu.debian_name()))
+}
 
 pub fn build(cpu: Cpu, root: &Path, out: &Path) -> Result<()> {
     let (share, documents) = (root.join("usr/share"), root.join("usr/share/doc/fjbpf"));
@@ -48,6 +52,6 @@ pub fn build(cpu: Cpu, root: &Path, out: &Path) -> Result<()> {
         put(&control.join(script), source(&format!("packaging/debian/{script}"))?, 0o755)?;
     }
     super::readable(&control)?;
-    let deb = out.join(format!("fjbpf_{VERSION}_{}.deb", cpu.debian_name()));
+    let deb = deb_in(out, cpu);
     run(Command::new("dpkg-deb").args(["--root-owner-group", "-Zgzip", "-z6", "--build"]).args([root, &deb]))
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+pub use deb::deb_in;
 
 use crate::cpu::Cpu;
 use crate::licences;
