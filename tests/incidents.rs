@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use crate::support::incident::{self, Incident};
 use crate::support::program::Program;
 use crate::support::recording::{Recording, list};
-use crate::support::{fjbpf, jdk, scratch};
+use crate::support::{compiled, fjbpf, jdk};
 
 /// At the default rate.
 fn record(it: &Incident, health: &str, size: &str) -> Recording {
@@ -16,15 +16,12 @@ fn record(it: &Incident, health: &str, size: &str) -> Recording {
 }
 
 fn record_for(time: &str, it: &Incident, health: &str, size: &str) -> Recording {
-    let (classes, recording) = (scratch(), Recording::new());
+    let recording = Recording::new();
+    let classes = it.report.is_some().then(|| compiled(it.jdk, &[&format!("incidents/{}.java", it.program)]));
     let mut words = it.flags.clone();
-    if it.report.is_some() {
-        let source = jdk::tests_dir().join(format!("incidents/{}.java", it.program));
-        let flags = ["--release", &it.jdk.to_string(), "-Xlint:all", "-Werror", "-d"];
-        jdk::succeed(jdk::tool(21, "javac").args(flags).arg(classes.path()).arg(source));
-        words.extend(["-cp", classes.path().to_str().unwrap()]);
-    } else {
-        words.push("Incidents");
+    match &classes {
+        Some(classes) => words.extend(["-cp", classes.path().to_str().unwrap()]),
+        None => words.push("Incidents"),
     }
     let workload = Program::ready(jdk::java(it.jdk, &words).args([it.program, health, size]));
     jdk::succeed(

@@ -33,7 +33,7 @@ use fjbpf_model::units::Nanos;
 use heap::HeapCaches;
 pub use heap::{
     Anchor, Census, Chunks, Contended, Contention, Count, ExecutorLoad, Heap, HeapError, Holding, LockKind,
-    Party, PlatformThread, PoolMember, PoolReading, Presence, Queue, StoppedStack, THREAD_PER_TASK,
+    Party, PlatformThread, PoolMember, PoolReading, Presence, Queue, StoppedStack, Survey, THREAD_PER_TASK,
     TaskCount, ThreadKind, Unmounted, UnmountedState, WaitFor, Watch, Whereabouts,
 };
 use heap_use::Collector;

@@ -22,7 +22,7 @@ pub use calls::{CallTimes, SlowCall};
 pub use entries::{Entries, Entry};
 pub use locks::{Holder, Lock, LockWaiter, RunningHolder};
 pub use memory::{
-    Collected, Footprint, Held, HeldAmount, HeldKind, HeldSum, MemoryLimits, collects_young_only,
+    Collected, Footprint, Held, HeldAmount, HeldKind, HeldSum, MemoryLimits, Reach, collects_young_only,
 };
 use minicbor::{Decode, Encode};
 pub use scheduler::{
@@ -139,11 +139,13 @@ pub enum Event {
     CallTimes(#[n(0)] CallTimes),
     #[n(44)]
     SlowCall(#[n(0)] SlowCall),
+    #[n(45)]
+    Reach(#[n(0)] Box<Reach>),
 }
 
 impl Event {
     /// Kinds from this number on are a later version's.
-    pub const KINDS: u32 = 45;
+    pub const KINDS: u32 = 46;
 
     /// When it happened or was read. Declarations have no time, and intervals and activities have two.
     pub fn time(&self) -> Option<Nanos> {
@@ -177,6 +179,7 @@ impl Event {
             | Self::HookedTime(HookedTime { time, .. })
             | Self::Burst(Burst { start: time, .. }) => *time,
             Self::Footprint(it) => it.time,
+            Self::Reach(it) => it.time,
             Self::Begin(_)
             | Self::Tick(_)
             | Self::StateInterval(_)

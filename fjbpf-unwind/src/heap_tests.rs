@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fjbpf_hotspot::{HotSpot, Memory, ReadError};
 
 use super::saved::Tape;
-use super::saved_heaps::{HEAPS, locks, path, read_all};
+use super::saved_heaps::{HEAPS, WEIGHED, locks, path, read_all, weigh};
 use super::tests::{Forged, load_file};
 
 fn open(tape: &Tape) -> HotSpot {
@@ -29,6 +29,14 @@ fn saved_heaps_give_the_workloads_threads_pools_and_waits() {
         let load = &found.executors["java.util.concurrent.ThreadPoolExecutor"];
         assert_eq!((load.queued, load.executed.map(|count| count.all)), (Some(2), Some(2)), "{heap:?}");
         assert!(found.threads.contains("keeper of the secret") && found.pools.contains(&3), "{heap:?}");
+    }
+}
+
+#[test]
+fn a_saved_heap_gives_the_fields_that_keep_its_objects() {
+    let (_, keepers) = weigh(&open(&load_file(&path(WEIGHED)))).unwrap();
+    for field in ["Parked.LOCK", "Parked.MONITOR", "Parked.server", "a thread's object"] {
+        assert!(keepers.iter().any(|it| it == field), "{field}: {keepers:?}");
     }
 }
 
@@ -81,8 +89,11 @@ fn property_any_heap_gives_a_reading_that_ends_quickly() {
         let filler = *choices.pick(&[None, Some(0), Some(places[0][0].0), Some(u64::MAX)]);
         let reads = Arc::new(AtomicU64::new(0));
         let memory = Counted(Forged(tape.clone(), forged.into(), filler), reads.clone());
-        read_all(&mut jvm.for_another_thread(Box::new(memory)));
+        let mut jvm = jvm.for_another_thread(Box::new(memory));
+        read_all(&mut jvm);
         // That is less than a second's worth, for four readings, one of them with two counts, and their walks.
+        assert!(reads.swap(0, Relaxed) < 800_000);
+        let _ = weigh(&jvm);
         assert!(reads.load(Relaxed) < 800_000);
     });
 }

@@ -5,15 +5,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use fjbpf_hotspot::{Census, Contention, ExecutorLoad, HeapError, Holding, HotSpot};
+use fjbpf_hotspot::{Census, Contention, ExecutorLoad, HeapError, Holding, HotSpot, Survey};
 use fjbpf_model::units::Nanos;
 
 use super::{RawFrame, contended, frozen_layout, waiting};
 
 /// Each has a way of its own to store a reference. The names are those of `tests/support/collectors.rs`.
 pub const HEAPS: [(u32, &str); 4] = [(21, "zgc"), (21, "shenandoah"), (25, "zgc"), (25, "compact_headers")];
+/// Only this one also has what [`weigh`] asks for, which is as much again.
+pub const WEIGHED: (u32, &str) = HEAPS[3];
 /// One sample looks at only a part of a large table of virtual threads.
 const LOCK_SAMPLES: usize = 4;
+const SURVEY_STEPS: usize = 2;
 
 pub fn path((version, collector): (u32, &str)) -> PathBuf {
     super::saved::directory().join(format!("heap-{version}-{collector}.cbor.zst"))
@@ -36,6 +39,17 @@ pub struct Found {
     /// The classes of the contended locks whose holders were found.
     pub locks: BTreeSet<String>,
     pub errors: Vec<HeapError>,
+}
+
+/// The bytes of direct buffers, and the names of the fields that keep objects.
+pub fn weigh(jvm: &HotSpot) -> Result<(u64, Vec<String>), HeapError> {
+    let (direct, mut survey) = (jvm.read_heap(|heap| heap.direct_buffers()), Survey::begin(jvm)?);
+    for _ in 0..SURVEY_STEPS {
+        survey.step(jvm)?;
+    }
+    let mut keepers: Vec<_> = survey.keepers(jvm, usize::MAX).into_iter().map(|(name, _)| name).collect();
+    keepers.sort_unstable();
+    Ok((direct?.0, keepers))
 }
 
 pub fn read_all(jvm: &mut HotSpot) -> Found {

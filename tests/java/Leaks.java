@@ -105,7 +105,7 @@ public final class Leaks {
                 default:
                     direct(tidy);
             }
-            if (turn == TURNS - 60 && (way.equals("heap") || way.equals("cache"))) {
+            if (turn == TURNS - 60 && way.equals("heap")) {
                 System.gc();
             }
             if (turn == TURNS - 1) {

@@ -2,6 +2,7 @@
 
 mod exports;
 mod footprint;
+mod keepers;
 mod live;
 mod native;
 mod reported;

@@ -3,7 +3,7 @@
 use super::leaks;
 use crate::support::program::Program;
 use crate::support::recording::Recording;
-use crate::support::{jdk, scratch};
+use crate::support::{compiled, jdk};
 
 /// Some collect only every five seconds, and it takes three collections to tell.
 const TIME: &str = "20s";
@@ -14,15 +14,8 @@ fn follow(program: &str, more_options: &[&str]) {
     let [_, version, options, subject, blame, _] = row.split('\t').collect::<Vec<_>>()[..] else {
         panic!("{row}")
     };
-    let (classes, source) = (scratch(), jdk::tests_dir().join(format!("leaks/{program}.java")));
-    let flags = ["--release", version, "-Xlint:all", "-Werror", "-d"];
-    jdk::succeed(
-        jdk::tool(21, "javac")
-            .args(flags)
-            .arg(classes.path())
-            .arg(source.with_file_name("Service.java"))
-            .arg(source),
-    );
+    let classes =
+        compiled(version.parse().unwrap(), &["leaks/Service.java", &format!("leaks/{program}.java")]);
     let start = |health| {
         let words: Vec<_> = options
             .split(' ')

@@ -80,6 +80,14 @@ pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
+/// Compiles programs under `tests` for that JDK. Returns the directory of their classes.
+pub fn compiled(release: u32, sources: &[&str]) -> tempfile::TempDir {
+    let (classes, flags) = (scratch(), ["--release", &release.to_string(), "-Xlint:all", "-Werror", "-d"]);
+    let sources = sources.iter().map(|it| jdk::tests_dir().join(it));
+    jdk::succeed(jdk::tool(21, "javac").args(flags).arg(classes.path()).args(sources));
+    classes
+}
+
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {

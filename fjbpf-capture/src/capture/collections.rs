@@ -52,7 +52,9 @@ impl Collections {
             }
             Some(_) => self.examined_until = time,
         }
-        Some(Collected { time, pid, collector, cause, heap_after: Some(used).filter(|used| *used > 0) })
+        // Before JDK 17, ZGC has this one name, and reports its cycle as ended before it has freed anything.
+        let heap_after = Some(used).filter(|used| *used > 0 && collector.as_deref() != Some("ZGC"));
+        Some(Collected { time, pid, collector, cause, heap_after })
     }
 }
 

@@ -13,10 +13,10 @@ use fjbpf_common::agent::{
 use fjbpf_common::kernel::SlotTable;
 use fjbpf_model::event::{CallTimes, Counts, Executor, ExecutorTasks, Queues};
 use fjbpf_model::units::{Nanos, Pid, TaskTypeId};
-use rustc_hash::FxHashMap;
 use rustix::thread::futex;
 
 use super::executor_counts::ExecutorReader;
+use super::followed::FollowedObjects;
 use super::shared_memory::SharedMemory;
 use super::task_log::{Batch, LogReader};
 use super::timings::{SlowCall, TimingReader};
@@ -408,26 +408,8 @@ impl Link {
         (self.timings.slow_calls(&self.shared, self.token), std::mem::take(&mut self.timings.slow_lost))
     }
 
-    /// See [`Followed::sweeps`](fjbpf_common::agent::Followed::sweeps).
-    pub fn sweeps(&self) -> u64 {
-        self.shared.followed.sweeps.load(SeqCst)
-    }
-
-    /// The numbers of the objects that have not been found dead, each with its place, and the number of the youngest that has.
-    /// `None` if the agent was sweeping at each of so many tries, which are a millisecond apart.
-    pub fn followed_objects(&self, tries: u32) -> Option<(FxHashMap<u32, usize>, u32)> {
-        (0..tries).find_map(|attempt| {
-            std::thread::sleep(std::time::Duration::from_millis(attempt.min(1).into()));
-            let (table, sweeps) = (&self.shared.followed, self.sweeps());
-            let numbers = table.objects.iter().map(|number| number.load(Relaxed)).zip(0..);
-            let found =
-                (numbers.filter(|(number, _)| *number != 0).collect(), table.youngest_dead.load(SeqCst));
-            (sweeps % 2 == 0 && sweeps == self.sweeps()).then_some(found)
-        })
-    }
-
-    pub fn let_go(&self, place: usize, number: u32) {
-        let _ = self.shared.followed.objects[place].compare_exchange(number, 0, SeqCst, SeqCst);
+    pub fn followed(&self) -> FollowedObjects<'_> {
+        FollowedObjects(&self.shared.followed)
     }
 
     /// Has the hooks of `--exact` start to log, if they have not.
@@ -513,7 +495,7 @@ mod tests {
                 assert!(
                     link.new_call_times().len() <= MAX_TIMED && link.new_slow_calls().0.len() <= SLOW_CALLS
                 );
-                assert!(link.followed_objects(1).is_none_or(|(all, _)| all.len() <= MAX_FOLLOWED));
+                assert!(link.followed().alive(1).is_none_or(|(all, _)| all.len() <= MAX_FOLLOWED));
                 let names = link.new_counts().into_keys().filter_map(|id| link.task_type(id));
                 assert!(names.into_iter().all(|(name, _)| name.chars().count() <= MAX_NAME));
                 let records =

@@ -3,6 +3,7 @@
 mod archive_options;
 pub mod attach;
 mod executor_counts;
+mod followed;
 pub mod libjvm;
 pub mod library;
 mod link;

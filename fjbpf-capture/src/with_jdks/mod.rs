@@ -28,7 +28,8 @@ struct Workload {
 impl Workload {
     fn start(version: u32, collector: &str, words: &[&str]) -> Self {
         let mut java = jdk::java(version, &collectors::with(collector, words));
-        let mut child = java.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // A saved heap has the working directory in it.
+        let mut child = java.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let mut workload = Self { child, lines };
         assert!(workload.lines.any(|line| line.unwrap() == "ready"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fjbpf_hotspot::HotSpot;
 use fjbpf_unwind::saved::{Saved, Tape};
-use fjbpf_unwind::saved_heaps::{HEAPS, locks, path, read_all};
+use fjbpf_unwind::saved_heaps::{HEAPS, WEIGHED, locks, path, read_all, weigh};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::Workload;
@@ -31,7 +31,8 @@ fn save_heaps() {
             let tape = Tape(Arc::new(Mutex::new(saved)), Some(process.memory().unwrap().into()));
             let mut jvm = HotSpot::read(&tape, Box::new(tape.clone()), &exports).unwrap();
             let found = read_all(&mut jvm);
-            (found.errors.is_empty() && Vec::from_iter(&found.locks) == locks(version)).then_some(tape)
+            let is_whole = found.errors.is_empty() && (heap != WEIGHED || weigh(&jvm).is_ok());
+            (is_whole && Vec::from_iter(&found.locks) == locks(version)).then_some(tape)
         };
         super::save(&(0..20).find_map(try_once).unwrap(), &path(heap));
     }

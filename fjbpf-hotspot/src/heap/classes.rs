@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fjbpf_common::frameworks::is_part_of_an_executor;
+use fjbpf_common::frameworks::{is_jdk_class, is_part_of_an_executor};
 use rustc_hash::FxHashMap;
 
 use super::layout::{FieldTable, HeapLayout};
@@ -28,6 +28,12 @@ pub const ROOT_CONTAINER: &str = "jdk/internal/vm/ThreadContainers$RootContainer
 pub const FLOCK_CONTAINER: &str = "jdk/internal/misc/ThreadFlock$ThreadContainerImpl";
 pub const BITS: &str = "java/nio/Bits";
 
+/// Their fields lead to all the classes or threads that there are, or keep nothing alive.
+const DEAD_ENDS: [&str; 4] =
+    ["java/lang/Class", "java/lang/Module", "java/lang/ThreadGroup", "java/lang/ref/Reference"];
+/// So do those of every class that extends this.
+const LOADER: &str = "java/lang/ClassLoader";
+
 pub struct Class {
     pub address: u64,
     /// As `java/lang/Thread`.
@@ -38,6 +44,17 @@ pub struct Class {
     fields: FxHashMap<Box<str>, Slot>,
     /// Its objects' fields of the type `Runnable`, whoever declares them.
     pub runnables: Vec<Slot>,
+    /// Its objects' fields that keep other objects, whoever declares them.
+    pub references: Vec<ReferenceField>,
+    /// It is not the JDK's, and no lambda's.
+    pub is_programs: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct ReferenceField {
+    pub offset: u32,
+    /// Its type is the class that declares it, as for the next node of a list.
+    pub is_link: bool,
 }
 
 /// Where a field is.
@@ -75,6 +92,10 @@ impl Class {
     /// Whether it is that class or extends it.
     pub fn is_a(&self, name: &str) -> bool {
         std::iter::successors(Some(self), |class| class.parent.as_deref()).any(|class| class.name == name)
+    }
+
+    pub fn is_array_of_objects(&self) -> bool {
+        self.name.starts_with("[L") || self.name.starts_with("[[")
     }
 
     pub fn has(&self, field: &str) -> bool {
@@ -125,10 +146,13 @@ impl Heap<'_> {
             parent => Some(self.class_within(parent, ancestors.checked_sub(1).ok_or(NO_CLASS)?)?),
         };
         let layout_helper = self.layout.class.layout_helper.read(self, address).ok_or(NO_CLASS)? as i32;
-        let (mut fields, mut runnables) =
-            parent.as_ref().map(|it| (it.fields.clone(), it.runnables.clone())).unwrap_or_default();
+        let inherit = |it: &Arc<Class>| (it.fields.clone(), it.runnables.clone(), it.references.clone());
+        let (mut fields, mut runnables, mut references) = parent.as_ref().map(inherit).unwrap_or_default();
         let is_jdks = self.is_jdks(address, &name).ok_or(NO_CLASS)?;
         let is_listed = is_jdks || is_part_of_an_executor(&name);
+        let is_dead_end = DEAD_ENDS.contains(&&*name)
+            || name == LOADER
+            || parent.as_ref().is_some_and(|it| it.is_a(LOADER));
         let declared = if layout_helper < 0 { Some(Vec::new()) } else { self.declared_fields(address) };
         // A class of the program's may have too many fields to read.
         let declared = declared.or((!is_listed && self.is_open()).then(Vec::new));
@@ -136,11 +160,31 @@ impl Heap<'_> {
             let slot = Slot { offset: field.offset, kind: field.descriptor.bytes().next().ok_or(NO_CLASS)? };
             runnables
                 .extend((field.descriptor == "Ljava/lang/Runnable;" && !field.is_static).then_some(slot));
+            if matches!(slot.kind, b'L' | b'[') && !field.is_static && !is_dead_end {
+                let is_link =
+                    field.descriptor.strip_prefix('L').and_then(|it| it.strip_suffix(';')) == Some(&name);
+                references.push(ReferenceField { offset: field.offset, is_link });
+            }
             fields.extend(is_listed.then(|| (field.name.into(), slot)));
         }
         // Arrays of numbers and of the JDK's classes last too.
         let lasts = is_jdks || layout_helper < 0 && (name.len() == 2 || name.starts_with("[Ljava/"));
-        Ok((Arc::new(Class { address, name, layout_helper, parent, fields, runnables }), lasts))
+        let is_programs = !is_jdk_class(&methods::dotted(&name)) && !name.contains("$$Lambda");
+        let class =
+            Class { address, name, layout_helper, parent, fields, runnables, references, is_programs };
+        Ok((Arc::new(class), lasts))
+    }
+
+    /// The names of the field at this offset and of the class that declares it, which is this one or an ancestor.
+    pub(super) fn field_at(&self, class: u64, offset: u32, is_static: bool) -> Option<(String, String)> {
+        let class = self.class(class).ok()?;
+        std::iter::successors(Some(&*class), |class| class.parent.as_deref()).find_map(|class| {
+            let mut fields = self.declared_fields(class.address)?.into_iter();
+            Some((
+                class.name.clone(),
+                fields.find(|it| (it.offset, it.is_static) == (offset, is_static))?.name,
+            ))
+        })
     }
 
     /// Whether it is in one of the JDK's core packages, and was loaded as `Thread` was. Such a class is never unloaded.
@@ -149,15 +193,15 @@ impl Heap<'_> {
         Some(is_core && self.layout.class.loader.read(self, class)? == self.boot_loader()?)
     }
 
-    fn boot_loader(&self) -> Option<u64> {
+    pub(super) fn boot_loader(&self) -> Option<u64> {
         self.layout.class.loader.read(self, self.word(HeapLayout::thread_class(self.jvm).ok()?)?)
     }
 
-    fn object_class(&self) -> Option<u64> {
+    pub(super) fn object_class(&self) -> Option<u64> {
         self.jvm.layout.method.class_parent.read(self, self.word(HeapLayout::thread_class(self.jvm).ok()?)?)
     }
 
-    fn class_name(&self, class: u64) -> Option<String> {
+    pub(super) fn class_name(&self, class: u64) -> Option<String> {
         let layout = &self.jvm.layout;
         methods::symbol(
             self,

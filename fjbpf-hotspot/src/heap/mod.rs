@@ -5,7 +5,7 @@
 //! collection began while it was made. What must be consistent, such as a stack, is read twice.
 //!
 //! Only the JDK's classes and those of a few libraries' executors have their fields listed. Of the fields that the program
-//! declares, nothing here can read any but a `Runnable`, which is followed to find a thread's executor.
+//! declares, nothing here can read any but references, which are followed to find a thread's executor and to weigh what is kept.
 
 mod batch;
 mod buffers;
@@ -21,7 +21,10 @@ mod locks;
 mod objects;
 mod pools;
 mod queues;
+mod reach;
+mod roots;
 mod sets;
+mod survey;
 mod threads;
 mod wait_for;
 mod whereabouts;
@@ -40,6 +43,7 @@ use layout::HeapLayout;
 pub use locks::LockKind;
 pub use pools::{PoolReading, Queue};
 use rustc_hash::FxHashMap;
+pub use survey::Survey;
 pub use threads::{PlatformThread, PoolMember, ThreadKind};
 pub use wait_for::{Party, Presence, WaitFor};
 pub use whereabouts::{Anchor, StoppedStack, Whereabouts};

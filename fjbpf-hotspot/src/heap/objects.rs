@@ -19,7 +19,7 @@ const NO_OBJECT: HeapError = HeapError::Torn("an object");
 
 /// What a field of an object or an element of an array holds, in the JVM's coding.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Reference(u64);
+pub struct Reference(pub(super) u64);
 
 /// An object, with a copy of its start.
 pub struct Object<'a> {
@@ -32,8 +32,19 @@ pub struct Object<'a> {
 
 impl<'a> Heap<'a> {
     /// `None` for null.
-    pub(super) fn follow(&'a self, Reference(reference): Reference) -> Result<Option<Object<'a>>> {
-        self.object_at(self.address(reference, self.layout.references.width == 8)?)
+    pub(super) fn follow(&'a self, reference: Reference) -> Result<Option<Object<'a>>> {
+        self.object_at(self.target(reference)?)
+    }
+
+    /// The address that it leads to, which is 0 for null.
+    pub(super) fn target(&self, Reference(reference): Reference) -> Result<u64> {
+        self.address(reference, self.layout.references.width == 8)
+    }
+
+    /// The same for all the addresses of one object. The first ZGC gives each three.
+    pub(super) fn identity(&self, address: u64) -> u64 {
+        let references = &self.layout.references;
+        if references.moves == moves::BY_ONE_TABLE { address & references.zgc.offset_mask } else { address }
     }
 
     /// Follows a reference that the JVM keeps outside the heap. With `is_handle`, `held` is the address of one.
@@ -64,10 +75,15 @@ impl<'a> Heap<'a> {
 
     /// An object whose fields are the class's static ones.
     pub(super) fn statics(&'a self, class: Arc<Class>) -> Result<Object<'a>> {
+        let mirror = self.mirror(class.address)?;
+        Ok(Object { class, ..mirror })
+    }
+
+    /// A class's `java.lang.Class`.
+    pub(super) fn mirror(&'a self, class: u64) -> Result<Object<'a>> {
         let fields = &self.layout.class;
-        let mirror =
-            self.root(fields.mirror.read(self, class.address).ok_or(NO_OBJECT)?, fields.mirror_is_handle)?;
-        Ok(Object { class, ..mirror.ok_or(NO_OBJECT)?.of_class("java/lang/Class")? })
+        let mirror = self.root(fields.mirror.read(self, class).ok_or(NO_OBJECT)?, fields.mirror_is_handle)?;
+        mirror.ok_or(NO_OBJECT)?.of_class("java/lang/Class")
     }
 
     fn address(&self, reference: u64, is_wide: bool) -> Result<u64> {
@@ -210,6 +226,15 @@ impl<'a> Object<'a> {
         self.optional(names, class)?.ok_or(HeapError::Torn(class))
     }
 
+    /// In bytes. That of a `Class` leaves out its static fields.
+    pub fn size(&self) -> Result<u64> {
+        let [log2_width, _, first, _] = self.class.layout_helper.to_le_bytes();
+        match u64::try_from(self.class.layout_helper) {
+            Ok(size) => Ok(size & !7),
+            Err(_) => Ok((u64::from(first) + (self.len()? << log2_width.min(3))).next_multiple_of(8)),
+        }
+    }
+
     /// An array's length.
     pub fn len(&self) -> Result<u64> {
         if self.class.layout_helper >= 0 {
@@ -235,7 +260,7 @@ impl<'a> Object<'a> {
     /// Those of an array's elements that are not null, each with its index.
     pub fn references(&self, which: Range<u64>) -> Result<Vec<(u64, Reference)>> {
         let references = &self.heap.layout.references;
-        if !self.class.name.starts_with("[L") {
+        if !self.class.is_array_of_objects() {
             return Err(HeapError::Torn("an array of objects"));
         }
         // Generational ZGC gives even null a colour.

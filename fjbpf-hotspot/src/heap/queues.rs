@@ -21,7 +21,7 @@ fn unknown(queue: &Object) -> HeapError {
     HeapError::Unknown(format!("it has a queue of the class {}", crate::dotted(&queue.class.name)))
 }
 
-fn size_in(queue: &Object, field: &str) -> Result<u64> {
+pub(super) fn size_in(queue: &Object, field: &str) -> Result<u64> {
     let size = match queue.class.slot(field)?.kind {
         b'L' => queue.object(field, "java/util/concurrent/atomic/AtomicInteger")?.number("value")?,
         _ => queue.number(field)?,

@@ -61,6 +61,7 @@ impl Event {
             | Self::HookedTime(HookedTime { time, .. })
             | Self::Calls(Calls { time, .. }) => *time = moved(*time),
             Self::Footprint(it) => it.time = moved(it.time),
+            Self::Reach(it) => it.time = moved(it.time),
             Self::StateInterval(StateInterval { start, end, .. })
             | Self::VirtualWait(VirtualWait { start, end, .. })
             | Self::ExecutorLoad(ExecutorLoad { start, end, .. })

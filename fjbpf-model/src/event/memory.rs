@@ -35,9 +35,6 @@ pub struct Footprint {
     pub time: Nanos,
     #[n(1)]
     pub pid: Pid,
-    /// For how long the process has run.
-    #[n(2)]
-    pub age: Nanos,
     #[n(3)]
     pub resident: u64,
     #[n(4)]
@@ -72,6 +69,23 @@ pub struct MemoryLimits {
     pub metaspace: Option<u64>,
     #[n(4)]
     pub direct_buffers: Option<u64>,
+}
+
+/// An estimate of the part of a JVM's heap that the program's static fields and threads lead to.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Reach {
+    #[n(0)]
+    pub time: Nanos,
+    #[n(1)]
+    pub pid: Pid,
+    #[n(2)]
+    pub bytes: u64,
+    /// The fields that keep the most of that, each with its bytes.
+    #[n(3)]
+    pub keepers: Vec<(String, u64)>,
+    /// A field whose queue is too long to count, and has lost nothing since the last estimate.
+    #[n(4)]
+    pub untouched_queue: Option<String>,
 }
 
 /// All the sampled allocations of one kind that a process still has. It takes the place of the last such report.

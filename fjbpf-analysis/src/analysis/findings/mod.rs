@@ -9,7 +9,6 @@ mod capacity;
 mod case;
 mod contention;
 mod exceptions;
-mod growth;
 mod kind;
 mod leak;
 mod livelock;
@@ -88,10 +87,10 @@ pub struct Draft {
 
 /// Gives a summary its findings, the worst first, and says what bounds each JVM.
 pub fn add_to(summary: &mut Summary) {
-    let (mut found, mut bounds) = (Vec::new(), Vec::new());
+    let (mut found, mut verdicts) = (Vec::new(), Vec::new());
     for jvm in &summary.jvms {
         let case = Case::new(summary, jvm);
-        bounds.push(bound::describe(&case));
+        verdicts.push((bound::describe(&case), leak::may_be_garbage(&case)));
         found.extend(fold_symptoms(drafts(&case)).into_iter().map(|it| Finding {
             kind: it.kind.key(),
             subject: it.subject,
@@ -105,7 +104,10 @@ pub fn add_to(summary: &mut Summary) {
     }
     found.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     summary.findings = Some(found);
-    summary.jvms.iter_mut().zip(bounds).for_each(|(jvm, bound)| jvm.bounded_by = bound);
+    for (jvm, (bound, may_be_garbage)) in summary.jvms.iter_mut().zip(verdicts) {
+        jvm.bounded_by = bound;
+        jvm.memory.iter_mut().for_each(|it| it.growth_may_be_garbage = may_be_garbage);
+    }
 }
 
 fn drafts(case: &Case) -> Vec<Draft> {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fjbpf_model::event::{Collected, Footprint};
+use fjbpf_model::event::{Collected, Footprint, Reach};
 use fjbpf_model::units::Nanos;
 
-use crate::profile::summary::{Collection, GcCause, Memory, MemoryParts, MemoryTimeline};
+use crate::profile::summary::{Collection, GcCause, Keeper, Memory, MemoryParts, MemoryTimeline};
 use crate::profile::timeline::{Merge, Steps, Timeline};
 
 /// The last so many are listed one by one.
@@ -19,7 +19,9 @@ pub struct MemoryTotals {
     most_resident: u64,
     footprints: Timeline<Last>,
     floors: Timeline<Floor>,
-    alive: Timeline<Floor>,
+    reachable: Timeline<Floor>,
+    /// The first and the last.
+    reaches: Option<[Reach; 2]>,
     collections: VecDeque<Collection>,
     /// By collector and cause.
     causes: BTreeMap<(Option<String>, Option<String>), GcCause>,
@@ -34,7 +36,7 @@ impl Merge for Last {
     }
 }
 
-/// The least that a collection left in the heap.
+/// The least of a step's readings.
 #[derive(Clone, Default)]
 struct Floor(Option<u64>);
 
@@ -65,8 +67,20 @@ impl MemoryTotals {
         self.last = Some(footprint);
     }
 
-    pub fn add_alive(&mut self, time: Nanos, bytes: u64) {
-        self.alive.at(time).merge(&Floor(Some(bytes)));
+    pub fn add_reach(&mut self, time: Nanos, reach: Reach) {
+        self.reachable.at(time).merge(&Floor(Some(reach.bytes)));
+        let first = self.reaches.take().map_or_else(|| reach.clone(), |[first, _]| first);
+        self.reaches = Some([first, reach]);
+    }
+
+    fn keepers(&self) -> Option<Vec<Keeper>> {
+        let [first, last] = self.reaches.as_ref()?;
+        let keeper = |(field, bytes): &(String, u64)| Keeper {
+            bytes: *bytes,
+            field: field.clone(),
+            first_bytes: first.keepers.iter().find(|it| it.0 == *field).map(|it| it.1),
+        };
+        Some(last.keepers.iter().map(keeper).collect())
     }
 
     pub fn add_collection(&mut self, time: Nanos, Collected { collector, cause, heap_after, .. }: Collected) {
@@ -107,12 +121,14 @@ impl MemoryTotals {
             parts: parts(&last),
             heap_limit_bytes: last.limits.heap,
             heap_after_gc_bytes: self.collections.iter().rev().find_map(|it| it.heap_after_bytes),
+            keepers: self.keepers(),
+            growth_may_be_garbage: false,
             gc_causes: causes,
             collections: self.collections.iter().cloned().collect(),
             timeline: MemoryTimeline {
                 resident_bytes: footprints.iter().map(|it| Some(it.0?.0)).collect(),
                 heap_after_gc_bytes: self.floors.in_steps(steps).iter().map(|it| it.0).collect(),
-                live_bytes: self.alive.in_steps(steps).iter().map(|it| it.0).collect(),
+                reachable_bytes: self.reachable.in_steps(steps).iter().map(|it| it.0).collect(),
                 parts: MemoryParts {
                     heap_bytes: series(|it| it.heap_bytes),
                     metaspace_bytes: series(|it| it.metaspace_bytes),
@@ -124,7 +140,7 @@ impl MemoryTotals {
                 },
             },
             limits: last.limits,
-            age: last.age,
+            untouched_queue: self.reaches.as_ref().and_then(|[_, last]| last.untouched_queue.clone()),
         })
     }
 }

@@ -51,10 +51,6 @@ impl Intake {
         let (process, measure, time) =
             (self.catalog.resolve_process(pid)?, Measure::from(kind), self.range().offset(time));
         self.totals.weights.unjudged[measure] = 0;
-        if measure == Measure::Live {
-            let bytes = sums.iter().map(|it| it.amount.bytes).fold(0, u64::saturating_add);
-            self.totals.jvms.of(process).memory.add_alive(time, bytes);
-        }
         let mut kept = Vec::new();
         for sum in sums {
             if let Some((thread, stack, origin)) = self.allocator(measure, sum.tid, sum.context)? {

@@ -131,6 +131,9 @@ impl Intake {
                 .of(catalog.resolve_process(it.pid)?)
                 .memory
                 .add_footprint(range.offset(it.time), *it),
+            Event::Reach(it) => {
+                totals.jvms.of(catalog.resolve_process(it.pid)?).memory.add_reach(range.offset(it.time), *it)
+            }
             Event::Collected(it) => totals
                 .jvms
                 .of(catalog.resolve_process(it.pid)?)

@@ -36,7 +36,10 @@ fn cpu_split(reading: Reading, process: ProcessIndex) -> (CpuSplit, Vec<ThreadCp
                 cpu.gc_ns += on_cpu;
                 gc_workers.push(thread_cpu(reading, thread, on_cpu));
             }
-            JvmThreadKind::Jit => cpu.jit_ns += on_cpu,
+            JvmThreadKind::Jit => {
+                cpu.jit_ns += on_cpu;
+                cpu.jit_runnable += spent.runnable();
+            }
             JvmThreadKind::Application => {
                 cpu.application_ns += on_cpu;
                 sampled += spent.all_sampled;

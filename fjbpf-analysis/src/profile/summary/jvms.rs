@@ -85,6 +85,9 @@ pub struct CpuSplit {
     pub gc_ns: Nanos,
     pub jit_ns: Nanos,
     pub kernel_ns: Option<Nanos>,
+    /// How long the compilers waited for a CPU.
+    #[serde(skip)]
+    pub jit_runnable: Nanos,
 }
 
 /// A kind of pause, or the concurrent work that follows one.

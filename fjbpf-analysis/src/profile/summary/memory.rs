@@ -15,6 +15,10 @@ pub struct Memory {
     pub parts: MemoryParts<Option<u64>>,
     pub heap_limit_bytes: Option<u64>,
     pub heap_after_gc_bytes: Option<u64>,
+    /// The largest first. Only a heap that grows is surveyed for them.
+    pub keepers: Option<Vec<Keeper>>,
+    /// The heap after collections has grown steadily, and nothing shows that what has grown is alive.
+    pub growth_may_be_garbage: bool,
     /// The most frequent first.
     pub gc_causes: Vec<GcCause>,
     /// The last ones, in order.
@@ -22,9 +26,18 @@ pub struct Memory {
     pub timeline: MemoryTimeline,
     #[serde(skip)]
     pub limits: MemoryLimits,
-    /// For how long the process had run.
+    /// The field that keeps a queue which is too long to weigh, and from which nothing is taken.
     #[serde(skip)]
-    pub age: Nanos,
+    pub untouched_queue: Option<String>,
+}
+
+/// A field, and an estimate of the bytes that it leads to.
+#[derive(Clone, Serialize)]
+pub struct Keeper {
+    pub bytes: u64,
+    pub field: String,
+    /// At the first survey, if it was among the largest then.
+    pub first_bytes: Option<u64>,
 }
 
 /// What is resident.
@@ -62,8 +75,8 @@ pub struct MemoryTimeline {
     pub resident_bytes: Series,
     /// The least that a collection left.
     pub heap_after_gc_bytes: Series,
-    /// The least that was alive of what was allocated since the run began. Estimated from samples.
-    pub live_bytes: Series,
+    /// What the program's static fields and threads lead to. Estimated from samples.
+    pub reachable_bytes: Series,
     #[serde(flatten)]
     pub parts: MemoryParts<Series>,
 }

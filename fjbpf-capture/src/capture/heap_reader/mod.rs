@@ -12,6 +12,7 @@ mod locks;
 mod names;
 mod pools;
 mod standstill;
+mod surveys;
 mod thread_per_task;
 mod wait_times;
 mod waits;
@@ -26,9 +27,10 @@ use awaited::Listing;
 use budget::Budget;
 use fjbpf_common::kernel::{FrozenLayout, References, ThreadOffsets};
 use fjbpf_hotspot::{HeapError, HotSpot, Party, PlatformThread, Variables};
-use fjbpf_model::event::{Executor, ExecutorLoad, Footprint, Queues};
+use fjbpf_model::event::{Executor, ExecutorLoad, Footprint, Queues, Reach};
 use fjbpf_model::units::{Nanos, unique_id};
 use rustc_hash::FxHashMap;
+pub use surveys::HeapGrowth;
 use watched::Watched;
 
 use super::lock_watches::WatchedLock;
@@ -62,6 +64,8 @@ pub enum Reading {
     Load(ExecutorLoad),
     /// The same.
     Footprint(Box<Footprint>),
+    /// The same.
+    Reach(Box<Reach>),
     Wait(UnmountedWait),
     LockWaiter(RawWaiter),
     Standstill(Nanos, Vec<Party<Arc<JavaStack>>>),
@@ -101,6 +105,7 @@ pub enum Lacking {
 enum Order {
     Watch(u64, Box<Watched>),
     ListThreads(u64),
+    Survey(u64),
     Ask(u64, Sleep),
     /// The threads with these inner tids may be waiting for locks.
     Suspect(u64, Vec<u32>),
@@ -165,6 +170,11 @@ impl Watch {
         let _ = self.orders.send(Order::ListThreads(self.id));
     }
 
+    /// Its heap has grown.
+    pub fn survey(&self) {
+        let _ = self.orders.send(Order::Survey(self.id));
+    }
+
     pub fn suspect(&self, inner_tids: Vec<u32>) {
         let _ = self.orders.send(Order::Suspect(self.id, inner_tids));
     }
@@ -211,6 +221,7 @@ fn run(orders: &Receiver<Order>) {
                     jvm.hasten_names(now());
                 }
             }
+            Ok(Order::Survey(id)) => jvms.get_mut(&id).into_iter().for_each(|jvm| jvm.call_for_survey()),
             Ok(Order::Suspect(id, inner_tids)) => {
                 if let Some(jvm) = jvms.get_mut(&id) {
                     jvm.suspect(inner_tids, now());
@@ -226,7 +237,13 @@ fn run(orders: &Receiver<Order>) {
                     jvm.answer(sleep, &mut budget, &mut listing);
                 }
             }
-            Ok(Order::ReadAll { is_last, deadline, _done }) => read_all(&mut jvms, is_last, deadline),
+            Ok(Order::ReadAll { is_last, deadline, _done }) => {
+                let before = thread_cpu();
+                read_all(&mut jvms, is_last, deadline);
+                // The first reading meets every thread and class anew. At its full price, nothing more would be read for seconds.
+                let cost = thread_cpu() - before;
+                budget.reprice(cost, cost, now());
+            }
         }
     }
 }

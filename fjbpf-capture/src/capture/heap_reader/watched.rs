@@ -15,6 +15,7 @@ use super::locks::Locks;
 use super::names::Names;
 use super::pools::Pools;
 use super::standstill::Standstill;
+use super::surveys::Surveys;
 use super::thread_per_task::ThreadPerTask;
 use super::waits::Waits;
 use super::{Lacking, Reading};
@@ -70,6 +71,7 @@ struct Progress {
 pub struct Watched {
     jvm: HotSpot,
     footprints: Footprints,
+    surveys: Surveys,
     out: SyncSender<Reading>,
     names: Names,
     pools: Pools,
@@ -112,6 +114,7 @@ impl Watched {
             waits: Waits::new(random.u64(..), now),
             finder: Finder::new(process.clone()),
             footprints: Footprints::new(process, variables),
+            surveys: Surveys::default(),
             progress,
             random,
             jitter,
@@ -168,6 +171,10 @@ impl Watched {
         if failing_since.is_none() {
             *due = now.min(*due);
         }
+    }
+
+    pub fn call_for_survey(&mut self) {
+        self.surveys.is_called_for = true;
     }
 
     pub fn suspect(&mut self, inner_tids: Vec<u32>, now: Nanos) {
@@ -252,7 +259,10 @@ impl Watched {
                     .read(&self.jvm, time, is_last, &mut readings)
                     .map(|pause| pause.max(least) + jitter)
             }
-            Job::Footprint => Ok(self.footprints.read(&mut self.jvm, time, &mut readings)),
+            Job::Footprint => {
+                self.surveys.read(&self.jvm, time, is_last, &mut readings);
+                Ok(self.footprints.read(&mut self.jvm, time, &mut readings))
+            }
             Job::Standstill => {
                 let with_virtual = self.may_have_virtual_sleepers();
                 self.standstill.read(&mut self.jvm, &self.names, with_virtual, time, &mut readings)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fjbpf_hotspot::{HeapError, Party, PlatformThread, Presence, ThreadKind};
-use fjbpf_model::event::{self, Event, Executor, ExecutorLoad, Footprint, PoolTakes, Queues};
+use fjbpf_model::event::{self, Event, Executor, ExecutorLoad, Footprint, PoolTakes, Queues, Reach};
 use fjbpf_model::loss::Loss;
 use fjbpf_model::units::Nanos;
 use rustc_hash::FxHashMap;
@@ -62,6 +62,9 @@ impl HeapIntake {
         subject.carriers.tell_kernel(subject.info.pid, maps);
         if std::mem::take(&mut subject.threads.has_unnamed) {
             watch.list_threads();
+        }
+        if std::mem::take(&mut subject.heap_growth.has_grown) {
+            watch.survey();
         }
         if !subject.locks.suspects.is_empty() {
             watch.suspect(std::mem::take(&mut subject.locks.suspects));
@@ -148,6 +151,9 @@ fn report(reading: Reading, subject: &mut Subject, capture: &mut CaptureContext)
         Reading::Footprint(footprint) => {
             let time = footprint.time.max(capture.start);
             subject.report(capture, [], Event::Footprint(Box::new(Footprint { pid, time, ..*footprint })))
+        }
+        Reading::Reach(reach) if reach.time >= capture.start => {
+            subject.report(capture, [], Event::Reach(Box::new(Reach { pid, ..*reach })))
         }
         // The JDK has virtual threads of its own, which poll sockets. Nobody asks where those are parked.
         Reading::Wait(wait) if wait.stack.frames.is_empty() || wait.stack.has_users_code() => {

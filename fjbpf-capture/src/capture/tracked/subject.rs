@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::capture::attachment::Attachment;
 use crate::capture::carriers::Carriers;
 use crate::capture::context::CaptureContext;
+use crate::capture::heap_reader::HeapGrowth;
 use crate::capture::image::Image;
 use crate::capture::lock_watches::Watches;
 use crate::capture::long_sleeps::LongSleeps;
@@ -40,6 +41,7 @@ pub struct Subject {
     pub long_sleeps: LongSleeps,
     pub sleepers: Sleepers,
     pub locks: Watches,
+    pub heap_growth: HeapGrowth,
     pub origins: Origins,
     pub attachment: Attachment,
     pub exited: Option<Nanos>,
@@ -73,6 +75,7 @@ impl Subject {
             long_sleeps: LongSleeps::default(),
             sleepers: Sleepers::default(),
             locks: Watches::default(),
+            heap_growth: HeapGrowth::default(),
             origins: Origins::default(),
             attachment: Attachment::default(),
             exited: None,

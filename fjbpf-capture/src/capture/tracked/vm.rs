@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fjbpf_common::kernel::{Identity, Payload};
-use fjbpf_model::event::Event;
+use fjbpf_model::event::{Collected, Event};
 use fjbpf_model::units::{Nanos, Tid};
 
 use super::Subject;
@@ -76,6 +76,7 @@ impl VmReader {
         let Some((watch, jvm)) = self.watch.as_mut().zip(subject.image.jvm.as_mut()) else { return };
         for event in watch.take_probe(probe.0, probe.1, Tid(who.tid), time, jvm) {
             let thread = subject.threads.see(who, time).thread.clone();
+            note_collection(subject, &event);
             subject.report(capture, [thread], event);
         }
     }
@@ -117,6 +118,7 @@ impl VmReader {
             && (always || watch.gauges_are_due(now))
         {
             for event in watch.read_gauges(jvm, now) {
+                note_collection(subject, &event);
                 subject.report(capture, [], event);
             }
             self.declare_probes(subject, capture);
@@ -154,5 +156,14 @@ impl VmReader {
         if let Some(watch) = self.watch.as_ref().filter(|watch| watch.probes != subject.info.probes) {
             subject.update(capture, |info| info.probes = watch.probes);
         }
+    }
+}
+
+fn note_collection(subject: &mut Subject, event: &Event) {
+    match event {
+        Event::Collected(Collected { heap_after: Some(level), .. }) => subject.heap_growth.note(*level),
+        // Only a survey can tell.
+        Event::Collected(_) => subject.heap_growth.has_grown = true,
+        _ => {}
     }
 }

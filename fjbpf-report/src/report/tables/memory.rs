@@ -43,6 +43,20 @@ fn level(summary: &Summary, jvm: &Jvm, name: &str, series: &Series, limit: Optio
     Row::new(jvm.pid, &of_jvm(summary, jvm, name), cells)
 }
 
+/// Why a heap that has grown may have no finding.
+fn doubt(memory: &Memory) -> Option<&'static str> {
+    match &memory.collections[..] {
+        _ if memory.growth_may_be_garbage => Some(
+            "The heap after collections has grown, but nothing that fjbpf could reach has, so that is likely garbage. \
+            To be sure, record until old objects have been collected.",
+        ),
+        [first, second] if first.heap_after_bytes < second.heap_after_bytes && memory.keepers.is_none() => {
+            Some("Two collections are too few to tell whether the heap keeps growing; record for longer.")
+        }
+        _ => None,
+    }
+}
+
 pub fn parts(summary: &Summary) -> Table {
     let mut rows = Vec::new();
     for (jvm, memory @ Memory { timeline, limits, .. }) in each(summary) {
@@ -58,11 +72,15 @@ pub fn parts(summary: &Summary) -> Table {
             &timeline.heap_after_gc_bytes,
             memory.heap_limit_bytes,
         ));
+        let reachable =
+            || level(summary, jvm, "heap that the program keeps (est.)", &timeline.reachable_bytes, None);
+        rows.extend(memory.keepers.is_some().then(reachable));
     }
-    let has_risen_once = |(_, memory): &(_, &Memory)| matches!(&memory.collections[..], [first, second] if first.heap_after_bytes < second.heap_after_bytes);
-    let note = "Two collections are too few to tell whether the heap keeps growing; record for longer.";
+    let mut notes: Vec<_> = each(summary).into_iter().filter_map(|(_, memory)| doubt(memory)).collect();
+    notes.sort_unstable();
+    notes.dedup();
     Table {
-        notes: Vec::from_iter(each(summary).iter().any(has_risen_once).then(|| note.into())),
+        notes: notes.into_iter().map(String::from).collect(),
         ..Table::new("Memory", "PART", &["LAST", "FIRST", "MOST", "LIMIT", "TREND"], rows)
             .or_say("No JVM's memory has been read.")
     }

@@ -44,7 +44,9 @@ impl LiveReader {
             *self = Self::default();
             return;
         };
-        let sweeps = link.sweeps();
+        // Whoever asks for this looks for a leak, so the first survey does not wait for two collections.
+        subject.heap_growth.has_grown |= self.awaited.is_none();
+        let sweeps = link.followed().sweeps();
         // One may have been under way, and the count rises as each begins and ends.
         if let Some((moment, _)) =
             self.awaited.take_if(|(_, then)| sweeps.wrapping_sub(*then & !1) >= 2 + 2 * (*then & 1))
@@ -55,12 +57,12 @@ impl LiveReader {
         if !(is_last || link.waits_to_die() || self.holdings.is_due(time)) || subject.exited.is_some() {
             return;
         }
-        let Some((alive, youngest_dead)) = link.followed_objects(if is_last { LAST_TRIES } else { 1 }) else {
+        let Some((alive, youngest_dead)) = link.followed().alive(if is_last { LAST_TRIES } else { 1 }) else {
             return;
         };
         self.holdings.all.retain(|(number, _)| alive.contains_key(number));
         for number in self.holdings.thin() {
-            link.let_go(alive[&number], number);
+            link.followed().let_go(alive[&number], number);
         }
         let judged_until = self.judged_until;
         if youngest_dead > 0 || judged_until > Nanos(0) {

@@ -6,9 +6,10 @@ use fjbpf_model::units::Nanos;
 const PARTS: (usize, usize) = (5, 8);
 /// Where they are too few for that, as collections can be, no gap between two may take more than this share of the time.
 const LONGEST_GAP: f64 = 0.7;
-/// A drop is near the end from this share of the readings on, and must leave this share of the growth.
-const NEAR_END: f64 = 0.75;
-const LEAST_LEFT: f64 = 0.25;
+/// The late part of a run begins at this share of it.
+const LATE: f64 = 0.7;
+/// A level keeps up with another from this share of its rate on, since an estimate may miss much.
+const KEEPING_UP: f64 = 1.0 / 3.0;
 /// Anything grows for a moment.
 const LEAST_TIME: Nanos = Nanos::millis(3000);
 
@@ -74,14 +75,22 @@ pub fn steady(series: &[Option<u64>], step: Nanos) -> Option<Growth> {
     })
 }
 
-/// For a level that grew steadily, and lost a part of that at once near the end, as at a collection that the user asked for.
-pub fn steady_beside_garbage(series: &[Option<u64>], step: Nanos) -> Option<Growth> {
-    let readings = || series.iter().enumerate().filter_map(|(at, level)| Some((at, (*level)?)));
-    let (peak, _) = readings().max_by_key(|(_, level)| *level)?;
-    let left = readings().filter(|(at, _)| *at > peak).map(|(_, level)| level).min()?;
-    let whole = steady(&series[..=peak], step).filter(|_| peak as f64 >= NEAR_END * series.len() as f64)?;
-    let share = left.checked_sub(whole.from)? as f64 / (whole.to - whole.from) as f64;
-    (share >= LEAST_LEFT).then_some(Growth { to: left, rate: whole.rate * share, ..whole })
+/// Whether a level that is seldom read keeps up, late in the run, with another that grows by `rate` bytes a second.
+pub fn keeps_up(series: &[Option<u64>], step: Nanos, rate: f64) -> bool {
+    let readings: Vec<_> =
+        series.iter().enumerate().filter_map(|(at, level)| Some((at as f64, (*level)? as f64))).collect();
+    let late_from = LATE * readings.last().map_or(0.0, |(at, _)| *at);
+    let late = &readings[readings.partition_point(|(at, _)| *at <= late_from).saturating_sub(1)..];
+    let [(start, _), .., (end, _)] = late else { return false };
+    let mean = |half: &[(f64, f64)]| {
+        let (at, level) = half.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+        (at / half.len() as f64, level / half.len() as f64)
+    };
+    let (earlier, later) = late.split_at(late.len() / 2);
+    let (earlier, later) = (mean(earlier), mean(later));
+    // A cache that was full by the late part would have grown for this share of the readings' time.
+    let filling = (late_from - start) / (end - start);
+    (later.1 - earlier.1) / ((later.0 - earlier.0) * step.seconds()) >= filling.max(KEEPING_UP) * rate
 }
 
 #[cfg(test)]
@@ -118,14 +127,18 @@ mod tests {
     }
 
     #[test]
-    fn a_collection_near_the_end_leaves_the_leak_and_takes_the_garbage() {
-        let rate = |leak: u64, garbage: u64| {
-            let level =
-                |step: u64| 20_000_000 + 100_000 * (leak * step + if step < 90 { garbage * step } else { 0 });
-            let series: Vec<_> = (0..100).map(|step| Some(level(step))).collect();
-            steady_beside_garbage(&series, Nanos::millis(100)).map(|it| (it.rate / 1e6).round() as u64)
+    fn a_leak_keeps_up_with_the_heap_and_a_full_cache_does_not() {
+        let keeps_up = |readings: &[(usize, u64)]| {
+            let mut series = vec![None; 100];
+            readings.iter().for_each(|(step, level)| series[*step] = Some(level * 1_000_000));
+            keeps_up(&series, Nanos::millis(100), 3e6)
         };
-        assert_eq!([rate(3, 4), rate(0, 7)], [Some(3), None]);
+        assert!(keeps_up(&[(10, 3), (20, 6), (90, 25)]));
+        assert!(keeps_up(&[(10, 3), (60, 18), (88, 27), (90, 27)]));
+        assert!(keeps_up(&[(10, 2), (40, 6), (70, 11), (80, 12), (90, 14)]));
+        assert!(!keeps_up(&[(10, 3), (20, 6), (90, 15)]));
+        assert!(!keeps_up(&[(10, 3), (40, 12), (62, 20), (74, 19), (82, 19), (90, 20)]));
+        assert!(!keeps_up(&[(90, 3)]) && !keeps_up(&[]));
     }
 
     #[test]
