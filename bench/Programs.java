@@ -186,6 +186,8 @@ public final class Programs {
                 return tree(18, 0);
             case "recursive":
                 return tree(13, MICRO);
+            case "calls":
+                return tree(16, MICRO / 20);
             case "coarse":
                 return tree(5, 1_000 * MICRO);
             case "unforking":

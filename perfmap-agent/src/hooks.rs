@@ -11,6 +11,7 @@ use jni::objects::{JClass, JObject};
 use jni::refs::Global;
 use jni::{Env, jni_sig, jni_str};
 
+use crate::call_clock;
 use crate::executor_classes::ExecutorClasses;
 use crate::hook_classes::{HookClasses, RegisterNatives};
 use crate::jvm::{Event, Jvmti};
@@ -235,6 +236,9 @@ impl Hooks {
         classes: &HookClasses,
         wishes: Wishes,
     ) -> Result<BTreeMap<String, String>> {
+        if wishes.has_timed() {
+            call_clock::start();
+        }
         *lock(&self.program.wishes) = wishes.clone();
         if !self.is_gateway_open.swap(!wishes.is_empty(), SeqCst) && wishes.is_empty() {
             return Ok(BTreeMap::new());

@@ -6,6 +6,7 @@
 mod agent;
 mod allocation_pace;
 mod allocations;
+mod call_clock;
 mod classfile;
 mod exact_sites;
 mod executor_classes;

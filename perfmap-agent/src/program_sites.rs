@@ -149,7 +149,7 @@ fn open_gateway(bytes: &[u8], wishes: &Wishes) -> Result<Vec<u8>> {
         let mut edits = Edits::default();
         let (arguments, hooks): (&[u8], _) = match method.name {
             b"began" if wishes.has_timed() => {
-                edits.replace(&method.instructions[0], &call(pool, "java/lang/System", "nanoTime", "()J")?);
+                edits.replace(&method.instructions[0], &call(pool, CALLS, "began", "()J")?);
                 return Ok(edits);
             }
             b"ended" if wishes.has_timed() => (&[op::LLOAD_0, op::ILOAD_2], CALLS),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fjbpf_common::timings::{SLOW_CALLS, Timings};
 
-use crate::lock;
+use crate::{call_clock, lock};
 
 const WINDOW: Duration = Duration::from_millis(250);
 /// A method's threshold doubles for each so many slow calls in a window: if the user gave one, and if not.
@@ -74,13 +74,14 @@ impl SlowCalls {
         Some(())
     }
 
-    /// Lowers the thresholds that few calls have passed lately.
+    /// Lowers the thresholds that few calls have passed lately, and keeps the clock true.
     pub fn review(&self) {
         let mut state = lock(&self.state);
         if state.window_start.elapsed() < WINDOW {
             return;
         }
         state.window_start = Instant::now();
+        call_clock::adjust();
         let cells = self.timings.thresholds.iter().zip(&self.timings.highest_thresholds);
         for (pace, (threshold, highest)) in state.paces.iter_mut().zip(cells) {
             let before = threshold.load(Relaxed);

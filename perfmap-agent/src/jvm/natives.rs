@@ -11,8 +11,8 @@ use jni::{Env, NativeMethod, jni_str};
 use super::{guard, with_env};
 use crate::agent::agent;
 use crate::notes::Description;
-use crate::task_log;
 use crate::task_types::OTHER;
+use crate::{call_clock, task_log};
 
 pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
     let methods = [
@@ -31,6 +31,8 @@ pub fn register(env: &mut Env, class: &JClass) -> Result<()> {
         (jni_str!("threadClock"), jni_str!("()J"), thread_clock as *mut c_void),
         (jni_str!("callCounts"), jni_str!("()J"), call_counts as *mut c_void),
         (jni_str!("timings"), jni_str!("()J"), timings as *mut c_void),
+        (jni_str!("ticks"), jni_str!("()J"), ticks as *mut c_void),
+        (jni_str!("nanosSince"), jni_str!("(J)J"), nanos_since as *mut c_void),
         (jni_str!("slowCall"), jni_str!("(IJJLjava/lang/String;J)V"), slow_call as *mut c_void),
         (jni_str!("origin"), jni_str!("(I)I"), origin as *mut c_void),
         (jni_str!("origins"), jni_str!("()J"), origins as *mut c_void),
@@ -140,6 +142,14 @@ extern "system" fn call_counts(_: *mut JNIEnv, _: jclass) -> i64 {
 
 extern "system" fn timings(_: *mut JNIEnv, _: jclass) -> i64 {
     guard(0, || Some(std::ptr::from_ref(&agent()?.shared.timings) as i64))
+}
+
+extern "system" fn ticks(_: *mut JNIEnv, _: jclass) -> u64 {
+    call_clock::ticks()
+}
+
+extern "system" fn nanos_since(_: *mut JNIEnv, _: jclass, began: u64) -> u64 {
+    call_clock::nanos_since(began)
 }
 
 unsafe extern "system" fn slow_call(

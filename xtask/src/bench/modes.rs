@@ -23,20 +23,21 @@ use Profiler::{Async, Fjbpf};
 
 const NATIVE: &[Profiler] =
     &[Fjbpf(&["--no-attach", "--native-memory"]), Async("nativemem"), Async("nativemem=512k")];
-const CASES: [(&str, &str, &[Profiler]); 4] = [
+const TRACE: [Profiler; 3] =
+    [Fjbpf(&["--attach"]), Fjbpf(&["--trace", "Programs.work=10ms"]), Async("trace=Programs.work:10ms")];
+const CASES: [(&str, &str, &[Profiler]); 6] = [
     ("live", "Churn$Objects", &[Fjbpf(&["--no-attach"]), Fjbpf(&["--live"]), Async("alloc=512k,live")]),
+    ("virtual", "virtual", &[Fjbpf(&["--no-attach"]), Fjbpf(&["--live"]), Async("alloc=512k,live")]),
     ("native", "Churn$Gzip", NATIVE),
     ("flood", "Churn$Malloc", NATIVE),
-    (
-        "trace",
-        "recursive",
-        &[Fjbpf(&["--attach"]), Fjbpf(&["--trace", "Programs.work=10ms"]), Async("trace=Programs.work:10ms")],
-    ),
+    ("trace", "recursive", &TRACE),
+    ("calls", "calls", &TRACE),
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
     println!("modes on JDK {}: time over that of a JVM never profiled, as median (min to max)", bench.jdk);
-    for (name, program, profilers) in CASES.into_iter().filter(|(name, ..)| bench.wants(name)) {
+    let can_run = |name| bench.wants(name) && (name != "virtual" || bench.jdk >= 21);
+    for (name, program, profilers) in CASES.into_iter().filter(|(name, ..)| can_run(name)) {
         let start = |profiler: &Profiler| {
             Ok((*profiler, Twins::start(bench, program, WARM_UP_MS)?, Pairs::default()))
         };

@@ -45,6 +45,11 @@ public final class Natives2 {
 
     public static native long timings();
 
+    /** Reads the clock by which calls are timed. */
+    public static native long ticks();
+
+    public static native long nanosSince(long ticks);
+
     /** The name is null unless the thread is a virtual one. */
     public static native void slowCall(int method, long end, long nanos, String name, long thread);
 

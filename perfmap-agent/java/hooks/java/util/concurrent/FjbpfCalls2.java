@@ -30,14 +30,19 @@ final class FjbpfCalls2 {
         FjbpfFields2.U.getAndAddLong(null, COUNTS + 8 * (stripe * MAX_METHODS + method), 1);
     }
 
+    static long began() {
+        return Natives2.ticks();
+    }
+
     /** A call that began while no clock was read has a 0 for that. */
     static void ended(long began, int method) {
         if (began != 0 && FjbpfHooks2.isOn) {
-            long now = System.nanoTime();
-            long nanos = Math.max(now - began, 1);
+            long nanos = Math.max(Natives2.nanosSince(began), 1);
+            boolean isSlow = nanos >= FjbpfFields2.U.getLong(null, TIMINGS + THRESHOLDS_AT + 8L * method);
+            long end = isSlow ? System.nanoTime() : 0;
             count(method, nanos);
-            if (nanos >= FjbpfFields2.U.getLong(null, TIMINGS + THRESHOLDS_AT + 8L * method)) {
-                slow(method, now, nanos);
+            if (isSlow) {
+                slow(method, end, nanos);
             }
         }
     }
