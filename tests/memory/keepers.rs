@@ -57,8 +57,8 @@ fn a_leak_is_named_by_its_field_and_a_full_cache_that_evicts_is_no_leak() {
         let (recording, report, _) = keeping(21, &[], "recent,UNCOUNTED", "bounded");
         let (memory, text) = (&report["jvms"][0]["memory"], recording.text(&[]));
         assert!(list(&memory["collections"]).iter().all(|it| it["collector"] == "G1 Young Generation"));
-        assert!(leaks(&report).is_empty() && memory["growth_may_be_garbage"] == true, "{text}");
-        assert!(text.contains("likely garbage"), "{text}");
+        assert!(leaks(&report).is_empty() && memory["doubtful_growth"] == "may_be_garbage", "{text}");
+        assert!(text.contains("may be garbage"), "{text}");
     });
 }
 

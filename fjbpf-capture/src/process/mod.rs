@@ -25,7 +25,7 @@ pub use children::BlockedWriter;
 pub use elf::{ElfFile, Parsed};
 pub use elf_files::{ElfFiles, Opened};
 pub use files::{Root, open_regular, path_through};
-use fjbpf_model::units::{Birth, Pid, Tid};
+use fjbpf_model::units::{Birth, Nanos, Pid, Tid};
 pub use launch::{Caller, StartError, become_user, find_program, launch, prepare};
 pub use limits::memory_left_on_machine;
 pub use maps::Mapping;
@@ -105,6 +105,12 @@ impl Handle {
     pub fn is_young(&self) -> bool {
         let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec.cast_unsigned();
         uptime.saturating_sub(self.birth.0 / 100) < 5
+    }
+
+    pub fn age(&self) -> Nanos {
+        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        Nanos::from(std::time::Duration::try_from(uptime).unwrap_or_default())
+            - Nanos::millis(self.birth.0 * 10)
     }
 
     /// The pid that the process has for itself.

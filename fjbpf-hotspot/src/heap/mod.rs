@@ -1,6 +1,6 @@
 //! Reads the Java heap while the JVM runs.
 //!
-//! The collector may move any object at any moment, and the program may change it. So no address is kept from one
+//! The collector may move any object at any moment, and the program may change it. So no address is followed from one
 //! reading to the next, each object's class is checked before its fields are used, and a reading is thrown away if a
 //! collection began while it was made. What must be consistent, such as a stack, is read twice.
 //!

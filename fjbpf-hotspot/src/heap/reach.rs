@@ -37,8 +37,8 @@ const HASH_NODES: [&str; 2] = ["java/util/HashMap$Node", "java/util/concurrent/C
 #[derive(Clone, Default)]
 pub struct Found {
     pub bytes: FxHashMap<Referrer, f64>,
-    /// The JDK's queues that are too long to count, each with the address of its first node.
-    pub long_queues: Vec<(Referrer, u64)>,
+    /// The JDK's queues that are too long to count, each with the addresses of its two ends.
+    pub long_queues: Vec<(Referrer, [u64; 2])>,
     pub objects_read: usize,
 }
 
@@ -71,15 +71,20 @@ pub fn walk<'a>(heap: &'a Heap<'a>, root: Root, seen: &mut FxHashSet<u64>, found
     for (keeper, address) in heap.held_by(root)? {
         walk.meet(address, Way { keeper, weight: 1.0, sample: None, from_class: None });
     }
-    while let Some(address) =
-        walk.unread.pop_front().filter(|_| walk.found.objects_read < end && heap.is_open())
+    while walk.found.objects_read < end
+        && heap.is_open()
+        && let Some(address) = walk.unread.pop_front()
     {
         // The program changes its objects meanwhile. One that makes no sense is passed over.
         if walk.read(address, walk.met[&heap.identity(address)]).is_err() && heap.is_open() {
             heap.check_epoch()?;
         }
     }
-    let met = walk.met;
+    // Another root may yet lead to what this one has no time for.
+    let Walk { mut met, unread, .. } = walk;
+    for address in unread {
+        met.remove(&heap.identity(address));
+    }
     seen.extend(met.into_keys());
     Ok(())
 }
@@ -148,7 +153,8 @@ impl<'a> Walk<'a, '_> {
             if let Some(start @ Object { address, .. }) = start
                 && self.read_list(start, size, way)? == LONGEST_COUNT
             {
-                self.found.long_queues.push((way.keeper, self.heap.identity(address)));
+                let ends = [address, self.heap.target(object.reference("tail")?)?];
+                self.found.long_queues.push((way.keeper, ends.map(|end| self.heap.identity(end))));
             }
             self.weigh(&object, way)
         } else if way.sample.is_none() && class.references.iter().any(|it| it.is_link) {

@@ -13,6 +13,7 @@ const STACKS: usize = 32;
 const OUTERMOST: u64 = 8 << 10;
 /// ZGC spreads its heap over this many times the addresses that it needs.
 const ZGC_SPREAD: u64 = 16;
+const POINTERS: std::ops::Range<u64> = 1 << 32..1 << 48;
 const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 /// None of these moves at a collection.
@@ -111,10 +112,10 @@ impl<'a> Heap<'a> {
         let frames =
             self.jvm.stack_of(thread).and_then(|it| self.words(it.end.checked_sub(OUTERMOST)?, OUTERMOST));
         let words = frames.ok_or(HeapError::Torn("a stack"))?;
-        // Compiled code may keep a reference compressed.
+        // Compiled code may keep a reference compressed. The halves of a pointer are none, and would lead to pages that were never used.
         let halves = words
             .iter()
-            .filter(|_| self.layout.references.width == 4)
+            .filter(|it| self.layout.references.width == 4 && !POINTERS.contains(it))
             .flat_map(|it| [it >> 32, it & 0xffff_ffff]);
         let expanded = halves.filter_map(|half| self.target(Reference(half)).ok());
         let mut candidates: Vec<_> =

@@ -61,9 +61,12 @@ impl Survey {
         all.into_iter().take(most).filter_map(|(keeper, bytes)| Some((name(jvm, keeper)?, bytes))).collect()
     }
 
-    /// The keeper of a queue that is too long to count, and from which nothing has been taken since the `earlier` survey.
+    /// The keeper of a queue that is too long to count, and that has only been added to since the `earlier` survey.
     pub fn untouched_queue(&self, earlier: &Self, jvm: &HotSpot) -> Option<String> {
-        name(jvm, self.found.long_queues.iter().find(|it| earlier.found.long_queues.contains(it))?.0)
+        let has_grown = |[head, tail]: [u64; 2]| {
+            earlier.found.long_queues.iter().any(|(_, was)| was[0] == head && was[1] != tail)
+        };
+        name(jvm, self.found.long_queues.iter().find(|(_, ends)| has_grown(*ends))?.0)
     }
 
     /// Frees what only a survey that goes on needs.

@@ -35,6 +35,9 @@ pub struct Footprint {
     pub time: Nanos,
     #[n(1)]
     pub pid: Pid,
+    /// For how long the process has run.
+    #[n(2)]
+    pub age: Nanos,
     #[n(3)]
     pub resident: u64,
     #[n(4)]
@@ -83,7 +86,7 @@ pub struct Reach {
     /// The fields that keep the most of that, each with its bytes.
     #[n(3)]
     pub keepers: Vec<(String, u64)>,
-    /// A field whose queue is too long to count, and has lost nothing since the last estimate.
+    /// A field whose queue is too long to count, and has only been added to since the last estimate.
     #[n(4)]
     pub untouched_queue: Option<String>,
 }

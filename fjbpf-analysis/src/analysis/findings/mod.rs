@@ -90,7 +90,7 @@ pub fn add_to(summary: &mut Summary) {
     let (mut found, mut verdicts) = (Vec::new(), Vec::new());
     for jvm in &summary.jvms {
         let case = Case::new(summary, jvm);
-        verdicts.push((bound::describe(&case), leak::may_be_garbage(&case)));
+        verdicts.push((bound::describe(&case), leak::doubt(&case)));
         found.extend(fold_symptoms(drafts(&case)).into_iter().map(|it| Finding {
             kind: it.kind.key(),
             subject: it.subject,
@@ -104,9 +104,9 @@ pub fn add_to(summary: &mut Summary) {
     }
     found.sort_by(|a, b| b.weight.total_cmp(&a.weight));
     summary.findings = Some(found);
-    for (jvm, (bound, may_be_garbage)) in summary.jvms.iter_mut().zip(verdicts) {
+    for (jvm, (bound, doubt)) in summary.jvms.iter_mut().zip(verdicts) {
         jvm.bounded_by = bound;
-        jvm.memory.iter_mut().for_each(|it| it.growth_may_be_garbage = may_be_garbage);
+        jvm.memory.iter_mut().for_each(|it| it.doubtful_growth = doubt);
     }
 }
 

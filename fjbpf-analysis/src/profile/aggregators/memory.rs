@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fjbpf_model::event::{Collected, Footprint, Reach};
+use fjbpf_model::event::{Collected, Footprint, Reach, collects_young_only};
 use fjbpf_model::units::Nanos;
 
 use crate::profile::summary::{Collection, GcCause, Keeper, Memory, MemoryParts, MemoryTimeline};
@@ -12,6 +12,8 @@ use crate::profile::timeline::{Merge, Steps, Timeline};
 const MOST_COLLECTIONS: usize = 1000;
 /// A JVM has a few dozen.
 const MOST_CAUSES: usize = 256;
+/// Parts of the names of G1's pauses for marking, in one JDK or another, each with how many of those two cycles have.
+const MARKING: [(&str, u64); 3] = [("Remark", 2), ("G1Concurrent", 4), ("CGC_", 4)];
 
 #[derive(Default)]
 pub struct MemoryTotals {
@@ -22,6 +24,10 @@ pub struct MemoryTotals {
     reachable: Timeline<Floor>,
     /// The first and the last.
     reaches: Option<[Reach; 2]>,
+    /// When a survey last found no untouched queue.
+    queues_moved_at: Option<Nanos>,
+    marking_pauses: u64,
+    old_collected_at: Option<Nanos>,
     collections: VecDeque<Collection>,
     /// By collector and cause.
     causes: BTreeMap<(Option<String>, Option<String>), GcCause>,
@@ -69,6 +75,9 @@ impl MemoryTotals {
 
     pub fn add_reach(&mut self, time: Nanos, reach: Reach) {
         self.reachable.at(time).merge(&Floor(Some(reach.bytes)));
+        if reach.untouched_queue.is_none() || self.reaches.is_none() {
+            self.queues_moved_at = Some(time);
+        }
         let first = self.reaches.take().map_or_else(|| reach.clone(), |[first, _]| first);
         self.reaches = Some([first, reach]);
     }
@@ -83,8 +92,20 @@ impl MemoryTotals {
         Some(last.keepers.iter().map(keeper).collect())
     }
 
+    /// G1's marking frees little. What it finds goes in later collections, so it takes a second cycle to be sure of the first.
+    pub fn add_pause(&mut self, time: Nanos, name: &str) {
+        if let Some((_, in_two_cycles)) = MARKING.iter().find(|(part, _)| name.contains(part)) {
+            self.marking_pauses += 1;
+            self.old_collected_at =
+                self.old_collected_at.max((self.marking_pauses >= *in_two_cycles).then_some(time));
+        }
+    }
+
     pub fn add_collection(&mut self, time: Nanos, Collected { collector, cause, heap_after, .. }: Collected) {
         self.floors.at(time).merge(&Floor(heap_after));
+        let frees_old =
+            collector.as_deref().is_some_and(|it| !collects_young_only(it) && it != "G1 Concurrent GC");
+        self.old_collected_at = self.old_collected_at.max(frees_old.then_some(time));
         let key = Some((collector.clone(), cause.clone()))
             .filter(|key| self.causes.len() < MOST_CAUSES || self.causes.contains_key(key));
         let new = |(collector, cause): &(_, _)| GcCause {
@@ -122,7 +143,7 @@ impl MemoryTotals {
             heap_limit_bytes: last.limits.heap,
             heap_after_gc_bytes: self.collections.iter().rev().find_map(|it| it.heap_after_bytes),
             keepers: self.keepers(),
-            growth_may_be_garbage: false,
+            doubtful_growth: None,
             gc_causes: causes,
             collections: self.collections.iter().cloned().collect(),
             timeline: MemoryTimeline {
@@ -140,7 +161,13 @@ impl MemoryTotals {
                 },
             },
             limits: last.limits,
-            untouched_queue: self.reaches.as_ref().and_then(|[_, last]| last.untouched_queue.clone()),
+            untouched_queue: self
+                .reaches
+                .as_ref()
+                .and_then(|[_, last]| last.untouched_queue.clone())
+                .zip(self.queues_moved_at),
+            old_collected_at: self.old_collected_at,
+            age: last.age,
         })
     }
 }

@@ -17,8 +17,8 @@ pub struct Memory {
     pub heap_after_gc_bytes: Option<u64>,
     /// The largest first. Only a heap that grows is surveyed for them.
     pub keepers: Option<Vec<Keeper>>,
-    /// The heap after collections has grown steadily, and nothing shows that what has grown is alive.
-    pub growth_may_be_garbage: bool,
+    /// Why a heap that has grown steadily has no finding.
+    pub doubtful_growth: Option<Doubt>,
     /// The most frequent first.
     pub gc_causes: Vec<GcCause>,
     /// The last ones, in order.
@@ -26,9 +26,24 @@ pub struct Memory {
     pub timeline: MemoryTimeline,
     #[serde(skip)]
     pub limits: MemoryLimits,
-    /// The field that keeps a queue which is too long to weigh, and from which nothing is taken.
+    /// The field that keeps a queue which is too long to weigh, and since when that has only been added to.
     #[serde(skip)]
-    pub untouched_queue: Option<String>,
+    pub untouched_queue: Option<(String, Nanos)>,
+    /// When old garbage last went.
+    #[serde(skip)]
+    pub old_collected_at: Option<Nanos>,
+    /// For how long the process had run.
+    #[serde(skip)]
+    pub age: Nanos,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    /// Nothing shows that what has grown is alive.
+    MayBeGarbage,
+    /// It cannot have grown so for long, since the JVM is old and the heap far from full.
+    MayBeBrief,
 }
 
 /// A field, and an estimate of the bytes that it leads to.

@@ -83,7 +83,7 @@ impl Footprints {
         let (direct_buffers, most_direct) = self.direct_buffers.unzip();
         let limits =
             MemoryLimits { direct_buffers: most_direct.flatten(), ..self.limits(jvm, resident, time) };
-        Some(Footprint { time, resident, files, direct_buffers, limits, ..parts })
+        Some(Footprint { time, age: self.process.age(), resident, files, direct_buffers, limits, ..parts })
     }
 
     fn heap_within(&self, reserved: Range<u64>) -> Option<u64> {

@@ -10,12 +10,14 @@ use crate::kernel::thread_cpu;
 /// The most of a CPU that surveys take: as a rule, and while each finds more than the last.
 const SHARE: (f64, f64) = (0.003, 0.008);
 /// The heap after collections has grown if it has this many bytes more, which are also this share of it.
-const GROWTH: (u64, f64) = (2 << 20, 0.04);
+const GROWTH: (u64, f64) = (2 << 20, 0.01);
 /// A survey finds more than the last from this many bytes on.
 const MORE: u64 = 128 << 10;
 /// After each that does not, the next waits twice as long, within these bounds.
 const CALM: (Nanos, Nanos) = (Nanos::millis(400), Nanos::millis(600_000));
 const TRIES_AFTER_COLLECTION: usize = 6;
+/// The end of a run has time for a survey of so many steps.
+const LAST_STEPS: u32 = 2;
 const KEEPERS: usize = 8;
 
 /// Follows a JVM's heap after collections, for the collector.
@@ -46,6 +48,8 @@ pub struct Surveys {
     pub is_called_for: bool,
     /// The last one found more than the one before it, or was the first.
     is_growing: bool,
+    /// The steps that have been tried: for the one under way, and for the last.
+    steps: [u32; 2],
     calm: Nanos,
     not_before: Nanos,
     is_given_up: bool,
@@ -55,7 +59,11 @@ impl Surveys {
     /// Takes a step, if one is due.
     pub fn read(&mut self, jvm: &HotSpot, time: Nanos, is_last: bool, out: &mut Vec<Reading>) {
         let is_wanted = self.is_called_for || self.is_growing || self.under_way.is_some();
-        let is_due = if is_last { self.is_growing } else { is_wanted && time >= self.not_before };
+        let is_due = if is_last {
+            self.is_growing && self.steps[1] <= LAST_STEPS
+        } else {
+            is_wanted && time >= self.not_before
+        };
         if !is_due || self.is_given_up {
             return;
         }
@@ -63,13 +71,18 @@ impl Surveys {
             // What it has found so far is out of date.
             self.under_way = None;
         }
-        let (before, is_first) = (thread_cpu(), self.last.is_none());
-        match self.step(jvm) {
+        let (before, is_first) = (thread_cpu(), self.steps == [0; 2]);
+        self.steps[0] = self.steps[0].saturating_add(1);
+        let mut outcome = self.step(jvm);
+        if is_last && matches!(outcome, Ok(None)) {
+            outcome = self.step(jvm);
+        }
+        match outcome {
             Ok(Some(survey)) => out.push(Reading::Reach(Box::new(self.conclude(survey, jvm, time)))),
             Err(HeapError::Unknown(_)) => self.is_given_up = true,
             Ok(None) | Err(_) => {}
         }
-        // The first has the classes to read, which says nothing of the next. The reader's own budget holds for it too.
+        // The first step has the classes to read, which says nothing of the next. The reader's own budget holds for it too.
         let cost = if is_first { Nanos(0) } else { thread_cpu() - before };
         let calm = if self.under_way.is_none() { self.calm } else { Nanos(0) };
         let share = if self.is_growing { SHARE.1 } else { SHARE.0 };
@@ -97,7 +110,9 @@ impl Surveys {
     fn conclude(&mut self, survey: Survey, jvm: &HotSpot, time: Nanos) -> Reach {
         let (bytes, keepers) = (survey.bytes(), survey.keepers(jvm, KEEPERS));
         let untouched_queue = self.last.as_ref().and_then(|last| survey.untouched_queue(last, jvm));
-        self.is_growing = self.last.as_ref().is_none_or(|last| bytes.saturating_sub(last.bytes()) >= MORE);
+        self.steps = [0, self.steps[0]];
+        self.is_growing = untouched_queue.is_some()
+            || self.last.as_ref().is_none_or(|last| bytes.saturating_sub(last.bytes()) >= MORE);
         self.calm = if self.is_growing { Nanos(0) } else { (self.calm + self.calm).clamp(CALM.0, CALM.1) };
         (self.last, self.is_called_for) = (Some(survey.ended()), false);
         Reach { time, pid: Pid(0), bytes, keepers, untouched_queue }

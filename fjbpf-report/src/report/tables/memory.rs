@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use fjbpf_analysis::profile::Measure;
-use fjbpf_analysis::profile::summary::{AllocatingPlace, Jvm, Memory, NativePlace, Series, Summary};
+use fjbpf_analysis::profile::summary::{AllocatingPlace, Doubt, Jvm, Memory, NativePlace, Series, Summary};
 use fjbpf_model::text::without_packages;
 
 use super::at_place;
@@ -45,15 +45,19 @@ fn level(summary: &Summary, jvm: &Jvm, name: &str, series: &Series, limit: Optio
 
 /// Why a heap that has grown may have no finding.
 fn doubt(memory: &Memory) -> Option<&'static str> {
-    match &memory.collections[..] {
-        _ if memory.growth_may_be_garbage => Some(
-            "The heap after collections has grown, but nothing that fjbpf could reach has, so that is likely garbage. \
-            To be sure, record until old objects have been collected.",
+    let has_risen_once = matches!(&memory.collections[..], [first, second] if first.heap_after_bytes < second.heap_after_bytes);
+    match memory.doubtful_growth {
+        Some(Doubt::MayBeGarbage) => Some(
+            "The heap after collections has grown, but that may be garbage: no old objects were collected lately, and no survey shows the \
+            program keeping more. Record until old objects have been collected a few times.",
         ),
-        [first, second] if first.heap_after_bytes < second.heap_after_bytes && memory.keepers.is_none() => {
-            Some("Two collections are too few to tell whether the heap keeps growing; record for longer.")
-        }
-        _ => None,
+        Some(Doubt::MayBeBrief) => Some(
+            "The program keeps more and more in the heap, but cannot have done so for long. To tell a new leak from a buffer that fills, \
+            record for over two minutes.",
+        ),
+        None => (has_risen_once && memory.keepers.is_none()).then_some(
+            "Two collections are too few to tell whether the heap keeps growing; record for longer.",
+        ),
     }
 }
 

@@ -10,6 +10,10 @@ const LONGEST_GAP: f64 = 0.7;
 const LATE: f64 = 0.7;
 /// A level keeps up with another from this share of its rate on, since an estimate may miss much.
 const KEEPING_UP: f64 = 1.0 / 3.0;
+/// An estimate may be off by this share.
+const ESTIMATES_ERROR: f64 = 0.1;
+/// A fall is marked from this share of the level on.
+const FALL: f64 = 0.1;
 /// Anything grows for a moment.
 const LEAST_TIME: Nanos = Nanos::millis(3000);
 
@@ -75,13 +79,36 @@ pub fn steady(series: &[Option<u64>], step: Nanos) -> Option<Growth> {
     })
 }
 
-/// Whether a level that is seldom read keeps up, late in the run, with another that grows by `rate` bytes a second.
+/// Whether its last reading is in the late part of the run.
+pub fn is_recent(series: &[Option<u64>]) -> bool {
+    series.iter().rposition(Option::is_some).is_some_and(|last| last as f64 > LATE * series.len() as f64)
+}
+
+/// Only the readings at which a level has ended a marked fall.
+pub fn troughs(series: &[Option<u64>]) -> Vec<Option<u64>> {
+    let (readings, mut troughs) = (readings(series), vec![None; series.len()]);
+    for run in readings.chunk_by(|a, b| b.1 < a.1) {
+        let (top, (at, bottom)) = (run[0].1, run[run.len() - 1]);
+        troughs[at as usize] = (bottom <= (1.0 - FALL) * top).then_some(bottom as u64);
+    }
+    troughs
+}
+
+/// Each with the number of its step.
+fn readings(series: &[Option<u64>]) -> Vec<(f64, f64)> {
+    series.iter().enumerate().filter_map(|(at, level)| Some((at as f64, (*level)? as f64))).collect()
+}
+
+/// Whether an estimate that is seldom made keeps up, late in the run, with a level that grows by `rate` bytes a second.
 pub fn keeps_up(series: &[Option<u64>], step: Nanos, rate: f64) -> bool {
-    let readings: Vec<_> =
-        series.iter().enumerate().filter_map(|(at, level)| Some((at as f64, (*level)? as f64))).collect();
-    let late_from = LATE * readings.last().map_or(0.0, |(at, _)| *at);
+    let (readings, late_from) = (readings(series), LATE * series.len() as f64);
     let late = &readings[readings.partition_point(|(at, _)| *at <= late_from).saturating_sub(1)..];
-    let [(start, _), .., (end, _)] = late else { return false };
+    let [(start, _), .., (end, level)] = late else { return false };
+    // Its falls show how far it strays.
+    let scatter = readings.windows(2).map(|pair| pair[0].1 - pair[1].1).fold(0.0, f64::max);
+    if level - readings[0].1 < (4.0 * scatter).max(ESTIMATES_ERROR * level) {
+        return false;
+    }
     let mean = |half: &[(f64, f64)]| {
         let (at, level) = half.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
         (at / half.len() as f64, level / half.len() as f64)
@@ -138,7 +165,20 @@ mod tests {
         assert!(keeps_up(&[(10, 2), (40, 6), (70, 11), (80, 12), (90, 14)]));
         assert!(!keeps_up(&[(10, 3), (20, 6), (90, 15)]));
         assert!(!keeps_up(&[(10, 3), (40, 12), (62, 20), (74, 19), (82, 19), (90, 20)]));
+        assert!(!keeps_up(&[(10, 200), (30, 190), (50, 205), (68, 195), (90, 225)]));
+        assert!(!keeps_up(&[(10, 200), (60, 201), (90, 210)]));
+        assert!(!keeps_up(&[(10, 3), (20, 6), (30, 9)]));
         assert!(!keeps_up(&[(90, 3)]) && !keeps_up(&[]));
+    }
+
+    #[test]
+    fn three_old_collections_show_a_leak_beside_more_garbage() {
+        let rate = |leak: u64| {
+            let level = |step: u64| 20_000_000 + 100_000 * (leak * step + 8 * (step % 32));
+            let series: Vec<_> = (0..100).map(|step| Some(level(step))).collect();
+            steady(&troughs(&series), Nanos::millis(100)).map(|it| (it.rate / 1e6).round() as u64)
+        };
+        assert_eq!([rate(3), rate(0)], [Some(3), None]);
     }
 
     #[test]

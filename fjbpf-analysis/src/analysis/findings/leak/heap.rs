@@ -1,18 +1,20 @@
 //! Tells a leak in the heap from garbage that waits for an old collection, which makes the same curve.
 
-use fjbpf_model::event::collects_young_only;
 use fjbpf_model::text::bytes;
+use fjbpf_model::units::Nanos;
 
 use super::super::words::at;
 use super::{Case, Draft, Leak, growth};
-use crate::profile::summary::Memory;
+use crate::profile::summary::{Doubt, Memory};
+
+/// Growth that is seen for less than this may be a buffer's or a backlog's, if over the JVM's life it would have made the heap so many
+/// times as large as it is.
+const BRIEF: (Nanos, f64) = (Nanos::millis(120_000), 10.0);
+/// An estimate of so many times the resident heap has counted something too often.
+const TOO_MUCH: f64 = 1.5;
 
 pub fn find(case: &Case, memory: &Memory) -> Option<Draft> {
-    let in_use = after_collections(case, memory).filter(|it| is_alive(case, memory, it));
-    let (leak, what) = match in_use {
-        Some(leak) => (leak, "The heap after collections"),
-        None => (reachable(case, memory)?, "By estimate, what the program keeps in the heap"),
-    };
+    let (leak, what) = judge(case, memory)?.ok()?;
     // Each class has objects too, which are a part of that leak.
     let classes = Leak::of(case, &memory.timeline.parts.metaspace_bytes, None);
     if classes.is_some_and(|classes| classes.growth.rate >= leak.growth.rate) {
@@ -30,7 +32,7 @@ pub fn find(case: &Case, memory: &Memory) -> Option<Draft> {
             at(it.place.as_deref())
         )
     });
-    let kept = keeper(memory, &leak);
+    let kept = keeper(case, memory, &leak);
     let advice = match (&kept, maker) {
         (Some(_), Some(_)) => "Remove those objects from it when they are done with, or bound it.",
         (Some(_), None) => {
@@ -45,54 +47,62 @@ pub fn find(case: &Case, memory: &Memory) -> Option<Draft> {
     Some(leak.draft("heap", what, maker.and_then(|(it, _)| it.place.clone()), &more, advice))
 }
 
-pub fn may_be_garbage(case: &Case) -> bool {
-    case.jvm.memory.as_ref().is_some_and(|memory| {
-        after_collections(case, memory).is_some_and(|it| !is_alive(case, memory, &it))
-            && reachable(case, memory).is_none()
-    })
+pub fn doubt(case: &Case) -> Option<Doubt> {
+    judge(case, case.jvm.memory.as_ref()?)?.err()
 }
 
-fn after_collections(case: &Case, memory: &Memory) -> Option<Leak> {
-    Leak::of(case, &memory.timeline.heap_after_gc_bytes, memory.heap_limit_bytes.map(|it| (it, "-Xmx")))
-}
-
-/// This shows a leak beside much garbage, or under a concurrent collector, where the heap after collections is too uneven.
-fn reachable(case: &Case, memory: &Memory) -> Option<Leak> {
-    let series = &memory.timeline.reachable_bytes;
-    let is_recent = 5 * series.iter().rposition(Option::is_some)? >= 4 * series.len();
-    let leak = Leak::of(case, series, memory.heap_limit_bytes.map(|it| (it, "-Xmx")))?;
-    // An estimate that does not fit in the heap has counted something too often.
-    (is_recent && leak.level <= memory.heap_limit_bytes?).then_some(leak)
-}
-
-fn is_alive(case: &Case, memory: &Memory, leak: &Leak) -> bool {
-    growth::keeps_up(&memory.timeline.reachable_bytes, case.summary.step_ns, leak.growth.rate)
-        || memory.untouched_queue.is_some()
-        || has_judged_old_objects(case, memory)
-}
-
-/// Whether old garbage has gone late in the run, so that it cannot be what has grown.
-fn has_judged_old_objects(case: &Case, memory: &Memory) -> bool {
-    // G1's marking frees little. What it finds goes in later collections, so it takes a second cycle to be sure of the first.
-    let pauses_of_marking = |(part, in_two_cycles): (&str, u64)| {
-        let pauses = case.jvm.pauses.iter().flatten().filter(|it| it.name.contains(part));
-        pauses.map(|it| it.count).fold(0, u64::saturating_add) >= in_two_cycles
+/// The level that shows a leak, with its name. `None` if the heap does not grow steadily.
+fn judge(case: &Case, memory: &Memory) -> Option<Result<(Leak, &'static str), Doubt>> {
+    let (timeline, limit) = (&memory.timeline, memory.heap_limit_bytes.map(|it| (it, "-Xmx")));
+    let after_gc = Leak::of(case, &timeline.heap_after_gc_bytes, limit);
+    let has_judged_old = memory.old_collected_at >= Some(case.summary.duration_ns.scaled(0.5));
+    let is_alive = |leak: &Leak| {
+        has_judged_old
+            || growth::keeps_up(&timeline.reachable_bytes, case.summary.step_ns, leak.growth.rate)
+            || untouched_queue(case, memory).is_some()
     };
-    let frees_old = |collector: &str| !collects_young_only(collector) && collector != "G1 Concurrent GC";
-    let (late, mut collections) = (case.summary.duration_ns.scaled(0.5), memory.collections.iter());
-    [("Remark", 2), ("G1Concurrent", 4), ("CGC_", 4)].into_iter().any(pauses_of_marking)
-        || collections.any(|it| it.end_ns >= late && it.collector.as_deref().is_some_and(frees_old))
+    // These two show a leak where the first level is too uneven: beside much garbage, or under a concurrent collector.
+    let of_sparse =
+        |series: &[Option<u64>]| Leak::of(case, series, limit).filter(|_| growth::is_recent(series));
+    let after_old = || of_sparse(&growth::troughs(&timeline.heap_after_gc_bytes)).filter(|_| has_judged_old);
+    let fits =
+        |it: &Leak| memory.parts.heap_bytes.is_none_or(|heap| it.level as f64 <= TOO_MUCH * heap as f64);
+    let reachable = || of_sparse(&timeline.reachable_bytes).filter(fits);
+
+    let has_grown = after_gc.is_some();
+    let in_use = after_gc.filter(is_alive).or_else(after_old).map(|it| (it, "The heap after collections"));
+    match in_use.or_else(|| Some((reachable()?, "By estimate, what the program keeps in the heap"))) {
+        Some((leak, _)) if may_be_brief(case, memory, &leak) => Some(Err(Doubt::MayBeBrief)),
+        Some(found) => Some(Ok(found)),
+        None => has_grown.then_some(Err(Doubt::MayBeGarbage)),
+    }
+}
+
+/// A heap that is half full has no time for doubt, and whoever records with `--live` expects a leak.
+fn may_be_brief(case: &Case, memory: &Memory, leak: &Leak) -> bool {
+    let is_expected =
+        case.summary.allocations.iter().flat_map(|all| &all.classes).any(|it| it.live_bytes.is_some());
+    leak.growth.time < BRIEF.0
+        && leak.growth.rate * memory.age.seconds() > BRIEF.1 * leak.level as f64
+        && leak.limit.is_some_and(|(limit, _)| leak.level < limit / 2)
+        && !is_expected
+}
+
+/// The field that keeps a queue which has only been added to for half of the run.
+fn untouched_queue<'a>(case: &Case, memory: &'a Memory) -> Option<&'a str> {
+    let (field, since) = memory.untouched_queue.as_ref()?;
+    (*since <= case.summary.duration_ns.scaled(0.5)).then_some(field)
 }
 
 /// A sentence that names the field which has grown the most, if that explains the leak.
-fn keeper(memory: &Memory, leak: &Leak) -> Option<String> {
+fn keeper(case: &Case, memory: &Memory, leak: &Leak) -> Option<String> {
     let grown =
         memory.keepers.iter().flatten().map(|it| (it, it.bytes.saturating_sub(it.first_bytes.unwrap_or(0))));
     match grown.max_by_key(|(_, grown)| *grown).filter(|(_, grown)| leak.is_explained_by(*grown)) {
-        Some((it, _)) => Some(format!(" About {} is kept by {}.", bytes(it.bytes), it.field)),
+        Some((it, _)) => Some(format!(" About {} is kept by {}.", bytes(it.bytes.min(leak.level)), it.field)),
         None => Some(format!(
             " A long queue is kept by {}, and nothing is taken from it.",
-            memory.untouched_queue.as_ref()?
+            untouched_queue(case, memory)?
         )),
     }
 }

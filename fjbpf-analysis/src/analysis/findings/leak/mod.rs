@@ -7,7 +7,7 @@ use fjbpf_model::text::{bytes, duration};
 use fjbpf_model::units::Nanos;
 
 use growth::Growth;
-pub use heap::may_be_garbage;
+pub use heap::doubt;
 
 use super::case::Case;
 use super::words::at_call;
@@ -44,7 +44,7 @@ pub fn find(case: &Case) -> Vec<Draft> {
 }
 
 impl Leak {
-    fn of(case: &Case, series: &Series, limit: Option<(u64, &'static str)>) -> Option<Self> {
+    fn of(case: &Case, series: &[Option<u64>], limit: Option<(u64, &'static str)>) -> Option<Self> {
         let level = series.iter().rev().find_map(|it| *it)?;
         let is_full = |level: &Option<u64>| {
             level.zip(limit).is_some_and(|(level, (limit, _))| level as f64 >= FULL * limit as f64)
