@@ -89,7 +89,6 @@ impl JvmTotals {
     pub fn add_activity(&mut self, Activity { kind, name, start, end, nested, earlier, .. }: Activity) {
         if kind == ActivityKind::Operation && gc::is_pause(&name) {
             self.paused += end - start;
-            self.memory.add_pause(end, &name);
             return self.phases.add_pause(Pause { name, start, end, continues: earlier.is_some() });
         }
         let mut key = (kind, name);

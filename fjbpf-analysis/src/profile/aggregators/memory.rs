@@ -93,7 +93,7 @@ impl MemoryTotals {
     }
 
     /// G1's marking frees little. What it finds goes in later collections, so it takes a second cycle to be sure of the first.
-    pub fn add_pause(&mut self, time: Nanos, name: &str) {
+    pub fn add_operation(&mut self, time: Nanos, name: &str) {
         if let Some((_, in_two_cycles)) = MARKING.iter().find(|(part, _)| name.contains(part)) {
             self.marking_pauses += 1;
             self.old_collected_at =

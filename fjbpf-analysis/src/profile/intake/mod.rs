@@ -406,7 +406,11 @@ impl Intake {
             })),
             _ => {}
         }
-        self.totals.jvms.of(process).add_activity(part);
+        let jvm = self.totals.jvms.of(process);
+        if part.kind == ActivityKind::Operation && part.earlier.is_none() {
+            jvm.memory.add_operation(range.offset(part.end), &part.name);
+        }
+        jvm.add_activity(part);
         Ok(())
     }
 

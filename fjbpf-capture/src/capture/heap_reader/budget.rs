@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use fjbpf_model::units::Nanos;
 
 const SHARE: f64 = 0.015;
+/// The readings keep this part of it, however much the collector's orders take. Those cannot be put off.
+const READINGS_PART: f64 = 0.5;
 /// The most CPU time that can be saved up, and what there is at the start, when classes and names are all new.
 const SAVINGS: Nanos = Nanos::millis(30);
 /// Sampling takes all that it is given. So it leaves this much, for new threads to be named at once.
@@ -23,6 +25,8 @@ pub struct Budget {
     charged: Nanos,
     /// The time by which all of that has been earned.
     earned_at: Nanos,
+    /// That as of the last reading, or sooner if the readings' own part has paid for them.
+    open_at: Nanos,
     /// CPU time that has been deferred, and not yet paid.
     owed: Nanos,
 }
@@ -43,6 +47,8 @@ impl Budget {
     pub fn reprice(&mut self, cost: Nanos, price: Nanos, now: Nanos) -> Nanos {
         self.charged += cost;
         self.spend(price.min(HIGHEST_PRICE), now);
+        let from_own_part = time_to_earn(price.min(HIGHEST_PRICE)).scaled(1.0 / READINGS_PART);
+        self.open_at = (self.open_at.max(now - time_to_earn(SAVINGS)) + from_own_part).min(self.earned_at);
         time_to_earn(price - HIGHEST_PRICE)
     }
 
@@ -61,12 +67,12 @@ impl Budget {
 
     /// From when there is anything to spend.
     pub fn open_at(&self) -> Nanos {
-        self.earned_at
+        self.open_at
     }
 
     /// From when there is more than the reserve.
     pub fn ample_at(&self) -> Nanos {
-        self.earned_at + time_to_earn(RESERVE)
+        self.open_at() + time_to_earn(RESERVE)
     }
 }
 
@@ -92,18 +98,33 @@ impl RecentCosts {
 mod tests {
     use super::*;
 
-    #[test]
-    fn however_dear_a_reading_is_the_share_holds() {
-        for cost in [Nanos(20_000), Nanos::millis(1), Nanos::millis(200)] {
-            let (start, minutes) = (Nanos::millis(1_000_000), Nanos::millis(600_000));
-            let (mut budget, mut now, mut cpu) = (Budget::default(), start, Nanos(0));
-            while now < start + minutes {
-                (now, cpu) = (now.max(budget.open_at()) + cost, cpu + cost);
-                budget.charge(cpu, now);
-            }
-            let share = cpu.seconds() / (now - start).seconds();
-            assert!((0.014..0.016).contains(&share), "{share} at {cost:?} each");
+    /// The share of a CPU that readings of this cost get, beside orders that take so much of one.
+    fn share_of_readings(cost: Nanos, orders: f64) -> f64 {
+        let (start, minutes) = (Nanos::millis(1_000_000), Nanos::millis(600_000));
+        let (mut budget, mut now, mut cpu) = (Budget::default(), start, Nanos(0));
+        while now < start + minutes {
+            (now, cpu) = (now.max(budget.open_at()) + cost, cpu + cost);
+            budget.reprice(cost, cost, now);
+            budget.charge(cpu + (now - start).scaled(orders), now);
         }
+        cpu.seconds() / (now - start).seconds()
+    }
+
+    #[test]
+    fn readings_get_what_orders_leave_of_the_share_and_never_less_than_half() {
+        for cost in [Nanos(20_000), Nanos::millis(1), HIGHEST_PRICE] {
+            for (orders, expected) in [(0.0, 0.015), (0.005, 0.01), (0.05, 0.0075)] {
+                let share = share_of_readings(cost, orders);
+                assert!((share - expected).abs() < 0.001, "{share} at {cost:?} each, beside {orders}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_dearer_reading_keeps_its_own_job_waiting_for_the_rest() {
+        let (mut budget, now, cost) = (Budget::default(), Nanos::millis(1_000_000), Nanos::millis(205));
+        assert_eq!(budget.reprice(cost, cost, now), Nanos::millis(12_000));
+        assert!(budget.open_at() <= now);
     }
 
     #[test]
@@ -118,6 +139,7 @@ mod tests {
             let gap = budget.open_at() - now;
             assert!(gap < time_to_earn(sample + sample), "{gap:?}");
             (now, cpu) = (now + gap + sample, cpu + sample);
+            budget.reprice(sample, sample, now);
             budget.charge(cpu, now);
         }
         let share = cpu.seconds() / (now - start).seconds();
