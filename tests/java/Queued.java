@@ -57,7 +57,9 @@ public final class Queued {
         Litter.start(50);
         ForkJoinPool invoices = pool("accounting-service-invoices", 3);
         ForkJoinPool refunds = pool("accounting-service-refunds", 2);
-        ForkJoinPool plain = new ForkJoinPool(2);
+        ForkJoinPool plain = new ForkJoinPool(3);
+        // A pool is reached through its workers, and on a slow machine idle ones end before fjbpf has started.
+        plain.execute(NEVER::acquireUninterruptibly);
         run(plain, 500);
         jam(invoices, 5, 7);
         Thread named = new Thread(NEVER::acquireUninterruptibly, LONG_NAME);
