@@ -24,7 +24,12 @@ const WAYS: [Way; 11] = [
 
 /// The names of the ways that a JDK has.
 pub fn of_jdk(version: u32) -> impl Iterator<Item = &'static str> {
-    WAYS.into_iter().filter(move |(_, [first, last], _)| (*first..=*last).contains(&version)).map(|way| way.0)
+    let has = move |(name, [first, last], _): &Way| {
+        // JDK 11 has ZGC only on x86-64.
+        (*first..=*last).contains(&version)
+            && !(cfg!(target_arch = "aarch64") && (version, *name) == (11, "zgc"))
+    };
+    WAYS.into_iter().filter(has).map(|way| way.0)
 }
 
 /// Those of `usual` for this JDK or, under `--thorough`, all that it has.

@@ -117,7 +117,11 @@ impl<'a> Walk<'a, '_> {
             self.met.insert(self.heap.identity(address), way);
             self.unread.push_back(address);
         } else if let Entry::Occupied(mut known) = self.met.entry(self.heap.identity(address)) {
-            let Way { sample, from_class, .. } = *known.get();
+            let Way { keeper, sample, from_class, .. } = *known.get();
+            // Compiled code keeps copies of fields on its stack.
+            if keeper == Referrer::Local && way.sample.is_none() {
+                known.get_mut().keeper = way.keeper;
+            }
             let is_neighbour = from_class.is_none() && way.from_class.is_some();
             // What two samples share stands only for itself.
             if sample.zip(way.sample).is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1) && !is_neighbour {

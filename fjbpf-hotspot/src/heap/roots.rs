@@ -128,6 +128,10 @@ impl<'a> Heap<'a> {
             class.name.starts_with("[Ljava/")
                 || !class.is_programs && class.references.iter().any(|it| it.is_link)
         };
-        Ok(objects.filter(|it| it.class.is_a("java/lang/Object") && !is_part(&it.class)).collect())
+        let mut objects: Vec<_> =
+            objects.filter(|it| it.class.is_a("java/lang/Object") && !is_part(&it.class)).collect();
+        // The program's own come first, so that their fields give names to the rest.
+        objects.sort_by_key(|it| !it.class.is_programs);
+        Ok(objects)
     }
 }
