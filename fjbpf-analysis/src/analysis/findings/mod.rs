@@ -46,13 +46,14 @@ const OF_POOLS: [fn(&PoolCase) -> Option<Draft>; 8] = [
 ];
 
 /// Those that raise one finding at most.
-const OF_JVMS: [fn(&Case) -> Option<Draft>; 14] = [
+const OF_JVMS: [fn(&Case) -> Option<Draft>; 15] = [
     livelock::at_end_of_stream,
     pauses::slow_safepoint,
     pauses::stopped_on_request,
     pauses::explicit_gc,
     pauses::gc_bound,
     pauses::busy_collector,
+    pauses::full_heap,
     pauses::gc_imbalance,
     contention::of_variable,
     exceptions::exceptions,
@@ -165,7 +166,9 @@ fn fold_symptoms(mut drafts: Vec<Draft>) -> Vec<Draft> {
 
 #[cfg(test)]
 mod tests {
-    use fjbpf_model::event::{CpuLimit, Event, HookedTime, ThreadTimes};
+    use fjbpf_model::event::{
+        Collected, CpuLimit, Event, Footprint, HookedTime, MemoryLimits, Reach, ThreadTimes, Tick,
+    };
     use fjbpf_model::testing::events;
     use fjbpf_model::units::{Nanos, Pid, Tid};
 
@@ -190,6 +193,59 @@ mod tests {
             analysis.apply(Event::HookedTime(HookedTime { time, pid, counted: second, recompiling }));
         }
         analysis.summary(Measure::Cpu).findings.unwrap().iter().any(|it| it.kind == "oversubscribed")
+    }
+
+    /// The findings on a heap of 1,000 MB in a JVM of this age, and any doubt. `levels` gives the MB that are in use and reachable at each
+    /// of 20 more seconds.
+    fn of_heap(collector: &str, age_s: u64, levels: impl Fn(u64) -> [u64; 2]) -> (Vec<&'static str>, String) {
+        let (mut analysis, pid) = (Analysis::default(), Pid(40));
+        events(&[]).into_iter().for_each(|event| analysis.apply(event));
+        for second in 0..20 {
+            let (time, [used, bytes]) =
+                (Nanos::millis(2000 + 1000 * second), levels(second).map(|it| it * 1_000_000));
+            let (limits, age) = (
+                MemoryLimits { heap: Some(1_000_000_000), ..Default::default() },
+                Nanos::millis(1000 * age_s),
+            );
+            let (collector, heap_after) = (Some(collector.into()), Some(used));
+            analysis.apply(Event::Footprint(Box::new(Footprint {
+                time,
+                pid,
+                age,
+                limits,
+                ..Default::default()
+            })));
+            analysis.apply(Event::Reach(Box::new(Reach {
+                time,
+                pid,
+                bytes,
+                keepers: Vec::new(),
+                untouched_queue: None,
+            })));
+            analysis.apply(Event::Collected(Collected { time, pid, collector, cause: None, heap_after }));
+            analysis.apply(Event::Tick(Tick { time, samples_lost: 0, events_lost: 0, reasons: None }));
+        }
+        let summary = analysis.summary(Measure::Cpu);
+        let of_heap = summary.findings.iter().flatten().filter(|it| it.subject == "heap");
+        let doubt = summary.jvms[0].memory.as_ref().unwrap().doubtful_growth;
+        (of_heap.map(|it| it.kind).collect(), doubt.map_or(String::new(), |it| format!("{it:?}")))
+    }
+
+    #[test]
+    fn a_heap_that_grows_is_a_leak_only_if_that_is_alive_and_can_last() {
+        let (young, old, growing) = ("G1 Young Generation", "G1 Old Generation", |second| 50 + 5 * second);
+        let leak = (vec!["leak"], String::new());
+        assert_eq!(of_heap(young, 30, |second| [growing(second); 2]), leak);
+        assert_eq!(of_heap(old, 30, |second| [growing(second), 40]), leak);
+        assert_eq!(of_heap(young, 30, |second| [growing(second), 40]), (vec![], "MayBeGarbage".into()));
+        assert_eq!(of_heap(young, 3600, |second| [growing(second); 2]), (vec![], "MayBeBrief".into()));
+        assert_eq!(of_heap(young, 3600, |second| [500 + growing(second); 2]), leak);
+    }
+
+    #[test]
+    fn a_heap_that_stays_full_is_a_finding_without_long_pauses() {
+        assert_eq!(of_heap("ZGC Cycles", 30, |_| [950; 2]).0, ["gc_bound"]);
+        assert_eq!(of_heap("ZGC Cycles", 30, |second| [950 - 200 * (second % 2); 2]).0, [""; 0]);
     }
 
     #[test]

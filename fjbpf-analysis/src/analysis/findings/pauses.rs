@@ -148,6 +148,30 @@ pub fn busy_collector(case @ Case { jvm, .. }: &Case) -> Option<Draft> {
     })
 }
 
+/// Under a concurrent collector a full heap need not show in pauses or in CPU time, since the threads that allocate just wait.
+pub fn full_heap(case: &Case) -> Option<Draft> {
+    let memory = case.jvm.memory.as_ref()?;
+    let (series, limit) = (&memory.timeline.heap_after_gc_bytes, memory.heap_limit_bytes?);
+    let late: Vec<_> = series[series.len() / 2..].iter().flatten().collect();
+    let least = **late.iter().min().filter(|_| late.len() >= 3)?;
+    let filled = least as f64 / limit.max(1) as f64;
+    let has_judged_old = memory.old_collected_at >= Some(case.summary.duration_ns.scaled(0.5));
+    let is_told = || gc_bound(case).or_else(|| busy_collector(case)).is_some();
+    (filled >= 0.9 && has_judged_old && !is_told()).then(|| Draft {
+        kind: Kind::GcBound,
+        subject: "heap".into(),
+        place: None,
+        evidence: format!(
+            "The heap is nearly full: in the second half of the run, each collection left {} or more in use, {} of -Xmx.",
+            bytes(least),
+            percent(filled)
+        ),
+        advice: "Keep less alive, or enlarge the heap. --live shows what is still being added, and a heap dump what is there.".into(),
+        weight: filled,
+        crews: Vec::new(),
+    })
+}
+
 /// The line whose allocations have set off the most collections.
 fn allocator(case: &Case) -> Option<String> {
     case.evidence.needing_heap.iter().filter(|it| it.count >= 3).max_by_key(|it| it.count)?.place.clone()

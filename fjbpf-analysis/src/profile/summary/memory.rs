@@ -37,7 +37,7 @@ pub struct Memory {
     pub age: Nanos,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
     /// Nothing shows that what has grown is alive.
