@@ -195,3 +195,18 @@ fn repeated_attaching_under_code_cache_churn_does_not_crash_jdk_8() {
     }
     workload.finish_unharmed();
 }
+
+/// Single probes work too, but each takes some 50 ms to come off. Only a kernel from 6.10 on is sure to have such links.
+#[test]
+#[ignore = "needs root"]
+fn a_new_kernel_gets_many_probes_by_one_link() {
+    let (workload, recording) = (Program::ready(&mut spin(21, &[])), Recording::new());
+    let recorder = recording.start(workload.pid(), &["--no-attach"]);
+    crate::support::wait_until("it has such a link", || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fdinfo", recorder.pid())).unwrap().flatten();
+        descriptors
+            .filter_map(|it| std::fs::read_to_string(it.path()).ok())
+            .any(|it| it.contains("uprobe_multi"))
+    });
+    Recording::stop(recorder);
+}

@@ -6,10 +6,12 @@
 const MAPPED_FROM: i32 = 1 << 20;
 
 pub fn keep_small() {
-    // SAFETY: it only sets a parameter of the allocator, under that one's own lock.
+    // SAFETY: these only set parameters of the allocator, under that one's own lock.
     #[cfg(target_env = "gnu")]
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, MAPPED_FROM);
+        // At its default, the top of the heap is given back and taken again at every tick.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, MAPPED_FROM);
     }
 }
 

@@ -228,6 +228,11 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
     if users_have_no_perf_events {
         eprintln!("xtask: SKIPPED the tests of profiling with no rights: perf_event_paranoid is {paranoia}");
     }
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let is_old_kernel = release.split('.').map_while(|it| it.parse::<u32>().ok()).lt([6, 10]);
+    if is_old_kernel {
+        eprintln!("xtask: SKIPPED the test of links with many probes: Linux is {}", release.trim());
+    }
     let end_to_end = |threads: &str| {
         let mut tests = tests_as_root();
         tests.args(["--test", "e2e", "--", "--include-ignored", "--test-threads", threads]);
@@ -235,6 +240,7 @@ fn test(filter: Option<&str>, thorough: bool) -> Result<()> {
         if users_have_no_perf_events {
             tests.arg("--skip=::with_no_rights_");
         }
+        tests.args(is_old_kernel.then_some("--skip=::a_new_kernel_"));
         if thorough {
             tests.env("FJBPF_THOROUGH", "1");
         } else if filter.is_none() {

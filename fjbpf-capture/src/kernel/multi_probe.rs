@@ -15,6 +15,7 @@ use aya_obj::Object;
 use rustc_hash::FxHashMap;
 
 const PROG_LOAD: libc::c_long = 5;
+const BTF_LOAD: libc::c_long = 18;
 const LINK_CREATE: libc::c_long = 28;
 const KPROBE: u64 = 2;
 const UPROBE_MULTI: u64 = 48;
@@ -26,6 +27,10 @@ impl Programs {
     /// `None` if the kernel cannot do it. `ebpf` must still have all the maps that it made for `object`.
     pub fn load(object: &[u8], ebpf: &Ebpf, names: &[&str]) -> Option<Self> {
         let mut object = Object::parse(object).ok()?;
+        // With these the verifier checks each global function once, and not at every call.
+        let types = object.fixup_and_sanitize_btf(aya::features().btf()?).ok()??.to_bytes();
+        // SAFETY: the bytes outlive the call, and have that length.
+        let types = unsafe { bpf(BTF_LOAD, &[types.as_ptr() as u64, 0, types.len() as u64]) }.ok()?;
         let definitions = object.maps.clone();
         let maps = ebpf.maps().filter_map(|(name, map)| {
             let (Map::Array(data)
@@ -44,15 +49,21 @@ impl Programs {
         object.relocate_maps(maps, &code).and_then(|()| object.relocate_calls(&code)).ok()?;
         let load = |name: &&str| {
             let program = object.programs.get(*name)?;
-            let code = &object.functions.get(&program.function_key())?.instructions;
-            let mut attributes = [0; 9];
+            let function = object.functions.get(&program.function_key())?;
+            let (code, signatures) = (&function.instructions, function.func_info.func_info_bytes());
+            let mut attributes = [0; 12];
             attributes[..3].copy_from_slice(&[
                 KPROBE | (code.len() as u64) << 32,
                 code.as_ptr() as u64,
                 program.license.as_ptr() as u64,
             ]);
-            attributes[8] = UPROBE_MULTI << 32;
-            // SAFETY: the instructions and the licence outlive the call.
+            attributes[8..].copy_from_slice(&[
+                UPROBE_MULTI << 32,
+                types.as_raw_fd() as u64 | (function.func_info_rec_size as u64) << 32,
+                signatures.as_ptr() as u64,
+                function.func_info.len() as u64,
+            ]);
+            // SAFETY: the instructions, the licence and the signatures outlive the call.
             Some((name.to_string(), unsafe { bpf(PROG_LOAD, &attributes) }.ok()?))
         };
         let programs = Self(names.iter().map(load).collect::<Option<_>>()?);

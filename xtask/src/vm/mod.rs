@@ -38,7 +38,7 @@ impl Machine {
         match self {
             Self::Linux5_10 => &["in_vm::old_kernel::"],
             Self::Linux6_1 => &[CORE, "in_vm::every_cpu", "harm::in_vm:: --skip every_cpu", IN_NMI],
-            Self::Linux6_12 => &[CORE, "in_vm::podman::"],
+            Self::Linux6_12 => &[CORE, "a_new_kernel_", "in_vm::podman::"],
             Self::Aarch64 => &[CORE, "heap::running:: heap::pools::pools_have heap::waits::parked_stacks"],
             Self::LargePages => &[CORE],
         }
