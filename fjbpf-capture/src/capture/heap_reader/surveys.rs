@@ -7,11 +7,11 @@ use fjbpf_model::units::{Nanos, Pid};
 use super::{DURING_COLLECTION, Reading};
 use crate::kernel::thread_cpu;
 
-/// The most of a CPU that surveys take: as a rule, and while each finds more than the last.
+/// The most of a CPU that surveys take: as a rule, and while each finds more.
 const SHARE: (f64, f64) = (0.003, 0.008);
 /// The heap after collections has grown if it has this many bytes more, which are also this share of it.
 const GROWTH: (u64, f64) = (2 << 20, 0.01);
-/// A survey finds more than the last from this many bytes on.
+/// A survey finds more from this many bytes on.
 const MORE: u64 = 128 << 10;
 /// After each that does not, the next waits twice as long, within these bounds.
 const CALM: (Nanos, Nanos) = (Nanos::millis(400), Nanos::millis(600_000));
@@ -46,8 +46,9 @@ pub struct Surveys {
     last: Option<Survey>,
     /// The heap has grown since the last one.
     pub is_called_for: bool,
-    /// The last one found more than the one before it, or was the first.
+    /// The last one found more than those before it, or was the first.
     is_growing: bool,
+    most: u64,
     /// The steps that have been tried: for the one under way, and for the last.
     steps: [u32; 2],
     calm: Nanos,
@@ -111,8 +112,10 @@ impl Surveys {
         let (bytes, keepers) = (survey.bytes(), survey.keepers(jvm, KEEPERS));
         let untouched_queue = self.last.as_ref().and_then(|last| survey.untouched_queue(last, jvm));
         self.steps = [0, self.steps[0]];
-        self.is_growing = untouched_queue.is_some()
-            || self.last.as_ref().is_none_or(|last| bytes.saturating_sub(last.bytes()) >= MORE);
+        self.is_growing =
+            untouched_queue.is_some() || self.last.is_none() || bytes.saturating_sub(self.most) >= MORE;
+        // An estimate that only varies soon stops passing this, unless much has been let go.
+        self.most = if bytes < self.most / 2 { bytes } else { bytes.max(self.most) };
         self.calm = if self.is_growing { Nanos(0) } else { (self.calm + self.calm).clamp(CALM.0, CALM.1) };
         (self.last, self.is_called_for) = (Some(survey.ended()), false);
         Reach { time, pid: Pid(0), bytes, keepers, untouched_queue }
