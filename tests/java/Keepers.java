@@ -32,6 +32,8 @@ public final class Keepers {
     final Map<Integer, Block> concurrent = new ConcurrentHashMap<>();
     final Map<Integer, Block> sorted = new TreeMap<>();
     final byte[][] plain = new byte[40_000][];
+    /** A tree of small arrays, none of which is sampled by itself. */
+    final Block[][][] nested = new Block[40][32][32];
     /** Every block leads back to it, and must not count it. */
     final byte[] shared = new byte[300_000];
 
@@ -61,6 +63,7 @@ public final class Keepers {
             case "concurrent": map = SERVICE.concurrent; break;
             case "sorted": map = SERVICE.sorted; break;
             case "plain": SERVICE.plain[number % most] = block.data; break;
+            case "nested": SERVICE.nested[number % most / 1024][number % most / 32 % 32][number % most % 32] = block; break;
             default:
                 List<Block> list = place.equals("local") ? local : OF_THREAD.get();
                 if (number < most) {

@@ -7,7 +7,7 @@ use crate::support::recording::{Recording, assert_near, figure, list, number, ro
 use crate::support::{collectors, jdk, on_every_jdk};
 
 /// The workload's name for each place, and fjbpf's.
-const PLACES: [(&str, &str); 9] = [
+const PLACES: [(&str, &str); 10] = [
     ("DEQUE", "Keepers.DEQUE"),
     ("LINKED", "Keepers.LINKED"),
     ("BLOCKING", "Keepers.BLOCKING"),
@@ -17,6 +17,7 @@ const PLACES: [(&str, &str); 9] = [
     ("plain", "Keepers.plain"),
     ("local", "a local variable"),
     ("OF_THREAD", "a thread's object"),
+    ("nested", "Keepers.nested"),
 ];
 
 /// Also returns the bytes that each place keeps.
@@ -42,7 +43,7 @@ fn check_each_place(version: u32, options: &[&str], places: &[(&str, &str)]) {
 on_every_jdk!(each_kind_of_collection_is_weighed_and_named [8, 21]);
 
 fn each_kind_of_collection_is_weighed_and_named(version: u32) {
-    check_each_place(version, &[], &PLACES[1..]);
+    check_each_place(version, &[], &PLACES[2..]);
 }
 
 #[test]

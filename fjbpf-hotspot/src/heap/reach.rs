@@ -1,9 +1,9 @@
 //! Weighs the objects that one root leads to.
 //!
-//! They are walked breadth first. Of a large array or list only a sample is followed, which stands for the rest. No field is read but
-//! references and the sizes of the JDK's lists.
+//! They are walked breadth first. Of a large array or list only a sample is followed, which stands for the rest, and so it is with many
+//! like objects on one level, as in a tree. No field is read but references and the sizes of the JDK's lists.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,6 +53,8 @@ struct Way {
     sample: Option<(u64, usize)>,
     /// Within a sample, the class of the object whose field this one is in. One of the same class is a neighbour, and no part of it.
     from_class: Option<u64>,
+    /// The class of the object or array that refers to it, and the offset of the field.
+    via: (u64, u32),
 }
 
 struct Walk<'a, 'b> {
@@ -60,31 +62,31 @@ struct Walk<'a, 'b> {
     /// These two go by the objects' [identities](Heap::identity).
     met_before: &'b FxHashSet<u64>,
     met: FxHashMap<u64, Way>,
-    unread: VecDeque<u64>,
+    /// The next level.
+    unread: Vec<u64>,
     found: &'b mut Found,
 }
 
 /// Leaves out the objects that have been `seen`, and adds its own to those.
 pub fn walk<'a>(heap: &'a Heap<'a>, root: Root, seen: &mut FxHashSet<u64>, found: &mut Found) -> Result<()> {
     let end = found.objects_read + MOST_OBJECTS;
-    let mut walk = Walk { heap, met_before: seen, met: FxHashMap::default(), unread: VecDeque::new(), found };
+    let mut walk = Walk { heap, met_before: seen, met: FxHashMap::default(), unread: Vec::new(), found };
     for (keeper, address) in heap.held_by(root)? {
-        walk.meet(address, Way { keeper, weight: 1.0, sample: None, from_class: None });
+        walk.meet(address, Way { keeper, weight: 1.0, sample: None, from_class: None, via: (0, 0) });
     }
-    while walk.found.objects_read < end
-        && heap.is_open()
-        && let Some(address) = walk.unread.pop_front()
-    {
-        // The program changes its objects meanwhile. One that makes no sense is passed over.
-        if walk.read(address, walk.met[&heap.identity(address)]).is_err() && heap.is_open() {
-            heap.check_epoch()?;
+    while !walk.unread.is_empty() {
+        for address in walk.next_level() {
+            let identity = heap.identity(address);
+            if walk.found.objects_read >= end || !heap.is_open() {
+                // Another root may yet lead to what this one has no time for.
+                walk.met.remove(&identity);
+            } else if walk.read(address, walk.met[&identity]).is_err() && heap.is_open() {
+                // The program changes its objects meanwhile. One that makes no sense is passed over.
+                heap.check_epoch()?;
+            }
         }
     }
-    // Another root may yet lead to what this one has no time for.
-    let Walk { mut met, unread, .. } = walk;
-    for address in unread {
-        met.remove(&heap.identity(address));
-    }
+    let met = walk.met;
     seen.extend(met.into_keys());
     Ok(())
 }
@@ -94,19 +96,58 @@ impl Way {
         if self.sample.is_none() { SAMPLES.0 } else { SAMPLES.1 }
     }
 
-    /// Draws from the elements `at_hand` of a collection that has `count`. One that has not changed gives the same again.
+    /// Draws from the elements `at_hand` of a collection that has `count`.
     fn draw<T>(self, collection: u64, at_hand: &[T], count: f64) -> impl Iterator<Item = (&T, Self)> {
-        let (drawn, mut random) = (at_hand.len().min(self.samples()), fastrand::Rng::with_seed(0));
-        (0..drawn).map(move |number| {
-            let stratum = number * at_hand.len() / drawn..(number + 1) * at_hand.len() / drawn;
+        let drawn = at_hand.len().min(self.samples());
+        draw(at_hand, drawn).enumerate().map(move |(number, (element, _))| {
             let sample = self.sample.or((count > drawn as f64).then_some((collection, number)));
-            let weight = self.weight * (count / drawn as f64).max(1.0);
-            (&at_hand[random.usize(stratum)], Self { weight, sample, from_class: None, ..self })
+            (
+                element,
+                Self {
+                    weight: self.weight * (count / drawn as f64).max(1.0),
+                    sample,
+                    from_class: None,
+                    ..self
+                },
+            )
         })
     }
 }
 
+/// One from each of so many `parts`, with the size of its part. A collection that has not changed gives the same again.
+fn draw<T>(all: &[T], parts: usize) -> impl Iterator<Item = (&T, usize)> {
+    let mut random = fastrand::Rng::with_seed(0);
+    (0..parts).map(move |number| {
+        let part = &all[number * all.len() / parts..(number + 1) * all.len() / parts];
+        (&part[random.usize(..part.len())], part.len())
+    })
+}
+
 impl<'a> Walk<'a, '_> {
+    /// Takes the objects to read next. Of those that have come the same way, a sample stands for all.
+    fn next_level(&mut self) -> Vec<u64> {
+        let mut groups = BTreeMap::<_, Vec<u64>>::new();
+        for address in std::mem::take(&mut self.unread) {
+            let Way { via, keeper, .. } = self.met[&self.heap.identity(address)];
+            groups.entry((via, keeper)).or_default().push(address);
+        }
+        let mut level = Vec::new();
+        for ((via, _), group) in groups {
+            if group.len() <= SAMPLES.0 || via == (0, 0) {
+                level.extend(group);
+                continue;
+            }
+            for (number, (&address, stands_for)) in draw(&group, SAMPLES.0).enumerate() {
+                self.met.entry(self.heap.identity(address)).and_modify(|way| {
+                    (way.weight, way.sample) =
+                        (way.weight * stands_for as f64, way.sample.or(Some((via.0, number))));
+                });
+                level.push(address);
+            }
+        }
+        level
+    }
+
     fn is_new(&self, address: u64) -> bool {
         let identity = self.heap.identity(address);
         address != 0 && !self.met_before.contains(&identity) && !self.met.contains_key(&identity)
@@ -115,7 +156,7 @@ impl<'a> Walk<'a, '_> {
     fn meet(&mut self, address: u64, way: Way) {
         if self.is_new(address) {
             self.met.insert(self.heap.identity(address), way);
-            self.unread.push_back(address);
+            self.unread.push(address);
         } else if let Entry::Occupied(mut known) = self.met.entry(self.heap.identity(address)) {
             let Way { keeper, sample, from_class, .. } = *known.get();
             // Compiled code keeps copies of fields on its stack.
@@ -182,7 +223,7 @@ impl<'a> Walk<'a, '_> {
         self.found.objects_read += (slices * each / SLICES.1) as usize;
         let count = elements.len() as f64 * len as f64 / (slices * each).max(1) as f64;
         for ((_, element), way) in way.draw(array.address, &elements, count) {
-            self.meet(self.heap.target(*element)?, way);
+            self.meet(self.heap.target(*element)?, Way { via: (array.class.address, 0), ..way });
         }
         Ok(())
     }
@@ -215,6 +256,7 @@ impl<'a> Walk<'a, '_> {
         let in_bucket = is_hash_node.then(|| class.slot("next")).transpose()?;
         for field in &class.references {
             let target = self.heap.target(object.reference_at(field.offset.into())?)?;
+            let way = Way { via: (class.address, field.offset), ..way };
             if in_bucket.is_some_and(|it| it.offset == field.offset) {
                 self.meet(target, Way { from_class: None, ..way });
             } else if field.is_link {

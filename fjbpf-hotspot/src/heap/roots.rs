@@ -28,7 +28,7 @@ pub enum Root {
 }
 
 /// What refers to an object.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Referrer {
     Static { class: u64, offset: u32 },
     Field { class: u64, offset: u32 },
