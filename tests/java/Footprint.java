@@ -73,7 +73,10 @@ public final class Footprint {
             Thread.sleep(200);
             System.gc();
         }
-        Thread.sleep(300);
+        // ZGC goes on collecting until it has forgotten how fast the program allocated.
+        for (int seen = -1; seen != collections.size(); Thread.sleep(600)) {
+            seen = collections.size();
+        }
         collections.removeIf(it -> it.contains(" Pauses,"));
         System.out.println("collections=" + String.join(";", collections));
         for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
