@@ -340,7 +340,9 @@ fn the_page_shows_every_part_offline_and_its_flame_graph_zooms_and_searches() {
     assert_says(&page["task-graph"], &["predicted for the program"]);
 
     let explored = &page["explored"];
-    assert_says(&explored["matched"], &[&format!(", {:.1}%", total_share(&whole, wanted))]);
+    // JavaScript rounds a half upwards, and Rust's formatting to the even digit.
+    let matched = (10.0 * total_share(&whole, wanted)).round() / 10.0;
+    assert_says(&explored["matched"], &[&format!(", {matched:.1}%")]);
     assert_says(&explored["zoomed"], &[wanted]);
     let shares: Vec<_> = list(&explored["shares"]).iter().map(|share| share.as_f64().unwrap()).collect();
     let [unsearched, found, zoomed, reset] = shares[..] else { panic!("{shares:?}") };
