@@ -1,7 +1,7 @@
 //! The clock by which `--trace` times calls.
 //!
 //! `System.nanoTime` waits for all earlier instructions to end. Where the kernel itself keeps time by x86's time-stamp counter, reading
-//! that directly costs less than half as much. Its rate is measured against the monotonic clock, so both give the same lengths.
+//! that directly costs less. Its rate is measured against the monotonic clock, so both give the same lengths.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -66,8 +66,10 @@ pub fn start() {
     }
     *anchors = Some([Moment::now(); 2]);
     drop(anchors);
-    std::thread::sleep(FIRST_SPAN);
-    adjust();
+    if USES_COUNTER.load(Relaxed) {
+        std::thread::sleep(FIRST_SPAN);
+        adjust();
+    }
 }
 
 /// Measures the counter's rate again.

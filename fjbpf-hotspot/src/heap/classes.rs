@@ -21,7 +21,7 @@ const ARRAY_DATA: u64 = 4;
 const STATIC: u32 = 8;
 /// Not one of Java's access flags. It marks a field that the JVM has added to a class, whose names are among its own symbols.
 const ADDED: u32 = 1 << 31;
-const NO_CLASS: HeapError = HeapError::Torn("a class");
+pub const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 pub const CONTAINERS: &str = "jdk/internal/vm/ThreadContainers";
 pub const ROOT_CONTAINER: &str = "jdk/internal/vm/ThreadContainers$RootContainer$TrackingRootContainer";
@@ -254,7 +254,7 @@ impl Heap<'_> {
     }
 
     fn search_boot_classes(&self, name: &str, search: &mut BootSearch) -> Result<()> {
-        let field = |name| self.jvm.tables.field(name).map_err(|error| HeapError::Unknown(error.to_string()));
+        let field = |name| self.vm_field(name);
         let (holder, first, next) = match field("ClassLoaderData::_klasses") {
             Ok(first) => (self.boot_loader(), first, field("Klass::_next_link")?),
             // JDK 8 does not say where that list is. The classes that extend `Object` are in one that grows in the same way.

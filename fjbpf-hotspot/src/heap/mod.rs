@@ -49,6 +49,7 @@ pub use wait_for::{Party, Presence, WaitFor};
 pub use whereabouts::{Anchor, StoppedStack, Whereabouts};
 
 use crate::meter::{ALLOWANCE, SYSTEM_CALL_COST};
+use crate::vmstructs::Field;
 use crate::{HotSpot, Memory, ReadError};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -185,8 +186,12 @@ impl Heap<'_> {
 
     /// The value of a field of one of HotSpot's own objects.
     fn field(&self, holder: u64, names: &'static str) -> Result<u64> {
-        let field = self.jvm.tables.field(names).map_err(|error| HeapError::Unknown(error.to_string()))?;
-        field.read(self, holder).ok_or(HeapError::Torn(names))
+        self.vm_field(names)?.read(self, holder).ok_or(HeapError::Torn(names))
+    }
+
+    /// Where such a field is, and how wide.
+    fn vm_field(&self, names: &str) -> Result<Field> {
+        self.jvm.tables.field(names).map_err(|error| HeapError::Unknown(error.to_string()))
     }
 
     fn present_colour(&self) -> Result<u64> {

@@ -2,7 +2,7 @@
 
 use fjbpf_common::frameworks::is_jdk_class;
 
-use super::classes::Class;
+use super::classes::{Class, NO_CLASS};
 use super::objects::{Object, Reference};
 use super::{Heap, HeapError, Result};
 use crate::{HeapRegion, HotSpot, Memory, dotted};
@@ -14,7 +14,6 @@ const OUTERMOST: u64 = 8 << 10;
 /// ZGC spreads its heap over this many times the addresses that it needs.
 const ZGC_SPREAD: u64 = 16;
 const POINTERS: std::ops::Range<u64> = 1 << 32..1 << 48;
-const NO_CLASS: HeapError = HeapError::Torn("a class");
 
 /// None of these moves at a collection.
 #[derive(Clone, Copy)]
@@ -54,7 +53,7 @@ impl HotSpot {
 impl<'a> Heap<'a> {
     /// Each class lists those that extend it.
     fn classes_with_statics(&self) -> Result<Vec<Root>> {
-        let field = |name| self.jvm.tables.field(name).map_err(|error| HeapError::Unknown(error.to_string()));
+        let field = |name| self.vm_field(name);
         let (kind, loader) = (self.layout.class.layout_helper, self.layout.class.loader);
         let links = [field("Klass::_subklass")?, field("Klass::_next_sibling")?];
         let statics = field("InstanceKlass::_static_oop_field_count")?;

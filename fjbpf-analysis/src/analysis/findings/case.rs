@@ -86,6 +86,12 @@ impl<'a> Case<'a> {
         (self.evidence.cpus.unwrap_or(f64::MAX) - wanted).max(0.0)
     }
 
+    /// Whether old garbage has gone in the second half of the run, so that it cannot be what fills the heap.
+    pub fn has_collected_old_lately(&self) -> bool {
+        self.jvm.memory.as_ref().and_then(|it| it.old_collected_at)
+            >= Some(self.summary.duration_ns.scaled(0.5))
+    }
+
     /// More threads, permits or connections would then get no more done.
     pub fn is_short_of_cpus(&self) -> bool {
         self.evidence.cpus.is_some_and(|cpus| self.free_cpus() < (1.0 - FULL) * cpus)

@@ -155,9 +155,8 @@ pub fn full_heap(case: &Case) -> Option<Draft> {
     let late: Vec<_> = series[series.len() / 2..].iter().flatten().collect();
     let least = **late.iter().min().filter(|_| late.len() >= 3)?;
     let filled = least as f64 / limit.max(1) as f64;
-    let has_judged_old = memory.old_collected_at >= Some(case.summary.duration_ns.scaled(0.5));
     let is_told = || gc_bound(case).or_else(|| busy_collector(case)).is_some();
-    (filled >= 0.9 && has_judged_old && !is_told()).then(|| Draft {
+    (filled >= 0.9 && case.has_collected_old_lately() && !is_told()).then(|| Draft {
         kind: Kind::GcBound,
         subject: "heap".into(),
         place: None,

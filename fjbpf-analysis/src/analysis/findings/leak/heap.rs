@@ -55,7 +55,7 @@ pub fn doubt(case: &Case) -> Option<Doubt> {
 fn judge(case: &Case, memory: &Memory) -> Option<Result<(Leak, &'static str), Doubt>> {
     let (timeline, limit) = (&memory.timeline, memory.heap_limit_bytes.map(|it| (it, "-Xmx")));
     let after_gc = Leak::of(case, &timeline.heap_after_gc_bytes, limit);
-    let has_judged_old = memory.old_collected_at >= Some(case.summary.duration_ns.scaled(0.5));
+    let has_judged_old = case.has_collected_old_lately();
     let is_alive = |leak: &Leak| {
         has_judged_old
             || growth::keeps_up(&timeline.reachable_bytes, case.summary.step_ns, leak.growth.rate)
